@@ -1,0 +1,45 @@
+"""Messages and file descriptors over the control socket, which is a Unix SEQPACKET socket."""
+
+import os
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from common.errors import ProtocolError
+from common.protocol import (
+    CONTROL_TO_NODE,
+    MAX_MESSAGE_BYTES,
+    Announce,
+    Heartbeat,
+    Hello,
+    Message,
+    decode,
+    encode,
+)
+
+
+def new_socket() -> socket.socket:
+    return socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+
+
+def send(sock: socket.socket, message: Message, *fds: int) -> None:
+    socket.send_fds(sock, [encode(message)], fds)
+
+
+@contextmanager
+def receive(sock: socket.socket) -> Iterator[tuple[Hello | Announce | Heartbeat, list[int]]]:
+    """Read a decoder's message. Its fds, one for an Announce and else none, close when the block ends."""
+    data, fds, flags, _ = socket.recv_fds(sock, MAX_MESSAGE_BYTES + 1, 2)
+    try:
+        if not data:
+            raise EOFError
+        message = decode(CONTROL_TO_NODE, data)
+        expected = int(isinstance(message, Announce))
+        if flags & socket.MSG_CTRUNC and not fds:
+            raise ProtocolError("the node has run out of file descriptors: raise its limit (ulimit -n)")
+        if len(fds) != expected:
+            raise ProtocolError(f"{type(message).__name__} must come with {expected} fds")
+        yield message, fds
+    finally:
+        for fd in fds:
+            os.close(fd)

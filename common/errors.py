@@ -1,0 +1,20 @@
+"""Failures that are reported in one line, with no traceback."""
+
+
+class FramebusError(Exception):
+    """Something failed that is no bug of ours. The message says what, and what to do about it."""
+
+    exit_status = 1
+
+
+class UsageError(FramebusError):
+    """The options, or the model that they name, are wrong. Trying again cannot help."""
+
+    exit_status = 2
+
+
+class ProtocolError(FramebusError):
+    """The other end of the bus broke its rules, or asked for what it cannot have."""
+
+
+INTERRUPTED = 130

@@ -1,0 +1,66 @@
+"""How an NV12 picture lies in a buffer."""
+
+from typing import Annotated, NamedTuple
+
+import numpy as np
+from msgspec import Meta, Struct
+from numpy.typing import NDArray
+
+from common.errors import ProtocolError
+from common.geometry import Side
+
+Bytes = Annotated[int, Meta(ge=0, lt=2**31)]
+
+# DRM format modifiers. Intel's others add compression, which OpenCL would read as noise.
+LINEAR = 0
+Y_TILED = 1 << 56 | 2
+TILE_4 = 1 << 56 | 9
+_TILE_BYTES_AND_ROWS = {LINEAR: (1, 1), Y_TILED: (128, 32), TILE_4: (128, 32)}
+
+
+class Planes(NamedTuple):
+    """A picture in host memory: `y` is (height, width), and `uv` is (height / 2, width), interleaved."""
+
+    y: NDArray[np.uint8]
+    uv: NDArray[np.uint8]
+
+    def copy_from(self, other: "Planes") -> None:
+        """Fill the top left corner. A surface may be larger than its picture."""
+        for mine, theirs in zip(self, other, strict=True):
+            mine[: theirs.shape[0], : theirs.shape[1]] = theirs
+
+
+class Layout(Struct, frozen=True):
+    """`offsets` and `pitches` are in bytes, for the Y plane and then the UV plane."""
+
+    width: Side
+    height: Side
+    size: Bytes
+    offsets: tuple[Bytes, Bytes]
+    pitches: tuple[Bytes, Bytes]
+    modifier: int = LINEAR
+
+    @classmethod
+    def packed(cls, width: int, height: int) -> "Layout":
+        return cls(width, height, width * height * 3 // 2, (0, width * height), (width, width))
+
+    def check(self) -> None:
+        """Refuse planes that overlap, leave the buffer or split a tile. The driver accepts all three."""
+        if self.modifier not in _TILE_BYTES_AND_ROWS:
+            raise ProtocolError(f"modifier {self.modifier:#x} is compressed or unknown")
+        tile_bytes, tile_rows = _TILE_BYTES_AND_ROWS[self.modifier]
+        pitch, uv_offset = self.pitches[0], self.offsets[1]
+        if self.pitches[1] != pitch or pitch < self.width or pitch % tile_bytes:
+            raise ProtocolError(f"pitches {self.pitches} do not suit a width of {self.width}")
+        if self.offsets[0] or uv_offset < pitch * self.height or uv_offset % (pitch * tile_rows):
+            raise ProtocolError(f"offsets {self.offsets} do not suit {self.height} rows of {pitch} bytes")
+        if uv_offset + pitch * -(-self.height // (2 * tile_rows)) * tile_rows > self.size:
+            raise ProtocolError(f"the planes do not fit in {self.size} bytes")
+
+    def planes(self, memory: memoryview) -> Planes:
+        """Views of linear memory that is laid out like this."""
+        y, uv = (
+            np.ndarray((rows, self.width), np.uint8, memory, offset, (pitch, 1))
+            for rows, offset, pitch in zip((self.height, self.height // 2), self.offsets, self.pitches, strict=True)
+        )
+        return Planes(y, uv)

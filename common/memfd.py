@@ -1,0 +1,56 @@
+"""Sealed shared memory. It lives in no file system, so a small /dev/shm does not matter."""
+
+import ctypes
+import fcntl
+import mmap
+import os
+from typing import Self
+
+from common.errors import ProtocolError
+
+# Unsealed, a decoder could shrink its buffer and kill the node with SIGBUS.
+SEALS = fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW | fcntl.F_SEAL_SEAL
+
+# Python's own mmap keeps a copy of the fd, which would cost the node an fd for every slot.
+_libc = ctypes.CDLL(None, use_errno=True)
+_libc.mmap.restype = ctypes.c_ssize_t
+_libc.mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_long]
+_libc.munmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
+
+
+def create(size: int) -> int:
+    """Return the fd of a new sealed buffer. The caller closes it."""
+    fd = os.memfd_create("framebus-slot", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
+    os.ftruncate(fd, size)
+    fcntl.fcntl(fd, fcntl.F_ADD_SEALS, SEALS)
+    return fd
+
+
+class Mapping:
+    """A sealed memfd, mapped. It does not need the fd. No view of `memory` may be used after `close`."""
+
+    def __init__(self, fd: int, size: int) -> None:
+        try:
+            sealed = fcntl.fcntl(fd, fcntl.F_GET_SEALS) & SEALS == SEALS
+        except OSError:
+            sealed = False
+        if not sealed:
+            raise ProtocolError("the fd is not a memfd that is sealed against resizing")
+        if (actual := os.fstat(fd).st_size) != size:
+            raise ProtocolError(f"the memfd holds {actual} bytes, not {size}")
+        # Writable, because OpenVINO shares only writable arrays.
+        self._address = _libc.mmap(None, size, mmap.PROT_READ | mmap.PROT_WRITE, mmap.MAP_SHARED, fd, 0)
+        if self._address == -1:
+            raise ProtocolError(f"the memfd cannot be mapped: {os.strerror(ctypes.get_errno())}")
+        self.memory = memoryview((ctypes.c_ubyte * size).from_address(self._address))
+
+    def close(self) -> None:
+        if self._address:
+            _libc.munmap(self._address, len(self.memory))
+            self._address = 0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

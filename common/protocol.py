@@ -1,0 +1,128 @@
+"""Every message on the bus between a decoder and the node. Each is a tagged msgpack map.
+
+A field added later needs a default, so that a node still accepts decoders of the previous release.
+"""
+
+from typing import Annotated, Literal, TypeVar
+
+import msgspec
+from msgspec import Meta, Struct
+
+from common.errors import ProtocolError
+from common.geometry import Canvas, Rect, Side
+from common.layout import Layout
+from framebus.messages import CHANNEL_PATTERN
+
+VERSION = 1
+MAX_MESSAGE_BYTES = 64 * 1024
+MAX_CHANNELS = 256
+MAX_SLOTS = 512
+MAX_REASON = 1000
+SILENCE_SECONDS = 3.0
+
+MemoryKind = Literal["dmabuf", "memfd"]
+SourceState = Literal["starting", "online", "offline", "ended", "failed"]
+Count = Annotated[int, Meta(ge=0, lt=2**53)]
+Seconds = Annotated[float, Meta(ge=0, le=1e12)]
+Word = Annotated[str, Meta(max_length=64)]
+
+
+class Message(Struct, frozen=True, tag=True):
+    pass
+
+
+class Hello(Message, frozen=True):
+    """A decoder's first words. `memory` lists the kinds that it can fill."""
+
+    version: int
+    channel: Annotated[str, Meta(pattern=CHANNEL_PATTERN)]
+    live: bool
+    memory: tuple[Word, ...]
+
+
+class Welcome(Message, frozen=True):
+    """The node's terms. `token` is the routing id for this connection's DEALER; `slots` is its budget."""
+
+    token: Annotated[bytes, Meta(min_length=1, max_length=255)]
+    canvas: Canvas
+    memory: MemoryKind
+    render_node: str | None
+    slots: Annotated[int, Meta(ge=1, le=MAX_SLOTS)]
+
+
+class Refusal(Message, frozen=True):
+    """The node's last words. `temporary` means that the cause may pass within `SILENCE_SECONDS`."""
+
+    reason: str
+    temporary: bool = False
+
+
+class Announce(Message, frozen=True):
+    """Comes with the buffer's fd. A higher `pool` retires the one before, all of whose slots are back."""
+
+    pool: Count
+    slot: Count
+    layout: Layout
+
+
+class Acknowledge(Message, frozen=True):
+    pool: Count
+    slot: Count
+
+
+class Counters(Struct):
+    decoded: Count = 0
+    skipped: Count = 0
+    dropped: Count = 0
+    errors: Count = 0
+    reconnects: Count = 0
+
+
+class Heartbeat(Message, frozen=True):
+    """Sent on each change, and at least every second. The counters run from the Welcome."""
+
+    state: SourceState
+    reason: Annotated[str, Meta(max_length=MAX_REASON)]
+    decoder: Word
+    counters: Counters
+
+
+class Ready(Message, frozen=True):
+    """Lends a slot to the node. The source frame, `width` × `height`, fills `rect` of the canvas."""
+
+    pool: Count
+    slot: Count
+    epoch: Word
+    frame: Count
+    pts: Seconds | None
+    time: Seconds
+    width: Side
+    height: Side
+    rect: Rect
+    file: str | None = None
+
+
+class Free(Message, frozen=True):
+    """Gives a slot back."""
+
+    pool: Count
+    slot: Count
+
+
+T = TypeVar("T")
+
+encode = msgspec.msgpack.Encoder().encode
+
+CONTROL_TO_NODE = msgspec.msgpack.Decoder(Hello | Announce | Heartbeat)
+CONTROL_TO_DECODER = msgspec.msgpack.Decoder(Welcome | Refusal | Acknowledge)
+FRAMES_TO_NODE = msgspec.msgpack.Decoder(Ready)
+FRAMES_TO_DECODER = msgspec.msgpack.Decoder(Free)
+
+
+def decode(expected: "msgspec.msgpack.Decoder[T]", data: bytes) -> T:
+    if len(data) > MAX_MESSAGE_BYTES:
+        raise ProtocolError(f"a message is longer than the limit of {MAX_MESSAGE_BYTES} bytes")
+    try:
+        return expected.decode(data)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise ProtocolError(f"malformed message: {error!s:.200}") from None

@@ -1,0 +1,1 @@
+"""The decoder: one channel's source → decode → fit → slot."""

@@ -1,0 +1,50 @@
+"""The memory behind a slot."""
+
+import os
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import Protocol
+
+from common import memfd
+from common.layout import Layout, Planes
+
+
+class Exportable(Protocol):
+    def exported(self) -> AbstractContextManager[tuple[int, Layout]]: ...
+
+    def close(self) -> None: ...
+
+
+class Writable(Exportable, Protocol):
+    """A buffer of our own: a memfd, or a VA surface to upload to."""
+
+    def write(self, picture: Planes) -> None: ...
+
+
+class Borrowed(Exportable, Protocol):
+    """A buffer of oneVPL's, which is free to overwrite it once it is closed. The same `id` comes round again."""
+
+    @property
+    def id(self) -> int: ...
+
+
+class MemfdBuffer:
+    def __init__(self, width: int, height: int) -> None:
+        self._layout = Layout.packed(width, height)
+        self._fd = memfd.create(self._layout.size)
+        self._mapping = memfd.Mapping(self._fd, self._layout.size)
+        self._planes = self._layout.planes(self._mapping.memory)
+
+    @contextmanager
+    def exported(self) -> Iterator[tuple[int, Layout]]:
+        """Works once. After that the two mappings keep the memory alive, and no fd is spent on it."""
+        try:
+            yield self._fd, self._layout
+        finally:
+            os.close(self._fd)
+
+    def write(self, picture: Planes) -> None:
+        self._planes.copy_from(picture)
+
+    def close(self) -> None:
+        self._mapping.close()

@@ -1,0 +1,55 @@
+"""From any FFmpeg frame to what the bus carries: NV12, BT.601 limited range, upright, the model's size."""
+
+import numpy as np
+from av import VideoFrame
+from av.video.reformatter import ColorRange, Colorspace, Interpolation, VideoReformatter
+
+from common.geometry import Canvas
+from common.layout import Planes
+from decoder_node.orientation import Orientation
+from decoder_node.picture import Placement
+
+_NO_COLOUR = 128
+
+
+class Fitter:
+    def __init__(self, canvas: Canvas) -> None:
+        self._canvas = canvas
+        self._reformatter = VideoReformatter()
+
+    def fit(self, frame: VideoFrame, pixel_aspect: float) -> tuple[Planes, Placement]:
+        placement = Placement.of(frame.width, frame.height, pixel_aspect, Orientation.of(frame), self._canvas)
+        rect, orientation = placement.rect, placement.orientation
+        scaled = self._reformatter.reformat(
+            frame,
+            *orientation.size(rect.width, rect.height),
+            "nv12",
+            dst_colorspace=Colorspace.ITU601,
+            dst_color_range=ColorRange.MPEG,
+            interpolation=Interpolation.BILINEAR,
+            threads=1,
+        )
+        views = (
+            np.ndarray(
+                (plane.height, plane.width, samples),
+                np.uint8,
+                memoryview(plane),
+                0,
+                (plane.line_size, samples, 1),
+            )
+            for plane, samples in zip(scaled.planes, (1, 2), strict=True)
+        )
+        picture = Planes(*(orientation.apply(view).reshape(-1, rect.width) for view in views))
+        if (rect.width, rect.height) == (self._canvas.width, self._canvas.height):
+            return picture, placement
+        padded = self._blank()
+        Planes(padded.y[rect.y :, rect.x :], padded.uv[rect.y // 2 :, rect.x :]).copy_from(picture)
+        return padded, placement
+
+    def _blank(self) -> Planes:
+        width, height, luma = (
+            self._canvas.width,
+            self._canvas.height,
+            round(16 + self._canvas.padding * 219 / 255),
+        )
+        return Planes(np.full((height, width), luma, np.uint8), np.full((height // 2, width), _NO_COLOUR, np.uint8))

@@ -1,0 +1,161 @@
+"""The decoder's end of the bus: one connection to one node."""
+
+import logging
+import socket
+import threading
+import time
+from contextlib import ExitStack, suppress
+from typing import NoReturn, Self
+
+import zmq
+
+from common import control, protocol
+from common.bus import Bus
+from common.errors import UsageError
+from common.protocol import (
+    Acknowledge,
+    Announce,
+    Counters,
+    Free,
+    Heartbeat,
+    Hello,
+    Ready,
+    Refusal,
+    SourceState,
+    Welcome,
+)
+
+log = logging.getLogger(__name__)
+
+_HEARTBEAT_SECONDS = 0.5
+_RETRY_SECONDS = 0.05, 0.5  # at first, and once the node has been away for a while
+_ANSWER_SECONDS = 5.0
+
+
+class LinkLost(Exception):
+    """The node went away, or dropped us. Every slot is ours again."""
+
+
+class Link:
+    """Waits for a node, however long that takes. A thread keeps up the heartbeat while the source blocks."""
+
+    def __init__(self, bus: Bus, hello: Hello) -> None:
+        self.counters = Counters()
+        self._lost: str | None = None
+        self._beat = Heartbeat("starting", "", "", self.counters)
+        self._beat_lock = threading.Lock()
+        self._closing = threading.Event()
+        with ExitStack() as stack:
+            self._control, self.welcome = _join(bus, hello)
+            stack.enter_context(self._control)
+            self._frames: zmq.Socket[bytes] = stack.enter_context(zmq.Context.instance().socket(zmq.DEALER))
+            self._frames.routing_id, self._frames.linger = self.welcome.token, 0
+            self._frames.maxmsgsize = protocol.MAX_MESSAGE_BYTES
+            self._frames.connect(bus.frames_endpoint)
+            self._poller = zmq.Poller()
+            self._poller.register(self._frames, zmq.POLLIN)
+            self._poller.register(self._control.fileno(), zmq.POLLIN)
+            heart = threading.Thread(target=self._keep_beating, name="heartbeat", daemon=True)
+            heart.start()
+            stack.callback(heart.join)
+            stack.callback(self._closing.set)
+            self._close = stack.pop_all().close
+
+    def report(self, state: SourceState, reason: str = "", decoder: str | None = None) -> None:
+        decoder = self._beat.decoder if decoder is None else decoder
+        self._beat = Heartbeat(state, reason[: protocol.MAX_REASON], decoder, self.counters)
+        self._send_heartbeat()
+
+    def announce(self, message: Announce, fd: int) -> None:
+        """Returns once the node has the buffer. The two sockets keep no order between them."""
+        with suppress(OSError):  # the answer, or the lack of one, says why
+            control.send(self._control, message, fd)
+        try:
+            if _read_answer(self._control) != Acknowledge(message.pool, message.slot):
+                raise LinkLost("the node did not acknowledge a buffer")
+        except LinkLost as error:
+            self.abandon(str(error))
+
+    def abandon(self, reason: str) -> NoReturn:
+        """Give the connection up. Whatever waits on it from now on fails at once."""
+        self._lost = reason
+        raise LinkLost(reason)
+
+    def lend(self, ready: Ready) -> None:
+        try:
+            self._frames.send(protocol.encode(ready), zmq.DONTWAIT)
+        except zmq.Again:
+            self.abandon("the node does not read")
+
+    def returned(self, timeout: float) -> list[Free]:
+        """The slots that have come back, waiting up to `timeout` seconds for the first."""
+        if self._lost:
+            raise LinkLost(self._lost)
+        freed: list[Free] = []
+        while woken := dict(self._poller.poll(0 if freed else timeout * 1000)):
+            if self._frames not in woken:
+                raise LinkLost(f"the node sent {_read_answer(self._control)} out of turn")
+            freed.append(protocol.decode(protocol.FRAMES_TO_DECODER, self._frames.recv()))
+        return freed
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._close()
+
+    def _keep_beating(self) -> None:
+        while not self._closing.wait(_HEARTBEAT_SECONDS):
+            self._send_heartbeat()
+
+    def _send_heartbeat(self) -> None:
+        # A dead node is for the main thread to find. The lock keeps an old state from overtaking a new one.
+        with self._beat_lock, suppress(OSError):
+            control.send(self._control, self._beat)
+
+
+class Refused(UsageError):
+    def __init__(self, reason: str, temporary: bool = False) -> None:
+        super().__init__(reason)
+        self.temporary = temporary
+
+
+def _join(bus: Bus, hello: Hello) -> tuple[socket.socket, Welcome]:
+    started, refused_at, told = time.monotonic(), None, False
+    while True:
+        bus.check()
+        with ExitStack() as stack:
+            sock = stack.enter_context(control.new_socket())
+            sock.settimeout(_ANSWER_SECONDS)
+            try:
+                sock.connect(str(bus.control))
+                control.send(sock, hello)
+                if isinstance(answer := _read_answer(sock), Welcome):
+                    stack.pop_all()
+                    return sock, answer
+            except Refused as refusal:
+                refused_at = refused_at or time.monotonic()
+                if not refusal.temporary or time.monotonic() - refused_at > protocol.SILENCE_SECONDS + 1:
+                    raise
+            except (OSError, LinkLost):
+                pass
+        patient = time.monotonic() - started > 5
+        if patient and not told:
+            log.info("waiting for the node on %s", bus.directory)
+        told = patient
+        time.sleep(_RETRY_SECONDS[patient])
+
+
+def _read_answer(sock: socket.socket) -> Welcome | Acknowledge:
+    try:
+        data = sock.recv(protocol.MAX_MESSAGE_BYTES + 1)
+    except TimeoutError:
+        raise LinkLost("the node does not answer") from None
+    except OSError:
+        data = b""
+    if not data:
+        raise LinkLost("the node went away")
+    answer = protocol.decode(protocol.CONTROL_TO_DECODER, data)
+    if isinstance(answer, Refusal):
+        raise Refused(f"the node refused this decoder: {answer.reason}", answer.temporary)
+    return answer

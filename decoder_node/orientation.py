@@ -1,0 +1,45 @@
+"""How a stored picture must be turned to stand upright."""
+
+import struct
+from dataclasses import dataclass
+
+import numpy as np
+from av import VideoFrame
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True)
+class Orientation:
+    """Transpose first, then flip. Between them these make all four turns and their mirror images."""
+
+    transpose: bool = False
+    flip_x: bool = False
+    flip_y: bool = False
+
+    @classmethod
+    def of(cls, frame: VideoFrame) -> "Orientation":
+        """From the display matrix, which is where FFmpeg puts a phone's rotation and a photo's EXIF alike."""
+        matrix = frame.side_data.get("DISPLAYMATRIX")
+        if matrix is None:
+            return cls()
+        a, b, _, c, d = struct.unpack_from("5i", bytes(matrix))
+        return cls(True, c < 0, b < 0) if abs(b) > abs(a) else cls(False, a < 0, d < 0)
+
+    @property
+    def clockwise_degrees(self) -> int | None:
+        """None for a mirror image."""
+        turns = {
+            (False, False, False): 0,
+            (True, True, False): 90,
+            (False, True, True): 180,
+            (True, False, True): 270,
+        }
+        return turns.get((self.transpose, self.flip_x, self.flip_y))
+
+    def size(self, width: int, height: int) -> tuple[int, int]:
+        return (height, width) if self.transpose else (width, height)
+
+    def apply(self, pixels: NDArray[np.uint8]) -> NDArray[np.uint8]:
+        """A view of (rows, columns, samples) pixels."""
+        pixels = pixels.swapaxes(0, 1) if self.transpose else pixels
+        return pixels[:: -1 if self.flip_y else 1, :: -1 if self.flip_x else 1]

@@ -1,0 +1,106 @@
+"""The decoder's account of its slots: which exist, and which are with the node."""
+
+import time
+from collections.abc import Callable
+from typing import Self
+
+from common.layout import Planes
+from common.protocol import Announce, Ready
+from decoder_node.bookmark import Bookmark
+from decoder_node.buffers import Borrowed, Exportable, Writable
+from decoder_node.link import Link
+
+_LIVE_PATIENCE_SECONDS = 10.0
+
+
+class Pool:
+    """Grows on demand, up to the node's budget. One generation holds our buffers or oneVPL's, never both.
+
+    Attributes:
+        lent: The slots with the node, oldest first, and where to go on from if one never comes back.
+    """
+
+    def __init__(self, link: Link, live: bool, allocate: Callable[[int, int], Writable]) -> None:
+        self._link, self._live, self._allocate = link, live, allocate
+        self.canvas, self.memory, self.budget = link.welcome.canvas, link.welcome.memory, link.welcome.slots
+        self.generation = 0
+        self.lent: dict[int, Bookmark] = {}
+        self._own: list[Writable] = []
+        self._spare: list[int] = []
+        self._slots_by_id: dict[int, int] = {}
+        self._held: dict[int, Borrowed] = {}
+
+    def make_room(self) -> bool:
+        """Whether the next frame has a slot. A file waits for one; a live source cannot."""
+        self._collect(0)
+        while len(self.lent) >= self.budget and not self._live:
+            self._collect(1)
+        return len(self.lent) < self.budget
+
+    def write(self, picture: Planes) -> int:
+        """Copy a picture into a spare slot."""
+        if not self._spare:
+            self._own.append(self._allocate(self.canvas.width, self.canvas.height))
+            self._announce(len(self._own) - 1, self._own[-1])
+            self._spare.append(len(self._own) - 1)
+        slot = self._spare.pop()  # the latest to come back, which is likeliest to be in the CPU's cache
+        self._own[slot].write(picture)
+        return slot
+
+    def hold(self, buffer: Borrowed) -> int:
+        """Make a slot of the buffer itself, and keep it until the node is done: an open fd would not."""
+        known = buffer.id in self._slots_by_id
+        slot = self._slots_by_id.setdefault(buffer.id, len(self._slots_by_id))
+        self._held[slot] = buffer
+        if not known:
+            self._announce(slot, buffer)
+        return slot
+
+    def lend(self, ready: Ready, place: Bookmark) -> None:
+        self.lent[ready.slot] = place
+        self._link.lend(ready)
+
+    def idle(self, seconds: float) -> None:
+        """Sleep, but notice if the node goes."""
+        deadline = time.monotonic() + seconds
+        while (left := deadline - time.monotonic()) > 0:
+            self._collect(min(1, max(left, 0.001)))
+
+    def wait_for_all(self) -> None:
+        deadline = time.monotonic() + _LIVE_PATIENCE_SECONDS
+        while self.lent:
+            self._collect(1)
+            if self._live and time.monotonic() > deadline:  # the camera's backlog is growing stale
+                self._link.abandon("the node does not give slots back")
+
+    def renew(self) -> None:
+        """Start a new generation, once the node is done with this one."""
+        try:
+            self.wait_for_all()
+        finally:
+            self.close()
+        self.generation += 1
+
+    def close(self) -> None:
+        buffers: list[Exportable] = [*self._own, *self._held.values()]
+        self._own, self._spare, self._slots_by_id, self._held = [], [], {}, {}
+        for buffer in buffers:
+            buffer.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _announce(self, slot: int, buffer: Exportable) -> None:
+        with buffer.exported() as (fd, layout):
+            self._link.announce(Announce(self.generation, slot, layout), fd)
+
+    def _collect(self, timeout: float) -> None:
+        for free in self._link.returned(timeout):
+            if free.pool == self.generation and self.lent.pop(free.slot, None):
+                if buffer := self._held.pop(free.slot, None):
+                    buffer.close()
+                else:
+                    self._spare.append(free.slot)

@@ -1,0 +1,1 @@
+"""Decoding and scaling on an Intel GPU, with a small binding of oneVPL 2.x."""

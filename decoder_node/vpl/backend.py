@@ -1,0 +1,99 @@
+"""A source's pictures through oneVPL: exported as they are for `dmabuf`, downloaded for `memfd`."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from functools import partial
+from typing import Self
+
+from av import VideoFrame
+from av.video.reformatter import ColorRange
+
+from common.va import Display
+from decoder_node import software
+from decoder_node.orientation import Orientation
+from decoder_node.picture import Picture, Placement
+from decoder_node.pool import Pool
+from decoder_node.source import SourceError
+from decoder_node.video import Video
+from decoder_node.vpl.abi import MFX
+from decoder_node.vpl.decoder import Decoder
+from decoder_node.vpl.scaler import Colours, Scaler
+from decoder_node.vpl.session import Session, VplError, VplSurface
+from decoder_node.vpl.units import Units, seconds
+
+CODECS = {
+    "h264": MFX.CODEC_AVC,
+    "hevc": MFX.CODEC_HEVC,
+    "av1": MFX.CODEC_AV1,
+    "vp9": MFX.CODEC_VP9,
+    "mjpeg": MFX.CODEC_JPEG,
+}
+_BT709_AND_KIN = {1, 7, 9, 10}  # FFmpeg's BT.709, SMPTE 240M and BT.2020: of VPP's two matrices, the nearer
+
+
+def pictures(video: Video, pool: Pool, display: Display) -> Iterator[Picture]:
+    """The first picture has been through VPP already, so a GPU that cannot do the job fails before it."""
+    reference = next(software.frames(video), None)  # FFmpeg knows the rotation and the colours
+    if reference is None:
+        raise SourceError(f"{video.source.name}: no frame of its video could be decoded")
+    name = video.stream.codec_context.codec.canonical_name
+    if name not in CODECS:
+        raise VplError(f"oneVPL does not decode {name}")
+    if Orientation.of(reference).clockwise_degrees is None:
+        raise VplError("the picture is mirrored")
+    units, proven = Units(video), False
+    with (
+        Session(display) as session,
+        _Output(session, reference, video.pixel_aspect, pool) as output,
+        closing(Decoder(session, CODECS[name], video.on_damage).surfaces(units)) as surfaces,
+    ):
+        for surface in surfaces:
+            if (stamp := surface.pointer.Data.TimeStamp) in units.hidden:
+                continue
+            if not proven:
+                output.scale(surface)[0].close()
+                proven = True
+            yield Picture("vpl", seconds(stamp), partial(output.fill, surface))
+    if not proven:
+        raise VplError("the GPU decoded no frame")
+
+
+class _Output:
+    """Keeps the scaler, whose surfaces may be the slots, and the pool's generation in step."""
+
+    def __init__(self, session: Session, reference: VideoFrame, pixel_aspect: float, pool: Pool) -> None:
+        self._session, self._pixel_aspect, self._pool = session, pixel_aspect, pool
+        self._orientation = Orientation.of(reference)
+        self._colours = Colours(reference.colorspace in _BT709_AND_KIN, reference.color_range == ColorRange.JPEG)
+        self._scaler: Scaler | None = None
+
+    def scale(self, surface: VplSurface) -> tuple[VplSurface, Placement]:
+        if self._scaler is None or not self._scaler.suits(surface):
+            self._retire_scaler()
+            canvas, info = self._pool.canvas, surface.info
+            placement = Placement.of(info.CropW, info.CropH, self._pixel_aspect, self._orientation, canvas)
+            self._scaler = Scaler(self._session, surface, self._colours, placement, canvas, self._pool.budget)
+        return self._scaler.scale(surface), self._scaler.placement
+
+    def fill(self, surface: VplSurface) -> tuple[int, Placement]:
+        scaled, placement = self.scale(surface)
+        if self._pool.memory == "dmabuf":
+            return self._pool.hold(scaled), placement
+        with scaled:
+            picture = scaled.va.read(self._pool.canvas.width, self._pool.canvas.height)
+        return self._pool.write(picture), placement
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._retire_scaler()
+
+    def _retire_scaler(self) -> None:
+        scaler, self._scaler = self._scaler, None
+        try:
+            if self._pool.memory == "dmabuf":
+                self._pool.renew()
+        finally:
+            if scaler:
+                scaler.close()

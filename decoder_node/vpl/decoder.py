@@ -1,0 +1,72 @@
+"""Access units in, surfaces out, in display order."""
+
+from collections.abc import Callable, Generator, Iterable, Iterator
+from typing import Any
+
+from decoder_node.vpl.abi import MFX, Status, ffi
+from decoder_node.vpl.session import Session, VplError, VplSurface, check
+
+_MAX_IDLE_CALLS = 100
+_BAD_DATA = {Status.ERR_UNDEFINED_BEHAVIOR, Status.ERR_NOT_ENOUGH_BUFFER}
+
+
+class Decoder:
+    def __init__(self, session: Session, codec: MFX, on_damage: Callable[[], None]) -> None:
+        self._session, self._codec, self._on_damage = session, codec, on_damage
+        self._open = False
+
+    def surfaces(self, units: Iterable[tuple[bytes, int]]) -> Generator[VplSurface, None, None]:
+        """Each surface is valid until the next is asked for. A unit comes with its 90 kHz timestamp."""
+        left_over = b""
+        for unit, stamp in units:
+            data = ffi.from_buffer("uint8_t[]", bytearray(left_over + unit))
+            stream = ffi.new("mfxBitstream *", {"Data": data, "DataLength": len(data), "MaxLength": len(data)})
+            stream.TimeStamp, stream.DataFlag = stamp, MFX.BITSTREAM_COMPLETE_FRAME
+            if self._open or self._start(stream):
+                yield from self._pump(stream)
+            left_over = ffi.buffer(data + stream.DataOffset, min(stream.DataLength, len(unit)))[:]
+        if self._open:
+            yield from self._pump(ffi.NULL)
+
+    def _start(self, stream: Any) -> bool:
+        """Begin at the sequence header, if this unit has one."""
+        parameters = ffi.new("mfxVideoParam *", {"AsyncDepth": 1, "IOPattern": MFX.IOPATTERN_OUT_VIDEO_MEMORY})
+        parameters.mfx.CodecId = self._codec
+        status = self._session.call("DECODE_DecodeHeader", stream, parameters)
+        if status == Status.ERR_MORE_DATA:
+            stream.DataLength = 0
+            return False
+        check(status, "DECODE_DecodeHeader")
+        self._session.require("DECODE_Init", parameters)
+        self._open = True
+        return True
+
+    def _pump(self, stream: Any) -> Iterator[VplSurface]:
+        """Decode until more data is needed. A null stream drains the frames that are held back."""
+        idle_calls = 0
+        while idle_calls < _MAX_IDLE_CALLS:
+            out, sync = ffi.new("mfxFrameSurface1 **"), ffi.new("void **")
+            status = self._session.call("DECODE_DecodeFrameAsync", stream, ffi.NULL, out, sync)
+            idle_calls = 0 if sync[0] else idle_calls + 1
+            if sync[0]:
+                with VplSurface(out[0], self._session.display) as surface:
+                    yield surface
+                    if surface.pointer.Data.Corrupted:  # known only once the GPU is done with it
+                        self._on_damage()
+            elif status == Status.ERR_MORE_DATA:
+                return
+            elif status == Status.ERR_INCOMPATIBLE_VIDEO_PARAM and stream:  # the pictures outgrew the pool
+                yield from self._pump(ffi.NULL)
+                self._session.require("DECODE_Close")
+                self._open = False
+                if not self._start(stream):
+                    return
+            elif status in _BAD_DATA and stream:
+                self._on_damage()
+                stream.DataLength = 0
+                return
+            elif status != Status.ERR_MORE_SURFACE:
+                # After WRN_VIDEO_PARAM_CHANGED there is nothing to reread: each surface describes itself.
+                # ERR_REALLOC_SURFACE comes only on request, and we make none.
+                check(status, "DECODE_DecodeFrameAsync")
+        raise VplError("the decoder takes no more data and gives no frame")

@@ -1,0 +1,104 @@
+"""oneVPL's video processing (VPP): a decoded surface becomes what the bus carries, without leaving the GPU."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from common.geometry import Canvas, align
+from decoder_node.picture import Placement
+from decoder_node.vpl.abi import MFX, Status, ffi
+from decoder_node.vpl.session import Session, VplError, VplSurface, check
+
+_POOL_WAIT_MS = 20
+
+
+@dataclass(frozen=True)
+class Colours:
+    bt709: bool
+    full_range: bool
+
+
+class Scaler:
+    """Serves one kind of input, and has one pool of at most `slots` outputs."""
+
+    def __init__(
+        self,
+        session: Session,
+        sample: VplSurface,
+        colours: Colours,
+        placement: Placement,
+        canvas: Canvas,
+        slots: int,
+    ) -> None:
+        self._session, self._kind, self.placement = session, _kind(sample), placement
+        parameters = ffi.new("mfxVideoParam *", {"AsyncDepth": 1})
+        parameters.IOPattern = MFX.IOPATTERN_IN_VIDEO_MEMORY | MFX.IOPATTERN_OUT_VIDEO_MEMORY
+        source, target, rect = parameters.vpp.In, parameters.vpp.Out, placement.rect
+        parameters.vpp.In = sample.info
+        source.PicStruct = target.PicStruct = source.PicStruct or MFX.PICSTRUCT_PROGRESSIVE
+        # A rate of zero is refused, and two different ones would make VPP drop or repeat frames.
+        source.FrameRateExtN = source.FrameRateExtD = target.FrameRateExtN = target.FrameRateExtD = 1
+        target.FourCC, target.ChromaFormat = MFX.FOURCC_NV12, MFX.CHROMAFORMAT_YUV420
+        target.Width = align(canvas.width, 16)
+        target.Height = align(canvas.height, 16 if target.PicStruct == MFX.PICSTRUCT_PROGRESSIVE else 32)
+        target.CropX, target.CropY, target.CropW, target.CropH = rect.x, rect.y, rect.width, rect.height
+
+        self._extensions = _extensions(colours, placement, slots)  # the runtime keeps pointers to these
+        self._pointers = ffi.new("mfxExtBuffer *[]", [ffi.cast("mfxExtBuffer *", item) for item in self._extensions])
+        parameters.ExtParam, parameters.NumExtParam = self._pointers, len(self._extensions)
+        if session.require("VPP_Init", parameters) == Status.WRN_FILTER_SKIPPED:
+            self.close()
+            raise VplError("VPP would leave out the rotation or the colour conversion")
+
+    def suits(self, surface: VplSurface) -> bool:
+        return _kind(surface) == self._kind
+
+    def scale(self, surface: VplSurface) -> VplSurface:
+        """A finished output, which the caller closes. With equal rates VPP holds no frame back to drain."""
+        outputs: list[VplSurface] = []
+        try:
+            status: int = Status.ERR_MORE_SURFACE
+            while status == Status.ERR_MORE_SURFACE:  # a second picture from the same frame; one is enough
+                out = ffi.new("mfxFrameSurface1 **")
+                status = self._session.call("VPP_ProcessFrameAsync", surface.pointer, out)
+                if out[0]:
+                    outputs.append(VplSurface(out[0], self._session.display))
+            check(status, "VPP_ProcessFrameAsync")
+            if not outputs:
+                raise VplError(f"VPP gave status {status} and no picture")
+            outputs[0].synchronize()
+            return outputs.pop(0)
+        finally:
+            for unused in outputs:
+                unused.close()
+
+    def close(self) -> None:
+        self._session.call("VPP_Close")
+
+
+def _kind(surface: VplSurface) -> tuple[int, ...]:
+    info = surface.info
+    return info.FourCC, info.Width, info.Height, info.CropW, info.CropH
+
+
+def _extensions(colours: Colours, placement: Placement, slots: int) -> list[Any]:
+    # Unless told otherwise, the pool has no limit and both sides count as BT.601 limited range.
+    hints = _extension("mfxExtAllocationHints", MFX.EXTBUFF_ALLOCATION_HINTS)
+    hints.AllocationPolicy, hints.VPPPoolType, hints.Wait = (
+        MFX.ALLOCATION_LIMITED,
+        MFX.VPP_POOL_OUT,
+        _POOL_WAIT_MS,
+    )
+    hints.NumberToPreAllocate, hints.DeltaToAllocateOnTheFly = 1, slots - 1
+    signal = _extension("mfxExtVPPVideoSignalInfo", MFX.EXTBUFF_VPP_VIDEO_SIGNAL_INFO)
+    signal.In.TransferMatrix = MFX.TRANSFERMATRIX_BT709 if colours.bt709 else MFX.TRANSFERMATRIX_BT601
+    signal.In.NominalRange = MFX.NOMINALRANGE_0_255 if colours.full_range else MFX.NOMINALRANGE_16_235
+    signal.Out.TransferMatrix, signal.Out.NominalRange = MFX.TRANSFERMATRIX_BT601, MFX.NOMINALRANGE_16_235
+    if not (degrees := placement.orientation.clockwise_degrees):
+        return [hints, signal]
+    rotation = _extension("mfxExtVPPRotation", MFX.EXTBUFF_VPP_ROTATION)
+    rotation.Angle = degrees
+    return [hints, signal, rotation]
+
+
+def _extension(struct: str, identifier: MFX) -> Any:
+    return ffi.new(f"{struct} *", {"Header": (identifier, ffi.sizeof(struct))})

@@ -1,0 +1,120 @@
+"""A oneVPL session on our VA display, the surfaces that it hands out, and its statuses as exceptions."""
+
+import os
+import time
+from contextlib import AbstractContextManager, ExitStack
+from typing import Any, Self
+
+from common.errors import FramebusError
+from common.layout import Layout
+from common.va import Display, Surface
+from decoder_node.vpl.abi import MFX, Status, ffi
+
+PATIENCE_SECONDS = 5.0
+_API_VERSION = 2 << 16 | 6  # for allocation hints, and for choosing a GPU
+_LOST = {Status.ERR_DEVICE_LOST, Status.ERR_DEVICE_FAILED, Status.ERR_GPU_HANG}
+_BUSY = {Status.WRN_DEVICE_BUSY, Status.WRN_ALLOC_TIMEOUT_EXPIRED, Status.WRN_IN_EXECUTION}
+
+
+class VplError(FramebusError):
+    """oneVPL is missing, or cannot do this."""
+
+
+class DeviceLost(VplError):
+    """The session is of no more use. A new one may work."""
+
+
+def check(status: int, what: str) -> int:
+    if status >= 0:
+        return status
+    name = next((known.name for known in Status if known == status), status)
+    raise (DeviceLost if status in _LOST else VplError)(f"{what} gave {name}")
+
+
+def persist(function: Any, *arguments: object) -> int:
+    """Call again for as long as the answer is "not yet": a busy device, a full pool, unfinished work."""
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while (status := function(*arguments)) in _BUSY:
+        if time.monotonic() > deadline:
+            raise DeviceLost(f"the GPU answered {Status(status).name} for {PATIENCE_SECONDS:g} s")
+        time.sleep(0.002)
+    return int(status)
+
+
+class Session:
+    def __init__(self, display: Display) -> None:
+        self.display = display
+        try:
+            self._lib = ffi.dlopen("libvpl.so.2")
+        except OSError:
+            raise VplError("oneVPL is not installed: install libvpl2 and libmfx-gen1.2") from None
+        with ExitStack() as stack:
+            loader = self._lib.MFXLoad()
+            stack.callback(self._lib.MFXUnload, loader)
+            for name, value in (
+                (b"mfxImplDescription.Impl", MFX.IMPL_TYPE_HARDWARE),
+                (b"mfxImplDescription.ApiVersion.Version", _API_VERSION),
+                (b"mfxExtendedDeviceId.DRMRenderNodeNum", os.minor(os.stat(display.render_node).st_rdev)),
+            ):
+                variant = ffi.new("mfxVariant *", {"Type": MFX.VARIANT_TYPE_U32, "Data": {"U32": value}})
+                check(
+                    self._lib.MFXSetConfigFilterProperty(self._lib.MFXCreateConfig(loader), name, variant[0]),
+                    "a filter",
+                )
+            out = ffi.new("void **")
+            if self._lib.MFXCreateSession(loader, 0, out) < 0:
+                raise VplError(
+                    f"no oneVPL runtime runs {display.render_node}: it takes libmfx-gen1.2, and Tiger Lake or newer"
+                )
+            self._handle = out[0]
+            stack.callback(self._lib.MFXClose, self._handle)
+            self.require("CORE_SetHandle", MFX.HANDLE_VA_DISPLAY, display.address)
+            self._close = stack.pop_all().close
+
+    def call(self, function: str, *arguments: object) -> int:
+        return persist(getattr(self._lib, f"MFXVideo{function}"), self._handle, *arguments)
+
+    def require(self, function: str, *arguments: object) -> int:
+        return check(self.call(function, *arguments), function)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._close()
+
+
+class VplSurface:
+    """One reference to a surface. Until it is closed, the runtime does not write to it again."""
+
+    def __init__(self, pointer: Any, display: Display) -> None:
+        self.pointer, self.info, self._display = pointer, pointer.Info, display
+        self._interface = pointer.FrameInterface
+
+    @property
+    def id(self) -> int:
+        handle = ffi.new("unsigned **")  # the handle points to the VASurfaceID
+        check(self._interface.GetNativeHandle(self.pointer, handle, ffi.new("int *")), "GetNativeHandle")
+        return int(handle[0][0])
+
+    @property
+    def va(self) -> Surface:
+        return Surface(self._display, self.id, self.info.Width, self.info.Height)
+
+    def exported(self) -> AbstractContextManager[tuple[int, Layout]]:
+        return self.va.exported()
+
+    def synchronize(self) -> None:
+        """Wait for the GPU. Exporting does not, so this comes before every use."""
+        status = persist(self._interface.Synchronize, self.pointer, 1000)
+        # "Aborted" is how a failure of the decode shows in the work that waited for it.
+        check(Status.ERR_DEVICE_FAILED if status == Status.ERR_ABORTED else status, "Synchronize")
+
+    def close(self) -> None:
+        self._interface.Release(self.pointer)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

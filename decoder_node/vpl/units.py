@@ -1,0 +1,50 @@
+"""FFmpeg's packets as the access units that oneVPL wants."""
+
+from collections.abc import Iterator
+from itertools import dropwhile
+
+import av
+from av.bitstream import BitStreamFilterContext
+
+from decoder_node.video import Video
+from decoder_node.vpl.abi import MFX
+
+_TICKS_A_SECOND = 90_000
+_ORIGIN = 2**40  # oneVPL's timestamps are unsigned, and FFmpeg's may start below zero
+
+
+class Units:
+    """Yields (bytes, timestamp) from the first key frame on, with start codes and parameter sets in place.
+
+    Attributes:
+        hidden: Timestamps of frames that others depend on, but that an edit list cuts from the picture.
+    """
+
+    def __init__(self, video: Video) -> None:
+        self._video = video
+        self.hidden: set[int] = set()
+
+    def __iter__(self) -> Iterator[tuple[bytes, int]]:
+        stream = self._video.stream
+        name, header = stream.codec_context.codec.canonical_name, stream.codec_context.extradata or b""
+        length_prefixed = name in ("h264", "hevc") and header.startswith(b"\x01")
+        to_annex_b = BitStreamFilterContext(f"{name}_mp4toannexb", stream) if length_prefixed else None
+        if not header.startswith(b"\0\0"):  # otherwise these are parameter sets, perhaps only from the SDP
+            header = b""
+        for packet in dropwhile(lambda packet: not packet.is_keyframe, self._video.packets()):
+            stamp: int = MFX.TIMESTAMP_UNKNOWN
+            if packet.pts is not None:
+                stamp = _ORIGIN + round(packet.pts * packet.time_base * _TICKS_A_SECOND)
+                if packet.is_discard:
+                    self.hidden.add(stamp)
+            try:  # the filter empties the packet that it is given, which software may yet need
+                parts = to_annex_b.filter(av.Packet(bytes(packet))) if to_annex_b else [packet]
+            except av.FFmpegError:
+                self._video.on_damage()
+                continue
+            yield b"".join([header, *map(bytes, parts)]), stamp
+            header = b""
+
+
+def seconds(stamp: int) -> float | None:
+    return None if stamp == MFX.TIMESTAMP_UNKNOWN else (stamp - _ORIGIN) / _TICKS_A_SECOND

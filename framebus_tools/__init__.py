@@ -1,0 +1,1 @@
+"""The `framebus` command, the launcher, and the services that are built on `Subscriber`."""

@@ -1,0 +1,63 @@
+"""Command-line flags and environment variables, derived from the settings' dataclasses."""
+
+import dataclasses
+import math
+from collections.abc import Mapping
+from types import NoneType, UnionType
+from typing import Any, Literal, TypeVar, get_args, get_origin
+
+import click
+
+from common.options import Option
+
+S = TypeVar("S")
+
+
+class _Number(click.FloatRange):
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        number = super().convert(value, param, ctx)
+        if math.isnan(number):
+            self.fail("nan is not a number.", param, ctx)
+        return number
+
+
+class _Whole(click.types.StringParamType):
+    """A repeatable option's environment variable is one value, spaces and all."""
+
+    def split_envvar_value(self, rv: str) -> list[str]:
+        return [rv]
+
+
+def flags(*classes: type, **defaults: object) -> list[click.Parameter]:
+    """One flag for each field, or for each name, since classes may share one. `defaults` override theirs."""
+    fields = {field.name: field for cls in classes for field in dataclasses.fields(cls)}
+    return [_flag(field, defaults.get(name, field.default)) for name, field in fields.items()]
+
+
+def fill(cls: type[S], values: Mapping[str, Any]) -> S:
+    return cls(**{field.name: values[field.name] for field in dataclasses.fields(cls)})  # type: ignore[arg-type]
+
+
+def _flag(field: "dataclasses.Field[Any]", default: object) -> click.Option:
+    option: Option = field.metadata["option"]
+    kind: Any = field.type
+    if isinstance(kind, UnionType):
+        (kind,) = set(get_args(kind)) - {NoneType}
+    details: dict[str, Any] = {"required": True} if default is dataclasses.MISSING else {"default": default}
+    if kind is bool:
+        details["is_flag"] = True
+    elif get_origin(kind) is Literal:
+        details["type"] = click.Choice(get_args(kind))
+    elif get_origin(kind) is tuple:
+        details |= {"type": _Whole(), "multiple": True}
+    elif option.limits:
+        low, high = option.limits
+        details["type"] = click.IntRange(int(low), int(high)) if kind is int else _Number(low, high)
+    return click.Option(
+        [field.name, *option.aliases, f"--{field.name.replace('_', '-')}"],
+        help=option.help,
+        metavar=option.metavar or ("N" if option.limits else None),
+        envvar=f"FRAMEBUS_{field.name.upper()}",
+        show_default=True,
+        **details,
+    )

@@ -1,0 +1,1 @@
+"""`framebus run`: a node and its decoders, supervised."""

@@ -1,0 +1,36 @@
+"""One source of a run, and how far it has come."""
+
+from dataclasses import dataclass, field
+
+from common.backoff import Backoff
+from common.errors import FramebusError
+from decoder_node.bookmark import Bookmark
+from decoder_node.settings import DecoderSettings
+from decoder_node.source import Source
+from framebus_tools.printing import Result
+
+
+@dataclass(eq=False)
+class Job:
+    channel: str
+    source: Source
+    settings: DecoderSettings
+    place: Bookmark = field(default_factory=Bookmark)
+    lost: int = 0
+    damage: int = 0
+    error: FramebusError | None = None
+    done: bool = False
+    backoff: Backoff = field(default_factory=Backoff)
+    not_before: float = 0.0
+
+    @property
+    def endless(self) -> bool:
+        return self.source.camera or self.settings.loop
+
+    def advance(self, result: Result) -> bool:
+        """Note a frame's result. False if it is a repeat, from a restart."""
+        place = self.place.past(result["epoch"], result["frame"])
+        if place:
+            self.place = place
+            self.backoff.reset()
+        return place is not None

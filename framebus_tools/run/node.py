@@ -1,0 +1,92 @@
+"""The inference node as `run` sees it: a child that is restarted, and a feed of results."""
+
+import logging
+import socket
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Self
+
+import msgpack
+
+from common.backoff import Backoff
+from common.errors import FramebusError
+from framebus_tools.printing import Result
+from framebus_tools.run.child import Child
+from infer_node.feed import Record
+from infer_node.settings import NodeSettings
+
+log = logging.getLogger(__name__)
+
+MAX_CRASHES = 5
+_PATIENCE_SECONDS = 10.0
+_GRACE_SECONDS = 1.5
+_FEED_BYTES = 1 << 16
+
+
+class Reported(FramebusError):
+    """A child has said what is wrong. There is only its exit status to pass on."""
+
+    def __init__(self, error: FramebusError) -> None:
+        super().__init__(str(error))
+        self.exit_status = error.exit_status
+
+
+class NodeProcess:
+    def __init__(self, settings: NodeSettings) -> None:
+        self._settings = settings
+        self._backoff, self._not_before = Backoff(), 0.0
+        self._running: tuple[Child, socket.socket, msgpack.Unpacker] | None = None
+        self._buffer = memoryview(bytearray(4 * _FEED_BYTES))  # so that one read empties the socket
+        self.started_at: float | None = None
+
+    @property
+    def fds(self) -> list[int]:
+        return [self._running[0].fileno(), self._running[1].fileno()] if self._running else []
+
+    def records(self) -> Iterator[tuple[Record, list[Result]]]:
+        """Yield all that the node has sent so far, and restart it if it has died."""
+        if self._running is None:
+            if time.monotonic() >= self._not_before:
+                self._start()
+            return
+        child, feed, unpacker = self._running
+        ending = child.ending()  # first, so that what a dead node had sent is all there to read
+        with suppress(BlockingIOError):
+            unpacker.feed(self._buffer[: feed.recv_into(self._buffer)])
+        for kind, *results in unpacker:
+            if kind == Record.STARTED:
+                self.started_at = self.started_at or time.monotonic()
+            else:
+                self._backoff.reset()
+                yield kind, results
+        if ending:
+            self._running = None
+            feed.close()
+            self._plan_restart(ending, child.last_word)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._running:
+            child, feed, _ = self._running
+            child.ask_to_stop()
+            child.reap(_GRACE_SECONDS)
+            feed.close()
+
+    def _start(self) -> None:
+        feed, theirs = socket.socketpair()
+        with theirs:
+            theirs.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _FEED_BYTES)
+            child = Child(["infer_node"], (self._settings, theirs.fileno()), _PATIENCE_SECONDS, [theirs.fileno()])
+        feed.setblocking(False)
+        self._running = child, feed, msgpack.Unpacker()
+
+    def _plan_restart(self, ending: str, last_word: object) -> None:
+        if isinstance(last_word, FramebusError) and self.started_at is None:
+            raise Reported(last_word)
+        self._not_before = time.monotonic() + self._backoff.next_pause()
+        if self._backoff.failures >= MAX_CRASHES:
+            raise FramebusError(f"the node {ending}, and has failed {MAX_CRASHES} times with no result: giving up")
+        log.warning("the node %s; restarting it", ending)

@@ -1,0 +1,119 @@
+"""Keeps a node and its decoders going, and passes each frame's result on exactly once."""
+
+import logging
+import select
+import tempfile
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import Protocol, Self
+
+from common.bus import MAX_PATH_BYTES, Bus
+from common.errors import FramebusError
+from framebus_tools.printing import Result
+from framebus_tools.run.child import Child
+from framebus_tools.run.job import Job
+from framebus_tools.run.node import MAX_CRASHES, NodeProcess
+from infer_node.feed import Record
+from infer_node.settings import NodeSettings
+
+log = logging.getLogger(__name__)
+
+_PATIENCE_SECONDS = 4.0  # longer than the node's, so that a frozen channel shows as offline first
+_ROUND_SECONDS = 0.1
+
+
+class Sink(Protocol):
+    def analysed(self, batch: Sequence[Result]) -> None:
+        """Take a batch's results. Blocking here holds the files back."""
+
+    def finished(self, job: Job) -> None:
+        """The job has no more results. It failed if it has an error."""
+
+
+class Supervisor:
+    def __init__(self, jobs: Sequence[Job], settings: NodeSettings, sink: Sink) -> None:
+        self._jobs, self._sink = {job.channel: job for job in jobs}, sink
+        self._decoders: dict[Job, Child] = {}
+        with ExitStack() as stack:
+            self._bus = str(Bus(settings.bus or stack.enter_context(_temporary_bus())).directory)
+            self.node = stack.enter_context(NodeProcess(replace(settings, bus=self._bus)))
+            self._close = stack.pop_all().close
+
+    def run(self) -> None:
+        """Returns when every job is done."""
+        while not all(job.done for job in self._jobs.values()):
+            ended = self._reap_decoders()
+            self._pass_results_on()  # a decoder ends only after its last result is in the feed
+            for job, ending, last_word in ended:
+                self._settle(job, ending, last_word)
+            self._start_decoders()
+            self._relay_for(_ROUND_SECONDS)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for child in self._decoders.values():  # a decoder has nothing to save
+            child.reap(0)
+        self._close()
+
+    def _relay_for(self, seconds: float) -> None:
+        """Pass results on until the time is up or a decoder hangs up. Their beats can wait for the next round."""
+        poll = select.poll()
+        for fd in (node_fds := self.node.fds):
+            poll.register(fd, select.POLLIN)
+        for child in self._decoders.values():
+            poll.register(child, select.POLLHUP)
+        deadline = time.monotonic() + seconds
+        while not all(job.done for job in self._jobs.values()) and (left := deadline - time.monotonic()) > 0:
+            woken = poll.poll(left * 1000)
+            self._pass_results_on()
+            if self.node.fds != node_fds or any(events & select.POLLHUP for _, events in woken):
+                return
+
+    def _pass_results_on(self) -> None:
+        for kind, results in self.node.records():
+            # Decoders that are not ours may have joined through --bus.
+            fresh = [r for r in results if r["channel"] not in self._jobs or self._jobs[r["channel"]].advance(r)]
+            if kind == Record.LOST:
+                for job in filter(None, (self._jobs.get(result["channel"]) for result in fresh)):
+                    job.lost += 1
+            elif fresh:
+                self._sink.analysed(fresh)
+
+    def _start_decoders(self) -> None:
+        for job in self._jobs.values():
+            if not job.done and job not in self._decoders and time.monotonic() >= job.not_before:
+                orders = job.source, self._bus, job.settings, job.place
+                self._decoders[job] = Child(["decoder_node", job.channel], orders, _PATIENCE_SECONDS)
+
+    def _reap_decoders(self) -> list[tuple[Job, str, object]]:
+        endings = {job: child.ending() for job, child in self._decoders.items()}
+        return [(job, ending, self._decoders.pop(job).last_word) for job, ending in endings.items() if ending]
+
+    def _settle(self, job: Job, ending: str, last_word: object) -> None:
+        if isinstance(last_word, int):
+            job.damage = last_word
+            if job.lost and not job.source.camera:
+                self._fail(job, f"inference failed on {job.lost} frames")
+        elif isinstance(last_word, FramebusError):
+            job.error = last_word
+        else:
+            job.not_before = time.monotonic() + job.backoff.next_pause()
+            if job.source.camera or job.backoff.failures < MAX_CRASHES:
+                log.warning("the decoder of channel %s %s; restarting it", job.channel, ending)
+                return
+            self._fail(job, f"its decoder {ending}, and has failed {MAX_CRASHES} times with no result: giving up")
+        job.done = True
+        self._sink.finished(job)
+
+    def _fail(self, job: Job, reason: str) -> None:
+        job.error = FramebusError(f"{job.source.name}: {reason}")
+        log.error("%s", job.error)
+
+
+def _temporary_bus() -> "tempfile.TemporaryDirectory[str]":
+    roomy = len(tempfile.gettempdir().encode(errors="replace")) + len("/framebus-XXXXXXXX") <= MAX_PATH_BYTES
+    return tempfile.TemporaryDirectory(prefix="framebus-", dir=None if roomy else "/tmp")

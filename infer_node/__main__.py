@@ -1,0 +1,15 @@
+"""The node as a child of `framebus run`."""
+
+from common.lifeline import serve_parent
+from common.log import start_logging
+from infer_node.settings import NodeSettings
+
+
+def _work(settings: NodeSettings, feed_fd: int) -> None:
+    from infer_node.node import serve  # slow, so not before the lifeline beats
+
+    serve(settings, feed_fd)
+
+
+start_logging("framebus node")
+serve_parent(_work)

@@ -1,0 +1,109 @@
+"""The compiled model, and OpenVINO requests on it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import openvino as ov
+
+from common.errors import UsageError
+from infer_node.memory import Buffer, Memory
+from infer_node.models.detector import Detector, Outputs
+from infer_node.models.preprocessing import for_nv12
+from infer_node.plan import Plan
+from infer_node.vendor import gist
+
+
+@dataclass(frozen=True, eq=False)
+class _Variant:
+    """The model, for batches of up to `size`. A static one is padded to that."""
+
+    size: int
+    compiled: ov.CompiledModel
+    static: bool
+
+
+class Engine:
+    def __init__(self, detector: Detector, memory: Memory, plan: Plan) -> None:
+        self._detector, self._memory, self._plan = detector, memory, plan
+        full = plan.batch_size
+        if plan.device == "CPU" and full > 1:
+            # Any length costs just its frames. Single frames get requests of their own, because the plugin
+            # prefers a list of tensors that it was once given to any single tensor that comes later.
+            dynamic = self._compile(ov.Dimension(1, full))
+            self._variants = [_Variant(size, dynamic, static=False) for size in (1, full)]
+        else:  # accelerators want static shapes, so short batches get smaller copies of the model
+            sizes = sorted({1, max(1, full // 4), full})
+            self._variants = [_Variant(size, self._compile(ov.Dimension(size)), static=True) for size in sizes]
+        self._streams = _streams(self._variants[-1].compiled, plan.device)
+        self.requests = plan.requests or min(256, 2 * self._streams)
+
+    def new_request(self) -> "OpenVinoRequest":
+        return OpenVinoRequest(self._variants, self._memory.placeholder)
+
+    def __str__(self) -> str:
+        cached = " (compiled model from the cache)" if _from_cache(self._variants[-1].compiled) else ""
+        shape = f"batch {self._plan.batch_size}, {self.requests} requests, {self._streams} streams"
+        return f"{self._detector.name} on {self._plan.device}{cached}, {shape}"
+
+    def _compile(self, batch: ov.Dimension) -> ov.CompiledModel:
+        try:
+            model = for_nv12(self._detector, batch, self._memory.tensor_memory_type)
+            compiled = self._memory.compile(model, self._plan.properties)
+        except RuntimeError as error:
+            what = f"{self._detector.name} for {self._plan.device} at batch {batch}"
+            raise UsageError(f"cannot compile {what}: {gist(error)}") from None
+        for port in compiled.inputs:  # a model from the cache has lost these, and batching needs them
+            port.get_node().set_layout(ov.Layout("NHWC"))
+        return compiled
+
+
+class OpenVinoRequest:
+    def __init__(self, variants: list[_Variant], placeholder: Buffer | None) -> None:
+        self._variants, self._placeholder = variants, placeholder
+        self._requests: dict[_Variant, ov.InferRequest] = {}
+        self._running = variants[-1]
+
+    def start(self, buffers: Sequence[Buffer]) -> None:
+        self._running = variant = next(variant for variant in self._variants if variant.size >= len(buffers))
+        if variant not in self._requests:
+            self._requests[variant] = variant.compiled.create_infer_request()
+        padding = [buffers[-1]] * (variant.size - len(buffers)) if variant.static else []
+        _bind(self._requests[variant], [*buffers, *padding])
+        self._requests[variant].start_async()
+
+    def wait(self) -> Outputs:
+        request = self._requests[self._running]
+        try:
+            request.wait()
+        except RuntimeError:
+            del self._requests[self._running]  # the retry gets a fresh one
+            raise
+        return [tensor.data for tensor in request.output_tensors]
+
+    def forget(self) -> None:
+        if self._placeholder is None:
+            self._requests.clear()
+        for variant, request in self._requests.items():
+            assert self._placeholder
+            _bind(request, [self._placeholder] * variant.size)
+
+
+def _bind(request: ov.InferRequest, buffers: Sequence[Buffer]) -> None:
+    for plane in (0, 1):
+        if len(buffers) == 1:
+            request.set_input_tensor(plane, buffers[0].tensors[plane])
+        else:
+            request.set_input_tensors(plane, [buffer.tensors[plane] for buffer in buffers])
+
+
+def _streams(compiled: ov.CompiledModel, device: str) -> int:
+    """How many requests run at once. Virtual devices say only how many they would like."""
+    name = "NUM_STREAMS" if device.startswith(("CPU", "GPU")) else "OPTIMAL_NUMBER_OF_INFER_REQUESTS"
+    return max(1, int(compiled.get_property(name)))
+
+
+def _from_cache(compiled: ov.CompiledModel) -> bool:
+    try:
+        return bool(compiled.get_property("LOADED_FROM_CACHE"))
+    except RuntimeError:  # not every device says
+        return False

@@ -1,0 +1,1 @@
+"""Finding a model, recognising its family, and reading its outputs."""

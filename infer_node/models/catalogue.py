@@ -1,0 +1,53 @@
+"""Where a model's file is: at a path, in a folder, or in the cache after a download."""
+
+import difflib
+import os
+import tomllib
+from pathlib import Path
+
+import msgspec
+
+from common.errors import UsageError
+from infer_node.models.download import RemoteFile, download
+from infer_node.settings import NodeSettings
+
+_MODEL_FILES = ("*.xml", "*.onnx", "model.safetensors")
+
+
+class Entry(msgspec.Struct, frozen=True):
+    licence: str
+    url: str
+    files: tuple[RemoteFile, ...]
+    labels: tuple[str, ...] = ()
+
+
+ENTRIES = msgspec.convert(tomllib.loads(Path(__file__).with_suffix(".toml").read_text()), dict[str, Entry])
+
+
+def locate(settings: NodeSettings) -> Path:
+    """What exists on disk wins over a catalogue name."""
+    name, path = settings.model, Path(settings.model)
+    if name and os.path.isdir(path):
+        return _only_model_in(path)
+    if name and os.path.exists(path):
+        return path
+    if name not in ENTRIES:
+        nearest = difflib.get_close_matches(path.stem, ENTRIES, n=1)
+        advice = f"did you mean the name {nearest[0]}?" if nearest else f"it has {', '.join(ENTRIES)}"
+        raise UsageError(f"the model {name} is no file, and is not in the catalogue: {advice}")
+    entry, folder = ENTRIES[name], settings.cache / "models" / name
+    url = f"{settings.model_mirror.rstrip('/')}/{name}" if settings.model_mirror else entry.url
+    for file in entry.files:
+        download(file, url, folder)
+    return folder / entry.files[0].name
+
+
+def _only_model_in(folder: Path) -> Path:
+    for depth in ("", "*/"):  # Open Model Zoo keeps a folder for each precision
+        found = [path for pattern in _MODEL_FILES for path in sorted(folder.glob(depth + pattern))]
+        found = [path for path in found if not path.name.startswith(".")]
+        if len(found) == 1:
+            return found[0]
+        if found:
+            raise UsageError(f"{folder} holds several models, so name one: {', '.join(map(str, found[:8]))}")
+    raise UsageError(f"{folder} holds no .xml or .onnx model")

@@ -1,0 +1,48 @@
+"""Colour conversion, value scaling and layout, built into the graph so that Python touches no pixel."""
+
+import openvino as ov
+from openvino.preprocess import ColorFormat, PrePostProcessor, ResizeAlgorithm
+
+from infer_node.models.detector import Detector
+
+
+def accept_nv12(model: ov.Model, colour: str, memory_type: str | None) -> PrePostProcessor:
+    """Begin to replace the model's input with two: a Y plane and a UV plane, of bytes."""
+    steps = PrePostProcessor(model)
+    tensor = steps.input().tensor()
+    tensor.set_element_type(ov.Type.u8).set_color_format(ColorFormat.NV12_TWO_PLANES, ["y", "uv"])
+    if memory_type:
+        tensor.set_memory_type(memory_type)
+    steps.input().preprocess().convert_color(getattr(ColorFormat, colour))
+    return steps
+
+
+def for_nv12(detector: Detector, batch: ov.Dimension, memory_type: str | None) -> ov.Model:
+    """A copy of the detector's model that takes a batch of frames as they are on the bus."""
+    model, canvas, convention = detector.model.clone(), detector.canvas, detector.family.convention
+    shape = model.input().partial_shape
+    odd = (canvas.height, canvas.width) != image_size(model)
+    wanted = model.input().element_type
+    if shape[0] != batch:
+        model.reshape(ov.PartialShape([batch, *list(shape)[1:]]))
+    steps = accept_nv12(model, convention.colour, memory_type)
+    preprocess = steps.input().preprocess()
+    preprocess.convert_element_type(ov.Type.f32)
+    if odd:  # NV12 has even sides
+        steps.input().tensor().set_spatial_static_shape(canvas.height, canvas.width)
+        preprocess.resize(ResizeAlgorithm.RESIZE_LINEAR)
+    if any(convention.mean):
+        preprocess.mean(list(convention.mean))
+    if set(convention.scale) != {1}:
+        preprocess.scale(list(convention.scale))
+    preprocess.convert_element_type(wanted)
+    for index in range(len(model.outputs)):
+        steps.output(index).tensor().set_element_type(ov.Type.f32)
+    return steps.build()
+
+
+def image_size(model: ov.Model) -> tuple[int, int]:
+    """The (height, width) of a model whose input has a layout."""
+    shape, layout = model.input().partial_shape, model.get_parameters()[0].layout
+    height, width = (shape[layout.get_index_by_name(name)].get_length() for name in "HW")
+    return height, width

@@ -1,0 +1,83 @@
+"""A frame's way through the node: borrowed, queued, batched, published, given back. It owns no socket."""
+
+import logging
+from collections.abc import Callable
+from functools import partial
+from typing import Protocol
+
+from common import protocol
+from common.errors import ProtocolError
+from common.protocol import Free, Hello, Ready
+from infer_node.channels import Channels
+from infer_node.connection import Connection, Frame
+from infer_node.memory import Memory
+from infer_node.models.detector import Outputs
+from infer_node.requests import RequestPool
+from infer_node.scheduler import Scheduler
+from infer_node.vendor import gist
+
+log = logging.getLogger(__name__)
+
+
+class Outlet(Protocol):
+    def deliver(self, frames: list[Frame], outputs: Outputs | None, then: Callable[[], None]) -> None:
+        """Send a batch's results, or word of its loss, and call `then` once they are out."""
+
+
+class Pipeline:
+    def __init__(
+        self,
+        channels: Channels,
+        memory: Memory,
+        scheduler: Scheduler[Frame],
+        requests: RequestPool,
+        outlet: Outlet,
+    ) -> None:
+        self.channels, self.memory, self.scheduler = channels, memory, scheduler
+        self._requests, self._outlet = requests, outlet
+        self._last_error: str | None = None
+
+    def join(self, hello: Hello, send: Callable[[Free], None]) -> Connection:
+        if hello.version != protocol.VERSION:
+            raise ProtocolError(
+                f"the decoder speaks version {hello.version} of the bus and the node {protocol.VERSION}: "
+                "run the same release on both"
+            )
+        if self.memory.kind not in hello.memory:
+            raise ProtocolError(f"the node takes {self.memory.kind} frames, which this decoder cannot make")
+        channel = self.channels.claim(hello.channel)
+        return Connection(channel, self.scheduler.open(hello.live), self.memory, send, self._requests.retire)
+
+    def leave(self, connection: Connection, reason: str) -> None:
+        """Frames that are in a request still get their results. Those that were waiting do not."""
+        connection.channel.tally.dropped += self.scheduler.close(connection.lane)
+        connection.close()
+        self.channels.release(connection.channel, reason)
+
+    def accept(self, connection: Connection, ready: Ready, now: float) -> None:
+        frame = connection.borrow(ready)
+        if frame and (displaced := self.scheduler.offer(connection.lane, frame, now)):
+            connection.channel.tally.dropped += 1
+            connection.give_back(displaced)
+        self.dispatch(now)
+
+    def dispatch(self, now: float) -> None:
+        while frames := self.scheduler.take(now):
+            self._requests.submit(frames)
+
+    def collect(self) -> None:
+        for batch in self._requests.finished():
+            failed = batch.error is not None
+            if batch.error is not None and batch.error != self._last_error:
+                self._last_error = batch.error
+                log.error("a batch failed twice, and its frames count as errors: %s", gist(batch.error))
+            for frame in batch.frames:
+                frame.connection.channel.analysed += not failed
+                frame.connection.channel.tally.errors += failed
+            self._outlet.deliver(batch.frames, None if failed else batch.outputs, partial(self._release, batch.frames))
+            self.scheduler.request_finished()
+
+    def _release(self, frames: list[Frame]) -> None:
+        for frame in frames:
+            self.scheduler.slot_returned(frame.connection.lane)
+            frame.connection.give_back(frame)

@@ -1,0 +1,80 @@
+"""From the device string and the preset to what OpenVINO is asked for."""
+
+import logging
+import os
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+
+import openvino as ov
+
+from common.errors import UsageError
+from infer_node.settings import NodeSettings
+
+log = logging.getLogger(__name__)
+
+_GPU_BATCH_SIZE = 8
+_BATCH_WAIT_MS = {"throughput": 20.0, "latency": 0.0}
+_VIRTUAL_DEVICES = {"AUTO", "BATCH", "HETERO", "MULTI"}
+
+
+@dataclass(frozen=True)
+class Plan:
+    device: str
+    batch_size: int
+    batch_wait: float
+    requests: int | None
+    properties: dict[str, object]
+
+
+def make_plan(core: ov.Core, settings: NodeSettings) -> Plan:
+    """Also sets the cache, and the streams and threads of each device that the string names, on `core`."""
+    device = re.sub(r"\s", "", settings.device).upper()
+    for name in _physical_devices(core, device):
+        core.set_property(name, _device_properties(name, settings))
+    _enable_cache(core, settings)
+
+    wait_ms = _BATCH_WAIT_MS[settings.mode] if settings.batch_wait_ms is None else settings.batch_wait_ms
+    properties: dict[str, object] = {"PERFORMANCE_HINT": settings.mode.upper()}
+    if device.startswith("BATCH:"):  # OpenVINO gathers single frames into batches itself
+        if settings.batch_size and "(" not in device:
+            device += f"({settings.batch_size})"
+        return Plan(device, 1, 0.0, settings.requests, properties | {"AUTO_BATCH_TIMEOUT": str(round(wait_ms))})
+    # Left on, the throughput hint would batch behind our back, and wait a second for each batch.
+    properties["ALLOW_AUTO_BATCHING"] = False
+    suits = _GPU_BATCH_SIZE if device.startswith("GPU") and settings.mode == "throughput" else 1
+    return Plan(device, settings.batch_size or suits, wait_ms / 1000, settings.requests, properties)
+
+
+def _physical_devices(core: ov.Core, device: str) -> list[str]:
+    if device == "CPU":  # asking what else there is would load every plugin and driver
+        return [device]
+    available: list[str] = core.available_devices
+    names = [name for name in re.findall(r"(?<![-\w(])[A-Z][\w.]*", device) if name not in _VIRTUAL_DEVICES]
+    for name in names if names or device.startswith("AUTO") else [device]:
+        if not any(name in (have, have.partition(".")[0], f"{have}.0") for have in available):
+            raise UsageError(f"OpenVINO finds no device {name!r} here, only {', '.join(available)}")
+    return names or available
+
+
+def _device_properties(name: str, settings: NodeSettings) -> dict[str, object]:
+    properties: dict[str, object] = {}
+    if settings.streams and name.startswith(("CPU", "GPU")):
+        properties["NUM_STREAMS"] = str(settings.streams)
+    if settings.precision != "auto":
+        properties["INFERENCE_PRECISION_HINT"] = settings.precision
+    if name == "CPU":
+        properties["ENABLE_CPU_PINNING"] = False  # the decoders need the same cores
+        if settings.threads:
+            properties["INFERENCE_NUM_THREADS"] = settings.threads
+    return properties
+
+
+def _enable_cache(core: ov.Core, settings: NodeSettings) -> None:
+    folder = settings.cache / "compiled"
+    with suppress(OSError):
+        folder.mkdir(parents=True, exist_ok=True)
+    if os.access(folder, os.W_OK):
+        core.set_property({"CACHE_DIR": str(folder)})
+    else:
+        log.warning("cannot write to %s, so the model is compiled at every start: set --cache-dir", folder)

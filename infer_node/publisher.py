@@ -1,0 +1,75 @@
+"""The socket that subscribers connect to."""
+
+import secrets
+import socket
+from collections import Counter
+from contextlib import suppress
+from pathlib import Path
+from typing import Self
+
+import msgpack
+import zmq
+
+from common.errors import UsageError
+from framebus import messages
+
+QUEUE_LIMIT = 10_000  # messages held for one subscriber; a slower one misses the newest
+_LINGER_MS = 1000
+_MAX_SUBSCRIPTION_BYTES = 1024
+
+
+class Publisher:
+    """An XPUB: to subscribers a PUB, but it hears their subscriptions. With no endpoint it only numbers."""
+
+    def __init__(self, context: "zmq.Context[zmq.Socket[bytes]]", endpoint: str | None) -> None:
+        self._endpoint = endpoint
+        self._node = secrets.token_hex(6)
+        self._sent: Counter[bytes] = Counter()
+        self._pack = msgpack.Packer().pack
+        self.socket = context.socket(zmq.XPUB)
+        self.socket.sndhwm, self.socket.linger = QUEUE_LIMIT, _LINGER_MS
+        self.socket.maxmsgsize = _MAX_SUBSCRIPTION_BYTES
+        if endpoint:
+            try:
+                self._bind(endpoint)
+            except (zmq.ZMQError, OSError) as error:
+                self.socket.close()
+                raise UsageError(
+                    f"cannot publish on {endpoint}: {error.strerror}. "
+                    "It must be a free tcp://ADDRESS:PORT of this host, or ipc://PATH"
+                ) from None
+
+    def publish(self, kind: str, channel: str, body: dict[str, object]) -> bytes:
+        """Send a message, and return its payload."""
+        topic = messages.topic(kind, channel)
+        header = {"v": messages.VERSION, "channel": channel, "node": self._node, "seq": self._sent[topic]}
+        self._sent[topic] += 1
+        payload: bytes = self._pack(header | body)
+        if self._endpoint:
+            self.socket.send_multipart((topic, payload))
+        return payload
+
+    def read_subscription(self) -> bytes | None:
+        """Return the prefix that someone subscribed to, or None if this was any other news."""
+        news = self.socket.recv()
+        return news[1:] if news.startswith(b"\x01") else None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.socket.close()
+        if self._endpoint and (path := _ipc_path(self._endpoint)) and path.is_socket():
+            path.unlink()
+
+    def _bind(self, endpoint: str) -> None:
+        if path := _ipc_path(endpoint):  # ZeroMQ would delete whatever is there, in use or not
+            with socket.socket(socket.AF_UNIX) as probe, suppress(FileNotFoundError):
+                if probe.connect_ex(str(path)) == 0 or (path.lstat() and not path.is_socket()):
+                    raise zmq.ZMQError(zmq.EADDRINUSE)
+        self.socket.ipv6 = "[" in endpoint
+        self.socket.bind(endpoint.replace("tcp://localhost:", "tcp://127.0.0.1:"))
+
+
+def _ipc_path(endpoint: str) -> Path | None:
+    return Path(endpoint.removeprefix("ipc://")) if endpoint.startswith("ipc://") else None

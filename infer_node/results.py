@@ -1,0 +1,69 @@
+"""From a finished batch, or a channel's state, to the messages of docs/messages.md."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import msgpack
+
+from infer_node.channels import Channel
+from infer_node.connection import Frame
+from infer_node.feed import Feed, Record
+from infer_node.models.detector import Detector, Outputs
+from infer_node.publisher import Publisher
+
+
+@dataclass(frozen=True)
+class Results:
+    detector: Detector
+    threshold: float
+    memory_kind: str
+    publisher: Publisher
+    feed: Feed | None
+
+    def deliver(self, frames: list[Frame], outputs: Outputs | None, then: Callable[[], None]) -> None:
+        if outputs is None:
+            record, payloads = Record.LOST, [_identity(frame) for frame in frames]
+        else:
+            found = self.detector.detect(outputs, len(frames), self.threshold)
+            record, payloads = Record.ANALYSED, list(map(self._publish_frame, frames, found))
+        if self.feed:
+            self.feed.send(record, payloads, then)
+        else:
+            then()
+
+    def publish_status(self, channel: Channel) -> None:
+        body = {
+            "state": channel.state,
+            "reason": channel.reason,
+            "decoder": channel.decoder,
+            "frames": self.memory_kind,
+            "model": self.detector.name,
+            "analysed": channel.analysed,
+            **channel.totals(),
+        }
+        self.publisher.publish("status", channel.name, body)
+
+    def _publish_frame(self, frame: Frame, rows: list[list[float]]) -> bytes:
+        ready, objects = frame.ready, []
+        for class_id, score, *corners in rows:
+            box = self.detector.canvas.to_source(corners, ready.rect, ready.width, ready.height)
+            if box[0] < box[2] and box[1] < box[3]:  # else it lay wholly outside the frame
+                label = self.detector.label(int(class_id))
+                objects.append({"box": box, "score": round(score, 5), "class_id": int(class_id), "label": label})
+        body: dict[str, object] = {
+            "epoch": ready.epoch,
+            "frame": ready.frame,
+            "pts": ready.pts,
+            "time": ready.time,
+            "width": ready.width,
+            "height": ready.height,
+            "objects": objects,
+        }
+        if ready.file is not None:
+            body["file"] = ready.file
+        return self.publisher.publish("det", frame.connection.channel.name, body)
+
+
+def _identity(frame: Frame) -> bytes:
+    ready = frame.ready
+    return bytes(msgpack.packb({"channel": frame.connection.channel.name, "epoch": ready.epoch, "frame": ready.frame}))

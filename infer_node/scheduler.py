@@ -1,0 +1,95 @@
+"""Which frames make the next batch, and when it leaves. No sockets, no clock and no OpenVINO."""
+
+from collections import deque
+from dataclasses import dataclass, field
+from typing import Generic, TypeVar
+
+from common.protocol import MAX_SLOTS
+
+F = TypeVar("F")
+
+
+@dataclass(eq=False)
+class Lane(Generic[F]):
+    """One connection's queue. A frame is in flight from its batch's start until its slot goes back."""
+
+    live: bool
+    budget: int
+    flight_limit: int
+    in_flight: int = 0
+    waiting: deque[F] = field(default_factory=deque)
+    deadlines: deque[float] = field(default_factory=deque)
+
+    @property
+    def available(self) -> int:
+        return min(len(self.waiting), self.flight_limit - self.in_flight)
+
+
+class Scheduler(Generic[F]):
+    def __init__(self, batch_size: int, requests: int, batch_wait: float) -> None:
+        self._batch_size, self._requests, self._batch_wait = batch_size, requests, batch_wait
+        self._free_requests = requests
+        self._turns: deque[Lane[F]] = deque()  # the lanes that have frames waiting
+
+    def open(self, live: bool) -> Lane[F]:
+        if live:  # enough to fill a batch or to reach every request, one waiting and one being written
+            limit = max(self._batch_size, self._requests)
+            return Lane(live, limit + 2, limit)
+        budget = min(MAX_SLOTS, self._batch_size * (self._requests + 1) + 1)
+        return Lane(live, budget, budget)
+
+    def close(self, lane: Lane[F]) -> int:
+        """Forget the lane's waiting frames, and return how many there were."""
+        count = len(lane.waiting)
+        if count:
+            self._turns.remove(lane)
+        lane.waiting.clear()
+        lane.deadlines.clear()
+        return count
+
+    def offer(self, lane: Lane[F], frame: F, now: float) -> F | None:
+        """Queue a frame. Return the older one that it displaced, whose deadline and turn stay behind."""
+        if not lane.waiting:
+            self._turns.append(lane)
+        stuck = not self._free_requests or lane.available < len(lane.waiting)
+        displaced = lane.waiting.popleft() if lane.live and lane.waiting and stuck else None
+        lane.waiting.append(frame)
+        if displaced is None:
+            lane.deadlines.append(now + self._batch_wait)
+        return displaced
+
+    def due(self) -> float:
+        """When the next batch may leave: at once if it is full, and never if it has no frame or no request."""
+        due, count = float("inf"), 0
+        for lane in self._turns if self._free_requests else ():
+            if available := lane.available:
+                due, count = min(due, lane.deadlines[0]), count + available
+                if count >= self._batch_size:
+                    return float("-inf")
+        return due
+
+    def take(self, now: float) -> list[F]:
+        """The batch that is due, if any: one frame from each lane in turn. It occupies a request."""
+        if self.due() > now:
+            return []
+        batch: list[F] = []
+        passed_over = []
+        while self._turns and len(batch) < self._batch_size:
+            lane = self._turns.popleft()
+            if not lane.available:
+                passed_over.append(lane)
+                continue
+            batch.append(lane.waiting.popleft())
+            lane.deadlines.popleft()
+            lane.in_flight += 1
+            if lane.waiting:
+                self._turns.append(lane)
+        self._turns.extendleft(reversed(passed_over))
+        self._free_requests -= 1
+        return batch
+
+    def request_finished(self) -> None:
+        self._free_requests += 1
+
+    def slot_returned(self, lane: Lane[F]) -> None:
+        lane.in_flight -= 1

@@ -1,0 +1,38 @@
+"""What users can set on the node."""
+
+import os
+from dataclasses import MISSING, dataclass
+from pathlib import Path
+from typing import Literal
+
+from common.options import option
+
+
+@dataclass(frozen=True, kw_only=True)
+class NodeSettings:
+    model: str = option(MISSING, "IR .xml, .onnx, a folder, or a catalogue name.", "-m", metavar="MODEL")
+    device: str = option("CPU", "Any OpenVINO device string: GPU, NPU, AUTO, BATCH:GPU…", metavar="DEVICE")
+    mode: Literal["throughput", "latency"] = option("throughput", "Preset for batch size, streams and requests.")
+    batch_size: int | None = option(
+        None, "Frames in a request. Default: what suits the device.", "-bs", "-bz", limits=(1, 256)
+    )
+    requests: int | None = option(None, "Size of the request pool. Default: twice the streams.", "-nr", limits=(1, 256))
+    streams: int | None = option(None, "OpenVINO streams. Default: what suits the mode.", "-ns", limits=(1, 256))
+    threads: int | None = option(None, "OpenVINO's CPU threads. Default: all cores.", limits=(1, 1024))
+    batch_wait_ms: float | None = option(
+        None, "Longest wait for a batch to fill. Default: 20, or 0 for latency.", limits=(0, 10_000)
+    )
+    precision: Literal["auto", "f32"] = option("auto", "auto lets the device use 16-bit floats; f32 is slower.")
+    threshold: float = option(0.5, "Lowest score published.", limits=(0, 1))
+    frames: Literal["auto", "dmabuf", "memfd"] = option("auto", "The memory that frames travel in.")
+    render_node: str | None = option(None, "The Intel GPU to use. Default: the first.", metavar="PATH")
+    request_timeout: float = option(60.0, "Seconds after which a hung inference ends the node.", limits=(1, 3600))
+    bus: str | None = option(None, "The bus directory. Default: a private one.", metavar="DIR")
+    publish: str | None = option(None, "Where to publish: tcp://HOST:PORT or ipc://PATH.", metavar="ENDPOINT")
+    cache_dir: str | None = option(None, "Downloaded and compiled models. Default: ~/.cache/framebus.", metavar="DIR")
+    model_mirror: str | None = option(None, "Download catalogue models from this address.", metavar="URL")
+
+    @property
+    def cache(self) -> Path:
+        default = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "framebus")
+        return Path(self.cache_dir or default)

@@ -1,0 +1,9 @@
+"""OpenVINO's errors, cut down to what a user can act on."""
+
+import re
+
+_SOURCE_LOCATION = re.compile(r"(Exception from|Check '.*' failed at) \S+:\d+:?")
+
+
+def gist(error: object) -> str:
+    return " ".join(_SOURCE_LOCATION.sub("", str(error)).split())[:400]
