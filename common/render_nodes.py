@@ -16,7 +16,7 @@ def intel_render_node() -> str:
             vendor = Path("/sys/class/drm", name, "device/vendor")
             if name.startswith("renderD") and vendor.read_text().strip() == _INTEL:
                 return f"/dev/dri/{name}"
-    raise FramebusError("no Intel render node in /dev/dri (a container needs --device /dev/dri)")
+    raise FramebusError("no Intel GPU in /dev/dri")
 
 
 def open_render_node(path: str) -> int:

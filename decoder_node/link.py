@@ -1,6 +1,7 @@
 """The decoder's end of the bus: one connection to one node."""
 
 import logging
+import math
 import socket
 import threading
 import time
@@ -92,7 +93,7 @@ class Link:
         if self._lost:
             raise LinkLost(self._lost)
         freed: list[Free] = []
-        while woken := dict(self._poller.poll(0 if freed else timeout * 1000)):
+        while woken := dict(self._poller.poll(0 if freed else math.ceil(timeout * 1000))):
             if self._frames not in woken:
                 raise LinkLost(f"the node sent {_read_answer(self._control)} out of turn")
             freed.append(protocol.decode(protocol.FRAMES_TO_DECODER, self._frames.recv()))
@@ -155,7 +156,7 @@ def _read_answer(sock: socket.socket) -> Welcome | Acknowledge:
         data = b""
     if not data:
         raise LinkLost("the node went away")
-    answer = protocol.decode(protocol.CONTROL_TO_DECODER, data)
+    answer: Welcome | Refusal | Acknowledge = protocol.decode(protocol.CONTROL_TO_DECODER, data)
     if isinstance(answer, Refusal):
         raise Refused(f"the node refused this decoder: {answer.reason}", answer.temporary)
     return answer

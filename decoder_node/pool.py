@@ -64,7 +64,7 @@ class Pool:
         """Sleep, but notice if the node goes."""
         deadline = time.monotonic() + seconds
         while (left := deadline - time.monotonic()) > 0:
-            self._collect(min(1, max(left, 0.001)))
+            self._collect(min(1, left))
 
     def wait_for_all(self) -> None:
         deadline = time.monotonic() + _LIVE_PATIENCE_SECONDS
@@ -99,7 +99,8 @@ class Pool:
 
     def _collect(self, timeout: float) -> None:
         for free in self._link.returned(timeout):
-            if free.pool == self.generation and self.lent.pop(free.slot, None):
+            if free.pool == self.generation and free.slot in self.lent:
+                del self.lent[free.slot]
                 if buffer := self._held.pop(free.slot, None):
                     buffer.close()
                 else:

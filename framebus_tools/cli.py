@@ -87,7 +87,7 @@ def tail(endpoint: str, **values: Any) -> None:
     follow(endpoint, fill(TailSettings, values))
 
 
-@framebus.command(params=flags(NodeSettings, model="detr-resnet-50", threshold=0.8))
+@framebus.command(params=flags(NodeSettings, model="detr-resnet-50", threshold=0.95))
 @click.argument("picture", default="demo.jpg", type=click.Path(dir_okay=False, path_type=Path))
 def demo(picture: Path, **values: Any) -> NoReturn:
     """Analyse four channels of street footage, and save an annotated PICTURE. Needs the extra `demo`.

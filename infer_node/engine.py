@@ -1,8 +1,9 @@
 """The compiled model, and OpenVINO requests on it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+import numpy as np
 import openvino as ov
 
 from common.errors import UsageError
@@ -20,6 +21,18 @@ class _Variant:
     size: int
     compiled: ov.CompiledModel
     static: bool
+    takes_lists: bool = True
+
+    def bind(self, request: ov.InferRequest, buffers: Sequence[Buffer]) -> None:
+        padding = [buffers[-1]] * (self.size - len(buffers)) if self.static else []
+        for plane in (0, 1):
+            tensors = [buffer.tensors[plane] for buffer in (*buffers, *padding)]
+            if len(tensors) == 1:
+                request.set_input_tensor(plane, tensors[0])
+            elif self.takes_lists:
+                request.set_input_tensors(plane, tensors)
+            else:
+                request.set_input_tensor(plane, ov.Tensor(np.concatenate([tensor.data for tensor in tensors])))
 
 
 class Engine:
@@ -33,7 +46,7 @@ class Engine:
             self._variants = [_Variant(size, dynamic, static=False) for size in (1, full)]
         else:  # accelerators want static shapes, so short batches get smaller copies of the model
             sizes = sorted({1, max(1, full // 4), full})
-            self._variants = [_Variant(size, self._compile(ov.Dimension(size)), static=True) for size in sizes]
+            self._variants = [self._static_variant(size) for size in sizes]
         self._streams = _streams(self._variants[-1].compiled, plan.device)
         self.requests = plan.requests or min(256, 2 * self._streams)
 
@@ -44,6 +57,15 @@ class Engine:
         cached = " (compiled model from the cache)" if _from_cache(self._variants[-1].compiled) else ""
         shape = f"batch {self._plan.batch_size}, {self.requests} requests, {self._streams} streams"
         return f"{self._detector.name} on {self._plan.device}{cached}, {shape}"
+
+    def _static_variant(self, size: int) -> _Variant:
+        variant = _Variant(size, self._compile(ov.Dimension(size)), static=True)
+        try:
+            if size > 1 and self._memory.placeholder:
+                variant.bind(variant.compiled.create_infer_request(), [self._memory.placeholder])
+        except RuntimeError:  # AUTO, for one, wants a batch in one piece
+            return replace(variant, takes_lists=False)
+        return variant
 
     def _compile(self, batch: ov.Dimension) -> ov.CompiledModel:
         try:
@@ -67,8 +89,7 @@ class OpenVinoRequest:
         self._running = variant = next(variant for variant in self._variants if variant.size >= len(buffers))
         if variant not in self._requests:
             self._requests[variant] = variant.compiled.create_infer_request()
-        padding = [buffers[-1]] * (variant.size - len(buffers)) if variant.static else []
-        _bind(self._requests[variant], [*buffers, *padding])
+        variant.bind(self._requests[variant], buffers)
         self._requests[variant].start_async()
 
     def wait(self) -> Outputs:
@@ -83,17 +104,9 @@ class OpenVinoRequest:
     def forget(self) -> None:
         if self._placeholder is None:
             self._requests.clear()
+            return
         for variant, request in self._requests.items():
-            assert self._placeholder
-            _bind(request, [self._placeholder] * variant.size)
-
-
-def _bind(request: ov.InferRequest, buffers: Sequence[Buffer]) -> None:
-    for plane in (0, 1):
-        if len(buffers) == 1:
-            request.set_input_tensor(plane, buffers[0].tensors[plane])
-        else:
-            request.set_input_tensors(plane, [buffer.tensors[plane] for buffer in buffers])
+            variant.bind(request, [self._placeholder] * variant.size)
 
 
 def _streams(compiled: ov.CompiledModel, device: str) -> int:

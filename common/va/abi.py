@@ -39,7 +39,6 @@ typedef struct {
 } VADRMPRIMESurfaceDescriptor;
 
 void *vaGetDisplayDRM(int fd);
-void *vaSetInfoCallback(void *display, void *callback, void *context);
 int vaInitialize(void *display, int *major, int *minor);
 int vaTerminate(void *display);
 const char *vaErrorStr(int status);

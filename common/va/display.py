@@ -19,6 +19,7 @@ class VaError(FramebusError):
 class Display:
     def __init__(self, render_node: str) -> None:
         self.render_node = render_node
+        os.environ.setdefault("LIBVA_MESSAGING_LEVEL", "1")  # errors only, also from the displays that oneVPL opens
         self._fd = open_render_node(render_node)
         try:
             self._lib = ffi.dlopen("libva-drm.so.2")  # it links libva, so it finds those symbols too
@@ -26,7 +27,6 @@ class Display:
             os.close(self._fd)
             raise VaError("libva is not installed: install libva-drm2 and Intel's media driver") from None
         self._handle = self._lib.vaGetDisplayDRM(self._fd)
-        self._lib.vaSetInfoCallback(self._handle, ffi.NULL, ffi.NULL)
         try:
             self.call("vaInitialize", ffi.new("int *"), ffi.new("int *"))
         except VaError as error:

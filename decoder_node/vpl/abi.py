@@ -74,7 +74,8 @@ class MFX(IntEnum):
 
 ffi: Any = cffi.FFI()
 ffi.cdef("""
-typedef struct { uint16_t Version; int Type; union { uint32_t U32; void *Ptr; } Data; } mfxVariant;
+/* Data is really a union, which libffi cannot pass by value. */
+typedef struct { uint16_t Version; int Type; uint64_t Data; } mfxVariant;
 typedef struct { uint32_t BufferId, BufferSz; } mfxExtBuffer;
 typedef struct {
     mfxExtBuffer Header;

@@ -56,7 +56,7 @@ class Session:
                 (b"mfxImplDescription.ApiVersion.Version", _API_VERSION),
                 (b"mfxExtendedDeviceId.DRMRenderNodeNum", os.minor(os.stat(display.render_node).st_rdev)),
             ):
-                variant = ffi.new("mfxVariant *", {"Type": MFX.VARIANT_TYPE_U32, "Data": {"U32": value}})
+                variant = ffi.new("mfxVariant *", {"Type": MFX.VARIANT_TYPE_U32, "Data": value})
                 check(
                     self._lib.MFXSetConfigFilterProperty(self._lib.MFXCreateConfig(loader), name, variant[0]),
                     "a filter",

@@ -1,0 +1,76 @@
+"""The most that these cores can do: decode, scale and the model side by side, with no bus between them."""
+
+import multiprocessing
+import threading
+import time
+from multiprocessing.synchronize import Semaphore
+from pathlib import Path
+
+import av
+import numpy as np
+import openvino as ov
+from av.video.reformatter import VideoReformatter
+
+from infer_node.models.loading import load_detector
+from infer_node.models.preprocessing import for_nv12
+from infer_node.settings import NodeSettings
+
+_HEAD_START = 16  # frames a channel that decoding may run ahead of the model
+
+
+def measure(clip: Path, channels: int, model: str, device: str, batch: int, streams: int, seconds: float) -> float:
+    """Frames a second. No pixel leaves a decoder: a semaphore only keeps the two sides' counts level."""
+    core = ov.Core()
+    detector = load_detector(core, NodeSettings(model=model))
+    width, height = detector.canvas.width, detector.canvas.height
+    properties = {"PERFORMANCE_HINT": "THROUGHPUT", "NUM_STREAMS": str(streams), "ALLOW_AUTO_BATCHING": False}
+    compiled = core.compile_model(for_nv12(detector, ov.Dimension(batch), None), device, properties)
+    with av.open(clip) as container:  # a real frame, since NMS takes longer on some pictures than on others
+        planes = next(container.decode(video=0)).reformat(width, height, "nv12").to_ndarray()
+    y, uv = planes[:height].reshape(1, height, width, 1), planes[height:].reshape(1, height // 2, width // 2, 2)
+
+    spawn = multiprocessing.get_context("spawn")
+    room, decoded = spawn.Semaphore(max(2 * batch, _HEAD_START * channels)), spawn.Semaphore(0)
+    decoders = [spawn.Process(target=_decode, args=(clip, width, height, room, decoded)) for _ in range(channels)]
+    stop, finished = threading.Event(), list[float]()
+
+    def infer() -> None:
+        request = compiled.create_infer_request()
+        request.infer([np.repeat(y, batch, 0), np.repeat(uv, batch, 0)])
+        while not stop.is_set():
+            for _ in range(batch):
+                decoded.acquire()
+                room.release()
+            request.start_async()
+            request.wait()
+            finished.append(time.monotonic())
+
+    workers = [threading.Thread(target=infer) for _ in range(2 * streams)]
+    try:
+        for decoder in decoders:
+            decoder.start()
+        for worker in workers:
+            worker.start()
+        while not finished:
+            time.sleep(0.1)
+        start = time.monotonic() + 2
+        time.sleep(2 + seconds)
+        stop.set()
+        for worker in workers:
+            worker.join()
+    finally:
+        stop.set()
+        for decoder in decoders:
+            decoder.kill()
+    return batch * sum(start <= moment < start + seconds for moment in finished) / seconds
+
+
+def _decode(clip: Path, width: int, height: int, room: Semaphore, decoded: Semaphore) -> None:
+    reformatter = VideoReformatter()
+    while True:
+        with av.open(clip) as container:
+            container.streams.video[0].codec_context.thread_count = 1
+            for frame in container.decode(video=0):
+                reformatter.reformat(frame, width, height, "nv12", threads=1)
+                room.acquire()
+                decoded.release()

@@ -1,0 +1,98 @@
+import asyncio
+import subprocess
+import sys
+
+import msgpack
+import pytest
+import zmq
+
+from framebus import Detection, Status, Subscriber
+
+
+@pytest.fixture
+def publisher():
+    with zmq.Context() as context, context.socket(zmq.XPUB) as socket:
+        socket.linger, socket.rcvtimeo = 0, 10_000
+        socket.bind("tcp://127.0.0.1:*")
+        yield socket
+
+
+def subscribe(publisher, channels=None, **options):
+    subscriber = Subscriber(publisher.last_endpoint.decode(), channels, **options)
+    for _ in range(2 * len(channels or [None])):
+        publisher.recv()
+    return subscriber
+
+
+def send(publisher, channel, seq, node="n", **extra):
+    car = {"box": [1.0, 2.0, 3.0, 4.0], "score": 0.5, "class_id": 2, "label": "car", "novel": 1}
+    body = {"epoch": "e", "frame": seq, "pts": None, "time": 1.0, "width": 8, "height": 6, "objects": [car]}
+    header = {"v": 1, "channel": channel, "node": node, "seq": seq}
+    publisher.send_multipart([f"det/{channel}/".encode(), msgpack.packb(header | body | extra)])
+
+
+def test_a_frame_is_typed_and_unknown_keys_are_kept_only_in_raw(publisher):
+    with subscribe(publisher) as frames:
+        send(publisher, "gate", 0, novel="x")
+        frame = next(iter(frames))
+    assert (frame.channel, frame.file, frame.reused, frame.raw["novel"]) == ("gate", None, False, "x")
+    assert frame.objects == (Detection((1.0, 2.0, 3.0, 4.0), 0.5, 2, "car"),)
+
+
+def test_a_channel_does_not_match_longer_names(publisher):
+    with subscribe(publisher, ["cam1"]) as frames:
+        send(publisher, "cam10", 0)
+        send(publisher, "cam1", 0)
+        assert frames.receive(10).channel == "cam1"
+
+
+def test_gaps_are_counted_also_across_a_restart_of_the_node(publisher):
+    with subscribe(publisher) as frames:
+        for node, seq in [("a", 5), ("a", 6), ("a", 9), ("b", 1)]:
+            send(publisher, "gate", seq, node)
+            frames.receive(10)
+        assert frames.missed == 3
+
+
+def test_statuses_are_kept_and_do_not_put_off_a_timeout(publisher):
+    counters = dict.fromkeys(["seq", "decoded", "analysed", "skipped", "dropped", "errors", "reconnects"], 0)
+    words = dict.fromkeys(["channel", "node", "state", "reason", "decoder", "frames", "model"], "x")
+    with subscribe(publisher) as frames:
+        for _ in range(2):
+            publisher.send_multipart([b"status/x/", msgpack.packb(counters | words)])
+        assert isinstance(next(frames.messages(10)), Status)
+        with pytest.raises(TimeoutError):
+            frames.receive(0.1)
+        assert frames.statuses["x"].state == "x"
+
+
+def test_it_works_under_asyncio(publisher):
+    async def read():
+        async with subscribe(publisher) as frames:
+            asyncio.get_running_loop().call_later(0.05, send, publisher, "gate", 7)
+            async for frame in frames:
+                return frame.seq
+        return None
+
+    assert asyncio.run(asyncio.wait_for(read(), 10)) == 7
+
+
+@pytest.mark.parametrize(
+    ("endpoint", "channels", "complaint"),
+    [("localhost:5555", None, "not an endpoint"), ("ipc://x", ["a/b"], "not a channel"), ("ipc://x", [], "empty")],
+)
+def test_wrong_arguments_are_named(endpoint, channels, complaint):
+    with pytest.raises(ValueError, match=complaint):
+        Subscriber(endpoint, channels)
+
+
+def test_a_foreign_message_is_an_error_that_says_so(publisher):
+    with subscribe(publisher) as frames:
+        publisher.send_multipart([b"det/x/", msgpack.packb([1])])
+        with pytest.raises(ValueError, match="not from framebus"):
+            frames.receive(10)
+
+
+def test_the_library_imports_nothing_heavy_and_nothing_else_of_ours(tmp_path):
+    code = "import sys, framebus; print(*{'common', 'numpy', 'av', 'openvino'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True).strip() == ""

@@ -1,0 +1,27 @@
+"""What each process did with each buffer, as the mock kernel saw it."""
+
+from collections import Counter, defaultdict
+
+
+class Trace:
+    def __init__(self, text):
+        self._events = defaultdict(list)
+        for line in text.splitlines():
+            pid, event, *buffers = line.split()
+            self._events[int(pid), event].append(set(buffers))
+
+    def exported(self, pid):
+        return Counter(buffer for buffers in self._events[pid, "export"] for buffer in buffers)
+
+    def imported(self, pid):
+        return Counter(buffer for buffers in self._events[pid, "import"] for buffer in buffers)
+
+    def written(self, decoder):
+        """The buffer of each frame that VPP made for this decoder's node, in order."""
+        ours = set(self.exported(decoder))
+        return [buffer for buffers in self._events[decoder, "submit"] for buffer in buffers & ours][1:]  # 0 is a trial
+
+    def read(self, node):
+        """The imported buffers in each of the node's submissions that had any, in order."""
+        theirs = set(self.imported(node))
+        return [buffers & theirs for buffers in self._events[node, "submit"] if buffers & theirs]

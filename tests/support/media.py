@@ -1,0 +1,95 @@
+"""Clips and models: most are made here, and the public ones are found in TEST_DATA."""
+
+import functools
+import os
+from pathlib import Path
+
+import numpy as np
+import openvino as ov
+import pytest
+
+from benchmarks import synthetic
+
+ROOT = Path(__file__).parents[2]
+DATA = Path(os.environ.get("TEST_DATA", ROOT.parent / "shared/data")).absolute()
+
+# Intel's published output for cars_320x240.h265: the three cars that stand clear, in frames 0 and 1.
+PUBLISHED = [
+    [(204.99, 49.43, 296.43, 144.56), (91.26, 115.56, 198.41, 221.69), (36.50, 44.75, 111.34, 134.57)],
+    [(206.96, 50.41, 299.54, 146.23), (93.81, 115.29, 200.86, 222.94), (37.78, 45.82, 113.29, 132.28)],
+]
+
+
+def data(name):
+    if not (DATA / name).exists():
+        pytest.skip(f"needs {name} in the folder TEST_DATA (see docs/testing.md)")
+    return DATA / name
+
+
+def cars():
+    return data("clips/cars_320x240.h265")
+
+
+def vehicle_model():
+    return data("models/vehicle-detection-0200/FP16/vehicle-detection-0200.xml")
+
+
+def reference_command():
+    return ["run", "-i", ",".join([str(cars())] * 3), "-m", vehicle_model(), "-bs", 2, "-nr", 4, "-fr", 30]
+
+
+def assert_published_boxes(results):
+    """Each channel has the six boxes within 3 px, and 4 or 5 boxes in each of the two frames."""
+    checked = [result for result in results if result["frame"] < 2]
+    assert len(checked) == 2 * len({result["channel"] for result in results}) > 0
+    for result in checked:
+        boxes = np.array([item["box"] for item in result["objects"]])
+        assert len(boxes) in (4, 5)
+        for published in PUBLISHED[result["frame"]]:
+            assert np.abs(boxes - published).max(axis=1).min() <= 3
+
+
+def assert_own_pixels(results, channel=None):
+    """Every result of a synthetic clip was computed from that very frame."""
+    assert results
+    for result in results:
+        own = int(result["channel"]) if channel is None else channel
+        assert synthetic.read_back(result) == (own % 9, result["frame"] % synthetic.POSITIONS), result
+
+
+def frames_of(results, channel):
+    return [result["frame"] for result in results if result["channel"] == str(channel)]
+
+
+def save(model, path):
+    ov.save_model(model, path, compress_to_fp16=False)
+    return path
+
+
+@pytest.fixture(scope="session")
+def model(tmp_path_factory):
+    return save(synthetic.square_finder(), tmp_path_factory.mktemp("model") / "squares.xml")
+
+
+@pytest.fixture(scope="session")
+def slow_model(tmp_path_factory):
+    return save(synthetic.square_finder(ballast=8), tmp_path_factory.mktemp("model") / "slow.xml")
+
+
+@pytest.fixture(scope="session")
+def clip(tmp_path_factory):
+    """clip(channel, frames) is a synthetic clip."""
+    folder = tmp_path_factory.mktemp("clips")
+
+    @functools.cache
+    def make(channel=0, frames=25):
+        pictures = (synthetic.picture(channel, index) for index in range(frames))
+        return synthetic.write_clip(folder / f"{channel}-{frames}.mp4", pictures)
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def inputs(clip):
+    """inputs(7, 5) is the options for two channels, of 7 and 5 frames."""
+    return lambda *lengths: [word for channel, frames in enumerate(lengths) for word in ("-i", clip(channel, frames))]

@@ -1,0 +1,200 @@
+"""Real processes, and waiting for things with a deadline."""
+
+import contextlib
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+
+from framebus import Frame, Subscriber
+
+FRAMEBUS = Path(sys.executable).with_name("framebus")
+
+
+def wait_for(condition, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"still not so after {seconds} s"
+        time.sleep(0.02)
+    return value
+
+
+def program(name):
+    return shutil.which(name) or pytest.skip(f"needs {name}")
+
+
+def free_port(kind=socket.SOCK_STREAM):
+    with socket.socket(type=kind) as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+class Process:
+    """Its output goes to files, so that it never waits for us."""
+
+    def __init__(self, command, folder, number, env=None, **options):
+        self._out, self._err = folder / f"process-{number}.out", folder / f"process-{number}.err"
+        with self._out.open("w") as out, self._err.open("w") as err:
+            options = {"stdin": subprocess.DEVNULL, "stdout": out, "stderr": err, "cwd": folder, **options}
+            environment = os.environ | {name: str(value) for name, value in (env or {}).items()}
+            self.popen = subprocess.Popen(list(map(str, command)), env=environment, **options)
+        self.pid, self.signal = self.popen.pid, self.popen.send_signal
+
+    @property
+    def stdout(self):
+        return self._out.read_text()
+
+    @property
+    def log(self):
+        return self._err.read_text(errors="replace")
+
+    @property
+    def results(self):
+        return [json.loads(line) for line in self.stdout.split("\n")[:-1]]
+
+    def wait(self, status=0, seconds=120):
+        assert self.popen.wait(seconds) == status, self.log
+        return self
+
+    def wait_for_log(self, text, seconds=90):
+        wait_for(lambda: text in self.log or self.popen.poll() is not None, seconds)
+        assert text in self.log
+        return self
+
+    def children(self, *words):
+        """Those of its children whose command line ends with these words."""
+        found = []
+        for child in psutil.Process(self.pid).children():
+            with contextlib.suppress(psutil.Error):
+                if not words or child.cmdline()[-len(words) :] == list(words):
+                    found.append(child)
+        return found
+
+    def node(self):
+        return wait_for(lambda: self.children("infer_node"))[0]
+
+    def decoder(self, channel):
+        return wait_for(lambda: self.children("decoder_node", str(channel)))[0]
+
+    def kill(self):
+        self.popen.kill()
+        self.popen.wait()
+        for pipe in filter(None, (self.popen.stdout, self.popen.stderr)):
+            pipe.close()
+
+
+@pytest.fixture
+def spawn(tmp_path):
+    """spawn(*command) starts any program, which is killed when the test ends."""
+    started = []
+
+    def start(*command, **options):
+        started.append(Process(command, tmp_path, len(started), **options))
+        return started[-1]
+
+    yield start
+    for process in started:
+        process.kill()
+        print(f"--- {process.popen.args}\n{process.log[-3000:]}")
+
+
+@pytest.fixture
+def start(spawn):
+    """start(*arguments) starts `framebus`."""
+    return lambda *arguments, **options: spawn(FRAMEBUS, *arguments, **options)
+
+
+@pytest.fixture
+def analyse(start, model):
+    """analyse(*options) does a whole `framebus run`. A later -m beats the square finder."""
+
+    def run(*options, status=0, **more):
+        process = start("run", "-m", model, "--format", "jsonl", *options, **more).wait(status)
+        assert "Traceback" not in process.log
+        return process
+
+    return run
+
+
+class Listener:
+    """Collects what a node publishes, with the time of each arrival."""
+
+    def __init__(self, endpoint):
+        self.endpoint = endpoint
+        self.frames, self.statuses = [], []
+        self._stop = threading.Event()
+        self._thread = threading.Thread(target=self._listen)
+        self._thread.start()
+
+    def results(self, channel, since=0):
+        return [r for r in self.frames if r["channel"] == str(channel) and r["received"] >= since]
+
+    def history(self, channel):
+        return [status for status in self.statuses if status.channel == str(channel)]
+
+    def wait_for_state(self, channel, state, seconds=30):
+        return wait_for(lambda: [s for s in self.history(channel)[-1:] if s.state == state], seconds)[0]
+
+    def wait_for_frames(self, channel, count=3, seconds=30):
+        """Wait for that many more."""
+        since = time.time()
+        wait_for(lambda: len(self.results(channel, since)) >= count, seconds)
+        return self.results(channel, since)
+
+    def close(self):
+        self._stop.set()
+        self._thread.join()
+
+    def _listen(self):
+        with Subscriber(self.endpoint) as subscriber:
+            while not self._stop.is_set():
+                with contextlib.suppress(TimeoutError):
+                    message = next(subscriber.messages(timeout=0.1))
+                    if isinstance(message, Frame):
+                        self.frames.append({**message.raw, "received": time.time()})
+                    else:
+                        self.statuses.append(message)
+
+
+@pytest.fixture
+def listener():
+    with contextlib.closing(Listener(f"tcp://127.0.0.1:{free_port()}")) as listener:
+        yield listener
+
+
+@pytest.fixture
+def node(start, model, bus, listener):
+    """node(*options) starts `framebus infer` on `bus`, and returns once `listener` is connected to it."""
+
+    def infer(*options, **more):
+        process = start("infer", "-m", model, "--bus", bus, "--publish", listener.endpoint, *options, **more)
+        process.wait_for_log("ready")
+        wait_for(lambda: connections(process.pid))
+        return process
+
+    return infer
+
+
+@pytest.fixture
+def decode(start, bus):
+    """decode(source, channel, *options) starts `framebus decode` on `bus`."""
+    return lambda source, channel, *options, **more: start(
+        "decode", "-i", source, "--channel", channel, "--bus", bus, *options, **more
+    )
+
+
+def connections(pid):
+    return sum(c.status == psutil.CONN_ESTABLISHED for c in psutil.Process(pid).net_connections("tcp"))
+
+
+def resources(pid):
+    """How many fds and shared buffers a process has."""
+    return psutil.Process(pid).num_fds(), Path(f"/proc/{pid}/maps").read_text().count("memfd:framebus")

@@ -1,0 +1,47 @@
+"""The package, installed away from the checkout. Its dependencies are borrowed from this environment."""
+
+import shutil
+import subprocess
+import sys
+import sysconfig
+import zipfile
+
+import pytest
+
+from tests.support import media
+from tests.support.processes import program
+
+
+@pytest.fixture
+def repository(tmp_path):
+    git, copy = program("git"), tmp_path / "repository"
+    shutil.copytree(media.ROOT, copy, ignore=shutil.ignore_patterns(".*", "node_modules", "__pycache__"))
+    identity = "-c", "user.name=test", "-c", "user.email=test@localhost", "-c", "commit.gpgsign=false"
+    for words in (["init"], ["add", "."], [*identity, "commit", "-m", "copy"]):
+        subprocess.run([git, *words], cwd=copy, check=True, capture_output=True)
+    return copy
+
+
+@pytest.mark.parametrize("origin", ["wheel", "git"])
+def test_it_runs_the_reference_command(origin, repository, spawn, tmp_path, monkeypatch):
+    monkeypatch.delenv("PYTHONWARNINGS")  # pip has its own
+    command, venv = media.reference_command(), tmp_path / "venv"
+    requirement = f"git+file://{repository}"
+    if origin == "wheel":
+        spawn(sys.executable, "-m", "build", "--wheel", "--no-isolation", "-o", tmp_path, repository).wait()
+        (requirement,) = tmp_path.glob("*-py3-none-any.whl")
+        with zipfile.ZipFile(requirement) as wheel:
+            assert "framebus/py.typed" in wheel.namelist()
+    spawn(sys.executable, "-m", "venv", "--without-pip", venv).wait()
+    (site,) = venv.glob("lib/*/site-packages")
+    (site / "borrowed.pth").write_text(
+        sysconfig.get_path("purelib")
+    )  # its own .pth files, and so the checkout, stay out
+    python = venv / "bin/python"
+    spawn(python, "-m", "pip", "install", "--ignore-installed", "--no-deps", "--no-build-isolation", requirement).wait()
+    shutil.rmtree(repository)
+
+    assert spawn(python, "-c", "import infer_node; print(infer_node.__file__)").wait().stdout.startswith(str(site))
+    results = spawn(venv / "bin/framebus", *command, "--format", "jsonl").wait().results
+    assert len(results) == 90
+    media.assert_published_boxes(results)

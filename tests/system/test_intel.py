@@ -1,0 +1,83 @@
+"""Through Intel's real user-space stack, on the rig. It computes no pixel, so these count frames and buffers."""
+
+import re
+from collections import Counter
+
+import pytest
+
+from tests.rig.fixtures import FAST_PATH
+from tests.support import media
+from tests.support.media import assert_own_pixels, frames_of
+from tests.support.processes import wait_for
+
+VPL = ["--decoder", "vpl"]
+
+
+def test_the_reference_command_sends_each_batch_exactly_its_own_buffers_also_from_the_cache(start, rig, tmp_path):
+    for cached in (False, True):
+        options = *VPL, *FAST_PATH, "-ns", 1, "--cache-dir", tmp_path / "cache"  # one stream keeps submissions in order
+        run = start(*media.reference_command(), *options, env=rig.env)
+        node, decoders = run.node().pid, [run.decoder(channel).pid for channel in range(3)]
+        run.wait(seconds=250)
+        assert ("from the cache" in run.log) == cached
+        assert "decoded and infered 90 frames" in run.stdout
+
+        trace = rig.trace()
+        written = [trace.written(pid) for pid in decoders]
+        assert list(map(len, written)) == [30, 30, 30]
+        batches = [re.findall(r"stream_id=(\d)", line) for line in run.stdout.splitlines() if "Frames" in line]
+        assert trace.read(node) == [{written[int(channel)].pop(0) for channel in batch} for batch in batches]
+
+        exported = sum(map(trace.exported, decoders), Counter())
+        assert set(exported.values()) == {1}
+        assert len(exported) <= 3 * 11
+        # One import is libva's. OpenCL then takes the surface over, once for each plane.
+        assert trace.imported(node) == dict.fromkeys(exported, 3)
+
+
+def test_a_restarted_decoder_is_never_served_its_predecessors_buffers(node, decode, rig, clip, listener):
+    infer = node(*FAST_PATH, "-bs", 2, "-ns", 1, env=rig.env)
+    for _ in range(4):
+        victim = decode(clip(), "gate", *VPL, "--loop", env=rig.env)
+        listener.wait_for_frames("gate", 10)
+        victim.kill()
+        listener.wait_for_state("gate", "offline")
+        heir = decode(clip(), "gate", *VPL, env=rig.env).wait()
+        trace = rig.trace()
+        written, read = trace.written(heir.pid), trace.read(infer.pid)
+        assert len(written) == 25
+        while written:  # back from the end, each submission has the next one or two frames and nothing else
+            batch = read.pop()
+            assert batch == {written.pop() for _ in batch}
+
+
+@pytest.mark.parametrize("name", ["h264_aac.mp4", "hevc_8bit.mp4", "h264.ts", "hevc.ts"])
+def test_h264_and_hevc_come_out_of_containers_whole(analyse, rig, name):
+    results = analyse("-i", media.data(f"formats/{name}"), *VPL, *FAST_PATH, "-bs", 2, env=rig.env).results
+    assert frames_of(results, 0) == list(range(30))
+    software = analyse("-i", media.data(f"formats/{name}")).results
+    assert [r["pts"] for r in results] == pytest.approx([r["pts"] for r in software], abs=1e-3)
+
+
+def test_software_decoding_uploads_to_a_dmabuf_node(node, decode, rig, clip, listener):
+    infer = node(*FAST_PATH, "-bs", 2, env=rig.env)
+    decoder = decode(clip(), 0, "--decoder", "software", env=rig.env).wait()
+    status = listener.wait_for_state(0, "ended")
+    assert (status.decoder, status.frames, status.analysed) == ("software", "dmabuf", 25)
+    assert set().union(*rig.trace().read(infer.pid)) == set(rig.trace().exported(decoder.pid))
+
+
+def test_vpl_downloads_for_a_cpu_node(node, decode, rig, clip, listener):
+    node()
+    decode(clip(), 0, *VPL, env=rig.env).wait()
+    decode(clip(1), 1, "--decoder", "software", env=rig.env).wait()
+    status = listener.wait_for_state(0, "ended")
+    assert (status.decoder, status.frames, status.analysed) == ("vpl", "memfd", 25)
+    wait_for(lambda: len(listener.results(1)) == 25)
+    assert_own_pixels(listener.results(1))
+
+
+@pytest.mark.parametrize("options", ["--device GPU --frames memfd -bs 2", "--device BATCH:GPU(2)"])
+def test_host_frames_reach_the_gpu_plugin(analyse, rig, inputs, options):
+    results = analyse(*inputs(7, 8), *options.split(), "--decoder", "software", env=rig.env).results
+    assert [frames_of(results, channel) for channel in (0, 1)] == [list(range(7)), list(range(8))]
