@@ -13,9 +13,10 @@ def make_clip(original: Path, size: str, frames: int, folder: Path) -> Path:
     path = folder / f"{size}.mp4"
     with av.open(original) as source, av.open(path, "w") as target:
         stream = target.add_stream("libx264", 25, {"preset": "veryfast", "g": "50"})
-        stream.width, stream.height, stream.bit_rate = SIZES[size]
+        codec = stream.codec_context
+        codec.width, codec.height, codec.bit_rate = SIZES[size]
         for index, frame in enumerate(islice(cycle(source.decode(video=0)), frames)):
-            scaled = frame.reformat(stream.width, stream.height, "yuv420p")
+            scaled = frame.reformat(codec.width, codec.height, "yuv420p")
             fresh = av.VideoFrame.from_ndarray(scaled.to_ndarray(), "yuv420p")  # without its old time and type
             fresh.pts = index
             target.mux(stream.encode(fresh))

@@ -42,7 +42,7 @@ def write_clip(path: Path, pictures: Iterable[NDArray[np.uint8]], rate: int = 25
         stream = container.add_stream("libx264", rate, {"preset": "veryfast", "crf": "16", "g": str(rate), **options})
         for index, pixels in enumerate(pictures):
             if index == 0:
-                stream.height, stream.width = pixels.shape[:2]
+                stream.codec_context.height, stream.codec_context.width = pixels.shape[:2]
             container.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, "rgb24")))
         container.mux(stream.encode())
     return path

@@ -1,8 +1,10 @@
 """Frames a second through `framebus run`, against the ceiling and against other settings, interleaved in one run."""
 
+import multiprocessing
 import statistics
 import tempfile
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -38,7 +40,7 @@ def main(
         for shape in shapes:
             batch, streams = map(int, shape.split("x"))
             name = f"ceiling, batch {batch}, {streams} streams"
-            rows[name] = partial(ceiling.measure, clip, channels, model, device, batch, streams, seconds)
+            rows[name] = partial(_apart, ceiling.measure, clip, channels, model, device, batch, streams, seconds)
         for variant in variants:
             options = ["-m", model, "--device", device, *variant.split()]
             rows[f"framebus {variant}".strip()] = partial(pipeline.measure, clip, channels, options, seconds)
@@ -53,6 +55,12 @@ def main(
     for name, values in rates.items():
         median = statistics.median(values)
         print(f"| {name} | {median:.0f} | {min(values):.0f} to {max(values):.0f} | {median / best:.0%} |")
+
+
+def _apart(measure: Callable[..., float], *arguments: object) -> float:
+    """In a process of its own, so that no thread, GPU context or change to the environment outlasts it."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as executor:
+        return executor.submit(measure, *arguments).result()
 
 
 if __name__ == "__main__":

@@ -103,10 +103,10 @@ class Ready(Message, frozen=True):
 
 
 class Free(Message, frozen=True):
-    """Gives a slot back."""
+    """Gives slots back."""
 
     pool: Count
-    slot: Count
+    slots: list[Count]
 
 
 T = TypeVar("T")

@@ -97,9 +97,10 @@ class Player:
         place, counters, read_at = self.place, self.link.counters, time.time()
         counters.decoded += 1
         sent = False
+        room = self.pool.make_room()  # also for a skipped frame, since that is how a dead node is noticed
         if not wanted:
             counters.skipped += 1
-        elif not self.pool.make_room():
+        elif not room:
             counters.dropped += 1
         else:
             slot, at = picture.fill()

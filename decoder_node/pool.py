@@ -32,7 +32,8 @@ class Pool:
 
     def make_room(self) -> bool:
         """Whether the next frame has a slot. A file waits for one; a live source cannot."""
-        self._collect(0)
+        if self._live or not self._spare:
+            self._collect(0)
         while len(self.lent) >= self.budget and not self._live:
             self._collect(1)
         return len(self.lent) < self.budget
@@ -99,9 +100,9 @@ class Pool:
 
     def _collect(self, timeout: float) -> None:
         for free in self._link.returned(timeout):
-            if free.pool == self.generation and free.slot in self.lent:
-                del self.lent[free.slot]
-                if buffer := self._held.pop(free.slot, None):
+            for slot in self.lent.keys() & free.slots if free.pool == self.generation else ():
+                del self.lent[slot]
+                if buffer := self._held.pop(slot, None):
                     buffer.close()
                 else:
-                    self._spare.append(free.slot)
+                    self._spare.append(slot)

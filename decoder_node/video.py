@@ -10,6 +10,8 @@ from decoder_node.source import Source, SourceError
 
 _TIMEOUT_SECONDS = 5.0
 _DEFAULT_RATE = 25
+# PyAV 18 refuses a file with a title that is not UTF-8, unless told not to. 19 has no such option.
+_ANY_METADATA: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
 
 
 class Video:
@@ -19,7 +21,7 @@ class Video:
         self.source, self.on_damage = source, on_damage
         try:
             timeout = _TIMEOUT_SECONDS if source.camera else None
-            self._container = av.open(source.location, timeout=timeout, metadata_errors="replace")
+            self._container = av.open(source.location, timeout=timeout, **_ANY_METADATA)
         except av.FFmpegError as error:
             raise SourceError(f"{source.name}: {error.strerror}") from None
         if not self._container.streams.video:

@@ -45,6 +45,7 @@ class Connection:
     retire: Callable[[Pool], None]
     pool: Pool = field(default_factory=lambda: Pool(0))
     open: bool = True
+    _done: list[int] = field(default_factory=list)
 
     def announce(self, message: Announce, fd: int) -> None:
         if message.pool < self.pool.generation:
@@ -74,9 +75,12 @@ class Connection:
         return Frame(self, self.pool, ready)
 
     def give_back(self, frame: Frame) -> None:
-        frame.pool.held.remove(frame.ready.slot)
-        if self.open:
-            self.send(Free(frame.ready.pool, frame.ready.slot))
+        """A file with a long queue gets its slots in bunches. It then wakes less, and decodes with warm caches."""
+        self._done.append(frame.ready.slot)
+        if self.open and (self.lane.live or len(self._done) >= len(self.lane.waiting)):
+            slots, self._done = self._done, []
+            self.pool.held.difference_update(slots)
+            self.send(Free(self.pool.generation, slots))
 
     def close(self) -> None:
         self.open = False

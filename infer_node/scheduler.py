@@ -8,6 +8,8 @@ from common.protocol import MAX_SLOTS
 
 F = TypeVar("F")
 
+_READ_AHEAD = 16  # frames that a file may queue beyond those that fill every request
+
 
 @dataclass(eq=False)
 class Lane(Generic[F]):
@@ -35,7 +37,7 @@ class Scheduler(Generic[F]):
         if live:  # enough to fill a batch or to reach every request, one waiting and one being written
             limit = max(self._batch_size, self._requests)
             return Lane(live, limit + 2, limit)
-        budget = min(MAX_SLOTS, self._batch_size * (self._requests + 1) + 1)
+        budget = min(MAX_SLOTS, self._batch_size * self._requests + max(self._batch_size, _READ_AHEAD))
         return Lane(live, budget, budget)
 
     def close(self, lane: Lane[F]) -> int:

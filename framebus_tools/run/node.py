@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 MAX_CRASHES = 5
 _PATIENCE_SECONDS = 10.0
 _GRACE_SECONDS = 1.5
-_FEED_BYTES = 1 << 16
+_FEED_BYTES = 1 << 17
 
 
 class Reported(FramebusError):

@@ -21,7 +21,8 @@ from infer_node.settings import NodeSettings
 log = logging.getLogger(__name__)
 
 _PATIENCE_SECONDS = 4.0  # longer than the node's, so that a frozen channel shows as offline first
-_ROUND_SECONDS = 0.1
+_ROUND_SECONDS = 0.25
+_NAP_SECONDS = 0.02  # waking for every result would take a few per cent of two cores
 
 
 class Sink(Protocol):
@@ -35,6 +36,7 @@ class Sink(Protocol):
 class Supervisor:
     def __init__(self, jobs: Sequence[Job], settings: NodeSettings, sink: Sink) -> None:
         self._jobs, self._sink = {job.channel: job for job in jobs}, sink
+        self._nap = _NAP_SECONDS if settings.mode == "throughput" else 0.0
         self._decoders: dict[Job, Child] = {}
         with ExitStack() as stack:
             self._bus = str(Bus(settings.bus or stack.enter_context(_temporary_bus())).directory)
@@ -68,6 +70,7 @@ class Supervisor:
             poll.register(child, select.POLLHUP)
         deadline = time.monotonic() + seconds
         while not all(job.done for job in self._jobs.values()) and (left := deadline - time.monotonic()) > 0:
+            time.sleep(self._nap)
             woken = poll.poll(left * 1000)
             self._pass_results_on()
             if self.node.fds != node_fds or any(events & select.POLLHUP for _, events in woken):

@@ -88,13 +88,13 @@ def test_a_new_pool_retires_the_old_whose_stragglers_are_ignored(node, bus):
         for slot in range(3):
             assert peer.announce(slot) == Acknowledge(0, slot)
             peer.lend(slot)
-            assert peer.freed() == Free(0, slot)
+            assert peer.freed() == Free(0, [slot])
         assert resources(infer.pid)[1] == 3
         peer.announce(pool=1)
         assert resources(infer.pid)[1] == 1
         peer.lend(slot=2, pool=0)
         peer.lend(slot=0, pool=1)
-        assert peer.freed() == Free(1, 0)
+        assert peer.freed() == Free(1, [0])
 
 
 def test_a_silent_decoder_loses_its_name(node, bus, listener):

@@ -30,7 +30,7 @@ def test_the_reference_command_sends_each_batch_exactly_its_own_buffers_also_fro
 
         exported = sum(map(trace.exported, decoders), Counter())
         assert set(exported.values()) == {1}
-        assert len(exported) <= 3 * 11
+        assert len(exported) <= 3 * 24  # the budget
         # One import is libva's. OpenCL then takes the surface over, once for each plane.
         assert trace.imported(node) == dict.fromkeys(exported, 3)
 
