@@ -51,7 +51,8 @@ class Canvas(Struct, frozen=True):
 
 
 def _pixel(fraction: float, side: int) -> float:
-    return round(min(1.0, max(0.0, fraction)) * side, 2)
+    """To a hundredth. `round(x, 2)` would go by way of a decimal string, and cost more than all the rest."""
+    return 0.0 if fraction <= 0 else float(side) if fraction >= 1 else int(fraction * side * 100 + 0.5) / 100
 
 
 def align(size: int, step: int) -> int:

@@ -1,7 +1,9 @@
 """A model together with what its family knows: the input that it wants and the meaning of its outputs."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any, Literal, Protocol
 
 import numpy as np
@@ -44,13 +46,10 @@ class Detector:
 
     def detect(self, outputs: Outputs, count: int, threshold: float) -> list[list[list[float]]]:
         """For each of the first `count` images, its (class, score, x1, y1, x2, y2), best first."""
-        rows = self.family.decode(outputs, threshold)
         found: list[list[list[float]]] = [[] for _ in range(count)]
-        if len(rows):
-            rows = rows[np.isfinite(rows).all(axis=1)]
-            for image, *row in rows[np.argsort(-rows[:, 2], kind="stable")].tolist():
-                if 0 <= image < count:  # the rest are padding
-                    found[int(image)].append(row)
+        for image, *row in sorted(self.family.decode(outputs, threshold).tolist(), key=itemgetter(2), reverse=True):
+            if 0 <= image < count and math.isfinite(sum(row)):  # higher images are padding
+                found[int(image)].append(row)
         return found
 
     def label(self, class_id: int) -> str:
