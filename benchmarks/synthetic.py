@@ -48,6 +48,12 @@ def write_clip(path: Path, pictures: Iterable[NDArray[np.uint8]], rate: int = 25
     return path
 
 
+def camera_clip(folder: Path, channel: int) -> Path:
+    """One that loops without a seam, and has no B-frames, like most cameras."""
+    pictures = (picture(channel, index) for index in range(4 * POSITIONS))
+    return write_clip(folder / f"camera-{channel}.mp4", pictures, bf="0", sc_threshold="0")
+
+
 def square_finder(width: int = 128, height: int = 96, ballast: int = 0) -> ov.Model:
     """Boxes whatever is bright. Each class scores that area's mean blue, green or red, over 255.
 

@@ -17,12 +17,16 @@ BEAT_SECONDS = 0.5
 _PR_SET_PDEATHSIG = 1
 
 
+def die_with_parent() -> None:
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
 def serve_parent(work: Callable[..., object]) -> NoReturn:
     """Call `work` with the parent's arguments, and send back its result or its `FramebusError`.
 
     The arguments come over stdin because they may hold passwords, and anyone can read a command line.
     """
-    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    die_with_parent()
     line: Connection[object, tuple[object, ...]] = Connection(sys.stdin.fileno())
     turn = threading.Lock()
 

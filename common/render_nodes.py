@@ -2,21 +2,43 @@
 
 import os
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from common.errors import FramebusError
 
+DEVICES, SYSFS = Path("/dev/dri"), Path("/sys/class/drm")
 _INTEL = "0x8086"
 
 
-def intel_render_node() -> str:
-    """The first render node that belongs to an Intel GPU."""
-    with suppress(OSError):
-        for name in sorted(os.listdir("/dev/dri")):
-            vendor = Path("/sys/class/drm", name, "device/vendor")
-            if name.startswith("renderD") and vendor.read_text().strip() == _INTEL:
-                return f"/dev/dri/{name}"
-    raise FramebusError("no Intel GPU in /dev/dri")
+@dataclass(frozen=True)
+class RenderNode:
+    path: str
+    intel: bool
+    pci_slot: str
+    pci_id: str
+    driver: str
+
+
+def render_nodes() -> list[RenderNode]:
+    nodes = []
+    for name in sorted(os.listdir(DEVICES)) if os.path.isdir(DEVICES) else ():
+        with suppress(OSError):  # not a render node, or not on PCI
+            device = SYSFS / name / "device"
+            facts = dict(line.split("=", 1) for line in (device / "uevent").read_text().splitlines() if "=" in line)
+            intel = (device / "vendor").read_text().strip() == _INTEL
+            if name.startswith("renderD"):
+                details = (facts.get(key, "") for key in ("PCI_SLOT_NAME", "PCI_ID", "DRIVER"))
+                nodes.append(RenderNode(str(DEVICES / name), intel, *details))
+    return nodes
+
+
+def intel_render_node(pci_slot: str | None = None) -> str:
+    """The Intel GPU in that PCI slot, or else the first."""
+    for node in render_nodes():
+        if node.intel and pci_slot in (None, node.pci_slot):
+            return node.path
+    raise FramebusError(f"no Intel GPU in {DEVICES}" + (f" is at {pci_slot}" if pci_slot else ""))
 
 
 def open_render_node(path: str) -> int:
@@ -29,4 +51,7 @@ def open_render_node(path: str) -> int:
             f"join it (sudo usermod -aG {group} $USER), or give the container --group-add {group}"
         ) from None
     except OSError as error:
-        raise FramebusError(f"cannot open {path}: {error.strerror} (a container needs --device /dev/dri)") from None
+        others = "".join(f"; there is {node.path}, of group {os.stat(node.path).st_gid}" for node in render_nodes())
+        raise FramebusError(
+            f"cannot open {path}: {error.strerror} (a container needs --device /dev/dri){others}"
+        ) from None

@@ -1,4 +1,4 @@
-"""Picks what decodes a source, and owns the GPU that it may need."""
+"""Picks what decodes a video, and owns the GPU that it may need."""
 
 import logging
 from collections.abc import Generator
@@ -6,20 +6,23 @@ from contextlib import ExitStack, closing
 from itertools import chain
 from typing import TYPE_CHECKING, Self
 
-from common.errors import FramebusError, UsageError
+from common.errors import FramebusError, ProtocolError, UsageError
 from common.protocol import Welcome
 from common.render_nodes import intel_render_node
 from decoder_node import software
 from decoder_node.buffers import MemfdBuffer, Writable
+from decoder_node.errors import DeviceLost, SourceError, UnfitSource
 from decoder_node.picture import Picture
 from decoder_node.pool import Pool
-from decoder_node.source import SourceError
 from decoder_node.video import Video
 
 if TYPE_CHECKING:
     from common.va import Display
 
 log = logging.getLogger(__name__)
+
+_NOT_THE_GPUS_FAULT = (SourceError, UnfitSource, UsageError, ProtocolError)
+_MAX_VPL_FAILURES = 3
 
 
 class Backends:
@@ -30,6 +33,7 @@ class Backends:
         self._stack = ExitStack()
         self._display: Display | None = None
         self._said = ""
+        self._failures: list[str] = []  # of oneVPL under way, since it last saw a source through
 
     def allocate(self, width: int, height: int) -> Writable:
         if self._welcome.memory == "memfd":
@@ -38,13 +42,18 @@ class Backends:
 
     def pictures(self, video: Video, pool: Pool) -> Generator[Picture, None, None]:
         why_not = ""
-        if self._choice != "software":
+        if self._choice == "auto" and len(self._failures) >= _MAX_VPL_FAILURES:
+            why_not = f" (not vpl: {self._failures[-1]})"
+            self._failures.pop()  # it gets one more chance at the next opening
+        elif self._choice != "software":
             with closing(self._vpl(video, pool)) as hardware:
                 try:
                     first = next(hardware)
-                except SourceError:
+                except _NOT_THE_GPUS_FAULT:
                     raise
                 except FramebusError as error:
+                    if self._choice == "vpl" and isinstance(error, DeviceLost) and self._failures:
+                        raise  # it has worked for this source, so it may again
                     if self._choice == "vpl":
                         raise UsageError(f"{video.source.name}: --decoder vpl cannot be had: {error}") from None
                     why_not = f" (not vpl: {error})"
@@ -52,9 +61,13 @@ class Backends:
                     self._say("decoder: vpl")
                     video.commit()
                     yield from chain([first], hardware)
+                    self._failures.clear()
                     return
         self._say(f"decoder: software{why_not}")
         yield from software.pictures(video, pool)
+
+    def note_failure(self, error: DeviceLost) -> None:
+        self._failures = [*self._failures[1 - _MAX_VPL_FAILURES :], str(error)]
 
     def __enter__(self) -> Self:
         return self
@@ -66,7 +79,7 @@ class Backends:
         display = self._open_display()
         from decoder_node.vpl import backend
 
-        yield from backend.pictures(video, pool, display)
+        yield from backend.pictures(video, pool, display, verify=self._choice == "auto")
 
     def _open_display(self) -> "Display":
         if self._display is None:

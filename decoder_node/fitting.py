@@ -2,7 +2,7 @@
 
 import numpy as np
 from av import VideoFrame
-from av.video.reformatter import ColorRange, Colorspace, Interpolation, VideoReformatter
+from av.video.reformatter import ColorPrimaries, ColorRange, Colorspace, ColorTrc, Interpolation, VideoReformatter
 
 from common.geometry import Canvas
 from common.layout import Planes
@@ -10,6 +10,7 @@ from decoder_node.orientation import Orientation
 from decoder_node.picture import Placement
 
 _NO_COLOUR = 128
+_HDR = (ColorTrc.SMPTE2084, ColorTrc.ARIB_STD_B67)
 
 
 class Fitter:
@@ -19,13 +20,15 @@ class Fitter:
 
     def fit(self, frame: VideoFrame, pixel_aspect: float) -> tuple[Planes, Placement]:
         placement = Placement.of(frame.width, frame.height, pixel_aspect, Orientation.of(frame), self._canvas)
-        rect, orientation = placement.rect, placement.orientation
+        rect, orientation, hdr = placement.rect, placement.orientation, frame.color_trc in _HDR
         scaled = self._reformatter.reformat(
             frame,
             *orientation.size(rect.width, rect.height),
             "nv12",
             dst_colorspace=Colorspace.ITU601,
             dst_color_range=ColorRange.MPEG,
+            dst_color_trc=ColorTrc.BT709 if hdr else None,  # or a phone's HDR would look dull and pale
+            dst_color_primaries=ColorPrimaries.BT709 if hdr else None,
             interpolation=Interpolation.BILINEAR,
             threads=1,
         )

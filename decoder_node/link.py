@@ -2,6 +2,7 @@
 
 import logging
 import math
+import os
 import socket
 import threading
 import time
@@ -40,7 +41,8 @@ class LinkLost(Exception):
 class Link:
     """Waits for a node, however long that takes. A thread keeps up the heartbeat while the source blocks."""
 
-    def __init__(self, bus: Bus, hello: Hello) -> None:
+    def __init__(self, bus: Bus, hello: Hello, patience: float) -> None:
+        self._patience = patience
         self.counters = Counters()
         self._lost: str | None = None
         self._beat = Heartbeat("starting", "", "", self.counters)
@@ -56,11 +58,16 @@ class Link:
             self._poller = zmq.Poller()
             self._poller.register(self._frames, zmq.POLLIN)
             self._poller.register(self._control.fileno(), zmq.POLLIN)
+            self.touch()
             heart = threading.Thread(target=self._keep_beating, name="heartbeat", daemon=True)
             heart.start()
             stack.callback(heart.join)
             stack.callback(self._closing.set)
             self._close = stack.pop_all().close
+
+    def touch(self) -> None:
+        """Show that the main thread still moves. If it does not for `patience` seconds, the process exits."""
+        self._still_beats = 0
 
     def report(self, state: SourceState, reason: str = "", decoder: str | None = None) -> None:
         decoder = self._beat.decoder if decoder is None else decoder
@@ -90,6 +97,7 @@ class Link:
 
     def returned(self, timeout: float) -> list[Free]:
         """The slots that have come back, waiting up to `timeout` seconds for the first."""
+        self.touch()
         if self._lost:
             raise LinkLost(self._lost)
         freed: list[Free] = []
@@ -107,6 +115,10 @@ class Link:
 
     def _keep_beating(self) -> None:
         while not self._closing.wait(_HEARTBEAT_SECONDS):
+            self._still_beats += 1  # beats and not seconds, so that a pause of the whole process does not count
+            if self._still_beats * _HEARTBEAT_SECONDS > self._patience:
+                log.error("the decoder has been stuck for %g s, so it exits", self._patience)
+                os._exit(1)
             self._send_heartbeat()
 
     def _send_heartbeat(self) -> None:

@@ -2,13 +2,16 @@
 
 import logging
 from contextlib import suppress
+from dataclasses import replace
 
 from common import protocol
 from common.bus import Bus
 from common.errors import FramebusError
+from common.fds import BASE_FDS, require_fds
 from common.protocol import Hello
 from decoder_node.backends import Backends
 from decoder_node.bookmark import Bookmark
+from decoder_node.errors import IsRecording
 from decoder_node.link import Link, LinkLost, Refused
 from decoder_node.player import Player
 from decoder_node.pool import Pool
@@ -17,16 +20,20 @@ from decoder_node.source import Source
 
 log = logging.getLogger(__name__)
 
+_STUCK_TIMEOUTS, _STUCK_SECONDS = 12, 10  # longer than all of a source's own deadlines, one after the other
+
 
 def serve(source: Source, channel: str, bus_directory: str | None, settings: DecoderSettings, place: Bookmark) -> int:
-    """Run until the source is done. Return how many damaged frames it had."""
+    """Run until the source is done. Return how many faults were skipped."""
     bus = Bus(bus_directory)
-    hello = Hello(protocol.VERSION, channel, source.camera or settings.live, ("dmabuf", "memfd"))
+    require_fds(BASE_FDS, "a decoder")
+    start = place
     if source.camera:  # it opens anew, so nothing of an earlier decoder's numbering holds
         place = Bookmark(sent=place.sent)
     while True:
+        hello = Hello(protocol.VERSION, channel, source.camera or settings.live, ("dmabuf", "memfd"))
         with (
-            Link(bus, hello) as link,
+            Link(bus, hello, _STUCK_TIMEOUTS * settings.source_timeout + _STUCK_SECONDS) as link,
             Backends(settings.decoder, link.welcome) as backends,
             Pool(link, hello.live, backends.allocate) as pool,
         ):
@@ -37,6 +44,9 @@ def serve(source: Source, channel: str, bus_directory: str | None, settings: Dec
                 log.warning("%s; joining again", error)
                 place = player.resume_from()
                 continue
+            except IsRecording:
+                source, place = replace(source, camera=False), start
+                continue
             except FramebusError as error:
                 with suppress(LinkLost, Refused):
                     pool.wait_for_all()
@@ -44,5 +54,7 @@ def serve(source: Source, channel: str, bus_directory: str | None, settings: Dec
                 raise
             link.report("ended")
             if player.damage:
-                log.warning("%s: %d damaged frames", source.name, player.damage)
+                log.warning(
+                    "%s: damaged or cut short, and gave the frames that it has (faults: %d)", source.name, player.damage
+                )
             return player.damage

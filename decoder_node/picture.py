@@ -2,8 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Protocol
 
 from common.geometry import Canvas, Rect
+from common.layout import Planes
+from common.protocol import MemoryKind
+from decoder_node.buffers import Borrowed
 from decoder_node.orientation import Orientation
 
 
@@ -25,8 +29,23 @@ class Placement:
 
 @dataclass(slots=True)
 class Picture:
-    """Valid until the next one is asked for. `fill` fits it into a slot of the pool, and returns the slot."""
+    """Valid until the next one is asked for. `fill` fits it into a slot, unless it proves damaged."""
 
     decoder: str
     stamp: float | None
-    fill: Callable[[], tuple[int, Placement]]
+    fill: Callable[[], tuple[int, Placement] | None]
+    file: str | None = None
+
+
+class Slots(Protocol):
+    """What a back end needs of the pool."""
+
+    canvas: Canvas
+    memory: MemoryKind
+    budget: int
+
+    def write(self, picture: Planes) -> int: ...
+
+    def hold(self, buffer: Borrowed) -> int: ...
+
+    def renew(self) -> None: ...

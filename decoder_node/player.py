@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections.abc import Generator
 from contextlib import closing
 from dataclasses import dataclass
 
@@ -9,15 +10,19 @@ from common.backoff import Backoff
 from common.protocol import Ready
 from decoder_node.backends import Backends
 from decoder_node.bookmark import Bookmark
+from decoder_node.errors import DeviceLost, SourceError
 from decoder_node.link import Link
 from decoder_node.picture import Picture
 from decoder_node.pool import Pool
 from decoder_node.settings import DecoderSettings
-from decoder_node.source import Source, SourceError
+from decoder_node.source import Source
 from decoder_node.timing import Pace, RateLimit, Timeline
 from decoder_node.video import Video
 
 log = logging.getLogger(__name__)
+
+_MAX_FILE_ATTEMPTS = 10
+_IMAGE_INTERVAL = 1 / 25  # for --live and --fps, which need a rate
 
 
 @dataclass
@@ -33,13 +38,25 @@ class Player:
 
     def play(self) -> None:
         """Returns when a file has ended, or `--max-frames` is reached, and every slot is back."""
-        if self.source.camera:
-            self._play_camera()
-        else:
-            self._play_lap()
-            while self.settings.loop and not self._enough():
-                self.place = self.place.next_lap()
+        backoff, last_reason, camera = Backoff(), "", self.source.camera
+        while not self._enough():
+            try:
                 self._play_lap()
+                if self._enough() or not (camera or self.settings.loop):
+                    break
+                if camera:
+                    raise SourceError(f"{self.source.name}: the stream ended")
+                self.place = self.place.next_lap()
+            except (SourceError, DeviceLost) as error:
+                if self._online:
+                    backoff.reset()
+                if isinstance(error, DeviceLost):
+                    self.backends.note_failure(error)
+                if not camera and (isinstance(error, SourceError) or backoff.failures >= _MAX_FILE_ATTEMPTS):
+                    raise
+                if self._online or str(error) != last_reason:
+                    log.warning("%s; trying again", last_reason := str(error))
+                self._go_offline(last_reason, backoff.next_pause())
         self.pool.wait_for_all()
 
     def resume_from(self) -> Bookmark:
@@ -48,78 +65,61 @@ class Player:
             return self.place.next_lap()
         return next(iter(self.pool.lent.values()), self.place)
 
-    def _play_camera(self) -> None:
-        backoff, last_reason = Backoff(), ""
-        while True:
-            try:
-                self._play_lap()
-                reason = f"{self.source.name}: the stream ended"
-            except SourceError as error:
-                reason = str(error)
-            if self._enough():
-                return
-            if self._online:
-                backoff.reset()
-            if self._online or reason != last_reason:
-                log.warning("%s; trying again", reason)
-            self._online, last_reason = False, reason
-            self.link.report("offline", reason)
-            self.pool.idle(backoff.next_pause())
-            self.link.counters.reconnects += 1
+    def _go_offline(self, reason: str, pause: float) -> None:
+        self._online = False
+        self.link.report("offline", reason)
+        self.pool.idle(pause)
+        self.link.counters.reconnects += 1
+        if self.source.camera:
             self.place = self.place.next_lap()
 
     def _play_lap(self) -> None:
-        if self._enough():
-            return
-        rate, pace, index = RateLimit(self.settings.fps), Pace(), -1
-        with (
-            Video(self.source, self._count_damage) as video,
-            closing(self.backends.pictures(video, self.pool)) as pictures,
-        ):
-            timeline = Timeline(video.interval, self.source.camera)
-            for index, picture in enumerate(pictures):
-                pts = timeline.advance(picture.stamp)
-                wanted = rate.admits(pts)
+        rate, pace, index, self.damage = RateLimit(self.settings.fps), Pace(), -1, 0
+        with closing(self._pictures()) as pictures:
+            for index, (picture, seconds, paced) in enumerate(pictures):
+                self.link.touch()
+                wanted = rate.admits(seconds)
                 if index < self.place.frame:  # these have their results from before a restart
                     continue
-                if self.settings.live and not self.source.camera:
-                    self.pool.idle(pace.delay(pts, time.monotonic()))
-                self._offer(picture, pts, wanted)
+                if paced:
+                    self.pool.idle(pace.delay(seconds, time.monotonic()))
+                self._offer(picture, None if self.source.kind == "images" else seconds, wanted)
                 if self._enough():
                     break
-            if index < 0:
-                raise SourceError(f"{self.source.name}: no frame of its video could be decoded")
+        if index < 0 or not (self.place.sent or self.source.camera):
+            raise SourceError(f"{self.source.name}: no picture in it could be decoded")
 
-    def _offer(self, picture: Picture, pts: float, wanted: bool) -> None:
+    def _pictures(self) -> Generator[tuple[Picture, float, bool], None, None]:
+        """Each picture, its time in the source, and whether it must wait for that time."""
+        if self.source.kind == "images":
+            from decoder_node import images
+
+            for index, picture in enumerate(images.pictures(self.source, self.pool, self._count_damage)):
+                yield picture, index * _IMAGE_INTERVAL, self.settings.live
+            return
+        with Video(self.source, self.settings, self._count_damage) as video:
+            timeline = Timeline(video.interval, self.source.camera)
+            paced = video.comes_in_bursts if self.source.camera else self.settings.live
+            with closing(self.backends.pictures(video, self.pool)) as pictures:
+                for picture in pictures:
+                    yield picture, timeline.advance(picture.stamp), paced
+
+    def _offer(self, picture: Picture, pts: float | None, wanted: bool) -> None:
         if not self._online:
             self._online = True
             self.link.report("online", decoder=picture.decoder)
         place, counters, read_at = self.place, self.link.counters, time.time()
-        counters.decoded += 1
-        sent = False
         room = self.pool.make_room()  # also for a skipped frame, since that is how a dead node is noticed
-        if not wanted:
-            counters.skipped += 1
-        elif not room:
-            counters.dropped += 1
-        else:
-            slot, at = picture.fill()
-            file = None if self.source.camera else self.source.name
-            ready = Ready(
-                self.pool.generation,
-                slot,
-                place.epoch,
-                place.frame,
-                pts,
-                read_at,
-                at.width,
-                at.height,
-                at.rect,
-                file,
-            )
-            self.pool.lend(ready, place)
-            sent = True
-        self.place = Bookmark(place.series, place.lap, place.frame + 1, place.sent + sent)
+        filled = picture.fill() if wanted and room else None
+        if filled:
+            slot, at = filled
+            file = picture.file or (self.source.name if self.source.kind == "video" else None)
+            where = self.pool.generation, slot, place.epoch, place.frame
+            self.pool.lend(Ready(*where, pts, read_at, at.width, at.height, at.rect, file), place)
+        counters.decoded += 1
+        counters.skipped += not wanted
+        counters.dropped += wanted and not room
+        self.place = Bookmark(place.series, place.lap, place.frame + 1, place.sent + bool(filled))
 
     def _enough(self) -> bool:
         return self.settings.max_frames is not None and self.place.sent >= self.settings.max_frames

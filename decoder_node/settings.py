@@ -1,15 +1,38 @@
 """What users can set on a decoder."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
+from common.errors import UsageError
 from common.options import option
+from common.text import read_text
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, repr=False)
 class DecoderSettings:
     decoder: Literal["auto", "vpl", "software"] = option("auto", "vpl is oneVPL, on an Intel GPU.")
     max_frames: int | None = option(None, "Frames to analyse from each source. Default: all.", "-fr", limits=(1, 2**53))
     fps: float | None = option(None, "Analyse at most this many frames a second.", limits=(0.001, 10_000))
     live: bool = option(False, "Play a file at its own pace, and drop frames as a camera would.")
     loop: bool = option(False, "Repeat a file for ever.")
+    user: str | None = option(None, "The cameras' user name.", metavar="NAME")
+    password: str | None = option(None, "Their password, not encoded. Safer in FRAMEBUS_PASSWORD.", metavar="TEXT")
+    password_file: str | None = option(None, "A file that holds the password.", metavar="FILE")
+    rtsp_transport: Literal["tcp", "udp", "tls"] = option("tcp", "How RTSP travels.")
+    source_timeout: float = option(5.0, "Seconds to wait for a camera to open, or to send.", limits=(0.1, 600))
+    ffmpeg_option: tuple[str, ...] = option((), "An input option for FFmpeg. Repeatable.", metavar="KEY=VALUE")
+
+    def __post_init__(self) -> None:
+        if not all(key and equals for key, equals, _ in (text.partition("=") for text in self.ffmpeg_option)):
+            raise UsageError("write each --ffmpeg-option as KEY=VALUE")
+        if self.user and self.secret is None:
+            raise UsageError("--user needs --password or --password-file")
+
+    @property
+    def ffmpeg_options(self) -> dict[str, str]:
+        return {key.lstrip("-"): value for key, _, value in (text.partition("=") for text in self.ffmpeg_option)}
+
+    @cached_property
+    def secret(self) -> str | None:
+        return read_text(self.password_file).rstrip("\r\n") if self.password_file else self.password

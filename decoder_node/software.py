@@ -7,20 +7,19 @@ from itertools import chain
 import av
 
 from decoder_node.fitting import Fitter
-from decoder_node.picture import Picture, Placement
-from decoder_node.pool import Pool
-from decoder_node.source import SourceError
+from decoder_node.opening import MAX_PIXELS
+from decoder_node.picture import Picture, Placement, Slots
 from decoder_node.video import Video
 
 _PIXELS_A_THREAD = 2_500_000  # up to 1080p one thread keeps up, and wastes the least
 
 
-def pictures(video: Video, pool: Pool) -> Iterator[Picture]:
-    fitter = Fitter(pool.canvas)
+def pictures(video: Video, slots: Slots) -> Iterator[Picture]:
+    fitter = Fitter(slots.canvas)
 
     def fill(frame: av.VideoFrame) -> tuple[int, Placement]:
         planes, placement = fitter.fit(frame, video.pixel_aspect)
-        return pool.write(planes), placement
+        return slots.write(planes), placement
 
     video.commit()
     for frame in frames(video):
@@ -30,13 +29,11 @@ def pictures(video: Video, pool: Pool) -> Iterator[Picture]:
 def frames(video: Video) -> Iterator[av.VideoFrame]:
     """Every frame that can be had. Damage is reported and skipped."""
     codec = video.stream.codec_context
-    if codec is None:
-        raise SourceError(f"{video.source.name}: FFmpeg has no decoder for its video")
     if codec.is_open:  # it has been asked for a first frame already
         codec.flush_buffers()
     else:
         codec.thread_count = min(4, 1 + codec.width * codec.height // _PIXELS_A_THREAD)
-        codec.thread_type = "AUTO"
+        codec.thread_type, codec.options = "AUTO", dict(MAX_PIXELS)
     for packet in chain(video.packets(), [None]):
         try:
             decoded = codec.decode(packet)
@@ -44,6 +41,7 @@ def frames(video: Video) -> Iterator[av.VideoFrame]:
             video.on_damage()
             continue
         for frame in decoded:
+            video.note_frame(frame.width, frame.height)
             if frame.is_corrupt:
                 video.on_damage()
             frame.time_base = video.stream.time_base  # frames from the final flush have none

@@ -1,34 +1,45 @@
 """What `-i` names."""
 
 import os
-import re
+import stat
 from dataclasses import dataclass, field
+from typing import Literal
+from urllib.parse import unquote
 
-from common.errors import FramebusError
+from common.errors import UsageError
 from common.log import printable
-
-_ADDRESS = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*)://")
-
-
-class SourceError(FramebusError):
-    """The source failed. A camera is tried again; a file is not."""
+from decoder_node import address, folders
+from decoder_node.errors import SourceError
 
 
 @dataclass(frozen=True)
 class Source:
-    """`location` is for FFmpeg alone, since it may hold a password. Everyone else gets `name`."""
+    """`locations` may hold a password, and are for FFmpeg alone. Everyone else gets `name`.
 
-    location: str = field(repr=False)
+    A camera does not wait for us, and is reopened for ever. It may have several locations to try in turn.
+    """
+
+    kind: Literal["video", "images", "address", "v4l2"]
     name: str
-    camera: bool
+    locations: tuple[str, ...] = field(repr=False)
+    camera: bool = False
 
     @classmethod
-    def parse(cls, text: str) -> "Source":
-        if address := _ADDRESS.match(text):
-            return cls(text, f"the {address[1]} source", camera=True)
-        if not os.path.exists(text):
-            raise SourceError(f"{text}: no such file")
-        return cls(os.path.abspath(text), printable(text), camera=False)
+    def parse(cls, text: str, user: str | None = None, password: str | None = None) -> "Source":
+        if text.startswith("file://"):
+            text = unquote(text.removeprefix("file://"), errors="surrogateescape")
+        if not os.path.exists(text) and (match := address.ADDRESS.match(text.strip())):
+            return cls("address", *address.resolve(match, user, password), camera=True)
+        name, location = printable(text), (os.path.abspath(text),)
+        try:
+            mode = os.stat(text).st_mode
+        except (OSError, ValueError) as error:
+            if text.startswith(("/dev/video", "/dev/v4l/")):  # it may yet be plugged in
+                return cls("v4l2", name, location, camera=True)
+            raise _missing(text, error) from None
+        if stat.S_ISCHR(mode):
+            return cls("v4l2", name, location, camera=True)
+        return cls("images" if stat.S_ISDIR(mode) or folders.classify(text) == "image" else "video", name, location)
 
 
 def split_inputs(value: str) -> list[str]:
@@ -36,9 +47,17 @@ def split_inputs(value: str) -> list[str]:
     if os.path.exists(value):
         return [value]
     sources: list[str] = []
-    for piece in filter(None, value.split(",")):
-        if sources and _ADDRESS.match(sources[-1]) and not (_ADDRESS.match(piece) or os.path.exists(piece)):
+    for piece in value.split(","):
+        starts_anew = address.ADDRESS.match(piece.strip()) or os.path.exists(piece)
+        if sources and address.ADDRESS.match(sources[-1].strip()) and not starts_anew:
             sources[-1] += f",{piece}"
-        else:
+        elif piece:
             sources.append(piece)
-    return sources
+    return [text if os.path.exists(text) else text.strip().rstrip(",") for text in sources]
+
+
+def _missing(text: str, error: Exception) -> Exception:
+    if "?" in text or (":" in text and "@" in text):  # a mistyped address, perhaps with a secret in it
+        return UsageError("a source is no file, and no address either: those start like rtsp://")
+    cause = "no such file" if isinstance(error, FileNotFoundError) else getattr(error, "strerror", error)
+    return SourceError(f"{printable(text)}: {cause}")

@@ -1,38 +1,46 @@
 """An open source: its video stream's packets, whichever back end decodes them."""
 
+import time
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from typing import Any, Self
 
 import av
+from av.stream import Discard, Disposition
 from av.video.stream import VideoStream
 
-from decoder_node.source import Source, SourceError
+from common.geometry import MAX_SIDE
+from decoder_node.errors import IsRecording, SourceError, UnfitSource
+from decoder_node.opening import HLS_PATIENCE, explain, open_container
+from decoder_node.settings import DecoderSettings
+from decoder_node.source import Source
 
-_TIMEOUT_SECONDS = 5.0
-_DEFAULT_RATE = 25
-# PyAV 18 refuses a file with a title that is not UTF-8, unless told not to. 19 has no such option.
-_ANY_METADATA: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
+_DEFAULT_RATE, _MAX_RATE = 25, 480
+_FRAME_PATIENCE = 3  # time-outs, since a camera's key frames may be ten seconds apart
+_MAX_READ_ERRORS = 100
+_DECLARE_DURATION = ("mov", "matroska", "avi", "flv")  # other formats only have FFmpeg's guess
 
 
 class Video:
     """Keeps the packets that it has read until `commit`, so that a second back end can start over."""
 
-    def __init__(self, source: Source, on_damage: Callable[[], None]) -> None:
-        self.source, self.on_damage = source, on_damage
-        try:
-            timeout = _TIMEOUT_SECONDS if source.camera else None
-            self._container = av.open(source.location, timeout=timeout, **_ANY_METADATA)
-        except av.FFmpegError as error:
-            raise SourceError(f"{source.name}: {error.strerror}") from None
-        if not self._container.streams.video:
-            self._container.close()
-            raise SourceError(f"{source.name}: it has no video")
-        self.stream: VideoStream = self._container.streams.video[0]
-        self.interval = float(1 / (self.stream.guessed_rate or _DEFAULT_RATE))
+    def __init__(self, source: Source, settings: DecoderSettings, on_damage: Callable[[], None]) -> None:
+        self.source, self.on_damage, self._timeout = source, on_damage, settings.source_timeout
+        with ExitStack() as stack:
+            self._container = open_container(source, settings, stack)
+            self.stream = self._choose_stream()
+            form = self._container.format.name
+            if source.camera and source.name.startswith("http") and self._container.duration and "image" not in form:
+                raise IsRecording
+            self._close = stack.pop_all().close
+        rate = self.stream.guessed_rate
+        self.interval = 1 / (float(rate) if rate and rate <= _MAX_RATE else _DEFAULT_RATE)
         self.pixel_aspect = float(self.stream.sample_aspect_ratio or 1)
-        self._unread = self._container.demux(self.stream)
+        self.comes_in_bursts = form == "hls"
+        self._patience = self._timeout * (HLS_PATIENCE if self.comes_in_bursts else _FRAME_PATIENCE)
+        self._unread = self._container.demux()
         self._kept: list[av.Packet[Any]] = []
-        self._keeping = True
+        self._keeping, self._reached, self._decoded_at = True, 0.0, time.monotonic()
 
     def packets(self) -> Iterator["av.Packet[Any]"]:
         kept = self._kept
@@ -47,14 +55,62 @@ class Video:
     def commit(self) -> None:
         self._keeping = False
 
+    def note_frame(self, width: int, height: int) -> None:
+        """Every back end calls this for each frame that it decodes."""
+        self._check_size(width, height)
+        self._decoded_at = time.monotonic()
+
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._container.close()
+        self._close()
+
+    def _choose_stream(self) -> VideoStream:
+        """The largest, so never a thumbnail; and never an album's cover."""
+        streams = [s for s in self._container.streams.video if not s.disposition & Disposition.attached_pic]
+        if not streams:
+            raise SourceError(
+                f"{self.source.name}: it has {'only audio, and ' * bool(self._container.streams.audio)}no video"
+            )
+        if not (streams := [stream for stream in streams if stream.codec_context]):
+            raise SourceError(f"{self.source.name}: FFmpeg has no decoder for its video")
+        chosen = max(streams, key=lambda stream: stream.codec_context.width * stream.codec_context.height)
+        self._check_size(chosen.codec_context.width, chosen.codec_context.height)
+        for stream in self._container.streams if self.source.kind != "video" else ():
+            if stream is not chosen:  # not fetched, and no sign of life
+                stream.discard = Discard.all
+        return chosen
+
+    def _check_size(self, width: int, height: int) -> None:
+        if width > MAX_SIDE or height > MAX_SIDE:
+            raise UnfitSource(f"{self.source.name}: {width}×{height} is beyond the limit of {MAX_SIDE}×{MAX_SIDE}")
 
     def _read(self) -> "av.Packet[Any] | None":
-        try:
-            return next((packet for packet in self._unread if packet.size), None)
-        except av.FFmpegError as error:
-            raise SourceError(f"{self.source.name}: {error.strerror}") from None
+        if self.source.camera and time.monotonic() - self._decoded_at > self._patience:
+            raise SourceError(f"{self.source.name}: data comes, but no frame could be decoded for {self._patience:g} s")
+        for _ in range(_MAX_READ_ERRORS):
+            try:
+                return self._next_packet()
+            except (av.FFmpegError, OSError) as error:
+                failure = explain(error, self.source, self._timeout)
+                if self.source.camera or not isinstance(error, av.error.InvalidDataError):
+                    break
+            self.on_damage()
+            self._unread = self._container.demux()  # a file may well be whole again after a bad stretch
+        else:
+            return None
+        raise failure
+
+    def _next_packet(self) -> "av.Packet[Any] | None":
+        for packet in self._unread:
+            if packet.pts is not None:
+                self._reached = max(self._reached, float((packet.pts + (packet.duration or 0)) * packet.time_base))
+            if packet.size and packet.stream_index == self.stream.index:
+                return packet
+        if self._container.format.name.startswith(_DECLARE_DURATION) and not self.source.camera and self._reached:
+            declared = (self._container.duration or 0) / av.time_base
+            if declared - self._reached > 2 * self.interval + 0.1:  # it was cut short
+                self.on_damage()
+            self._reached = 0.0
+        return None

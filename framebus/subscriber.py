@@ -8,17 +8,20 @@ import zmq
 import zmq.asyncio
 
 from framebus.messages import Frame, Status, check_channel, parse, topic
+from framebus.relay import Relay
 
 
 class Subscriber:
     """Iterate over it for each analysed `Frame`. It may start before the node, and outlives a restart.
+
+    With `newest_only`, a reader that is slower than the node gets each channel's latest frame, not a backlog.
 
     Attributes:
         statuses: The latest `Status` read for each channel.
         missed: How many frames were published but never received, between those that were.
     """
 
-    def __init__(self, endpoint: str, channels: Iterable[str] | None = None) -> None:
+    def __init__(self, endpoint: str, channels: Iterable[str] | None = None, *, newest_only: bool = False) -> None:
         topics = _topics(channels)
         self.statuses: dict[str, Status] = {}
         self.missed = 0
@@ -26,6 +29,7 @@ class Subscriber:
         self._context: zmq.Context[zmq.Socket[bytes]] = zmq.Context()
         self._socket = self._context.socket(zmq.SUB)
         self._socket.ipv6 = "[" in endpoint
+        self._relay: Relay | None = None
         self._awaitable: zmq.asyncio.Socket | None = None
         for prefix in topics:
             self._socket.subscribe(prefix)
@@ -34,6 +38,9 @@ class Subscriber:
         except zmq.ZMQError:
             self.close()
             raise ValueError(f"{endpoint!r} is not an endpoint: write tcp://HOST:PORT or ipc://PATH") from None
+        if newest_only:
+            self._relay = Relay(self._socket)
+            self._socket = self._relay.outlet
 
     def receive(self, timeout: float | None = None) -> Frame:
         """Return the next frame, or raise `TimeoutError` if none comes in `timeout` seconds."""
@@ -44,6 +51,7 @@ class Subscriber:
         since = time.monotonic()
         while True:
             wait_ms = None if timeout is None else max(0, round((since + timeout - time.monotonic()) * 1000))
+            self._ask()
             if not self._socket.poll(wait_ms):
                 raise TimeoutError(f"no frame in {timeout} s")
             message = self._read(self._socket.recv_multipart())
@@ -52,6 +60,9 @@ class Subscriber:
                 since = time.monotonic()
 
     def close(self) -> None:
+        if self._relay:
+            self._relay.close()
+            self._relay = None
         if self._awaitable is not None:
             self._awaitable.close(linger=0)
         self._context.destroy(linger=0)
@@ -69,6 +80,7 @@ class Subscriber:
         if self._awaitable is None:
             self._awaitable = zmq.asyncio.Socket.from_socket(self._socket)
         while True:
+            self._ask()
             message = self._read(await self._awaitable.recv_multipart())
             if isinstance(message, Frame):
                 return message
@@ -85,7 +97,13 @@ class Subscriber:
     async def __aexit__(self, *_: object) -> None:
         self.close()
 
+    def _ask(self) -> None:
+        if self._relay:
+            self._relay.ask()
+
     def _read(self, parts: list[bytes]) -> Frame | Status:
+        if self._relay:
+            self._relay.asked = False
         message = parse(parts)
         if isinstance(message, Status):
             self.statuses[message.channel] = message

@@ -1,6 +1,8 @@
 """The `framebus` command. Each subcommand imports what it needs only when it runs."""
 
+import io
 import logging
+import re
 import sys
 from pathlib import Path
 from typing import Any, NoReturn
@@ -69,7 +71,7 @@ def decode(**values: Any) -> None:
         start_logging(f"framebus channel {check_channel(where.channel)}")
     except ValueError as error:
         raise UsageError(str(error)) from None
-    source = Source.parse(where.input)
+    source = Source.parse(where.input, settings.user, settings.secret)
     StopSignal(0 if source.camera or settings.loop else INTERRUPTED)
     serve(source, where.channel, where.bus, settings, Bookmark())
 
@@ -100,12 +102,25 @@ def demo(picture: Path, **values: Any) -> NoReturn:
     sys.exit(show(fill(NodeSettings, values), picture))
 
 
+@framebus.command()
+def doctor() -> NoReturn:
+    """Check devices, drivers, permissions and codecs, and say how to fix what is wrong.
+
+    \b
+    framebus doctor
+    """
+    from framebus_tools.doctor.report import examine
+
+    sys.exit(examine())
+
+
 def main() -> None:
     start_logging("framebus")
     try:
         sys.exit(framebus(standalone_mode=False))
     except click.ClickException as error:
-        error.show()
+        error.show(text := io.StringIO())
+        sys.stderr.write(re.sub(r"\S*://\S*", "<an address>", text.getvalue()))  # it may hold a password
         sys.exit(error.exit_code)
     except click.Abort:
         sys.exit(INTERRUPTED)

@@ -4,7 +4,7 @@ import dataclasses
 import math
 from collections.abc import Mapping
 from types import NoneType, UnionType
-from typing import Any, Literal, TypeVar, get_args, get_origin
+from typing import Any, Literal, TypeVar, Union, get_args, get_origin
 
 import click
 
@@ -41,7 +41,7 @@ def fill(cls: type[S], values: Mapping[str, Any]) -> S:
 def _flag(field: "dataclasses.Field[Any]", default: object) -> click.Option:
     option: Option = field.metadata["option"]
     kind: Any = field.type
-    if isinstance(kind, UnionType):
+    if get_origin(kind) in (Union, UnionType):
         (kind,) = set(get_args(kind)) - {NoneType}
     details: dict[str, Any] = {"required": True} if default is dataclasses.MISSING else {"default": default}
     if kind is bool:

@@ -8,8 +8,16 @@ from common.options import option
 
 @dataclass(frozen=True, kw_only=True)
 class RunSettings:
-    input: tuple[str, ...] = option(MISSING, "A source. Repeat it, or separate several by commas.", "-i", metavar="SRC")
-    format: Literal["text", "jsonl", "none"] = option("text", "What to print.")
+    input: tuple[str, ...] = option(
+        (), "A file, folder, address or V4L2 device. Repeat it, or use commas.", "-i", metavar="SRC"
+    )
+    input_list: str | None = option(None, "A file that lists sources, one a line.", metavar="FILE")
+    jobs: int | None = option(None, "Files decoded at once. Default: twice the cores, at least 8.", limits=(1, 256))
+    format: Literal["text", "jsonl", "none"] | None = option(
+        None, "What to print. Default: text; none with --output-dir."
+    )
+    output_dir: str | None = option(None, "Write a JSON Lines file for each input, and a manifest.", metavar="DIR")
+    resume: bool = option(False, "Skip the inputs that --output-dir already has.")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,5 +1,6 @@
 """The node's end of the bus. Whatever a decoder does wrong costs only its own connection."""
 
+import errno
 import logging
 import secrets
 import selectors
@@ -102,14 +103,21 @@ class Gateway:
     def _accept(self, now: float) -> None:
         try:
             sock, _ = self._listener.accept()
-        except OSError:  # it gave up before we came to it
+        except OSError as error:  # it gave up before we came to it, or strangers have used up our fds
+            if error.errno == errno.EMFILE:
+                self._drop_a_stranger()
             return
         sock.setblocking(False)
         peer = _Peer(sock, now)
         self._peers[peer.token] = peer
         self._selector.register(sock, selectors.EVENT_READ, peer)
         if len(self._peers) > _MAX_PEERS:
-            self._drop(next(other for other in self._peers.values() if other.connection is None), "")
+            self._drop_a_stranger()
+
+    def _drop_a_stranger(self) -> None:
+        """The one that has been connected longest without saying Hello."""
+        if stranger := next((peer for peer in self._peers.values() if peer.connection is None), None):
+            self._drop(stranger, "")
 
     def _read_from(self, peer: _Peer, now: float) -> None:
         if peer.token not in self._peers:

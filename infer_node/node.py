@@ -11,6 +11,8 @@ import openvino as ov
 import zmq
 
 from common.bus import Bus
+from common.errors import UsageError
+from common.fds import BASE_FDS, FDS_A_CHANNEL, require_fds
 from common.signals import StopSignal
 from infer_node.channels import Channels
 from infer_node.connection import Frame
@@ -37,6 +39,9 @@ def serve(settings: NodeSettings, feed_fd: int | None = None) -> None:
     """Run until SIGINT or SIGTERM."""
     stop = StopSignal()
     bus = Bus(settings.bus)
+    require_fds(BASE_FDS + FDS_A_CHANNEL, "a node")
+    if settings.wait_for_subscriber and not settings.publish:
+        raise UsageError("--wait-for-subscriber needs --publish")
     with ExitStack() as stack:
         context: zmq.Context[zmq.Socket[bytes]] = stack.enter_context(zmq.Context())
         stack.enter_context(bus.locked())
@@ -44,7 +49,7 @@ def serve(settings: NodeSettings, feed_fd: int | None = None) -> None:
         core = ov.Core()
         plan = make_plan(core, settings)
         detector = load_detector(core, settings)
-        memory = stack.enter_context(open_memory(core, plan, detector.canvas, settings))
+        memory = stack.enter_context(open_memory(core, plan.device, detector.canvas, settings))
         engine = Engine(detector, memory, plan)
         requests = stack.enter_context(RequestPool([engine.new_request() for _ in range(engine.requests)]))
 
@@ -53,12 +58,24 @@ def serve(settings: NodeSettings, feed_fd: int | None = None) -> None:
         scheduler: Scheduler[Frame] = Scheduler(plan.batch_size, engine.requests, plan.batch_wait)
         pipeline = Pipeline(Channels(results.publish_status), memory, scheduler, requests, results)
         stop.grace = 2.0
+        if settings.wait_for_subscriber and not _wait_for_subscriber(publisher, stop):
+            return
         gateway = stack.enter_context(Gateway(bus, context, pipeline))
         log.info("ready: %s%s", engine, f"; publishing on {settings.publish}" if settings.publish else "")
         if feed:
             feed.send(Record.STARTED)
         stack.callback(faulthandler.cancel_dump_traceback_later)
         _loop(stop, gateway, pipeline, requests, results, settings.request_timeout)
+
+
+def _wait_for_subscriber(publisher: Publisher, stop: StopSignal) -> bool:
+    """Decoders wait too, since the bus has no sockets yet. False if a signal came first."""
+    log.info("waiting for a subscriber")
+    while stop.fileno() not in zmq.select([publisher.socket, stop.fileno()], [], [])[0]:
+        prefix = publisher.read_subscription()
+        if prefix is not None and b"det/".startswith(prefix[:4]):
+            return True
+    return False
 
 
 def _loop(

@@ -7,13 +7,14 @@ from typing import Protocol
 
 from common import protocol
 from common.errors import ProtocolError
+from common.fds import BASE_FDS, FDS_A_CHANNEL, FDS_A_SURFACE, require_fds
 from common.protocol import Free, Hello, Ready
 from infer_node.channels import Channels
 from infer_node.connection import Connection, Frame
 from infer_node.memory import Memory
 from infer_node.models.detector import Outputs
 from infer_node.requests import RequestPool
-from infer_node.scheduler import Scheduler
+from infer_node.scheduler import Lane, Scheduler
 from infer_node.vendor import gist
 
 log = logging.getLogger(__name__)
@@ -36,6 +37,7 @@ class Pipeline:
         self.channels, self.memory, self.scheduler = channels, memory, scheduler
         self._requests, self._outlet = requests, outlet
         self._last_error: str | None = None
+        self._fds = BASE_FDS
 
     def join(self, hello: Hello, send: Callable[[Free], None]) -> Connection:
         if hello.version != protocol.VERSION:
@@ -45,13 +47,17 @@ class Pipeline:
             )
         if self.memory.kind not in hello.memory:
             raise ProtocolError(f"the node takes {self.memory.kind} frames, which this decoder cannot make")
-        channel = self.channels.claim(hello.channel)
-        return Connection(channel, self.scheduler.open(hello.live), self.memory, send, self._requests.retire)
+        lane = self.scheduler.open(hello.live)
+        needed = self._fds + self._fds_of(lane)
+        require_fds(needed, "the node, with one more channel,")
+        channel, self._fds = self.channels.claim(hello.channel), needed
+        return Connection(channel, lane, self.memory, send, self._requests.retire)
 
     def leave(self, connection: Connection, reason: str) -> None:
         """Frames that are in a request still get their results. Those that were waiting do not."""
         connection.channel.tally.dropped += self.scheduler.close(connection.lane)
         connection.close()
+        self._fds -= self._fds_of(connection.lane)
         self.channels.release(connection.channel, reason)
 
     def accept(self, connection: Connection, ready: Ready, now: float) -> None:
@@ -76,6 +82,9 @@ class Pipeline:
                 frame.connection.channel.tally.errors += failed
             self._outlet.deliver(batch.frames, None if failed else batch.outputs, partial(self._release, batch.frames))
             self.scheduler.request_finished()
+
+    def _fds_of(self, lane: Lane[Frame]) -> int:
+        return FDS_A_CHANNEL + (FDS_A_SURFACE * lane.budget if self.memory.kind == "dmabuf" else 0)
 
     def _release(self, frames: list[Frame]) -> None:
         for frame in frames:

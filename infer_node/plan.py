@@ -8,7 +8,8 @@ from dataclasses import dataclass
 
 import openvino as ov
 
-from common.errors import UsageError
+from common.errors import FramebusError, UsageError
+from common.render_nodes import intel_render_node, open_render_node
 from infer_node.settings import NodeSettings
 
 log = logging.getLogger(__name__)
@@ -53,8 +54,18 @@ def _physical_devices(core: ov.Core, device: str) -> list[str]:
     names = [name for name in re.findall(r"(?<![-\w(])[A-Z][\w.]*", device) if name not in _VIRTUAL_DEVICES]
     for name in names if names or device.startswith("AUTO") else [device]:
         if not any(name in (have, have.partition(".")[0], f"{have}.0") for have in available):
-            raise UsageError(f"OpenVINO finds no device {name!r} here, only {', '.join(available)}")
+            raise UsageError(f"OpenVINO finds no device {name!r} here, only {', '.join(available)}{_why_no_gpu(name)}")
     return names or available
+
+
+def _why_no_gpu(name: str) -> str:
+    if not name.startswith("GPU"):
+        return ""
+    try:
+        os.close(open_render_node(intel_render_node()))
+    except FramebusError as error:
+        return f": {error}. See `framebus doctor`"
+    return ": is intel-opencl-icd installed? See `framebus doctor`"
 
 
 def _device_properties(name: str, settings: NodeSettings) -> dict[str, object]:

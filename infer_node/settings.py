@@ -25,10 +25,11 @@ class NodeSettings:
     precision: Literal["auto", "f32"] = option("auto", "auto lets the device use 16-bit floats; f32 is slower.")
     threshold: float = option(0.5, "Lowest score published.", limits=(0, 1))
     frames: Literal["auto", "dmabuf", "memfd"] = option("auto", "The memory that frames travel in.")
-    render_node: str | None = option(None, "The Intel GPU to use. Default: the first.", metavar="PATH")
+    render_node: str | None = option(None, "The Intel GPU to use. Default: that of --device.", metavar="PATH")
     request_timeout: float = option(60.0, "Seconds after which a hung inference ends the node.", limits=(1, 3600))
     bus: str | None = option(None, "The bus directory. Default: a private one.", metavar="DIR")
     publish: str | None = option(None, "Where to publish: tcp://HOST:PORT or ipc://PATH.", metavar="ENDPOINT")
+    wait_for_subscriber: bool = option(False, "Take no frame until someone has subscribed to detections.")
     cache_dir: str | None = option(None, "Downloaded and compiled models. Default: ~/.cache/framebus.", metavar="DIR")
     model_mirror: str | None = option(None, "Download catalogue models from this address.", metavar="URL")
 

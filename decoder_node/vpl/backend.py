@@ -1,19 +1,22 @@
 """A source's pictures through oneVPL: exported as they are for `dmabuf`, downloaded for `memfd`."""
 
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
 from functools import partial
+from itertools import chain
 from typing import Self
 
 from av import VideoFrame
 from av.video.reformatter import ColorRange
 
-from common.va import Display
+from common.layout import Planes
+from common.likeness import TOLERANCE, difference
+from common.va import Display, VaError
 from decoder_node import software
+from decoder_node.errors import DeviceLost, SourceError
+from decoder_node.fitting import Fitter
 from decoder_node.orientation import Orientation
-from decoder_node.picture import Picture, Placement
-from decoder_node.pool import Pool
-from decoder_node.source import SourceError
+from decoder_node.picture import Picture, Placement, Slots
 from decoder_node.video import Video
 from decoder_node.vpl.abi import MFX
 from decoder_node.vpl.decoder import Decoder
@@ -31,37 +34,52 @@ CODECS = {
 _BT709_AND_KIN = {1, 7, 9, 10}  # FFmpeg's BT.709, SMPTE 240M and BT.2020: of VPP's two matrices, the nearer
 
 
-def pictures(video: Video, pool: Pool, display: Display) -> Iterator[Picture]:
-    """The first picture has been through VPP already, so a GPU that cannot do the job fails before it."""
+def pictures(video: Video, slots: Slots, display: Display, verify: bool) -> Iterator[Picture]:
+    """The first picture has been through VPP already, so a GPU that cannot do the job fails before it.
+
+    With `verify`, that picture must also look like FFmpeg's.
+    """
     reference = next(software.frames(video), None)  # FFmpeg knows the rotation and the colours
     if reference is None:
-        raise SourceError(f"{video.source.name}: no frame of its video could be decoded")
+        raise SourceError(f"{video.source.name}: no picture in it could be decoded")
     name = video.stream.codec_context.codec.canonical_name
     if name not in CODECS:
         raise VplError(f"oneVPL does not decode {name}")
     if Orientation.of(reference).clockwise_degrees is None:
         raise VplError("the picture is mirrored")
-    units, proven = Units(video), False
+    units = Units(video)
     with (
         Session(display) as session,
-        _Output(session, reference, video.pixel_aspect, pool) as output,
+        _Output(session, reference, video.pixel_aspect, slots) as output,
         closing(Decoder(session, CODECS[name], video.on_damage).surfaces(units)) as surfaces,
     ):
-        for surface in surfaces:
-            if (stamp := surface.pointer.Data.TimeStamp) in units.hidden:
-                continue
-            if not proven:
-                output.scale(surface)[0].close()
-                proven = True
-            yield Picture("vpl", seconds(stamp), partial(output.fill, surface))
-    if not proven:
-        raise VplError("the GPU decoded no frame")
+        shown = (surface for surface in surfaces if surface.pointer.Data.TimeStamp not in units.hidden)
+        if (first := next(shown, None)) is None:
+            raise VplError("the GPU decoded no frame")
+        trial, placement = output.download(first)
+        if verify:
+            expected, _ = Fitter(slots.canvas).fit(reference, video.pixel_aspect)
+            if (error := difference(trial, expected, placement.rect)) > TOLERANCE:
+                raise VplError(f"its first picture differs from FFmpeg's by {error:.0f} levels")
+        with _under_way():
+            for surface in chain([first], shown):
+                video.note_frame(surface.info.CropW, surface.info.CropH)
+                yield Picture("vpl", seconds(surface.pointer.Data.TimeStamp), partial(output.fill, surface))
+
+
+@contextmanager
+def _under_way() -> Iterator[None]:
+    """Once frames have gone out there is no falling back, only starting again."""
+    try:
+        yield
+    except (VplError, VaError) as error:
+        raise DeviceLost(str(error)) from None
 
 
 class _Output:
     """Keeps the scaler, whose surfaces may be the slots, and the pool's generation in step."""
 
-    def __init__(self, session: Session, reference: VideoFrame, pixel_aspect: float, pool: Pool) -> None:
+    def __init__(self, session: Session, reference: VideoFrame, pixel_aspect: float, pool: Slots) -> None:
         self._session, self._pixel_aspect, self._pool = session, pixel_aspect, pool
         self._orientation = Orientation.of(reference)
         self._colours = Colours(reference.colorspace in _BT709_AND_KIN, reference.color_range == ColorRange.JPEG)
@@ -75,13 +93,18 @@ class _Output:
             self._scaler = Scaler(self._session, surface, self._colours, placement, canvas, self._pool.budget)
         return self._scaler.scale(surface), self._scaler.placement
 
-    def fill(self, surface: VplSurface) -> tuple[int, Placement]:
+    def download(self, surface: VplSurface) -> tuple[Planes, Placement]:
         scaled, placement = self.scale(surface)
-        if self._pool.memory == "dmabuf":
-            return self._pool.hold(scaled), placement
         with scaled:
-            picture = scaled.va.read(self._pool.canvas.width, self._pool.canvas.height)
-        return self._pool.write(picture), placement
+            return scaled.va.read(self._pool.canvas.width, self._pool.canvas.height), placement
+
+    def fill(self, surface: VplSurface) -> tuple[int, Placement]:
+        with _under_way():
+            if self._pool.memory == "memfd":
+                picture, placement = self.download(surface)
+                return self._pool.write(picture), placement
+            scaled, placement = self.scale(surface)
+            return self._pool.hold(scaled), placement
 
     def __enter__(self) -> Self:
         return self

@@ -8,6 +8,7 @@ from typing import Any, Self
 from common.errors import FramebusError
 from common.layout import Layout
 from common.va import Display, Surface
+from decoder_node.errors import DeviceLost
 from decoder_node.vpl.abi import MFX, Status, ffi
 
 PATIENCE_SECONDS = 5.0
@@ -18,10 +19,6 @@ _BUSY = {Status.WRN_DEVICE_BUSY, Status.WRN_ALLOC_TIMEOUT_EXPIRED, Status.WRN_IN
 
 class VplError(FramebusError):
     """oneVPL is missing, or cannot do this."""
-
-
-class DeviceLost(VplError):
-    """The session is of no more use. A new one may work."""
 
 
 def check(status: int, what: str) -> int:

@@ -1,5 +1,6 @@
 """A process that `run` started, and the parent's end of its lifeline."""
 
+import os
 import select
 import subprocess
 import sys
@@ -36,6 +37,7 @@ class Child:
                     stdin=theirs.fileno(),
                     stdout=sys.stderr,
                     pass_fds=fds,
+                    env={name: value for name, value in os.environ.items() if not name.startswith("FRAMEBUS_")},
                     start_new_session=True,
                 )
             except OSError as error:

@@ -1,23 +1,26 @@
 """From `run`'s options to jobs, and from their ends to an exit status."""
 
-import logging
+import os
 import signal
 import time
 from collections.abc import Sequence
+from contextlib import ExitStack
 
 from common.errors import INTERRUPTED, UsageError
 from decoder_node.settings import DecoderSettings
-from decoder_node.source import Source, SourceError, split_inputs
 from framebus_tools import printing
 from framebus_tools.printing import Result
+from framebus_tools.run import inputs
+from framebus_tools.run.archive import Archive
 from framebus_tools.run.job import Job
 from framebus_tools.run.node import Reported
+from framebus_tools.run.progress import Progress
 from framebus_tools.run.supervisor import Sink, Supervisor
 from framebus_tools.settings import RunSettings
 from infer_node.models import catalogue
 from infer_node.settings import NodeSettings
 
-log = logging.getLogger(__name__)
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
 class Printer:
@@ -35,35 +38,37 @@ class Printer:
 
 
 def run_sources(run: RunSettings, node: NodeSettings, decoder: DecoderSettings) -> int:
-    names = [name for value in run.input for name in split_inputs(value)]
-    if not names:
-        raise UsageError("-i names no source")
-    jobs = []
-    for channel, name in enumerate(names):
-        try:
-            jobs.append(Job(str(channel), Source.parse(name), decoder))
-        except SourceError as error:
-            log.error("%s", error)
-    if not jobs:
+    signal.signal(signal.SIGTERM, _interrupt)
+    if run.resume and not run.output_dir:
+        raise UsageError("--resume needs --output-dir")
+    jobs = inputs.gather(run, decoder)
+    if all(job.done for job in jobs):
         return 1
-    printer = Printer(run.format)
-    status, seconds = run_jobs(jobs, node, printer)
-    if run.format == "text" and seconds is not None:
-        interrupted = not all(job.done for job in jobs)
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
-        signal.signal(signal.SIGTERM, signal.SIG_DFL)
-        printing.write_last(printing.text_summary(printer.frames, seconds), interrupted)
-    return status or int(len(jobs) < len(names))
+    catalogue.locate(node)  # now, so that a download's progress bar has the terminal to itself
+    form = run.format or ("none" if run.output_dir else "text")
+    printer = Printer(form)
+    with ExitStack() as stack:
+        sinks: list[Sink] = [printer]
+        if run.output_dir:
+            sinks.append(stack.enter_context(Archive(run.output_dir, run.resume, jobs, node, decoder)))
+        sinks.append(stack.enter_context(Progress(jobs, prints_results=form != "none")))
+        status, seconds = run_jobs(jobs, node, sinks, run.jobs)
+    if form == "text" and seconds is not None:
+        for number in _STOP_SIGNALS:
+            signal.signal(number, signal.SIG_DFL)
+        printing.write_last(printing.text_summary(printer.frames, seconds), not all(job.done for job in jobs))
+    return status
 
 
-def run_jobs(jobs: Sequence[Job], settings: NodeSettings, sink: Sink) -> tuple[int, float | None]:
+def run_jobs(
+    jobs: Sequence[Job], settings: NodeSettings, sinks: Sequence[Sink], at_once: int | None = None
+) -> tuple[int, float | None]:
     """Return the exit status, and the seconds since the node was ready, if it ever was."""
-    for number in (signal.SIGINT, signal.SIGTERM):
+    for number in _STOP_SIGNALS:
         signal.signal(number, _interrupt)
     seconds = None
     try:
-        catalogue.locate(settings)  # so that a download's progress bar has the terminal to itself
-        with Supervisor(jobs, settings, sink) as supervisor:
+        with Supervisor(jobs, settings, sinks, at_once or max(8, 2 * len(os.sched_getaffinity(0)))) as supervisor:
             try:
                 supervisor.run()
             finally:
@@ -84,5 +89,5 @@ def _interrupt(*_: object) -> None:
 
 def _ignore_signals() -> None:
     """Clearing up takes two seconds at most, and a second Ctrl-C would leave it half done."""
-    for number in (signal.SIGINT, signal.SIGTERM):
+    for number in _STOP_SIGNALS:
         signal.signal(number, signal.SIG_IGN)

@@ -27,6 +27,10 @@ class Job:
     def endless(self) -> bool:
         return self.source.camera or self.settings.loop
 
+    @property
+    def queues(self) -> bool:
+        return not (self.endless or self.settings.live)
+
     def advance(self, result: Result) -> bool:
         """Note a frame's result. False if it is a repeat, from a restart."""
         place = self.place.past(result["epoch"], result["frame"])

@@ -4,13 +4,16 @@ import logging
 import select
 import tempfile
 import time
+from collections import deque
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from typing import Protocol, Self
 
 from common.bus import MAX_PATH_BYTES, Bus
-from common.errors import FramebusError
+from common.errors import FramebusError, UsageError
+from common.fds import BASE_FDS, FDS_A_CHANNEL, require_fds
+from common.protocol import MAX_CHANNELS
 from framebus_tools.printing import Result
 from framebus_tools.run.child import Child
 from framebus_tools.run.job import Job
@@ -34,8 +37,17 @@ class Sink(Protocol):
 
 
 class Supervisor:
-    def __init__(self, jobs: Sequence[Job], settings: NodeSettings, sink: Sink) -> None:
-        self._jobs, self._sink = {job.channel: job for job in jobs}, sink
+    """Files take turns, `at_once` at a time. Sources that do not wait, or do not end, never queue."""
+
+    def __init__(self, jobs: Sequence[Job], settings: NodeSettings, sinks: Sequence[Sink], at_once: int) -> None:
+        self._jobs, self._sinks = {job.channel: job for job in jobs}, sinks
+        self._queue = deque(job for job in jobs if job.queues and not job.done)
+        self._active = [job for job in jobs if not job.queues and not job.done]
+        self._at_once = min(at_once, len(self._queue), MAX_CHANNELS - len(self._active))
+        if self._at_once < bool(self._queue):
+            raise UsageError(f"a node takes {MAX_CHANNELS} channels at once, and these sources need more: split them")
+        channels = len(self._active) + self._at_once
+        require_fds(BASE_FDS + FDS_A_CHANNEL * channels, f"a run of {channels} channels")
         self._nap = _NAP_SECONDS if settings.mode == "throughput" else 0.0
         self._decoders: dict[Job, Child] = {}
         with ExitStack() as stack:
@@ -45,13 +57,14 @@ class Supervisor:
 
     def run(self) -> None:
         """Returns when every job is done."""
-        while not all(job.done for job in self._jobs.values()):
+        while self._active or self._queue:
+            self._pass_results_on()
+            self._start_decoders()
+            self._relay_for(_ROUND_SECONDS)
             ended = self._reap_decoders()
             self._pass_results_on()  # a decoder ends only after its last result is in the feed
             for job, ending, last_word in ended:
                 self._settle(job, ending, last_word)
-            self._start_decoders()
-            self._relay_for(_ROUND_SECONDS)
 
     def __enter__(self) -> Self:
         return self
@@ -69,7 +82,7 @@ class Supervisor:
         for child in self._decoders.values():
             poll.register(child, select.POLLHUP)
         deadline = time.monotonic() + seconds
-        while not all(job.done for job in self._jobs.values()) and (left := deadline - time.monotonic()) > 0:
+        while (left := deadline - time.monotonic()) > 0:
             time.sleep(self._nap)
             woken = poll.poll(left * 1000)
             self._pass_results_on()
@@ -84,11 +97,14 @@ class Supervisor:
                 for job in filter(None, (self._jobs.get(result["channel"]) for result in fresh)):
                     job.lost += 1
             elif fresh:
-                self._sink.analysed(fresh)
+                for sink in self._sinks:
+                    sink.analysed(fresh)
 
     def _start_decoders(self) -> None:
-        for job in self._jobs.values():
-            if not job.done and job not in self._decoders and time.monotonic() >= job.not_before:
+        for _ in range(min(len(self._queue), self._at_once - sum(job.queues for job in self._active))):
+            self._active.append(self._queue.popleft())
+        for job in self._active:
+            if job not in self._decoders and time.monotonic() >= job.not_before:
                 orders = job.source, self._bus, job.settings, job.place
                 self._decoders[job] = Child(["decoder_node", job.channel], orders, _PATIENCE_SECONDS)
 
@@ -110,7 +126,9 @@ class Supervisor:
                 return
             self._fail(job, f"its decoder {ending}, and has failed {MAX_CRASHES} times with no result: giving up")
         job.done = True
-        self._sink.finished(job)
+        self._active.remove(job)
+        for sink in self._sinks:
+            sink.finished(job)
 
     def _fail(self, job: Job, reason: str) -> None:
         job.error = FramebusError(f"{job.source.name}: {reason}")

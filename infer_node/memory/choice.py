@@ -1,18 +1,19 @@
-"""Picks the kind of memory, once, at start-up."""
+"""Picks the GPU and the kind of memory, once, at start-up."""
 
 import logging
+import os
 import re
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 
 import openvino as ov
 
+from common.apart import call_apart
 from common.errors import FramebusError, UsageError
 from common.geometry import Canvas
-from common.render_nodes import intel_render_node
-from infer_node.memory import Memory
+from common.render_nodes import intel_render_node, open_render_node
+from infer_node.memory import Memory, probe
 from infer_node.memory.memfd import MemfdMemory
-from infer_node.plan import Plan
 from infer_node.settings import NodeSettings
 from infer_node.vendor import gist
 
@@ -20,28 +21,55 @@ log = logging.getLogger(__name__)
 
 
 @contextmanager
-def open_memory(core: ov.Core, plan: Plan, canvas: Canvas, settings: NodeSettings) -> Iterator[Memory]:
-    with ExitStack() as stack:
-        memory: Memory = MemfdMemory(core, plan.device, canvas, settings.render_node)
+def open_memory(core: ov.Core, device: str, canvas: Canvas, settings: NodeSettings) -> Iterator[Memory]:
+    render_node = settings.render_node
+    if render_node:
         try:
+            os.close(open_render_node(render_node))
+        except FramebusError as error:
+            raise UsageError(str(error)) from None
+    with ExitStack() as stack:
+        memory: Memory | None = None
+        try:
+            _require_intel_gpu(core, device)
+            render_node = render_node or intel_render_node(pci_slot(core, device))
             if settings.frames != "memfd":
-                memory = _open_dmabuf(stack, core, plan.device, canvas, settings)
-            log.info("frames: %s%s", memory.kind, f" on {memory.render_node}" if memory.kind == "dmabuf" else "")
+                memory = _open_dmabuf(stack, core, render_node, canvas, prove=settings.frames == "auto")
+            why_not = ""
         except (FramebusError, RuntimeError) as error:
             if settings.frames == "dmabuf":
                 raise UsageError(f"--frames dmabuf cannot be had: {gist(error)}") from None
-            log.info("frames: memfd (not dmabuf: %s)", gist(error))
-        yield memory
+            why_not = f" (not dmabuf: {gist(error)})" if settings.frames == "auto" else ""
+        log.info("frames: %s", f"dmabuf on {render_node}" if memory else f"memfd{why_not}")
+        yield memory or MemfdMemory(core, device, canvas, render_node)
 
 
-def _open_dmabuf(stack: ExitStack, core: ov.Core, device: str, canvas: Canvas, settings: NodeSettings) -> Memory:
+def pci_slot(core: ov.Core, device: str) -> str | None:
+    """OpenVINO and the kernel number GPUs differently, so they are matched by where they are plugged in."""
+    with suppress(RuntimeError, TypeError, AttributeError):
+        info = core.get_property(device, "DEVICE_PCI_INFO")
+        if info.bus or info.device:
+            return f"{info.domain:04x}:{info.bus:02x}:{info.device:02x}.{info.function:x}"
+    if device not in ("GPU", "GPU.0"):
+        raise FramebusError(f"the driver does not say where {device} is, so name it with --render-node")
+    return None
+
+
+def _require_intel_gpu(core: ov.Core, device: str) -> None:
+    """A display that OpenCL does not know aborts the process, so this comes first."""
     if not re.fullmatch(r"GPU(\.\d+)?", device):
         raise FramebusError(f"it needs --device GPU, and the device is {device}")
-    # A display that OpenCL does not know aborts the process, so make sure first.
     if "Intel" not in (name := core.get_property(device, "FULL_DEVICE_NAME")):
         raise FramebusError(f"it needs an Intel GPU, and {device} is {name}")
+
+
+def _open_dmabuf(stack: ExitStack, core: ov.Core, render_node: str, canvas: Canvas, prove: bool) -> Memory:
     from common.va import Display
     from infer_node.memory.dmabuf import DmabufMemory
 
-    display = stack.enter_context(Display(settings.render_node or intel_render_node()))
-    return DmabufMemory(core, display, canvas)
+    if prove:
+        try:
+            call_apart(probe.TIMEOUT_SECONDS, probe.probe_dmabuf, render_node, canvas)
+        except FramebusError as error:
+            raise FramebusError(f"the probe failed: {error}") from None
+    return DmabufMemory(core, stack.enter_context(Display(render_node)), canvas)

@@ -10,6 +10,7 @@ from common.geometry import Canvas
 from common.va import Display
 from decoder_node.orientation import Orientation
 from decoder_node.picture import Placement
+from decoder_node.settings import DecoderSettings
 from decoder_node.source import Source
 from decoder_node.video import Video
 from decoder_node.vpl import session as session_module
@@ -48,7 +49,11 @@ class Ventriloquist:
 def transcode(path, function, status, times, hold):
     session_module.PATIENCE_SECONDS = 0.5
     canvas, stamps, held, damage, error = Canvas(64, 64), [], [], [], None
-    with Display(RENDER_NODE) as display, Session(display) as session, Video(Source.parse(path), print) as video:
+    with (
+        Display(RENDER_NODE) as display,
+        Session(display) as session,
+        Video(Source.parse(path), DecoderSettings(), print) as video,
+    ):
         session._lib = Ventriloquist(session._lib, function, int(status), int(times))
         decoder, scaler = Decoder(session, MFX.CODEC_AVC, lambda: damage.append(1)), None
         try:

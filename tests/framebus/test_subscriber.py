@@ -1,6 +1,7 @@
 import asyncio
 import subprocess
 import sys
+import time
 
 import msgpack
 import pytest
@@ -96,3 +97,20 @@ def test_a_foreign_message_is_an_error_that_says_so(publisher):
 def test_the_library_imports_nothing_heavy_and_nothing_else_of_ours(tmp_path):
     code = "import sys, framebus; print(*{'common', 'numpy', 'av', 'openvino'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True).strip() == ""
+
+
+def test_newest_only_skips_the_backlog_of_each_channel_and_counts_it(publisher):
+    with subscribe(publisher, newest_only=True) as frames:
+        send(publisher, "gate", 0)
+        assert frames.receive(10).seq == 0
+        with pytest.raises(TimeoutError):
+            frames.receive(0.01)
+        send(publisher, "yard", 0)
+        assert frames.receive(10).channel == "yard"
+        for seq in range(1, 501):
+            send(publisher, "gate", seq)
+        reads = 0
+        while frames.receive(10).seq < 500:
+            reads += 1
+            time.sleep(0.05)  # the slow reader
+        assert (reads < 50, frames.missed) == (True, 499 - reads)

@@ -3,6 +3,7 @@
 import platform
 import subprocess
 import sys
+from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
@@ -45,6 +46,12 @@ class Rig:
             "MOCK_I915_WEDGE": self.wedge,
         }
 
+    def traced_by_libva(self):
+        return self.env | {"LIBVA_TRACE": self._trace.with_name("libva")}
+
+    def libva_calls(self):
+        return "".join(path.read_text(errors="replace") for path in sorted(self._trace.parent.glob("libva.*")))
+
     def trace(self):
         return Trace(self._trace.read_text())
 
@@ -60,3 +67,24 @@ class Rig:
 @pytest.fixture
 def rig(mock_i915, tmp_path, spawn):
     return Rig(mock_i915, tmp_path, spawn)
+
+
+@dataclass(frozen=True)
+class Route:
+    """The options and environment for frames to go one way. Only the CPU's way has pixels to check."""
+
+    node: list
+    decoder: list
+    env: dict
+    pixels: bool
+
+    @property
+    def options(self):
+        return [*self.node, *self.decoder]
+
+
+@pytest.fixture(params=["cpu", "rig"])
+def route(request):
+    if request.param == "cpu":
+        return Route([], [], {}, pixels=True)
+    return Route([*FAST_PATH, "-bs", 2], ["--decoder", "vpl"], request.getfixturevalue("rig").env, pixels=False)

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ import openvino as ov
 import pytest
 
 from benchmarks import synthetic
+from tests.support.processes import program
 
 ROOT = Path(__file__).parents[2]
 DATA = Path(os.environ.get("TEST_DATA", ROOT.parent / "shared/data")).absolute()
@@ -55,6 +57,22 @@ def assert_own_pixels(results, channel=None):
     for result in results:
         own = int(result["channel"]) if channel is None else channel
         assert synthetic.read_back(result) == (own % 9, result["frame"] % synthetic.POSITIONS), result
+
+
+def assert_in_step(results, channel):
+    """A camera is joined anywhere in its loop, but within an epoch its pixels keep step with `frame`."""
+    assert results
+    offsets = {}
+    for result in results:
+        row, position = synthetic.read_back(result)
+        offset = (position - result["frame"]) % synthetic.POSITIONS
+        assert (row, offset) == (channel, offsets.setdefault(result["epoch"], offset))
+
+
+def ffmpeg(*arguments):
+    """Its last argument, the output, is returned."""
+    subprocess.run([program("ffmpeg"), "-nostdin", "-v", "error", "-y", *map(str, arguments)], check=True)
+    return arguments[-1]
 
 
 def frames_of(results, channel):

@@ -1,10 +1,10 @@
 """Real processes, and waiting for things with a deadline."""
 
 import contextlib
+import itertools
 import json
 import os
 import shutil
-import socket
 import subprocess
 import sys
 import threading
@@ -14,6 +14,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from benchmarks.cameras import free_port
 from framebus import Frame, Subscriber
 
 FRAMEBUS = Path(sys.executable).with_name("framebus")
@@ -29,12 +30,6 @@ def wait_for(condition, seconds=30):
 
 def program(name):
     return shutil.which(name) or pytest.skip(f"needs {name}")
-
-
-def free_port(kind=socket.SOCK_STREAM):
-    with socket.socket(type=kind) as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
 
 
 class Process:
@@ -72,7 +67,7 @@ class Process:
     def children(self, *words):
         """Those of its children whose command line ends with these words."""
         found = []
-        for child in psutil.Process(self.pid).children():
+        for child in psutil.Process(self.pid).children() if self.popen.poll() is None else ():
             with contextlib.suppress(psutil.Error):
                 if not words or child.cmdline()[-len(words) :] == list(words):
                     found.append(child)
@@ -174,9 +169,9 @@ def listener():
 def node(start, model, bus, listener):
     """node(*options) starts `framebus infer` on `bus`, and returns once `listener` is connected to it."""
 
-    def infer(*options, **more):
+    def infer(*options, ready="ready", **more):
         process = start("infer", "-m", model, "--bus", bus, "--publish", listener.endpoint, *options, **more)
-        process.wait_for_log("ready")
+        process.wait_for_log(ready)
         wait_for(lambda: connections(process.pid))
         return process
 
@@ -198,3 +193,27 @@ def connections(pid):
 def resources(pid):
     """How many fds and shared buffers a process has."""
     return psutil.Process(pid).num_fds(), Path(f"/proc/{pid}/maps").read_text().count("memfd:framebus")
+
+
+def longest_gap(results, start, end):
+    """The longest time without a result, between two moments."""
+    times = [start, *(result["received"] for result in results if start < result["received"] < end), end]
+    return max(after - before for before, after in itertools.pairwise(times))
+
+
+def alive(process):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+@pytest.fixture
+def watch(start, model, listener):
+    """watch(sources, *options) starts a `framebus run` that publishes to `listener`."""
+
+    def run(sources, *options, **more):
+        inputs = [word for source in sources for word in ("-i", source)]
+        publish = "--publish", listener.endpoint, "--wait-for-subscriber", "--format", "jsonl"
+        return start("run", *inputs, "-m", model, *publish, *options, **more)
+
+    return run

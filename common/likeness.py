@@ -1,0 +1,27 @@
+"""Whether two ways of making a picture made the same one."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from common.geometry import Rect
+from common.layout import Planes
+
+TOLERANCE = 8.0
+"""In levels of 255. Two scalers differ by one or two; a blank, tiled or shifted picture by tens."""
+
+_BLOCK = 8
+
+
+def difference(one: Planes, other: Planes, rect: Rect) -> float:
+    """The mean difference within `rect` of the worst of Y, U and V, after a blur that hides how each was scaled."""
+    rows, columns = slice(rect.y, rect.y + rect.height), slice(rect.x, rect.x + rect.width)
+    y = one.y[rows, columns].astype(np.float32) - other.y[rows, columns]
+    rows = slice(rows.start // 2, rows.stop // 2)
+    uv = one.uv[rows, columns].astype(np.float32) - other.uv[rows, columns]
+    return max(float(np.abs(_block_means(plane)).mean()) for plane in (y, uv[:, 0::2], uv[:, 1::2]))
+
+
+def _block_means(plane: NDArray[np.float32]) -> NDArray[np.float32]:
+    block = min(_BLOCK, *plane.shape)
+    rows, columns = plane.shape[0] // block, plane.shape[1] // block
+    return np.asarray(plane[: rows * block, : columns * block].reshape(rows, block, columns, block).mean(axis=(1, 3)))

@@ -1,0 +1,102 @@
+"""Opens each kind of source with FFmpeg. PyAV puts the address in its exceptions, so none leaves this file whole."""
+
+import errno
+import os
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import Any
+
+import av
+from av.container import InputContainer
+
+from common.geometry import MAX_SIDE
+from decoder_node.errors import SourceError, WrongPassword
+from decoder_node.settings import DecoderSettings
+from decoder_node.source import Source
+
+MAX_PIXELS = {"max_pixels": str((MAX_SIDE + 64) ** 2)}  # FFmpeg refuses more before it allocates it
+HLS_PATIENCE = 4  # time-outs, since a whole segment must be made before any of it comes
+_PLAYLISTS = (".m3u8", ".sdp", ".ffconcat")
+_QUICK_START = {"analyzeduration": "500000", "fpsprobesize": "0"}  # what is read while probing grows old
+_BY_SCHEME = {
+    "rtsp": {"allowed_media_types": "video", **_QUICK_START},
+    "rtsps": {"allowed_media_types": "video", "tls_verify": "0", **_QUICK_START},  # cameras sign their own
+    "udp": {"overrun_nonfatal": "1"},
+}
+_CAMERA = {"analyzeduration": "2000000", "fpsprobesize": "0", "live_start_index": "-2"}
+# PyAV 18 refuses a file with a title that is not UTF-8, unless told not to. 19 has no such option.
+_ANY_METADATA: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
+
+
+def open_container(source: Source, settings: DecoderSettings, stack: ExitStack) -> InputContainer:
+    *earlier, last = source.locations
+    for location in earlier:
+        try:
+            return _open(source, location, settings, stack)
+        except WrongPassword:
+            continue
+    return _open(source, last, settings, stack)
+
+
+def explain(error: Exception, source: Source, timeout: float) -> SourceError:
+    if isinstance(error, av.error.HTTPUnauthorizedError):
+        return WrongPassword(f"{source.name}: wrong user name or password (401)")
+    if isinstance(error, av.error.ExitError) or getattr(error, "errno", None) == errno.ETIMEDOUT:
+        return SourceError(f"{source.name}: timed out after {timeout:g} s")
+    if isinstance(error, av.error.InvalidDataError | av.error.EOFError) and source.kind == "video":
+        return SourceError(f"{source.name}: it is no video that FFmpeg knows, or it was cut off before its index")
+    if source.kind == "v4l2" and getattr(error, "errno", None) == errno.ENOTTY:
+        return SourceError(f"{source.name}: it is no V4L2 camera")
+    return SourceError(f"{source.name}: {getattr(error, 'strerror', None) or 'the address or an option is not valid'}")
+
+
+def _open(source: Source, location: str, settings: DecoderSettings, stack: ExitStack) -> InputContainer:
+    own = settings.ffmpeg_options
+    forced = own.pop("f", "v4l2" if source.kind == "v4l2" else None)
+
+    def attempt(file: Any, options: dict[str, str], timeout: float | None = None) -> InputContainer:
+        container: InputContainer = av.open(
+            file, "r", forced, MAX_PIXELS | options | own, timeout=timeout, **_ANY_METADATA
+        )
+        return stack.enter_context(container)
+
+    timeout = settings.source_timeout * (HLS_PATIENCE if ".m3u8" in location else 1)
+    scheme = location.partition(":")[0]
+    try:
+        if source.kind == "video":
+            return _open_file(source, attempt, stack)
+        if scheme == "srt":
+            from decoder_node.srt import SrtReader
+
+            secret = {"passphrase": settings.secret} if settings.secret else {}
+            return attempt(stack.enter_context(SrtReader(location, secret | own, timeout)), _CAMERA)
+        options = (_CAMERA if source.camera else {}) | _BY_SCHEME.get(scheme, {})
+        if scheme.startswith("rtsp"):
+            tls = settings.rtsp_transport == "tls" or scheme == "rtsps"
+            location = f"rtsps{location.removeprefix(scheme)}" if tls else location
+            options |= (_BY_SCHEME["rtsps"] if tls else {}) | {
+                "rtsp_transport": "tcp" if tls else settings.rtsp_transport
+            }
+        return attempt(location, options, timeout)
+    except (av.FFmpegError, OSError, ValueError) as error:
+        failure = explain(error, source, timeout)
+    raise failure  # out here, so that it has no context to leak
+
+
+def _open_file(
+    source: Source, attempt: Callable[[str, dict[str, str]], InputContainer], stack: ExitStack
+) -> InputContainer:
+    """By its content, so that no suffix misleads FFmpeg and no % in the name is taken for a pattern."""
+    (path,) = source.locations
+    if path.lower().endswith(_PLAYLISTS) or not os.path.isfile(path):
+        return attempt(f"file:{path}", {})
+    file = stack.enter_context(open(path, "rb"))  # noqa: SIM115
+    head = file.read(1024)
+    if not head:
+        raise SourceError(f"{source.name}: the file is empty")
+    try:
+        return attempt(f"/proc/self/fd/{file.fileno()}", {})
+    except av.FFmpegError:
+        if b"\0" not in head:  # FFmpeg would play a text file as a picture of a terminal
+            raise SourceError(f"{source.name}: it is text, not video") from None
+        return attempt(f"file:{path}", {})  # a raw stream that starts mid-way may be known only by its suffix

@@ -1,0 +1,105 @@
+"""Decodes a test clip in software and on the GPU, and compares. These functions are called apart."""
+
+import os
+import tempfile
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import av
+import numpy as np
+
+from common.errors import FramebusError
+from common.geometry import Canvas
+from common.layout import Planes
+from common.likeness import difference
+from common.protocol import MemoryKind
+from common.va import Display
+from decoder_node import software
+from decoder_node.buffers import Borrowed
+from decoder_node.settings import DecoderSettings
+from decoder_node.source import Source
+from decoder_node.video import Video
+from decoder_node.vpl import backend
+from decoder_node.vpl.session import Session
+
+CODECS = {
+    "H.264": ("libx264", "yuv420p"),
+    "HEVC": ("libx265", "yuv420p"),
+    "HEVC 10-bit": ("libx265", "yuv420p10le"),
+    "VP9": ("libvpx-vp9", "yuv420p"),
+    "AV1": ("libsvtav1", "yuv420p"),
+    "MJPEG": ("mjpeg", "yuvj420p"),
+}
+_FRAMES, _WIDTH, _HEIGHT = 5, 320, 240
+_CANVAS = Canvas(256, 256)
+
+
+@dataclass
+class Album:
+    """Stands in for the pool, and keeps every picture."""
+
+    canvas: Canvas = _CANVAS
+    memory: MemoryKind = "memfd"
+    budget: int = 2
+    pictures: list[Planes] = field(default_factory=list)
+
+    def write(self, picture: Planes) -> int:
+        self.pictures.append(Planes(picture.y.copy(), picture.uv.copy()))
+        return 0
+
+    def hold(self, buffer: Borrowed) -> int:
+        raise FramebusError("an album holds no surfaces")
+
+    def renew(self) -> None:
+        self.pictures.clear()
+
+
+def media_driver(render_node: str) -> str:
+    with Display(render_node) as display:
+        return display.driver
+
+
+def start_vpl(render_node: str) -> None:
+    with Display(render_node) as display, Session(display):
+        pass
+
+
+def software_codecs() -> list[str]:
+    """Those whose test clip FFmpeg decodes in full."""
+    with tempfile.TemporaryDirectory() as folder:
+        return [codec for codec in CODECS if len(_decode(_write_clip(codec, folder), None)) == _FRAMES]
+
+
+def compare(codec: str, render_node: str) -> float:
+    """By how many levels the GPU's worst frame differs from FFmpeg's."""
+    with tempfile.TemporaryDirectory() as folder, Display(render_node) as display:
+        clip = _write_clip(codec, folder)
+        expected, got = _decode(clip, None), _decode(clip, display)
+    if len(got) != len(expected):
+        raise FramebusError(f"the GPU gave {len(got)} frames of {len(expected)}")
+    return max(difference(one, other, _CANVAS.place(1)) for one, other in zip(expected, got, strict=True))
+
+
+def _decode(clip: Path, display: Display | None) -> list[Planes]:
+    album = Album()
+    with Video(Source.parse(str(clip)), DecoderSettings(), lambda: None) as video:
+        for picture in (
+            backend.pictures(video, album, display, verify=False) if display else software.pictures(video, album)
+        ):
+            picture.fill()
+    return album.pictures
+
+
+def _write_clip(codec: str, folder: str) -> Path:
+    (encoder, pixel_format), path = CODECS[codec], Path(folder, "clip.mkv")
+    random = np.random.default_rng(0)
+    with av.open(os.fspath(path), "w") as container:
+        stream = container.add_stream(encoder, 25)
+        assert isinstance(stream, av.VideoStream)
+        context = stream.codec_context
+        context.width, context.height, context.pix_fmt = _WIDTH, _HEIGHT, pixel_format
+        for _ in range(_FRAMES):
+            patches = random.integers(30, 225, (_HEIGHT // 40, _WIDTH // 40, 3), np.uint8).repeat(40, 0).repeat(40, 1)
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(patches, "rgb24")))
+        container.mux(stream.encode())
+    return path

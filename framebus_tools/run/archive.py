@@ -1,0 +1,171 @@
+"""`--output-dir`: a JSON Lines file for each input, which gets its name only when it is complete."""
+
+import fcntl
+import hashlib
+import logging
+import os
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from itertools import count
+from pathlib import Path
+from typing import Self
+
+from common.errors import FramebusError, UsageError
+from common.log import printable
+from decoder_node import folders
+from decoder_node.settings import DecoderSettings
+from framebus_tools.printing import Result, as_jsonl
+from framebus_tools.run.job import Job
+from framebus_tools.run.manifest import Entry, Manifest, ManifestFile, Model, write_through
+from infer_node.models import catalogue
+from infer_node.settings import NodeSettings
+
+log = logging.getLogger(__name__)
+
+# A run that resumes must agree on these. The others are recorded, and may change from one machine to the next.
+_DECISIVE = ("threshold", "fps", "max_frames")
+_RECORDED = ("device", "precision", "batch_size", "frames", "decoder")
+_MAX_NAME_BYTES = 200
+
+
+class Archive:
+    """Marks the jobs that an earlier run finished as done."""
+
+    def __init__(
+        self, folder: str, resume: bool, jobs: Sequence[Job], node: NodeSettings, decoder: DecoderSettings
+    ) -> None:
+        if endless := next((job for job in jobs if job.endless and not decoder.max_frames), None):
+            raise UsageError(f"--output-dir needs sources that end, and {endless.source.name} does not: give -fr")
+        self._folder, self._file = Path(folder), ManifestFile(Path(folder))
+        values = vars(node) | vars(decoder)
+        self._manifest = Manifest(model=_identify(node), settings={key: values[key] for key in _DECISIVE + _RECORDED})
+        self._entries: dict[str, Entry] = {}
+        with self._writing(), ExitStack() as stack:
+            self._folder.mkdir(parents=True, exist_ok=True)
+            lock = os.open(folder, os.O_RDONLY)
+            stack.callback(os.close, lock)
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise UsageError(f"another run is writing to {folder}") from None
+            if earlier := self._file.load():
+                self._take_over(earlier, resume)
+            self._assign(jobs)
+            self._file.save(self._manifest)
+            self._close = stack.pop_all().close
+
+    def analysed(self, batch: Sequence[Result]) -> None:
+        with self._writing():
+            for result in batch:
+                if entry := self._entries.get(result["channel"]):
+                    with self._partial(entry).open("a") as file:
+                        file.write(as_jsonl([result]))
+                    entry.frames += 1
+
+    def finished(self, job: Job) -> None:
+        """The manifest hears first, so that a file with its final name is never done again."""
+        entry = self._entries[job.channel]
+        entry.state, entry.damage, entry.error = (
+            "failed" if job.error else "done",
+            job.damage,
+            printable(str(job.error or "")),
+        )
+        with self._writing():
+            if not job.error:
+                write_through(self._partial(entry), "ab", b"")
+            self._file.record(entry)
+            if not job.error:
+                self._partial(entry).replace(self._folder / entry.output)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        try:
+            with self._writing():
+                self._file.save(self._manifest)
+        finally:
+            self._close()
+
+    def _take_over(self, earlier: Manifest, resume: bool) -> None:
+        if not any(entry.state == "done" for entry in earlier.inputs):  # nothing to protect, or to agree with
+            for entry in earlier.inputs:
+                self._partial(entry).unlink(missing_ok=True)
+            return
+        if not resume:
+            raise UsageError(f"{self._folder} holds an earlier run: add --resume, or choose another --output-dir")
+        changed = [key for key in _DECISIVE if earlier.settings.get(key) != self._manifest.settings[key]]
+        changed += ["model"] * (earlier.model.sha256 != self._manifest.model.sha256)
+        if changed:
+            raise UsageError(f"{self._folder} was made with another {' and '.join(changed)}: see its manifest.json")
+        self._manifest.inputs = earlier.inputs
+
+    def _assign(self, jobs: Sequence[Job]) -> None:
+        earlier: dict[str, list[Entry]] = defaultdict(list)  # a list, since a file may be given twice
+        for entry in self._manifest.inputs:
+            earlier[entry.input].append(entry)
+        taken = {entry.output.casefold() for entry in self._manifest.inputs} | {
+            n.casefold() for n in os.listdir(self._folder)
+        }
+        skipped = 0
+        for job in jobs:
+            name, size, modified = _fingerprint(job)
+            if earlier[name]:
+                entry = earlier[name].pop(0)
+            else:
+                entry = Entry(output=_free_name(name, taken), input=name, channel=job.channel, size=0, modified_ns=0)
+                self._manifest.inputs.append(entry)
+            self._entries[job.channel], complete = entry, self._folder / entry.output
+            if (
+                entry.state == "done"
+                and complete.exists()
+                and (job.done or (entry.size, entry.modified_ns) == (size, modified))
+            ):
+                job.done, skipped = True, skipped + 1
+                continue
+            self._partial(entry).unlink(missing_ok=True)
+            entry.channel, entry.size, entry.modified_ns, entry.frames, entry.damage = job.channel, size, modified, 0, 0
+            entry.state, entry.error = ("failed", printable(str(job.error))) if job.error else ("pending", "")
+        if skipped:
+            log.info("%d of %d inputs are already done", skipped, len(jobs))
+
+    def _partial(self, entry: Entry) -> Path:
+        return self._folder / f".{entry.output}.partial"
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise FramebusError(f"cannot write to {self._folder}: {error.strerror}") from None
+
+
+def _identify(settings: NodeSettings) -> Model:
+    path, digest = catalogue.locate(settings), hashlib.sha256()
+    for part in (path, path.with_suffix(".bin")):
+        with suppress(OSError), part.open("rb") as file:  # the node says so if it needs what is missing
+            digest.update(hashlib.file_digest(file, "sha256").digest())
+    return Model(printable(settings.model), digest.hexdigest())
+
+
+def _fingerprint(job: Job) -> tuple[str, int, int]:
+    if job.source.kind == "address":  # not its path, which may be secret, but something that differs with it
+        return (
+            f"{job.source.name}/{hashlib.sha256(job.source.locations[0].rpartition('@')[2].encode()).hexdigest()[:6]}",
+            0,
+            0,
+        )
+    (path,) = job.source.locations
+    files = [file for file, kind in folders.scan(path) if kind == "image"] if os.path.isdir(path) else [path]
+    stats = [os.stat(file) for file in files if os.path.exists(file)]
+    return printable(path), sum(s.st_size for s in stats), max((s.st_mtime_ns for s in stats), default=0)
+
+
+def _free_name(path: str, taken: set[str]) -> str:
+    """`gate.mp4.jsonl`, or `gate.mp4.2.jsonl` if another folder has a gate.mp4 too."""
+    stem = os.path.basename(path).encode()[:_MAX_NAME_BYTES].decode(errors="ignore")
+    names = (f"{stem}.jsonl" if number == 1 else f"{stem}.{number}.jsonl" for number in count(1))
+    name = next(name for name in names if name.casefold() not in taken)
+    taken.add(name.casefold())
+    return name

@@ -1,0 +1,77 @@
+"""An output folder's record of what was analysed, and how. It survives a kill at any moment."""
+
+import os
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+
+from common.errors import UsageError
+
+VERSION = 1
+
+
+class Entry(Struct, kw_only=True):
+    """One input. `size` and `modified_ns` tell whether it is still the file that was analysed."""
+
+    output: str
+    input: str
+    channel: str
+    size: int
+    modified_ns: int
+    state: Literal["pending", "done", "failed"] = "pending"
+    frames: int = 0
+    damage: int = 0
+    error: str = ""
+
+
+class Model(Struct):
+    name: str
+    sha256: str
+
+
+class Manifest(Struct, kw_only=True):
+    version: int = VERSION
+    model: Model
+    settings: dict[str, str | int | float | None]
+    inputs: list[Entry] = []
+
+
+class ManifestFile:
+    """Rewriting it for each input would grow with the square, so changes go to a journal until it is saved."""
+
+    def __init__(self, folder: Path) -> None:
+        self._path, self._journal = folder / "manifest.json", folder / ".journal"
+
+    def load(self) -> Manifest | None:
+        if not self._path.exists():
+            return None
+        try:
+            manifest = msgspec.json.decode(self._path.read_bytes(), type=Manifest)
+            lines = self._journal.read_bytes().split(b"\n")[:-1] if self._journal.exists() else []  # the rest is torn
+            changes = [msgspec.json.decode(line, type=Entry) for line in lines]
+        except msgspec.DecodeError as error:
+            raise UsageError(
+                f"{self._path} is not a manifest of framebus ({error}): choose another --output-dir"
+            ) from None
+        if manifest.version > VERSION:
+            raise UsageError(f"{self._path} is from a later release of framebus")
+        manifest.inputs = list({entry.output: entry for entry in (*manifest.inputs, *changes)}.values())
+        return manifest
+
+    def record(self, entry: Entry) -> None:
+        write_through(self._journal, "ab", msgspec.json.encode(entry) + b"\n")
+
+    def save(self, manifest: Manifest) -> None:
+        draft = self._path.with_name(".manifest.partial")
+        write_through(draft, "wb", msgspec.json.format(msgspec.json.encode(manifest)) + b"\n")
+        draft.replace(self._path)
+        self._journal.unlink(missing_ok=True)
+
+
+def write_through(path: Path, mode: str, data: bytes) -> None:
+    with path.open(mode) as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())

@@ -1,0 +1,57 @@
+"""The checks that decide whether a GPU is trusted, on pixels that the CPU made."""
+
+import av
+import numpy as np
+import openvino as ov
+import pytest
+from av.video.reformatter import Interpolation
+
+from common.errors import FramebusError
+from common.geometry import Canvas
+from common.layout import Planes
+from common.likeness import TOLERANCE, difference
+from decoder_node.buffers import MemfdBuffer
+from decoder_node.fitting import Fitter
+from infer_node.memory import probe
+from infer_node.memory.memfd import MemfdMemory
+from tests.support.media import cars
+
+CANVAS = Canvas(300, 300)
+FAULTS = {
+    "blank": lambda y, uv: (0 * y, 0 * uv),
+    "wrong pitch": lambda y, uv: (np.resize(y[:, :-8], y.shape), uv),
+    "tiled": lambda y, uv: (y.reshape(15, 20, 15, 20).swapaxes(1, 2).reshape(y.shape), uv),
+    "U and V swapped": lambda y, uv: (y, uv.reshape(150, -1, 2)[..., ::-1].reshape(uv.shape)),
+}
+
+
+def verify(pictures):
+    memory, buffers = MemfdMemory(ov.Core(), "CPU", CANVAS, None), []
+    for picture in pictures:
+        slot = MemfdBuffer(CANVAS.width, CANVAS.height)
+        slot.write(Planes(*picture))
+        with slot.exported() as (fd, layout):
+            buffers.append(memory.attach(fd, layout))
+    probe.verify(memory, buffers)
+
+
+def test_the_probe_passes_the_right_pixels_and_only_in_the_right_order():
+    verify(probe.known_pictures(CANVAS))
+    with pytest.raises(FramebusError, match="came back wrong"):
+        verify(probe.known_pictures(CANVAS)[::-1])
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_the_probe_fails_spoilt_pixels(fault):
+    with pytest.raises(FramebusError, match="came back wrong"):
+        verify([FAULTS[fault](*picture) for picture in probe.known_pictures(CANVAS)])
+
+
+def test_a_first_picture_may_come_from_another_scaler_but_not_be_spoilt():
+    with av.open(cars()) as container:
+        frame = next(container.decode(video=0))
+    expected, placement = Fitter(CANVAS).fit(frame, 1)
+    other = frame.reformat(300, 300, "nv12", interpolation=Interpolation.POINT).to_ndarray()
+    assert difference(expected, Planes(other[:300], other[300:]), placement.rect) < TOLERANCE / 2
+    for fault in ("blank", "wrong pitch", "tiled"):
+        assert difference(expected, Planes(*FAULTS[fault](*expected)), placement.rect) > TOLERANCE

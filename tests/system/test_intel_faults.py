@@ -1,0 +1,120 @@
+"""The Intel path's fallbacks and faults on the rig, and what VPP is really asked for."""
+
+import re
+
+import pytest
+
+from common.errors import FramebusError
+from common.geometry import Canvas
+from common.render_nodes import intel_render_node
+from common.va import Display
+from decoder_node.settings import DecoderSettings
+from decoder_node.source import Source
+from decoder_node.video import Video
+from decoder_node.vpl import backend
+from framebus_tools.doctor.decoding import Album
+from tests.rig.fixtures import FAST_PATH, RENDER_NODE
+from tests.support import media
+from tests.support.media import ffmpeg, frames_of
+from tests.support.processes import wait_for
+from tests.system.test_files import turned
+
+
+def letterbox(path):
+    with Display(RENDER_NODE) as display, Video(Source.parse(path), DecoderSettings(), print) as video:
+        for picture in backend.pictures(video, Album(Canvas(300, 300, "letterbox")), display, verify=False):
+            picture.fill()
+
+
+@pytest.fixture
+def vpp_parameters(rig):
+    """What libva's own trace says of the last frame's processing."""
+
+    def parameters(path):
+        rig.env = rig.traced_by_libva()
+        rig.call(letterbox, path)
+        return re.sub(r"\[[^]]*\]|\s+", " ", rig.libva_calls().rpartition("--VAProcPipelineParameterBuffer")[2]).split()
+
+    return lambda path: " ".join(parameters(path))
+
+
+@pytest.mark.parametrize(("degrees", "state"), [(0, 0), (270, 1), (180, 2), (90, 3)])
+def test_vpp_turns_a_phone_clip_upright_into_its_letterbox(vpp_parameters, tmp_path, degrees, state):
+    parameters = vpp_parameters(turned(tmp_path / "phone.mov", degrees))
+    assert f"rotation_state = 0x{state:08x}" in parameters
+    assert "output_region x = 0 y = 38 width = 300 height = 224" in parameters
+
+
+@pytest.mark.parametrize(("matrix", "span", "standard", "extent"), [("bt709", "pc", 2, 2), ("smpte170m", "tv", 1, 1)])
+def test_vpp_is_told_the_colours_of_its_input(vpp_parameters, clip, tmp_path, matrix, span, standard, extent):
+    parameters = vpp_parameters(
+        ffmpeg("-i", clip(0, 3), "-colorspace", matrix, "-color_range", span, tmp_path / "a.mp4")
+    )
+    assert f"surface_color_standard = {standard}" in parameters
+    assert "output_color_standard = 1" in parameters
+    assert re.findall(r"color_range = 0x0(\d)", parameters) == [str(extent), "1"]
+
+
+def test_auto_sees_that_the_rig_computes_nothing_and_falls_back(analyse, rig, clip):
+    run = analyse("-i", clip(), "--device", "GPU", "-bs", 1, env=rig.env)
+    assert "frames: memfd (not dmabuf: the probe failed: the pixels came back wrong" in run.log
+    assert "decoder: software (not vpl: its first picture differs from FFmpeg's" in run.log
+    assert len(run.results) == 25
+
+
+def test_a_lost_device_costs_a_file_no_frame_and_a_camera_an_epoch(node, decode, cameras, rig, clip, listener):
+    node()
+    file = decode(clip(0, 100), 0, "--decoder", "vpl", "--live", env=rig.env)
+    decode(cameras().address("c0"), 1, "--decoder", "vpl", env=rig.env)
+    before = listener.wait_for_frames(1)[-1]
+    rig.wedge.touch()
+    for channel in (0, 1):
+        assert "ERR_DEVICE_FAILED" in listener.wait_for_state(channel, "offline").reason
+    wait_for(lambda: listener.history(0)[-1].reconnects > 1)
+    rig.wedge.unlink()
+    assert listener.wait_for_frames(1)[-1]["epoch"] != before["epoch"]
+    file.wait()
+    status = listener.wait_for_state(0, "ended")
+    frames = frames_of(listener.frames, 0)
+    assert frames == sorted(set(frames))
+    assert (status.decoder, status.analysed + status.dropped) == ("vpl", 100)
+
+
+def test_a_wedged_gpu_ends_the_node_and_the_run_goes_on_when_it_heals(watch, rig, clip, listener):
+    options = *FAST_PATH, "-bs", 2, "--decoder", "software", "--request-timeout", 1, "--loop", "-fr", 2000
+    run = watch([clip(0, 100)], *options, env=rig.env)
+    listener.wait_for_frames(0, seconds=90)
+    rig.wedge.touch()
+    run.wait_for_log("restarting it")
+    rig.wedge.unlink()
+    assert frames_of(run.wait().results, 0) == list(range(100)) * 20
+
+
+def test_a_missing_render_node_is_named_with_the_one_that_exists(analyse, rig, clip):
+    log = analyse("-i", clip(), *FAST_PATH, "--render-node", "/dev/dri/renderD129", status=2, env=rig.env).log
+    assert re.search(r"renderD129: No such file.*--device /dev/dri.*renderD128, of group \d+", log)
+
+
+def test_the_doctor_finds_that_the_rig_computes_nothing(start, rig):
+    report, _, block = start("doctor", env=rig.env).wait(1).stdout.partition("```text\n")
+    assert re.search(r"ok +media driver: Intel iHD", report)
+    assert re.search(r"ok +inference on CPU", report)
+    for subject in ("H.264 on the GPU", "HEVC 10-bit on the GPU", "inference on GPU", "dmabuf frames"):
+        assert re.search(rf"problem {subject}: .*\n +→ ", report)
+        assert f"[problem] {subject}" in block
+    assert block.endswith("```\n")
+
+
+@pytest.mark.intel_gpu
+@pytest.mark.parametrize(
+    "options",
+    ["--decoder vpl --frames dmabuf --device GPU", "--decoder software --frames dmabuf --device GPU", "--decoder vpl"],
+)
+def test_a_real_gpu_gives_the_published_boxes(start, options):
+    try:
+        intel_render_node()
+    except FramebusError as error:
+        pytest.skip(f"needs a real Intel GPU: {error}")
+    results = start(*media.reference_command(), *options.split(), "--format", "jsonl").wait(seconds=280).results
+    assert len(results) == 90
+    media.assert_published_boxes(results)
