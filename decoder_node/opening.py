@@ -2,6 +2,7 @@
 
 import errno
 import os
+import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any
@@ -38,10 +39,11 @@ def open_container(source: Source, settings: DecoderSettings, stack: ExitStack) 
     return _open(source, last, settings, stack)
 
 
-def explain(error: Exception, source: Source, timeout: float) -> SourceError:
+def explain(error: Exception, source: Source, timeout: float, began: float) -> SourceError:
+    """Protocols report an interrupted wait in many ways, so a time-out is told by the clock."""
     if isinstance(error, av.error.HTTPUnauthorizedError):
         return WrongPassword(f"{source.name}: wrong user name or password (401)")
-    if isinstance(error, av.error.ExitError) or getattr(error, "errno", None) == errno.ETIMEDOUT:
+    if source.kind != "video" and time.monotonic() - began >= timeout:
         return SourceError(f"{source.name}: timed out after {timeout:g} s")
     if isinstance(error, av.error.InvalidDataError | av.error.EOFError) and source.kind == "video":
         return SourceError(f"{source.name}: it is no video that FFmpeg knows, or it was cut off before its index")
@@ -61,7 +63,7 @@ def _open(source: Source, location: str, settings: DecoderSettings, stack: ExitS
         return stack.enter_context(container)
 
     timeout = settings.source_timeout * (HLS_PATIENCE if ".m3u8" in location else 1)
-    scheme = location.partition(":")[0]
+    scheme, began = location.partition(":")[0], time.monotonic()
     try:
         if source.kind == "video":
             return _open_file(source, attempt, stack)
@@ -79,7 +81,7 @@ def _open(source: Source, location: str, settings: DecoderSettings, stack: ExitS
             }
         return attempt(location, options, timeout)
     except (av.FFmpegError, OSError, ValueError) as error:
-        failure = explain(error, source, timeout)
+        failure = explain(error, source, timeout, began)
     raise failure  # out here, so that it has no context to leak
 
 

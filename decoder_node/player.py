@@ -102,7 +102,7 @@ class Player:
             paced = video.comes_in_bursts if self.source.camera else self.settings.live
             with closing(self.backends.pictures(video, self.pool)) as pictures:
                 for picture in pictures:
-                    yield picture, timeline.advance(picture.stamp), paced
+                    yield picture, timeline.advance(picture.stamp if video.has_true_stamps else None), paced
 
     def _offer(self, picture: Picture, pts: float | None, wanted: bool) -> None:
         if not self._online:

@@ -18,6 +18,7 @@ from decoder_node.source import Source
 _DEFAULT_RATE, _MAX_RATE = 25, 480
 _FRAME_PATIENCE = 3  # time-outs, since a camera's key frames may be ten seconds apart
 _MAX_READ_ERRORS = 100
+_TS_PACKET_BYTES = (188, 192, 204)
 _DECLARE_DURATION = ("mov", "matroska", "avi", "flv")  # other formats only have FFmpeg's guess
 
 
@@ -37,6 +38,7 @@ class Video:
         self.interval = 1 / (float(rate) if rate and rate <= _MAX_RATE else _DEFAULT_RATE)
         self.pixel_aspect = float(self.stream.sample_aspect_ratio or 1)
         self.comes_in_bursts = form == "hls"
+        self.has_true_stamps = not (form == "avi" and self.stream.codec_context.has_b_frames)  # AVI has only dts
         self._patience = self._timeout * (HLS_PATIENCE if self.comes_in_bursts else _FRAME_PATIENCE)
         self._unread = self._container.demux()
         self._kept: list[av.Packet[Any]] = []
@@ -90,10 +92,11 @@ class Video:
         if self.source.camera and time.monotonic() - self._decoded_at > self._patience:
             raise SourceError(f"{self.source.name}: data comes, but no frame could be decoded for {self._patience:g} s")
         for _ in range(_MAX_READ_ERRORS):
+            began = time.monotonic()
             try:
                 return self._next_packet()
             except (av.FFmpegError, OSError) as error:
-                failure = explain(error, self.source, self._timeout)
+                failure = explain(error, self.source, self._timeout, began)
                 if self.source.camera or not isinstance(error, av.error.InvalidDataError):
                     break
             self.on_damage()
@@ -108,9 +111,15 @@ class Video:
                 self._reached = max(self._reached, float((packet.pts + (packet.duration or 0)) * packet.time_base))
             if packet.size and packet.stream_index == self.stream.index:
                 return packet
-        if self._container.format.name.startswith(_DECLARE_DURATION) and not self.source.camera and self._reached:
-            declared = (self._container.duration or 0) / av.time_base
-            if declared - self._reached > 2 * self.interval + 0.1:  # it was cut short
-                self.on_damage()
-            self._reached = 0.0
+        if self._reached and self.source.kind == "video" and self._was_cut_short():
+            self.on_damage()
+        self._reached = 0.0  # so that it is counted once
         return None
+
+    def _was_cut_short(self) -> bool:
+        """Demuxers take an early end for the end."""
+        form = self._container.format.name
+        if form == "mpegts":
+            return self._container.size > 0 and all(self._container.size % size for size in _TS_PACKET_BYTES)
+        declared = (self._container.duration or 0) / av.time_base if form.startswith(_DECLARE_DURATION) else 0
+        return declared - self._reached > 2 * self.interval + 0.1

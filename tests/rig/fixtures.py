@@ -16,6 +16,7 @@ RENDER_NODE = "/dev/dri/renderD128"
 FAST_PATH = ["--device", "GPU", "--frames", "dmabuf"]
 _PACKAGES = {
     "libdrm-dev": "/usr/include/libdrm/i915_drm.h",
+    "libva-dev": "/usr/include/va/va_vpp.h",
     "libva-drm2": "/usr/lib/x86_64-linux-gnu/libva-drm.so.2",
     "intel-media-va-driver": "/usr/lib/x86_64-linux-gnu/dri/iHD_drv_video.so",
     "libvpl2": "/usr/lib/x86_64-linux-gnu/libvpl.so.2",
@@ -45,12 +46,6 @@ class Rig:
             "MOCK_I915_TRACE": self._trace,
             "MOCK_I915_WEDGE": self.wedge,
         }
-
-    def traced_by_libva(self):
-        return self.env | {"LIBVA_TRACE": self._trace.with_name("libva")}
-
-    def libva_calls(self):
-        return "".join(path.read_text(errors="replace") for path in sorted(self._trace.parent.glob("libva.*")))
 
     def trace(self):
         return Trace(self._trace.read_text())

@@ -25,3 +25,7 @@ class Trace:
         """The imported buffers in each of the node's submissions that had any, in order."""
         theirs = set(self.imported(node))
         return [buffers & theirs for buffers in self._events[node, "submit"] if buffers & theirs]
+
+    def vpp_jobs(self, decoder):
+        """libva's parameters for each frame. A standard of 1 is BT.601 and 2 is BT.709; a range of 2 is full."""
+        return [dict(word.split("=") for word in words) for words in self._events[decoder, "vpp"]]

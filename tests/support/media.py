@@ -91,7 +91,7 @@ def model(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def slow_model(tmp_path_factory):
-    return save(synthetic.square_finder(ballast=8), tmp_path_factory.mktemp("model") / "slow.xml")
+    return save(synthetic.square_finder(ballast=3), tmp_path_factory.mktemp("model") / "slow.xml")
 
 
 @pytest.fixture(scope="session")

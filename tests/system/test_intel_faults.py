@@ -26,33 +26,25 @@ def letterbox(path):
             picture.fill()
 
 
-@pytest.fixture
-def vpp_parameters(rig):
-    """What libva's own trace says of the last frame's processing."""
-
-    def parameters(path):
-        rig.env = rig.traced_by_libva()
-        rig.call(letterbox, path)
-        return re.sub(r"\[[^]]*\]|\s+", " ", rig.libva_calls().rpartition("--VAProcPipelineParameterBuffer")[2]).split()
-
-    return lambda path: " ".join(parameters(path))
+def vpp_job(rig, path):
+    pid = rig.start(letterbox, path).wait().pid
+    first, *rest = rig.trace().vpp_jobs(pid)
+    assert rest == [first] * len(rest) != []
+    return first
 
 
-@pytest.mark.parametrize(("degrees", "state"), [(0, 0), (270, 1), (180, 2), (90, 3)])
-def test_vpp_turns_a_phone_clip_upright_into_its_letterbox(vpp_parameters, tmp_path, degrees, state):
-    parameters = vpp_parameters(turned(tmp_path / "phone.mov", degrees))
-    assert f"rotation_state = 0x{state:08x}" in parameters
-    assert "output_region x = 0 y = 38 width = 300 height = 224" in parameters
+@pytest.mark.parametrize("degrees", [0, 90, 180, 270])
+def test_vpp_turns_a_phone_clip_upright_into_its_letterbox(rig, tmp_path, degrees):
+    job = vpp_job(rig, turned(tmp_path / "phone.mov", degrees))  # a display matrix turns anticlockwise, libva clockwise
+    assert (job["rotation"], job["region"]) == (str(-degrees % 360), "0,38,300,224")
 
 
-@pytest.mark.parametrize(("matrix", "span", "standard", "extent"), [("bt709", "pc", 2, 2), ("smpte170m", "tv", 1, 1)])
-def test_vpp_is_told_the_colours_of_its_input(vpp_parameters, clip, tmp_path, matrix, span, standard, extent):
-    parameters = vpp_parameters(
-        ffmpeg("-i", clip(0, 3), "-colorspace", matrix, "-color_range", span, tmp_path / "a.mp4")
-    )
-    assert f"surface_color_standard = {standard}" in parameters
-    assert "output_color_standard = 1" in parameters
-    assert re.findall(r"color_range = 0x0(\d)", parameters) == [str(extent), "1"]
+@pytest.mark.parametrize(
+    ("matrix", "span", "standards", "ranges"), [("bt709", "pc", "2,1", "2,1"), ("smpte170m", "tv", "1,1", "1,1")]
+)
+def test_vpp_is_told_the_colours_of_its_input(rig, clip, tmp_path, matrix, span, standards, ranges):
+    job = vpp_job(rig, ffmpeg("-i", clip(0, 3), "-colorspace", matrix, "-color_range", span, tmp_path / "a.mp4"))
+    assert (job["standards"], job["ranges"]) == (standards, ranges)
 
 
 def test_auto_sees_that_the_rig_computes_nothing_and_falls_back(analyse, rig, clip):

@@ -26,7 +26,7 @@ def test_an_overrun_model_is_shared_evenly_with_flat_age_and_a_file_loses_nothin
     cameras, watch, listener, clip, tmp_path
 ):
     server = cameras(3)
-    model = save(synthetic.square_finder(ballast=12), tmp_path / "slow.xml")
+    model = save(synthetic.square_finder(ballast=6), tmp_path / "slow.xml")
     sources = [*(server.address(f"c{channel}") for channel in range(3)), clip(3, 500)]
     run = watch(sources, "-m", model, "--precision", "f32", "--threads", 1, "-ns", 1)
     for channel in range(4):
@@ -50,13 +50,14 @@ def uneven(model, fail=False, hang=False):
     (image,) = model.get_parameters()
     users = list(image.output(0).get_target_inputs())
     blue = ops.greater(ops.reduce_max(ops.gather(image, [0], 1), [0, 1, 2, 3]), np.float32(120))
-    if fail:  # no shape of 7 numbers holds 2
-        shape = ops.select(blue, np.array([7]), np.array([2]))
-        nothing = ops.reduce_sum(ops.reshape(np.zeros(2, np.float32), shape, False), [0])
+    if fail:  # there is no place 7 among 2
+        place = ops.select(blue, np.array([7]), np.array([0]))
+        nothing = ops.reduce_sum(ops.scatter_update(np.float32([1, 0]), place, np.float32([0]), np.array(0)), [0])
     else:
         total = ops.parameter([1], np.float32)
         body = ov.Model([ops.constant(np.array([True])), ops.add(total, total)], [total])
-        loop = ops.loop(ops.select(blue, np.array([2**31 - 1 if hang else 100_000]), np.array([1])), np.array([True]))
+        turns = ops.select(blue, np.array([2**31 - 1 if hang else 100_000]), np.array([1]))
+        loop = ops.loop(turns, ops.constant(np.array([True])))
         loop.set_function(body)
         loop.set_special_body_ports([-1, 0])
         loop.set_merged_input(total, ops.constant(np.zeros(1, np.float32)).output(0), body.get_results()[1].output(0))

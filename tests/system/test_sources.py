@@ -135,8 +135,8 @@ def test_a_missing_webcam_is_waited_for(watch, listener, device, reason):
 
 
 def test_awkward_passwords_work_apart_from_the_address_or_encoded_in_it(cameras, node, decode, listener, tmp_path):
-    given = ["a@b", "a#b", "a/b?c", "a,b", "a%40b", "a%40b", "pä:ß"]
-    real = ["a@b", "a#b", "a/b?c", "a,b", "a%40b", "a@b", "pä:ß"]
+    given = ["a@b", "a#b", "a/b?c", "a,b", "a%40b", "a%40b", "päß w"]
+    real = ["a@b", "a#b", "a/b?c", "a,b", "a%40b", "a@b", "päß w"]
     server = cameras(logins={f"user{index}": password for index, password in enumerate(real)})
     node()
     address = server.address("c0")

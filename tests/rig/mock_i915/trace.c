@@ -5,7 +5,7 @@ void trace(const char *event, struct bo *const *bos, uint32_t count)
 {
     const char *path = getenv("MOCK_I915_TRACE");
     if (!path) return;
-    char *line = malloc(64 + 24 * (size_t)count), *end = line;
+    char *line = malloc(64 + strlen(event) + 24 * (size_t)count), *end = line;
     if (!line) abort();
     end += sprintf(end, "%d %s", getpid(), event);
     for (uint32_t i = 0; i < count; i++)
