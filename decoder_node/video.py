@@ -120,6 +120,7 @@ class Video:
         """Demuxers take an early end for the end."""
         form = self._container.format.name
         if form == "mpegts":
-            return self._container.size > 0 and all(self._container.size % size for size in _TS_PACKET_BYTES)
+            length = self._container.size or 0
+            return length > 0 and all(length % size for size in _TS_PACKET_BYTES)
         declared = (self._container.duration or 0) / av.time_base if form.startswith(_DECLARE_DURATION) else 0
         return declared - self._reached > 2 * self.interval + 0.1

@@ -3,7 +3,9 @@ import numpy as np
 import pytest
 
 from common.geometry import Canvas, Rect
+from common.likeness import difference
 from decoder_node.fitting import Fitter
+from tests.support.media import cars, ffmpeg
 
 
 @pytest.mark.parametrize(("pixel_aspect", "rect"), [(1, Rect(0, 16, 64, 32)), (2, Rect(0, 24, 64, 16))])
@@ -15,3 +17,16 @@ def test_a_letterbox_keeps_the_displayed_shape_and_pads_with_the_models_grey(pix
     assert (placement.width, placement.height, placement.rect) == (100, 50, rect)
     assert np.array_equal(y, expected)
     assert np.all(uv == 128)
+
+
+@pytest.mark.parametrize("curve", ["arib-std-b67", "smpte2084"])
+def test_hdr_footage_looks_like_its_ordinary_original(curve, tmp_path):
+    linear = (
+        "format=gbrp,setparams=color_primaries=bt709:color_trc=bt709:colorspace=gbr:range=pc,zscale=t=linear:npl=203"
+    )
+    hdr = f"{linear},format=gbrpf32le,zscale=p=bt2020:t={curve}:m=bt2020nc:r=tv:npl=203,format=yuv420p10le"
+    pictures = []
+    for path in (cars(), ffmpeg("-i", cars(), "-frames:v", 1, "-vf", hdr, "-crf", 5, tmp_path / "hdr.mp4")):
+        with av.open(path) as container:
+            pictures.append(Fitter(Canvas(256, 256)).fit(next(container.decode(video=0)), 1)[0])
+    assert difference(*pictures, Rect(0, 0, 256, 256)) < 3  # untreated, it is about 15

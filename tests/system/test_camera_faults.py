@@ -62,7 +62,7 @@ def test_lost_packets_and_a_jump_back_in_time_leave_the_rate_as_it_was(cameras, 
 
     def spoil(packet):
         stamp = (int.from_bytes(packet[4:8]) - 90_000 * 600) % 2**32
-        payload = packet[12:] if len(packet) < 100 else packet[12 : len(packet) // 2]  # key frames lose their ends
+        payload = packet[12:] if len(packet) < 100 else packet[12:-60] + b"\xff" * 60  # key frames are garbled
         return packet[:4] + stamp.to_bytes(4) + packet[8:12] + payload if next(count) % 10 else b""
 
     network.tamper = spoil

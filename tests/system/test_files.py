@@ -31,8 +31,6 @@ FORMATS = {
     "vp9_resolution_change.ivf": 500,
 }
 NOT_ON_THE_RIG = {"av1.mp4", "h264_444_odd_321x241.mp4", "mpeg1_anamorphic.mpg", "mpeg4.avi"}
-HDR = "format=gbrp,setparams=color_primaries=bt709:color_trc=bt709:colorspace=gbr:range=pc,zscale=t=linear:npl=203"
-HDR += ",format=gbrpf32le,zscale=p=bt2020:t={}:m=bt2020nc:r=tv:npl=203,format=yuv420p10le"
 
 
 def by_file(results):
@@ -162,15 +160,13 @@ def test_the_model_sees_true_colours_in_every_range_and_matrix(analyse, folder, 
                 1,
                 folder / f"{matrix}-{span}.mp4",
             )
-    for curve in ("arib-std-b67", "smpte2084"):
-        ffmpeg(*source, "-vf", HDR.format(curve), "-crf", 1, folder / f"hdr-{curve}.mp4")
     files = by_file(analyse("-i", folder, "--threshold", 0, "--precision", "f32").results)
-    assert len(files) == 6
+    assert len(files) == 4
     for name, results in files.items():
         for result, rgb in zip(results, bars, strict=True):
             levels = {item["class_id"]: 255 * item["score"] for item in result["objects"]}
             seen = [levels.get(colour, 0) for colour in (synthetic.RED, synthetic.GREEN, synthetic.BLUE)]
-            assert seen == pytest.approx(rgb, abs=45 if "hdr" in name else 5), name  # gamut mapping desaturates
+            assert seen == pytest.approx(rgb, abs=5), name
 
 
 def turned(path, degrees, mirrored=False):
@@ -211,7 +207,7 @@ def test_a_file_cut_short_gives_what_it_has_and_a_warning(analyse, clip, folder,
         whole = ffmpeg(
             "-i", clip(0, 100), "-vf", "noise=alls=9:allf=t", "-c:v", "libx264", "-g", 1, *options, tmp_path / name
         ).read_bytes()
-        (folder / name).write_bytes(whole[: len(whole) * 6 // 10])
+        (folder / name).write_bytes(whole[: len(whole) * 6 // 10 | 1])
     run = analyse("-i", folder, *route.options, env=route.env)
     for name, count in counts(run.results).items():
         assert 40 < count < 80
