@@ -10,8 +10,6 @@ from common.protocol import (
     CONTROL_TO_NODE,
     MAX_MESSAGE_BYTES,
     Announce,
-    Heartbeat,
-    Hello,
     Message,
     decode,
     encode,
@@ -27,7 +25,7 @@ def send(sock: socket.socket, message: Message, *fds: int) -> None:
 
 
 @contextmanager
-def receive(sock: socket.socket) -> Iterator[tuple[Hello | Announce | Heartbeat, list[int]]]:
+def receive(sock: socket.socket) -> Iterator[tuple[Message, list[int]]]:
     """Read a decoder's message. Its fds, one for an Announce and else none, close when the block ends."""
     data, fds, flags, _ = socket.recv_fds(sock, MAX_MESSAGE_BYTES + 1, 2)
     try:

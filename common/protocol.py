@@ -3,7 +3,7 @@
 A field added later needs a default, so that a node still accepts decoders of the previous release.
 """
 
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar, get_args
 
 import msgspec
 from msgspec import Meta, Struct
@@ -19,8 +19,10 @@ MAX_CHANNELS = 256
 MAX_SLOTS = 512
 MAX_REASON = 1000
 SILENCE_SECONDS = 3.0
+REMOVED = "it was removed from the configuration"
 
 MemoryKind = Literal["dmabuf", "memfd"]
+MEMORY_KINDS: tuple[str, ...] = get_args(MemoryKind)
 SourceState = Literal["starting", "online", "offline", "ended", "failed"]
 Count = Annotated[int, Meta(ge=0, lt=2**53)]
 Seconds = Annotated[float, Meta(ge=0, le=1e12)]
@@ -32,12 +34,29 @@ class Message(Struct, frozen=True, tag=True):
 
 
 class Hello(Message, frozen=True):
-    """A decoder's first words. `memory` lists the kinds that it can fill."""
+    """A decoder's first words. `memory` lists the kinds that it can fill, and `revision` is its `Camera`'s, if any."""
 
     version: int
     channel: Annotated[str, Meta(pattern=CHANNEL_PATTERN)]
     live: bool
     memory: tuple[Word, ...]
+    revision: Word = ""
+
+
+class Volunteer(Message, frozen=True):
+    """The first and only words of a decoder that has no source. It is answered with a `Camera`, or a refusal."""
+
+    version: int
+
+
+class Camera(Message, frozen=True):
+    """A configured camera. A decoder's own options beat the site's `defaults`, and the camera's `own` beat both."""
+
+    name: Annotated[str, Meta(pattern=CHANNEL_PATTERN)]
+    revision: Word
+    source: str
+    defaults: dict[str, Any]
+    own: dict[str, Any]
 
 
 class Welcome(Message, frozen=True):
@@ -51,7 +70,7 @@ class Welcome(Message, frozen=True):
 
 
 class Refusal(Message, frozen=True):
-    """The node's last words. `temporary` means that the cause may pass within `SILENCE_SECONDS`."""
+    """The node's last words. `temporary` means that the cause may soon pass."""
 
     reason: str
     temporary: bool = False
@@ -113,8 +132,8 @@ T = TypeVar("T")
 
 encode = msgspec.msgpack.Encoder().encode
 
-CONTROL_TO_NODE = msgspec.msgpack.Decoder(Hello | Announce | Heartbeat)
-CONTROL_TO_DECODER = msgspec.msgpack.Decoder(Welcome | Refusal | Acknowledge)
+CONTROL_TO_NODE = msgspec.msgpack.Decoder(Hello | Volunteer | Announce | Heartbeat)
+CONTROL_TO_DECODER = msgspec.msgpack.Decoder(Welcome | Camera | Refusal | Acknowledge)
 FRAMES_TO_NODE = msgspec.msgpack.Decoder(Ready)
 FRAMES_TO_DECODER = msgspec.msgpack.Decoder(Free)
 

@@ -3,9 +3,7 @@
 import logging
 import math
 import os
-import socket
 import threading
-import time
 from contextlib import ExitStack, suppress
 from typing import NoReturn, Self
 
@@ -13,7 +11,6 @@ import zmq
 
 from common import control, protocol
 from common.bus import Bus
-from common.errors import UsageError
 from common.protocol import (
     Acknowledge,
     Announce,
@@ -22,20 +19,14 @@ from common.protocol import (
     Heartbeat,
     Hello,
     Ready,
-    Refusal,
     SourceState,
     Welcome,
 )
+from decoder_node.joining import LinkLost, introduce, read_answer
 
 log = logging.getLogger(__name__)
 
 _HEARTBEAT_SECONDS = 0.5
-_RETRY_SECONDS = 0.05, 0.5  # at first, and once the node has been away for a while
-_ANSWER_SECONDS = 5.0
-
-
-class LinkLost(Exception):
-    """The node went away, or dropped us. Every slot is ours again."""
 
 
 class Link:
@@ -49,7 +40,7 @@ class Link:
         self._beat_lock = threading.Lock()
         self._closing = threading.Event()
         with ExitStack() as stack:
-            self._control, self.welcome = _join(bus, hello)
+            self._control, self.welcome = introduce(bus, hello, Welcome, persist=not hello.revision)
             stack.enter_context(self._control)
             self._frames: zmq.Socket[bytes] = stack.enter_context(zmq.Context.instance().socket(zmq.DEALER))
             self._frames.routing_id, self._frames.linger = self.welcome.token, 0
@@ -79,7 +70,7 @@ class Link:
         with suppress(OSError):  # the answer, or the lack of one, says why
             control.send(self._control, message, fd)
         try:
-            if _read_answer(self._control) != Acknowledge(message.pool, message.slot):
+            if read_answer(self._control) != Acknowledge(message.pool, message.slot):
                 raise LinkLost("the node did not acknowledge a buffer")
         except LinkLost as error:
             self.abandon(str(error))
@@ -103,7 +94,8 @@ class Link:
         freed: list[Free] = []
         while woken := dict(self._poller.poll(0 if freed else math.ceil(timeout * 1000))):
             if self._frames not in woken:
-                raise LinkLost(f"the node sent {_read_answer(self._control)} out of turn")
+                self._lost = "the connection has ended"
+                raise LinkLost(f"the node sent {type(read_answer(self._control)).__name__} out of turn")
             freed.append(protocol.decode(protocol.FRAMES_TO_DECODER, self._frames.recv()))
         return freed
 
@@ -125,50 +117,3 @@ class Link:
         # A dead node is for the main thread to find. The lock keeps an old state from overtaking a new one.
         with self._beat_lock, suppress(OSError):
             control.send(self._control, self._beat)
-
-
-class Refused(UsageError):
-    def __init__(self, reason: str, temporary: bool = False) -> None:
-        super().__init__(reason)
-        self.temporary = temporary
-
-
-def _join(bus: Bus, hello: Hello) -> tuple[socket.socket, Welcome]:
-    started, refused_at, told = time.monotonic(), None, False
-    while True:
-        bus.check()
-        with ExitStack() as stack:
-            sock = stack.enter_context(control.new_socket())
-            sock.settimeout(_ANSWER_SECONDS)
-            try:
-                sock.connect(str(bus.control))
-                control.send(sock, hello)
-                if isinstance(answer := _read_answer(sock), Welcome):
-                    stack.pop_all()
-                    return sock, answer
-            except Refused as refusal:
-                refused_at = refused_at or time.monotonic()
-                if not refusal.temporary or time.monotonic() - refused_at > protocol.SILENCE_SECONDS + 1:
-                    raise
-            except (OSError, LinkLost):
-                pass
-        patient = time.monotonic() - started > 5
-        if patient and not told:
-            log.info("waiting for the node on %s", bus.directory)
-        told = patient
-        time.sleep(_RETRY_SECONDS[patient])
-
-
-def _read_answer(sock: socket.socket) -> Welcome | Acknowledge:
-    try:
-        data = sock.recv(protocol.MAX_MESSAGE_BYTES + 1)
-    except TimeoutError:
-        raise LinkLost("the node does not answer") from None
-    except OSError:
-        data = b""
-    if not data:
-        raise LinkLost("the node went away")
-    answer: Welcome | Refusal | Acknowledge = protocol.decode(protocol.CONTROL_TO_DECODER, data)
-    if isinstance(answer, Refusal):
-        raise Refused(f"the node refused this decoder: {answer.reason}", answer.temporary)
-    return answer

@@ -12,7 +12,8 @@ from common.protocol import Hello
 from decoder_node.backends import Backends
 from decoder_node.bookmark import Bookmark
 from decoder_node.errors import IsRecording
-from decoder_node.link import Link, LinkLost, Refused
+from decoder_node.joining import LinkLost, Refused
+from decoder_node.link import Link
 from decoder_node.player import Player
 from decoder_node.pool import Pool
 from decoder_node.settings import DecoderSettings
@@ -23,7 +24,14 @@ log = logging.getLogger(__name__)
 _STUCK_TIMEOUTS, _STUCK_SECONDS = 12, 10  # longer than all of a source's own deadlines, one after the other
 
 
-def serve(source: Source, channel: str, bus_directory: str | None, settings: DecoderSettings, place: Bookmark) -> int:
+def serve(
+    source: Source,
+    channel: str,
+    bus_directory: str | None,
+    settings: DecoderSettings,
+    place: Bookmark,
+    revision: str = "",
+) -> int:
     """Run until the source is done. Return how many faults were skipped."""
     bus = Bus(bus_directory)
     require_fds(BASE_FDS, "a decoder")
@@ -31,7 +39,7 @@ def serve(source: Source, channel: str, bus_directory: str | None, settings: Dec
     if source.camera:  # it opens anew, so nothing of an earlier decoder's numbering holds
         place = Bookmark(sent=place.sent)
     while True:
-        hello = Hello(protocol.VERSION, channel, source.camera or settings.live, ("dmabuf", "memfd"))
+        hello = Hello(protocol.VERSION, channel, source.camera or settings.live, protocol.MEMORY_KINDS, revision)
         with (
             Link(bus, hello, _STUCK_TIMEOUTS * settings.source_timeout + _STUCK_SECONDS) as link,
             Backends(settings.decoder, link.welcome) as backends,

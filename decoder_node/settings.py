@@ -1,11 +1,13 @@
 """What users can set on a decoder."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 from common.errors import UsageError
 from common.options import option
+from common.protocol import Camera
 from common.text import read_text
 
 
@@ -36,3 +38,11 @@ class DecoderSettings:
     @cached_property
     def secret(self) -> str | None:
         return read_text(self.password_file).rstrip("\r\n") if self.password_file else self.password
+
+
+def settings_for(camera: Camera, given: Mapping[str, Any]) -> DecoderSettings:
+    """`given` holds flags and the environment. Keys that this release does not know are left out."""
+    values = {**camera.defaults, **given, **camera.own}
+    if "password" in camera.own:
+        values.pop("password_file", None)
+    return DecoderSettings(**{item.name: values[item.name] for item in fields(DecoderSettings) if item.name in values})

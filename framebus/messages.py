@@ -8,6 +8,7 @@ from typing import Any
 import msgpack
 
 VERSION = 1
+ALIVE_TOPIC = b"alive/"
 CHANNEL_PATTERN = r"\A[A-Za-z0-9_.-]{1,64}\Z"
 
 

@@ -4,39 +4,49 @@ import threading
 
 import zmq
 
+from framebus.inbox import Delivery, Inbox
+
+POLL_SECONDS = 0.25  # how soon silence is noticed
 _ASK, _STOP = b"ask", b"stop"
 
 
 class Relay:
-    """A thread that takes `source` over and never lets it queue up. `outlet` gets one message for each `ask`."""
+    """Stands in for an inbox, which its thread takes over and never lets queue up."""
 
-    def __init__(self, source: "zmq.Socket[bytes]") -> None:
-        self.asked = False
-        self.outlet, inlet = source.context.socket(zmq.PAIR), source.context.socket(zmq.PAIR)
-        self.outlet.bind("inproc://newest")
+    def __init__(self, context: "zmq.Context[zmq.Socket[bytes]]", inbox: Inbox) -> None:
+        self._asked = False
+        self._outlet, inlet = context.socket(zmq.PAIR), context.socket(zmq.PAIR)
+        self._outlet.bind("inproc://newest")
         inlet.connect("inproc://newest")
-        self._thread = threading.Thread(target=_relay, args=(source, inlet), name="framebus-newest", daemon=True)
+        self.sockets = [self._outlet]
+        self._thread = threading.Thread(target=_relay, args=(inbox, inlet), name="framebus-newest", daemon=True)
         self._thread.start()
 
-    def ask(self) -> None:
-        if not self.asked:
-            self.outlet.send(_ASK)
-            self.asked = True
+    def take(self) -> Delivery | None:
+        if not self._asked:
+            self._outlet.send(_ASK)
+            self._asked = True
+        if not self._outlet.poll(0):
+            return None
+        endpoint, *parts = self._outlet.recv_multipart()
+        self._asked = False
+        return endpoint.decode(), parts
 
     def close(self) -> None:
-        self.outlet.send(_STOP)
-        self._thread.join()
+        if self._thread.is_alive():
+            self._outlet.send(_STOP)
+            self._thread.join()
 
 
-def _relay(source: "zmq.Socket[bytes]", inlet: "zmq.Socket[bytes]") -> None:
-    newest: dict[bytes, list[bytes]] = {}  # a replaced message keeps its topic's place in the queue
+def _relay(inbox: Inbox, inlet: "zmq.Socket[bytes]") -> None:
+    newest: dict[tuple[str, bytes], list[bytes]] = {}  # a replaced message keeps its topic's place in the queue
     wanted = False
-    with source, inlet:
+    with inlet:
         while True:
-            readable = zmq.select([source, inlet], [], [])[0]
-            if source in readable:
-                parts = source.recv_multipart()
-                newest[parts[0]] = parts
+            readable = zmq.select([*inbox.sockets, inlet], [], [], POLL_SECONDS)[0]
+            if delivery := inbox.take():
+                endpoint, parts = delivery
+                newest[endpoint, parts[0]] = [endpoint.encode(), *parts]
             if inlet in readable:
                 if inlet.recv() == _STOP:
                     return

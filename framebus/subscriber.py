@@ -1,5 +1,7 @@
-"""Receive a node's messages, in plain code or under asyncio."""
+"""Receive the messages of one node or several, in plain code or under asyncio."""
 
+import asyncio
+import math
 import time
 from collections.abc import AsyncIterator, Iterable, Iterator
 from typing import Self
@@ -7,40 +9,55 @@ from typing import Self
 import zmq
 import zmq.asyncio
 
+from framebus.inbox import Inbox
+from framebus.keys import KeyFile
 from framebus.messages import Frame, Status, check_channel, parse, topic
-from framebus.relay import Relay
+from framebus.relay import POLL_SECONDS, Relay
 
 
 class Subscriber:
-    """Iterate over it for each analysed `Frame`. It may start before the node, and outlives a restart.
+    """Iterate over it for each analysed `Frame`. It may start before a node, and outlives a restart.
 
-    With `newest_only`, a reader that is slower than the node gets each channel's latest frame, not a backlog.
+    Args:
+        endpoint: Where a node publishes, or a list of such.
+        channels: Only these, and not all.
+        newest_only: A reader that is slower than the node gets each channel's latest frame, not a backlog.
+        secret_key, server_key: For a node that encrypts, the files of our secret key and of its public one.
 
     Attributes:
         statuses: The latest `Status` read for each channel.
         missed: How many frames were published but never received, between those that were.
     """
 
-    def __init__(self, endpoint: str, channels: Iterable[str] | None = None, *, newest_only: bool = False) -> None:
-        topics = _topics(channels)
+    def __init__(
+        self,
+        endpoint: str | Iterable[str],
+        channels: Iterable[str] | None = None,
+        *,
+        newest_only: bool = False,
+        secret_key: KeyFile | None = None,
+        server_key: KeyFile | None = None,
+    ) -> None:
+        endpoints, topics = _listed(endpoint, "endpoints"), _topics(channels)
+        if bool(secret_key) != bool(server_key):
+            raise ValueError("the secret key and the server key go together")
         self.statuses: dict[str, Status] = {}
         self.missed = 0
-        self._last: dict[str, tuple[str, int]] = {}
+        self._last: dict[tuple[str, str], tuple[str, int]] = {}
+        self._awaitables: list[zmq.asyncio.Socket] = []
         self._context: zmq.Context[zmq.Socket[bytes]] = zmq.Context()
-        self._socket = self._context.socket(zmq.SUB)
-        self._socket.ipv6 = "[" in endpoint
-        self._relay: Relay | None = None
-        self._awaitable: zmq.asyncio.Socket | None = None
-        for prefix in topics:
-            self._socket.subscribe(prefix)
         try:
-            self._socket.connect(endpoint)
-        except zmq.ZMQError:
-            self.close()
-            raise ValueError(f"{endpoint!r} is not an endpoint: write tcp://HOST:PORT or ipc://PATH") from None
-        if newest_only:
-            self._relay = Relay(self._socket)
-            self._socket = self._relay.outlet
+            keys = (secret_key, server_key) if secret_key and server_key else None
+            self._inbox = Inbox(self._context, endpoints, topics, keys)
+        except ValueError:
+            self._context.destroy(linger=0)
+            raise
+        self._source = Relay(self._context, self._inbox) if newest_only else self._inbox
+
+    @property
+    def silent(self) -> list[str]:
+        """The endpoints that, as of the last read, had sent nothing for 3 s. Each is also logged as a warning."""
+        return self._inbox.silent
 
     def receive(self, timeout: float | None = None) -> Frame:
         """Return the next frame, or raise `TimeoutError` if none comes in `timeout` seconds."""
@@ -50,21 +67,20 @@ class Subscriber:
         """Yield frames and statuses alike. Raise `TimeoutError` after `timeout` seconds without a frame."""
         since = time.monotonic()
         while True:
-            wait_ms = None if timeout is None else max(0, round((since + timeout - time.monotonic()) * 1000))
-            self._ask()
-            if not self._socket.poll(wait_ms):
+            if message := self._take():
+                yield message
+                since = time.monotonic() if isinstance(message, Frame) else since
+                continue
+            left = math.inf if timeout is None else since + timeout - time.monotonic()
+            if left <= 0:
                 raise TimeoutError(f"no frame in {timeout} s")
-            message = self._read(self._socket.recv_multipart())
-            yield message
-            if isinstance(message, Frame):
-                since = time.monotonic()
+            zmq.select(self._source.sockets, [], [], max(0.001, min(left, POLL_SECONDS)))
 
     def close(self) -> None:
-        if self._relay:
-            self._relay.close()
-            self._relay = None
-        if self._awaitable is not None:
-            self._awaitable.close(linger=0)
+        if isinstance(self._source, Relay):
+            self._source.close()
+        for socket in self._awaitables:
+            socket.close(linger=0)
         self._context.destroy(linger=0)
 
     def __iter__(self) -> Iterator[Frame]:
@@ -77,13 +93,15 @@ class Subscriber:
         return self
 
     async def __anext__(self) -> Frame:
-        if self._awaitable is None:
-            self._awaitable = zmq.asyncio.Socket.from_socket(self._socket)
-        while True:
-            self._ask()
-            message = self._read(await self._awaitable.recv_multipart())
-            if isinstance(message, Frame):
-                return message
+        self._awaitables = self._awaitables or list(map(zmq.asyncio.Socket.from_socket, self._source.sockets))
+        await asyncio.sleep(0)  # a steady stream must not starve the other tasks
+        while not isinstance(message := self._take(), Frame):
+            if message is None:
+                poller = zmq.asyncio.Poller()
+                for socket in self._awaitables:
+                    poller.register(socket, zmq.POLLIN)
+                await poller.poll(round(POLL_SECONDS * 1000))
+        return message
 
     def __enter__(self) -> Self:
         return self
@@ -97,28 +115,27 @@ class Subscriber:
     async def __aexit__(self, *_: object) -> None:
         self.close()
 
-    def _ask(self) -> None:
-        if self._relay:
-            self._relay.ask()
-
-    def _read(self, parts: list[bytes]) -> Frame | Status:
-        if self._relay:
-            self._relay.asked = False
+    def _take(self) -> Frame | Status | None:
+        if (delivery := self._source.take()) is None:
+            return None
+        endpoint, parts = delivery
         message = parse(parts)
         if isinstance(message, Status):
             self.statuses[message.channel] = message
             return message
-        if message.channel in self._last:
-            node, seq = self._last[message.channel]
-            self.missed += message.seq - seq - 1 if node == message.node else message.seq
-        self._last[message.channel] = message.node, message.seq
+        if last := self._last.get((endpoint, message.channel)):
+            self.missed += message.seq - last[1] - 1 if last[0] == message.node else message.seq
+        self._last[endpoint, message.channel] = message.node, message.seq
         return message
+
+
+def _listed(values: str | Iterable[str], name: str) -> list[str]:
+    if not (listed := [values] if isinstance(values, str) else list(dict.fromkeys(map(str, values)))):
+        raise ValueError(f"the list of {name} is empty")
+    return listed
 
 
 def _topics(channels: Iterable[str] | None) -> list[bytes]:
     if channels is None:
         return [b"status/", b"det/"]
-    names = [channels] if isinstance(channels, str) else [str(name) for name in channels]
-    if not names:
-        raise ValueError("channels is empty: name at least one, or pass None for all")
-    return [topic(kind, check_channel(name)) for kind in ("status", "det") for name in names]
+    return [topic(kind, check_channel(name)) for kind in ("status", "det") for name in _listed(channels, "channels")]

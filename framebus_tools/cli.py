@@ -9,13 +9,21 @@ from typing import Any, NoReturn
 
 import click
 
-from common.errors import INTERRUPTED, FramebusError, UsageError
-from common.log import start_logging
+from common.errors import INTERRUPTED, FramebusError
+from common.log import LogSettings, start_logging
 from common.signals import StopSignal
 from decoder_node.settings import DecoderSettings
-from framebus.messages import check_channel
-from framebus_tools.flags import fill, flags
-from framebus_tools.settings import DecodeSettings, RunSettings, TailSettings
+from framebus_tools.flags import flags
+from framebus_tools.layers import Layers
+from framebus_tools.listening import subscribed
+from framebus_tools.settings import (
+    DecodeSettings,
+    ListenSettings,
+    RunSettings,
+    SiteSettings,
+    StatusSettings,
+    TailSettings,
+)
 from infer_node.settings import NodeSettings
 
 DEFAULT_ENDPOINT = "tcp://127.0.0.1:5555"
@@ -30,63 +38,88 @@ def framebus() -> None:
     """
 
 
-@framebus.command(params=flags(RunSettings, NodeSettings, DecoderSettings))
+@framebus.command(params=flags(SiteSettings, RunSettings, NodeSettings, DecoderSettings, LogSettings))
 def run(**values: Any) -> NoReturn:
-    """Run a node and one decoder for each source. The channels are 0, 1, …
+    """Run a node and one decoder for each source. The channels are 0, 1, …, or the cameras' names.
 
     \b
     framebus run -i gate.mp4,yard.mp4 -m vehicle-detection-0200
+    framebus run -c site.yaml
     """
     from framebus_tools.run.command import run_sources
 
-    sys.exit(run_sources(fill(RunSettings, values), fill(NodeSettings, values), fill(DecoderSettings, values)))
+    sys.exit(run_sources(Layers(values)))
 
 
-@framebus.command(params=flags(NodeSettings, publish=DEFAULT_ENDPOINT))
+@framebus.command(params=flags(SiteSettings, NodeSettings, LogSettings, publish=DEFAULT_ENDPOINT))
 def infer(**values: Any) -> None:
     """Run the inference node alone, for decoders to join.
 
     \b
-    framebus infer -m vehicle-detection-0200 --bus /run/framebus
+    framebus infer -c site.yaml --bus /run/framebus
     """
+    layers = Layers(values, "framebus node")
+    settings = layers.of(NodeSettings)
     from infer_node.node import serve
 
-    start_logging("framebus node")
-    serve(fill(NodeSettings, values))
+    serve(settings, new_cameras=layers.watcher.new_cameras if layers.watcher else lambda: None)
 
 
-@framebus.command(params=flags(DecodeSettings, DecoderSettings))
+@framebus.command(params=flags(DecodeSettings, DecoderSettings, LogSettings))
 def decode(**values: Any) -> None:
     """Decode one source for the node on the bus, which may start before or after.
 
     \b
     framebus decode -i rtsp://gate.example/stream --channel gate --bus /run/framebus
+    framebus decode --bus /run/framebus
     """
-    from decoder_node.bookmark import Bookmark
-    from decoder_node.node import serve
-    from decoder_node.source import Source
+    from framebus_tools.decode import decode_channel
 
-    where, settings = fill(DecodeSettings, values), fill(DecoderSettings, values)
-    try:
-        start_logging(f"framebus channel {check_channel(where.channel)}")
-    except ValueError as error:
-        raise UsageError(str(error)) from None
-    source = Source.parse(where.input, settings.user, settings.secret)
-    StopSignal(0 if source.camera or settings.loop else INTERRUPTED)
-    serve(source, where.channel, where.bus, settings, Bookmark())
+    decode_channel(Layers(values, "framebus decoder"))
 
 
-@framebus.command(params=flags(TailSettings))
-@click.argument("endpoint", default=DEFAULT_ENDPOINT, envvar="FRAMEBUS_ENDPOINT")
-def tail(endpoint: str, **values: Any) -> None:
-    """Print a node's detections, and log its channels' changes of state.
+@framebus.command(params=flags(ListenSettings, TailSettings, LogSettings))
+@click.argument("endpoints", nargs=-1, envvar="FRAMEBUS_ENDPOINTS")
+def tail(endpoints: tuple[str, ...], **values: Any) -> None:
+    """Print the detections of one node or several, and log their channels' changes of state.
 
     \b
     framebus tail tcp://127.0.0.1:5555 --channel gate
     """
     from framebus_tools.tail import follow
 
-    follow(endpoint, fill(TailSettings, values))
+    layers = Layers(values)
+    StopSignal()
+    with subscribed(endpoints or [DEFAULT_ENDPOINT], layers.of(ListenSettings)) as subscriber:
+        follow(subscriber, layers.of(TailSettings).format)
+
+
+@framebus.command(params=flags(ListenSettings, StatusSettings))
+@click.argument("endpoints", nargs=-1, envvar="FRAMEBUS_ENDPOINTS")
+def status(endpoints: tuple[str, ...], **values: Any) -> NoReturn:
+    """Show a live table of the channels of one node or several.
+
+    \b
+    framebus status tcp://127.0.0.1:5555
+    """
+    from framebus_tools.status import show
+
+    layers = Layers(values)
+    with subscribed(endpoints or [DEFAULT_ENDPOINT], layers.of(ListenSettings)) as subscriber:
+        sys.exit(show(subscriber, layers.of(StatusSettings).once))
+
+
+@framebus.command()
+@click.argument("name", type=click.Path(path_type=Path))
+def keygen(name: Path) -> None:
+    """Make a key pair for a node or a subscriber: NAME.key to share, and NAME.key_secret to keep.
+
+    \b
+    framebus keygen keys/node
+    """
+    from framebus_tools.keygen import generate
+
+    generate(name)
 
 
 @framebus.command(params=flags(NodeSettings, model="detr-resnet-50", threshold=0.95))
@@ -99,7 +132,7 @@ def demo(picture: Path, **values: Any) -> NoReturn:
     """
     from framebus_tools.demo import show
 
-    sys.exit(show(fill(NodeSettings, values), picture))
+    sys.exit(show(Layers(values).of(NodeSettings), picture))
 
 
 @framebus.command()

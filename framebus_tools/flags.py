@@ -2,15 +2,12 @@
 
 import dataclasses
 import math
-from collections.abc import Mapping
 from types import NoneType, UnionType
-from typing import Any, Literal, TypeVar, Union, get_args, get_origin
+from typing import Any, Literal, Union, get_args, get_origin
 
 import click
 
 from common.options import Option
-
-S = TypeVar("S")
 
 
 class _Number(click.FloatRange):
@@ -34,16 +31,12 @@ def flags(*classes: type, **defaults: object) -> list[click.Parameter]:
     return [_flag(field, defaults.get(name, field.default)) for name, field in fields.items()]
 
 
-def fill(cls: type[S], values: Mapping[str, Any]) -> S:
-    return cls(**{field.name: values[field.name] for field in dataclasses.fields(cls)})  # type: ignore[arg-type]
-
-
 def _flag(field: "dataclasses.Field[Any]", default: object) -> click.Option:
     option: Option = field.metadata["option"]
     kind: Any = field.type
     if get_origin(kind) in (Union, UnionType):
         (kind,) = set(get_args(kind)) - {NoneType}
-    details: dict[str, Any] = {"required": True} if default is dataclasses.MISSING else {"default": default}
+    details: dict[str, Any] = {"default": None if default is dataclasses.MISSING else default}
     if kind is bool:
         details["is_flag"] = True
     elif get_origin(kind) is Literal:

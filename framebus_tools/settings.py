@@ -1,9 +1,17 @@
 """What users can set on the commands themselves."""
 
-from dataclasses import MISSING, dataclass
+from dataclasses import dataclass
 from typing import Literal
 
 from common.options import option
+
+
+@dataclass(frozen=True, kw_only=True)
+class SiteSettings:
+    config: str | None = option(
+        None, "A site.yaml, with options and cameras. Edits are picked up.", "-c", metavar="FILE"
+    )
+    shard: str | None = option(None, "Take only share I of N of its cameras. I counts from 0.", metavar="I/N")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,12 +30,26 @@ class RunSettings:
 
 @dataclass(frozen=True, kw_only=True)
 class DecodeSettings:
-    input: str = option(MISSING, "The source.", "-i", metavar="SRC")
-    channel: str = option(MISSING, "Its name in topics: 1 to 64 of A-Z a-z 0-9 _ . -", metavar="NAME")
+    input: str | None = option(
+        None, "The source. Default: a configured camera that has no decoder.", "-i", metavar="SRC"
+    )
+    channel: str | None = option(None, "Its name in topics: 1 to 64 of A-Z a-z 0-9 _ . -", metavar="NAME")
     bus: str | None = option(None, "The node's bus directory. Default: the same as the node's.", metavar="DIR")
+    health_file: str | None = option(None, "Touch this file every second, for a health check.", metavar="FILE")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ListenSettings:
+    channel: tuple[str, ...] = option((), "Only this channel. Repeatable.", metavar="NAME")
+    secret_key: str | None = option(None, "Our .key_secret file, for a node that encrypts.", metavar="FILE")
+    server_key: str | None = option(None, "That node's .key file.", metavar="FILE")
 
 
 @dataclass(frozen=True, kw_only=True)
 class TailSettings:
-    channel: tuple[str, ...] = option((), "Only this channel. Repeatable.", metavar="NAME")
     format: Literal["jsonl", "text"] = option("jsonl", "What to print.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class StatusSettings:
+    once: bool = option(False, "Print one table and exit, as happens anyway without a terminal.")

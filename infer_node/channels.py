@@ -2,35 +2,49 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from typing import Literal
 
 from msgspec.structs import asdict
 
 from common.errors import ProtocolError
-from common.protocol import MAX_CHANNELS, Counters, Heartbeat, SourceState
+from common.protocol import MAX_CHANNELS, REMOVED, Counters, Heartbeat, SourceState
+from infer_node.statistics import AGE_BOUNDS, Histogram
 
 _FINISHED = ("ended", "failed")
 _FINISHED_REPEATS = 60  # a finished channel's status is repeated for a minute
 _MAX_REMEMBERED = 4 * MAX_CHANNELS
 
 
-class NameTaken(ProtocolError):
-    """The other decoder may have frozen, in which case the name is about to come free."""
+class NotNow(ProtocolError):
+    """A refusal whose cause may soon pass."""
 
 
 @dataclass(eq=False)
 class Channel:
     name: str
     connected: bool = False
-    state: SourceState = "starting"
+    configured: bool = False
+    state: SourceState | Literal["unassigned"] = "unassigned"
     reason: str = ""
     decoder: str = ""
-    analysed: int = 0
+    joins: int = 0
     repeats: int = 0
-    # `reported` is the present decoder's count. `tally` is the node's own, and that of earlier decoders.
+    analysed: int = 0
+    replaced: int = 0
+    abandoned: int = 0
+    ages: Histogram = field(default_factory=lambda: Histogram(AGE_BOUNDS))
+    # The present decoder's counts; and the node's own, with those of earlier decoders.
     reported: Counters = field(default_factory=Counters)
     tally: Counters = field(default_factory=Counters)
 
+    def drops(self) -> dict[str, int]:
+        no_slot = self.tally.dropped + self.reported.dropped
+        return {"no_slot": no_slot, "replaced": self.replaced, "decoder_left": self.abandoned}
+
     def totals(self) -> dict[str, int]:
+        return self.of_decoders() | {"analysed": self.analysed, "dropped": sum(self.drops().values())}
+
+    def of_decoders(self) -> dict[str, int]:
         return {name: count + getattr(self.reported, name) for name, count in asdict(self.tally).items()}
 
 
@@ -40,41 +54,56 @@ class Channels:
         self._channels: dict[str, Channel] = {}
 
     def __iter__(self) -> Iterator[Channel]:
-        return iter(self._channels.values())
+        return iter(list(self._channels.values()))  # a copy, since the metrics' thread reads them too
+
+    def __getitem__(self, name: str) -> Channel:
+        return self._channels[name]
+
+    def configure(self, name: str) -> None:
+        """The camera is new, or has changed."""
+        channel = self._channels.setdefault(name, Channel(name))
+        channel.configured = True
+        if not channel.connected:
+            self._change(channel, "unassigned", "it has no decoder: start one more")
+
+    def unconfigure(self, name: str) -> None:
+        self[name].configured = False
+        self._change(self[name], "ended", REMOVED)
 
     def claim(self, name: str) -> Channel:
-        known = self._channels.get(name)
-        if known and known.connected:
-            raise NameTaken(f"channel {name} already has a decoder: stop that one, or choose another --channel")
+        if name in self._channels and self[name].connected:
+            raise NotNow(f"channel {name} already has a decoder: stop that one, or choose another --channel")
         if sum(channel.connected for channel in self) >= MAX_CHANNELS:
             raise ProtocolError(f"the node is at its limit of {MAX_CHANNELS} channels: start another node")
-        if known:
-            known.tally.reconnects += 1
-        elif len(self._channels) >= _MAX_REMEMBERED:
-            del self._channels[next(channel.name for channel in self if not channel.connected)]
+        departed = [channel.name for channel in self if not channel.connected and not channel.configured]
+        if len(departed) > _MAX_REMEMBERED:
+            del self._channels[departed[0]]
         channel = self._channels.setdefault(name, Channel(name))
-        channel.connected, channel.state, channel.reason, channel.repeats = True, "starting", "", 0
-        self._publish(channel)
+        channel.tally.reconnects += channel.joins > 0
+        channel.connected, channel.joins = True, channel.joins + 1
+        self._change(channel, "starting", "")
         return channel
 
     def update(self, channel: Channel, beat: Heartbeat) -> None:
-        before = channel.state, channel.reason, channel.decoder
-        channel.state, channel.reason, channel.decoder = after = beat.state, beat.reason, beat.decoder
-        channel.reported = beat.counters
-        if after != before:
-            self._publish(channel)
+        changed = (channel.state, channel.reason, channel.decoder) != (beat.state, beat.reason, beat.decoder)
+        channel.decoder, channel.reported = beat.decoder, beat.counters
+        if changed:
+            self._change(channel, beat.state, beat.reason)
 
     def release(self, channel: Channel, reason: str) -> None:
         channel.connected = False
-        channel.tally, channel.reported = Counters(**channel.totals()), Counters()
+        channel.reported, channel.tally = Counters(), Counters(**channel.of_decoders())
         if channel.state not in _FINISHED:
-            channel.state, channel.reason = "offline", reason
-            self._publish(channel)
+            self._change(channel, "unassigned" if channel.configured else "offline", reason)
 
     def repeat(self) -> None:
         """Publish every status again, for those who joined late."""
-        for channel in list(self):
+        for channel in self:
             self._publish(channel)
-            channel.repeats += not channel.connected
+            channel.repeats += not channel.connected and not channel.configured
             if channel.state in _FINISHED and channel.repeats >= _FINISHED_REPEATS:
                 del self._channels[channel.name]
+
+    def _change(self, channel: Channel, state: SourceState | Literal["unassigned"], reason: str) -> None:
+        channel.state, channel.reason, channel.repeats = state, reason, 0
+        self._publish(channel)

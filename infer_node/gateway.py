@@ -15,8 +15,8 @@ import zmq
 from common import control, protocol
 from common.bus import Bus
 from common.errors import FramebusError, ProtocolError
-from common.protocol import Acknowledge, Announce, Free, Heartbeat, Hello, Refusal, Welcome
-from infer_node.channels import NameTaken
+from common.protocol import Acknowledge, Announce, Free, Heartbeat, Hello, Message, Refusal, Volunteer, Welcome
+from infer_node.channels import NotNow
 from infer_node.connection import Connection
 from infer_node.pipeline import Pipeline
 
@@ -32,6 +32,7 @@ class _Peer:
     heard: float
     token: bytes = field(default_factory=lambda: secrets.token_hex(8).encode())
     connection: Connection | None = None
+    hello: Hello | None = None
 
 
 class Gateway:
@@ -92,6 +93,15 @@ class Gateway:
             if now - peer.heard > protocol.SILENCE_SECONDS:
                 self._drop(peer, f"the decoder was silent for {protocol.SILENCE_SECONDS:g} s")
 
+    def drop_the_outdated(self) -> None:
+        """Send away the decoders whose camera has been changed or removed. They will ask for another."""
+        for peer in list(self._peers.values()):
+            try:
+                if peer.hello:
+                    self._pipeline.roster.check(peer.hello)
+            except NotNow as error:
+                self._refuse(peer, error)
+
     def __enter__(self) -> Self:
         return self
 
@@ -131,9 +141,17 @@ class Gateway:
         except (EOFError, OSError):
             self._drop(peer, "the decoder went away")
 
-    def _handle(self, peer: _Peer, message: Hello | Announce | Heartbeat, fds: list[int]) -> None:
+    def _handle(self, peer: _Peer, message: Message, fds: list[int]) -> None:
         match message, peer.connection:
+            case Hello(version=version) | Volunteer(version=version), None if version != protocol.VERSION:
+                raise ProtocolError(
+                    f"the decoder speaks version {version} of the bus and the node {protocol.VERSION}: "
+                    "run the same release on both"
+                )
+            case Volunteer(), None:
+                control.send(peer.sock, self._pipeline.roster.offer(peer.heard))
             case Hello() as hello, None:
+                peer.hello = hello
                 peer.connection = self._pipeline.join(hello, partial(self._send_free, peer))
                 memory, budget = self._pipeline.memory, peer.connection.lane.budget
                 control.send(peer.sock, Welcome(peer.token, memory.canvas, memory.kind, memory.render_node, budget))
@@ -153,13 +171,13 @@ class Gateway:
                 peer.sock.shutdown(socket.SHUT_RDWR)
 
     def _refuse(self, peer: _Peer, error: FramebusError) -> None:
-        temporary = isinstance(error, NameTaken)
+        temporary = isinstance(error, NotNow)
         if not temporary:
             who = f"the decoder of channel {peer.connection.channel.name}" if peer.connection else "a decoder"
             log.warning("refused %s: %s", who, error)
         with suppress(OSError):
             control.send(peer.sock, Refusal(str(error), temporary))
-        self._drop(peer, f"the decoder was refused: {error}")
+        self._drop(peer, str(error) if temporary else f"the decoder was refused: {error}")
 
     def _drop(self, peer: _Peer, reason: str) -> None:
         del self._peers[peer.token]

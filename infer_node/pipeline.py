@@ -5,7 +5,6 @@ from collections.abc import Callable
 from functools import partial
 from typing import Protocol
 
-from common import protocol
 from common.errors import ProtocolError
 from common.fds import BASE_FDS, FDS_A_CHANNEL, FDS_A_SURFACE, require_fds
 from common.protocol import Free, Hello, Ready
@@ -14,7 +13,9 @@ from infer_node.connection import Connection, Frame
 from infer_node.memory import Memory
 from infer_node.models.detector import Outputs
 from infer_node.requests import RequestPool
+from infer_node.roster import Roster
 from infer_node.scheduler import Lane, Scheduler
+from infer_node.statistics import FILL_BOUNDS, Histogram
 from infer_node.vendor import gist
 
 log = logging.getLogger(__name__)
@@ -35,27 +36,24 @@ class Pipeline:
         outlet: Outlet,
     ) -> None:
         self.channels, self.memory, self.scheduler = channels, memory, scheduler
-        self._requests, self._outlet = requests, outlet
+        self.requests, self._outlet = requests, outlet
         self._last_error: str | None = None
         self._fds = BASE_FDS
+        self.roster, self.fill, self.failures_in_a_row = Roster(channels), Histogram(FILL_BOUNDS), 0
 
     def join(self, hello: Hello, send: Callable[[Free], None]) -> Connection:
-        if hello.version != protocol.VERSION:
-            raise ProtocolError(
-                f"the decoder speaks version {hello.version} of the bus and the node {protocol.VERSION}: "
-                "run the same release on both"
-            )
+        self.roster.check(hello)
         if self.memory.kind not in hello.memory:
             raise ProtocolError(f"the node takes {self.memory.kind} frames, which this decoder cannot make")
         lane = self.scheduler.open(hello.live)
         needed = self._fds + self._fds_of(lane)
         require_fds(needed, "the node, with one more channel,")
         channel, self._fds = self.channels.claim(hello.channel), needed
-        return Connection(channel, lane, self.memory, send, self._requests.retire)
+        return Connection(channel, lane, self.memory, send, self.requests.retire)
 
     def leave(self, connection: Connection, reason: str) -> None:
         """Frames that are in a request still get their results. Those that were waiting do not."""
-        connection.channel.tally.dropped += self.scheduler.close(connection.lane)
+        connection.channel.abandoned += self.scheduler.close(connection.lane)
         connection.close()
         self._fds -= self._fds_of(connection.lane)
         self.channels.release(connection.channel, reason)
@@ -63,17 +61,19 @@ class Pipeline:
     def accept(self, connection: Connection, ready: Ready, now: float) -> None:
         frame = connection.borrow(ready)
         if frame and (displaced := self.scheduler.offer(connection.lane, frame, now)):
-            connection.channel.tally.dropped += 1
+            connection.channel.replaced += 1
             connection.give_back(displaced)
         self.dispatch(now)
 
     def dispatch(self, now: float) -> None:
         while frames := self.scheduler.take(now):
-            self._requests.submit(frames)
+            self.requests.submit(frames)
+            self.fill.observe(len(frames) / self.scheduler.batch_size)
 
     def collect(self) -> None:
-        for batch in self._requests.finished():
+        for batch in self.requests.finished():
             failed = batch.error is not None
+            self.failures_in_a_row = self.failures_in_a_row + 1 if failed else 0
             if batch.error is not None and batch.error != self._last_error:
                 self._last_error = batch.error
                 log.error("a batch failed twice, and its frames count as errors: %s", gist(batch.error))

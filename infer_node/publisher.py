@@ -3,7 +3,7 @@
 import secrets
 import socket
 from collections import Counter
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Self
 
@@ -12,6 +12,7 @@ import zmq
 
 from common.errors import UsageError
 from framebus import messages
+from infer_node.settings import NodeSettings
 
 QUEUE_LIMIT = 10_000  # messages held for one subscriber; a slower one misses the newest
 _LINGER_MS = 1000
@@ -21,27 +22,36 @@ _MAX_SUBSCRIPTION_BYTES = 1024
 class Publisher:
     """An XPUB: to subscribers a PUB, but it hears their subscriptions. With no endpoint it only numbers."""
 
-    def __init__(self, context: "zmq.Context[zmq.Socket[bytes]]", endpoint: str | None) -> None:
-        self._endpoint = endpoint
+    def __init__(self, context: "zmq.Context[zmq.Socket[bytes]]", settings: NodeSettings) -> None:
+        self._endpoint = settings.publish
         self._node = secrets.token_hex(6)
         self._sent: Counter[bytes] = Counter()
         self._pack = msgpack.Packer().pack
-        self.socket = context.socket(zmq.XPUB)
-        self.socket.sndhwm, self.socket.linger = QUEUE_LIMIT, _LINGER_MS
-        self.socket.maxmsgsize = _MAX_SUBSCRIPTION_BYTES
-        if endpoint:
+        self.subscriptions: set[bytes] = set()
+        with ExitStack() as stack:
+            guard = stack.enter_context(ExitStack())  # it outlasts the socket
+            self.socket = stack.enter_context(context.socket(zmq.XPUB))
+            self.socket.sndhwm, self.socket.linger = QUEUE_LIMIT, _LINGER_MS
+            self.socket.maxmsgsize = _MAX_SUBSCRIPTION_BYTES
+            if settings.secret_key or settings.allowed_keys:
+                from infer_node.encryption import encrypted
+
+                guard.enter_context(encrypted(self.socket, settings.secret_key, settings.allowed_keys))
             try:
-                self._bind(endpoint)
+                if self._endpoint:
+                    self._bind(self._endpoint)
             except (zmq.ZMQError, OSError) as error:
-                self.socket.close()
                 raise UsageError(
-                    f"cannot publish on {endpoint}: {error.strerror}. "
+                    f"cannot publish on {self._endpoint}: {error.strerror}. "
                     "It must be a free tcp://ADDRESS:PORT of this host, or ipc://PATH"
                 ) from None
+            self._close = stack.pop_all().close
 
     def publish(self, kind: str, channel: str, body: dict[str, object]) -> bytes:
         """Send a message, and return its payload."""
-        topic = messages.topic(kind, channel)
+        return self._send(messages.topic(kind, channel), channel, body)
+
+    def _send(self, topic: bytes, channel: str, body: dict[str, object]) -> bytes:
         header = {"v": messages.VERSION, "channel": channel, "node": self._node, "seq": self._sent[topic]}
         self._sent[topic] += 1
         payload: bytes = self._pack(header | body)
@@ -49,16 +59,24 @@ class Publisher:
             self.socket.send_multipart((topic, payload))
         return payload
 
-    def read_subscription(self) -> bytes | None:
-        """Return the prefix that someone subscribed to, or None if this was any other news."""
+    def show_life(self) -> None:
+        """For those who ask for it by name. A node with no channels would otherwise seem dead."""
+        if messages.ALIVE_TOPIC in self.subscriptions:
+            self._send(messages.ALIVE_TOPIC, "", {})
+
+    def read_subscription(self) -> None:
+        """We hear of a prefix's first subscriber, and of its last one leaving."""
         news = self.socket.recv()
-        return news[1:] if news.startswith(b"\x01") else None
+        if news.startswith(b"\x01"):
+            self.subscriptions.add(news[1:])
+        else:
+            self.subscriptions.discard(news[1:])
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.socket.close()
+        self._close()
         if self._endpoint and (path := _ipc_path(self._endpoint)) and path.is_socket():
             path.unlink()
 

@@ -33,6 +33,7 @@ class Batch:
     frames: list[Frame]
     outputs: Outputs = field(default_factory=list)
     error: str | None = None
+    began: float = field(default_factory=time.monotonic)
 
 
 class RequestPool:
@@ -42,7 +43,7 @@ class RequestPool:
     """
 
     def __init__(self, requests: Sequence[Request]) -> None:
-        self._free = deque(requests)
+        self._free, self.size, self.busy_seconds = deque(requests), len(requests), 0.0
         self._busy: SimpleQueue[Batch | None] = SimpleQueue()
         self._finished: deque[Batch] = deque()
         self._seen: dict[Request, set[Pool]] = {request: set() for request in requests}
@@ -51,6 +52,10 @@ class RequestPool:
         self._wake = os.eventfd(0, os.EFD_CLOEXEC | os.EFD_NONBLOCK)
         self._waiter = threading.Thread(target=self._wait_in_order, name="waiter", daemon=True)
         self._waiter.start()
+
+    @property
+    def busy(self) -> int:
+        return self.size - len(self._free)
 
     def fileno(self) -> int:
         return self._wake
@@ -69,6 +74,7 @@ class RequestPool:
             batch = self._finished.popleft()
             yield batch
             self._free.append(batch.request)
+            self.busy_seconds += time.monotonic() - batch.began
             if self._retiring:
                 self._sweep()
 

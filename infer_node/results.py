@@ -1,5 +1,6 @@
 """From a finished batch, or a channel's state, to the messages of docs/messages.md."""
 
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -38,13 +39,13 @@ class Results:
             "decoder": channel.decoder,
             "frames": self.memory_kind,
             "model": self.detector.name,
-            "analysed": channel.analysed,
             **channel.totals(),
         }
         self.publisher.publish("status", channel.name, body)
 
     def _publish_frame(self, frame: Frame, rows: list[list[float]]) -> bytes:
         ready, objects = frame.ready, []
+        frame.connection.channel.ages.observe(max(0.0, time.time() - ready.time))
         for class_id, score, *corners in rows:
             box = self.detector.canvas.to_source(corners, ready.rect, ready.width, ready.height)
             if box[0] < box[2] and box[1] < box[3]:  # else it lay wholly outside the frame

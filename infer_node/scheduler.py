@@ -29,15 +29,15 @@ class Lane(Generic[F]):
 
 class Scheduler(Generic[F]):
     def __init__(self, batch_size: int, requests: int, batch_wait: float) -> None:
-        self._batch_size, self._requests, self._batch_wait = batch_size, requests, batch_wait
+        self.batch_size, self._requests, self._batch_wait = batch_size, requests, batch_wait
         self._free_requests = requests
         self._turns: deque[Lane[F]] = deque()  # the lanes that have frames waiting
 
     def open(self, live: bool) -> Lane[F]:
         if live:  # enough to fill a batch or to reach every request, one waiting and one being written
-            limit = max(self._batch_size, self._requests)
+            limit = max(self.batch_size, self._requests)
             return Lane(live, limit + 2, limit)
-        budget = min(MAX_SLOTS, self._batch_size * self._requests + max(self._batch_size, _READ_AHEAD))
+        budget = min(MAX_SLOTS, self.batch_size * self._requests + max(self.batch_size, _READ_AHEAD))
         return Lane(live, budget, budget)
 
     def close(self, lane: Lane[F]) -> int:
@@ -66,7 +66,7 @@ class Scheduler(Generic[F]):
         for lane in self._turns if self._free_requests else ():
             if available := lane.available:
                 due, count = min(due, lane.deadlines[0]), count + available
-                if count >= self._batch_size:
+                if count >= self.batch_size:
                     return float("-inf")
         return due
 
@@ -76,7 +76,7 @@ class Scheduler(Generic[F]):
             return []
         batch: list[F] = []
         passed_over = []
-        while self._turns and len(batch) < self._batch_size:
+        while self._turns and len(batch) < self.batch_size:
             lane = self._turns.popleft()
             if not lane.available:
                 passed_over.append(lane)

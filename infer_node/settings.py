@@ -30,6 +30,11 @@ class NodeSettings:
     bus: str | None = option(None, "The bus directory. Default: a private one.", metavar="DIR")
     publish: str | None = option(None, "Where to publish: tcp://HOST:PORT or ipc://PATH.", metavar="ENDPOINT")
     wait_for_subscriber: bool = option(False, "Take no frame until someone has subscribed to detections.")
+    secret_key: str | None = option(None, "Encrypt what is published, with this .key_secret file.", metavar="FILE")
+    allowed_keys: str | None = option(None, "The folder of the .key files of those who may listen.", metavar="DIR")
+    http: str | None = option(
+        None, "Serve /metrics, /healthz and /readyz. A bare port is on loopback.", metavar="[ADDRESS:]PORT"
+    )
     cache_dir: str | None = option(None, "Downloaded and compiled models. Default: ~/.cache/framebus.", metavar="DIR")
     model_mirror: str | None = option(None, "Download catalogue models from this address.", metavar="URL")
 

@@ -8,7 +8,13 @@ import pytest
 import infer_node  # noqa: F401  (turns OpenVINO's telemetry off before anything imports it)
 
 pytest.register_assert_rewrite("tests.support", "tests.rig")
-pytest_plugins = ["tests.support.media", "tests.support.processes", "tests.support.cameras", "tests.rig.fixtures"]
+pytest_plugins = [
+    "tests.support.media",
+    "tests.support.processes",
+    "tests.support.cameras",
+    "tests.support.docker",
+    "tests.rig.fixtures",
+]
 
 from hypothesis import HealthCheck, settings  # noqa: E402
 

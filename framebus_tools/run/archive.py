@@ -35,7 +35,7 @@ class Archive:
     def __init__(
         self, folder: str, resume: bool, jobs: Sequence[Job], node: NodeSettings, decoder: DecoderSettings
     ) -> None:
-        if endless := next((job for job in jobs if job.endless and not decoder.max_frames), None):
+        if endless := next((job for job in jobs if job.endless and not job.settings.max_frames), None):
             raise UsageError(f"--output-dir needs sources that end, and {endless.source.name} does not: give -fr")
         self._folder, self._file = Path(folder), ManifestFile(Path(folder))
         values = vars(node) | vars(decoder)

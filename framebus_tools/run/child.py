@@ -11,6 +11,7 @@ from multiprocessing import Pipe
 from signal import strsignal
 
 from common.errors import FramebusError
+from common.log import FORMAT_VARIABLE
 
 _STARTUP_SECONDS = 30.0
 
@@ -37,7 +38,7 @@ class Child:
                     stdin=theirs.fileno(),
                     stdout=sys.stderr,
                     pass_fds=fds,
-                    env={name: value for name, value in os.environ.items() if not name.startswith("FRAMEBUS_")},
+                    env=_environment(),
                     start_new_session=True,
                 )
             except OSError as error:
@@ -77,3 +78,10 @@ class Child:
         status = self._process.wait()
         self._line.close()
         return status
+
+
+def _environment() -> dict[str, str]:
+    """Without our own variables: the orders hold what a child needs of them, and no more."""
+    return {
+        name: value for name, value in os.environ.items() if not name.startswith("FRAMEBUS_") or name == FORMAT_VARIABLE
+    }

@@ -9,13 +9,15 @@ from contextlib import ExitStack
 from common.errors import INTERRUPTED, UsageError
 from decoder_node.settings import DecoderSettings
 from framebus_tools import printing
+from framebus_tools.layers import Layers
 from framebus_tools.printing import Result
 from framebus_tools.run import inputs
 from framebus_tools.run.archive import Archive
+from framebus_tools.run.cameras import CameraJobs
 from framebus_tools.run.job import Job
 from framebus_tools.run.node import Reported
 from framebus_tools.run.progress import Progress
-from framebus_tools.run.supervisor import Sink, Supervisor
+from framebus_tools.run.supervisor import Edits, Sink, Supervisor
 from framebus_tools.settings import RunSettings
 from infer_node.models import catalogue
 from infer_node.settings import NodeSettings
@@ -37,22 +39,29 @@ class Printer:
         pass
 
 
-def run_sources(run: RunSettings, node: NodeSettings, decoder: DecoderSettings) -> int:
+def run_sources(layers: Layers) -> int:
     signal.signal(signal.SIGTERM, _interrupt)
+    run, node = layers.of(RunSettings), layers.of(NodeSettings)
     if run.resume and not run.output_dir:
         raise UsageError("--resume needs --output-dir")
-    jobs = inputs.gather(run, decoder)
-    if all(job.done for job in jobs):
-        return 1
+    edits = None
+    if layers.watcher and not (run.input or run.input_list):
+        edits = CameraJobs(layers.watcher.new_cameras, layers.given)
+    jobs = (edits() or []) if edits else inputs.gather(run, layers.of(DecoderSettings))
+    if jobs and all(job.done for job in jobs):
+        return _exit_status(jobs)
     catalogue.locate(node)  # now, so that a download's progress bar has the terminal to itself
     form = run.format or ("none" if run.output_dir else "text")
     printer = Printer(form)
     with ExitStack() as stack:
         sinks: list[Sink] = [printer]
         if run.output_dir:
-            sinks.append(stack.enter_context(Archive(run.output_dir, run.resume, jobs, node, decoder)))
+            sinks.append(
+                stack.enter_context(Archive(run.output_dir, run.resume, jobs, node, layers.of(DecoderSettings)))
+            )
+            edits = None  # the manifest is of these jobs
         sinks.append(stack.enter_context(Progress(jobs, prints_results=form != "none")))
-        status, seconds = run_jobs(jobs, node, sinks, run.jobs)
+        status, seconds = run_jobs(jobs, node, sinks, run.jobs, edits)
     if form == "text" and seconds is not None:
         for number in _STOP_SIGNALS:
             signal.signal(number, signal.SIG_DFL)
@@ -61,7 +70,11 @@ def run_sources(run: RunSettings, node: NodeSettings, decoder: DecoderSettings) 
 
 
 def run_jobs(
-    jobs: Sequence[Job], settings: NodeSettings, sinks: Sequence[Sink], at_once: int | None = None
+    jobs: Sequence[Job],
+    settings: NodeSettings,
+    sinks: Sequence[Sink],
+    at_once: int | None = None,
+    edits: Edits | None = None,
 ) -> tuple[int, float | None]:
     """Return the exit status, and the seconds since the node was ready, if it ever was."""
     for number in _STOP_SIGNALS:
@@ -70,16 +83,21 @@ def run_jobs(
     try:
         with Supervisor(jobs, settings, sinks, at_once or max(8, 2 * len(os.sched_getaffinity(0)))) as supervisor:
             try:
-                supervisor.run()
+                supervisor.run(edits)
             finally:
                 _ignore_signals()
+                jobs = supervisor.jobs
                 seconds = supervisor.node.started_at and time.monotonic() - supervisor.node.started_at
     except Reported as error:
         return error.exit_status, None
     except (KeyboardInterrupt, BrokenPipeError):
         if not all(job.done or job.endless for job in jobs):
             return INTERRUPTED, seconds
-    return max((job.error.exit_status for job in jobs if job.error), default=0), seconds
+    return _exit_status(jobs), seconds
+
+
+def _exit_status(jobs: Sequence[Job]) -> int:
+    return max((job.error.exit_status for job in jobs if job.error), default=0)
 
 
 def _interrupt(*_: object) -> None:

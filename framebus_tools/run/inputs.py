@@ -29,7 +29,7 @@ def gather(run: RunSettings, settings: DecoderSettings) -> list[Job]:
     if run.input_list:
         names += _read_list(run.input_list)
     if not names:
-        raise UsageError("there is no source: give -i or --input-list")
+        raise UsageError("there is no source: give -i, --input-list or -c")
     jobs: list[Job] = []
     for name in names:
         try:

@@ -5,11 +5,12 @@ import select
 import tempfile
 import time
 from collections import deque
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from typing import Protocol, Self
 
+from common import control, protocol
 from common.bus import MAX_PATH_BYTES, Bus
 from common.errors import FramebusError, UsageError
 from common.fds import BASE_FDS, FDS_A_CHANNEL, require_fds
@@ -28,6 +29,10 @@ _ROUND_SECONDS = 0.25
 _NAP_SECONDS = 0.02  # waking for every result would take a few per cent of two cores
 
 
+Edits = Callable[[], Sequence[Job] | None]
+"""Gives all the jobs after an edit of the site, and else None."""
+
+
 class Sink(Protocol):
     def analysed(self, batch: Sequence[Result]) -> None:
         """Take a batch's results. Blocking here holds the files back."""
@@ -40,24 +45,26 @@ class Supervisor:
     """Files take turns, `at_once` at a time. Sources that do not wait, or do not end, never queue."""
 
     def __init__(self, jobs: Sequence[Job], settings: NodeSettings, sinks: Sequence[Sink], at_once: int) -> None:
-        self._jobs, self._sinks = {job.channel: job for job in jobs}, sinks
-        self._queue = deque(job for job in jobs if job.queues and not job.done)
-        self._active = [job for job in jobs if not job.queues and not job.done]
-        self._at_once = min(at_once, len(self._queue), MAX_CHANNELS - len(self._active))
-        if self._at_once < bool(self._queue):
-            raise UsageError(f"a node takes {MAX_CHANNELS} channels at once, and these sources need more: split them")
-        channels = len(self._active) + self._at_once
-        require_fds(BASE_FDS + FDS_A_CHANNEL * channels, f"a run of {channels} channels")
-        self._nap = _NAP_SECONDS if settings.mode == "throughput" else 0.0
+        self._sinks, self._most_at_once = sinks, at_once
         self._decoders: dict[Job, Child] = {}
+        self._jobs: dict[str, Job] = {}
+        self._active: list[Job] = []
+        self._adopt(jobs)
+        self._nap = _NAP_SECONDS if settings.mode == "throughput" else 0.0
         with ExitStack() as stack:
             self._bus = str(Bus(settings.bus or stack.enter_context(_temporary_bus())).directory)
             self.node = stack.enter_context(NodeProcess(replace(settings, bus=self._bus)))
             self._close = stack.pop_all().close
 
-    def run(self) -> None:
-        """Returns when every job is done."""
-        while self._active or self._queue:
+    @property
+    def jobs(self) -> list[Job]:
+        return list(self._jobs.values())
+
+    def run(self, edits: Edits | None) -> None:
+        """Returns when every job is done. A site that has no camera yet waits for an edit."""
+        while self._active or self._queue or (edits and not self._jobs):
+            if edits and (jobs := edits()) is not None:
+                self._follow_edit(jobs)
             self._pass_results_on()
             self._start_decoders()
             self._relay_for(_ROUND_SECONDS)
@@ -73,6 +80,29 @@ class Supervisor:
         for child in self._decoders.values():  # a decoder has nothing to save
             child.reap(0)
         self._close()
+
+    def _adopt(self, jobs: Sequence[Job]) -> None:
+        """Make these the jobs, or raise and change nothing."""
+        waiting = deque(job for job in jobs if job.queues and not job.done)
+        steady = sum(not job.queues and not job.done for job in jobs)
+        at_once = min(self._most_at_once, len(waiting), MAX_CHANNELS - steady)
+        if at_once < bool(waiting):
+            raise UsageError(f"a node takes {MAX_CHANNELS} channels at once, and these sources need more: split them")
+        require_fds(BASE_FDS + FDS_A_CHANNEL * (steady + at_once), f"a run of {steady + at_once} channels")
+        self._active = [job for job in jobs if not job.done and (not job.queues or job in self._active)]
+        self._queue = deque(job for job in waiting if job not in self._active)
+        self._jobs, self._at_once = {job.channel: job for job in jobs}, at_once
+
+    def _follow_edit(self, jobs: Sequence[Job]) -> None:
+        before = self._jobs
+        try:
+            self._adopt(jobs)
+        except UsageError as error:
+            log.error("the configuration stays as it was: %s", error)
+        for job in self._decoders.keys() - self._active:
+            self._decoders.pop(job).reap(0)
+        for channel in before.keys() - self._jobs.keys():
+            _sign_off(Bus(self._bus), channel)
 
     def _relay_for(self, seconds: float) -> None:
         """Pass results on until the time is up or a decoder hangs up. Their beats can wait for the next round."""
@@ -133,6 +163,16 @@ class Supervisor:
     def _fail(self, job: Job, reason: str) -> None:
         job.error = FramebusError(f"{job.source.name}: {reason}")
         log.error("%s", job.error)
+
+
+def _sign_off(bus: Bus, channel: str) -> None:
+    """Tell the node that a camera is gone for good. It would otherwise show it as offline for ever."""
+    with suppress(OSError), control.new_socket() as sock:
+        sock.settimeout(0.5)
+        sock.connect(str(bus.control))
+        control.send(sock, protocol.Hello(protocol.VERSION, channel, True, protocol.MEMORY_KINDS))
+        sock.recv(protocol.MAX_MESSAGE_BYTES)
+        control.send(sock, protocol.Heartbeat("ended", protocol.REMOVED, "", protocol.Counters()))
 
 
 def _temporary_bus() -> "tempfile.TemporaryDirectory[str]":

@@ -2,12 +2,14 @@
 
 import fcntl
 import hashlib
+import logging
 import os
 from pathlib import Path
 
 from msgspec import Struct
 
 from common.errors import FramebusError
+from common.log import logs_json
 
 _TIMEOUT_SECONDS = 60
 _CHUNK_BYTES = 1 << 18
@@ -51,13 +53,14 @@ def _fetch(file: RemoteFile, url: str, path: Path) -> None:
     from rich.console import Console
     from rich.progress import BarColumn, DownloadColumn, Progress, TransferSpeedColumn
 
+    logging.info("downloading %s", file.name)
     digest, received = hashlib.sha384(), 0
     columns = "{task.description}", BarColumn(), DownloadColumn(), TransferSpeedColumn()
     try:
         with (
             urlopen(url, timeout=_TIMEOUT_SECONDS) as response,
             path.open("wb") as out,
-            Progress(*columns, console=Console(stderr=True), redirect_stdout=False) as progress,
+            Progress(*columns, console=Console(stderr=True), redirect_stdout=False, disable=logs_json()) as progress,
         ):
             task = progress.add_task(file.name, total=file.size)
             while received <= file.size and (chunk := response.read(_CHUNK_BYTES)):

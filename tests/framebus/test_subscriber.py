@@ -20,7 +20,7 @@ def publisher():
 
 def subscribe(publisher, channels=None, **options):
     subscriber = Subscriber(publisher.last_endpoint.decode(), channels, **options)
-    for _ in range(2 * len(channels or [None])):
+    for _ in range(1 + 2 * len(channels or [None])):
         publisher.recv()
     return subscriber
 

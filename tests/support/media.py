@@ -1,6 +1,7 @@
 """Clips and models: most are made here, and the public ones are found in TEST_DATA."""
 
 import functools
+import json
 import os
 import subprocess
 from pathlib import Path
@@ -10,6 +11,9 @@ import openvino as ov
 import pytest
 
 from benchmarks import synthetic
+from common.errors import FramebusError
+from infer_node.models import catalogue
+from infer_node.settings import NodeSettings
 from tests.support.processes import program
 
 ROOT = Path(__file__).parents[2]
@@ -111,3 +115,30 @@ def clip(tmp_path_factory):
 def inputs(clip):
     """inputs(7, 5) is the options for two channels, of 7 and 5 frames."""
     return lambda *lengths: [word for channel, frames in enumerate(lengths) for word in ("-i", clip(channel, frames))]
+
+
+@pytest.fixture
+def site(tmp_path, model, clip):
+    """site(a=0, b=1) writes, or edits, a site whose cameras loop those channels' clips. A mapping adds keys."""
+
+    def write(**cameras):
+        entries = {name: {"clip": value} if isinstance(value, int) else dict(value) for name, value in cameras.items()}
+        for entry in entries.values():
+            entry.setdefault("source", str(clip(entry.pop("clip", 0), 100)))
+        path = tmp_path / "site.yaml"
+        path.write_text(json.dumps({"model": str(model), "live": True, "loop": True, "cameras": entries}))
+        path.chmod(0o644)
+        return path
+
+    return write
+
+
+@pytest.fixture(scope="session")
+def detr_cache(request):
+    """A --cache-dir that has detr-resnet-50. It is 167 MB, so it is kept between runs."""
+    cache = request.config.cache.mkdir("models")
+    try:
+        catalogue.locate(NodeSettings(model="detr-resnet-50", cache_dir=str(cache)))
+    except FramebusError as error:
+        pytest.skip(f"needs detr-resnet-50: {error}")
+    return cache

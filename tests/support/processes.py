@@ -190,6 +190,10 @@ def connections(pid):
     return sum(c.status == psutil.CONN_ESTABLISHED for c in psutil.Process(pid).net_connections("tcp"))
 
 
+def listening_addresses(pid):
+    return {c.laddr.ip for c in psutil.Process(pid).net_connections("tcp") if c.status == psutil.CONN_LISTEN}
+
+
 def resources(pid):
     """How many fds and shared buffers a process has."""
     return psutil.Process(pid).num_fds(), Path(f"/proc/{pid}/maps").read_text().count("memfd:framebus")

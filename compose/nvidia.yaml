@@ -1,0 +1,13 @@
+# docker compose -f compose.yaml -f nvidia.yaml up. The host needs the NVIDIA Container Toolkit.
+x-gpu: &gpu
+  image: framebus:nvidia
+  deploy:
+    resources: {reservations: {devices: [{driver: nvidia, count: 1, capabilities: [gpu, compute, utility, video]}]}}
+
+services:
+  node:
+    <<: *gpu
+    build: {args: {GPU: nvidia}}
+    environment: {FRAMEBUS_DEVICE: GPU}
+  decoder: *gpu
+  subscriber: {image: "framebus:nvidia"}

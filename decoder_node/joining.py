@@ -1,0 +1,71 @@
+"""The first exchange with a node, and its answers on the control socket."""
+
+import logging
+import socket
+import time
+from contextlib import ExitStack
+from typing import TypeVar
+
+from common import control, protocol
+from common.bus import Bus
+from common.errors import UsageError
+from common.protocol import Message, Refusal
+
+log = logging.getLogger(__name__)
+
+M = TypeVar("M", bound=Message)
+
+_RETRY_SECONDS = 0.05, 0.5  # at first, and once the node has been away for a while
+_ANSWER_SECONDS = 5.0
+
+
+class LinkLost(Exception):
+    """The node went away, or dropped us. Every slot is ours again."""
+
+
+class Refused(UsageError):
+    def __init__(self, reason: str, temporary: bool = False) -> None:
+        super().__init__(reason)
+        self.temporary = temporary
+
+
+def introduce(bus: Bus, hello: Message, expected: type[M], persist: bool) -> tuple[socket.socket, M]:
+    """Wait for a node, however long that takes. With `persist`, also outwait a frozen decoder that has our name."""
+    started, refused_at, told = time.monotonic(), None, False
+    while True:
+        bus.check()
+        with ExitStack() as stack:
+            sock = stack.enter_context(control.new_socket())
+            sock.settimeout(_ANSWER_SECONDS)
+            try:
+                sock.connect(str(bus.control))
+                control.send(sock, hello)
+                if isinstance(answer := read_answer(sock), expected):
+                    stack.pop_all()
+                    return sock, answer
+            except Refused as refusal:
+                refused_at = refused_at or time.monotonic()
+                if not (persist and refusal.temporary) or time.monotonic() - refused_at > protocol.SILENCE_SECONDS + 1:
+                    raise
+            except (OSError, LinkLost):
+                pass
+        patient = time.monotonic() - started > 5
+        if patient and not told:
+            log.info("waiting for the node on %s", bus.directory)
+        told = patient
+        time.sleep(_RETRY_SECONDS[patient])
+
+
+def read_answer(sock: socket.socket) -> Message:
+    try:
+        data = sock.recv(protocol.MAX_MESSAGE_BYTES + 1)
+    except TimeoutError:
+        raise LinkLost("the node does not answer") from None
+    except OSError:
+        data = b""
+    if not data:
+        raise LinkLost("the node went away")
+    answer: Message = protocol.decode(protocol.CONTROL_TO_DECODER, data)
+    if isinstance(answer, Refusal):
+        raise Refused(f"the node refused this decoder: {answer.reason}", answer.temporary)
+    return answer

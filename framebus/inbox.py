@@ -1,0 +1,75 @@
+"""A subscriber's sockets, one for each node, so that it can tell which node has fallen silent."""
+
+import logging
+import time
+from collections import deque
+from dataclasses import dataclass, field
+
+import zmq
+
+from framebus.keys import KeyFile, public_key, secret_key
+from framebus.messages import ALIVE_TOPIC
+
+log = logging.getLogger("framebus")
+
+SILENCE_SECONDS = 3.0
+
+Delivery = tuple[str, list[bytes]]
+"""An endpoint, and the parts of a message from it."""
+
+
+@dataclass
+class _Line:
+    endpoint: str
+    socket: "zmq.Socket[bytes]"
+    heard: float = field(default_factory=time.monotonic)
+    silent: bool = False
+
+
+class Inbox:
+    def __init__(
+        self,
+        context: "zmq.Context[zmq.Socket[bytes]]",
+        endpoints: list[str],
+        topics: list[bytes],
+        keys: tuple[KeyFile, KeyFile] | None,
+    ) -> None:
+        self._lines = [_Line(endpoint, context.socket(zmq.SUB)) for endpoint in endpoints]
+        self._turns = deque(self._lines)
+        self.sockets = [line.socket for line in self._lines]
+        for line in self._lines:
+            socket = line.socket
+            socket.ipv6 = "[" in line.endpoint
+            # A SUB sends nothing, so without these it would wait for ever on a host that lost power.
+            socket.tcp_keepalive, socket.tcp_keepalive_idle = 1, 5
+            socket.tcp_keepalive_intvl, socket.tcp_keepalive_cnt = 2, 3
+            if keys:
+                socket.curve_secretkey, socket.curve_serverkey = secret_key(keys[0]), public_key(keys[1])
+                socket.curve_publickey = public_key(keys[0])
+            for prefix in (ALIVE_TOPIC, *topics):
+                socket.subscribe(prefix)
+            try:
+                socket.connect(line.endpoint)
+            except zmq.ZMQError:
+                raise ValueError(f"{line.endpoint!r} is not an endpoint: write tcp://HOST:PORT or ipc://PATH") from None
+
+    @property
+    def silent(self) -> list[str]:
+        return [line.endpoint for line in self._lines if line.silent]
+
+    def take(self) -> Delivery | None:
+        """A waiting message, from each node in turn. Only a socket that is empty can count as silent."""
+        for _ in self._lines:
+            self._turns.rotate()
+            line = self._turns[0]
+            while line.socket.poll(0):
+                parts = line.socket.recv_multipart()
+                if line.silent:
+                    log.info("%s is back", line.endpoint)
+                line.heard, line.silent = time.monotonic(), False
+                if parts[0] != ALIVE_TOPIC:
+                    return line.endpoint, parts
+            if not line.silent and time.monotonic() - line.heard > SILENCE_SECONDS:
+                line.silent = True
+                log.warning("%s is silent: its node is down or starting, or does not accept our key", line.endpoint)
+        return None

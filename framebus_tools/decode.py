@@ -1,0 +1,52 @@
+"""`framebus decode`."""
+
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from common.errors import INTERRUPTED, UsageError
+from common.log import start_logging
+from common.signals import StopSignal
+from decoder_node.bookmark import Bookmark
+from decoder_node.node import serve
+from decoder_node.settings import DecoderSettings
+from decoder_node.source import Source
+from decoder_node.standby import stand_by
+from framebus.messages import check_channel
+from framebus_tools.layers import Layers
+from framebus_tools.settings import DecodeSettings
+
+
+def decode_channel(layers: Layers) -> None:
+    where, stop = layers.of(DecodeSettings), StopSignal()
+    if (where.input is None) != (where.channel is None):
+        raise UsageError("give both -i and --channel, or neither to take a configured camera")
+    if where.health_file:
+        _keep_touching(Path(where.health_file))
+    if where.input is None or where.channel is None:
+        stand_by(where.bus, layers.given)
+    try:
+        start_logging(f"framebus channel {check_channel(where.channel)}")
+    except ValueError as error:
+        raise UsageError(str(error)) from None
+    settings = layers.of(DecoderSettings)
+    source = Source.parse(where.input, settings.user, settings.secret)
+    stop.status = 0 if source.camera or settings.loop else INTERRUPTED
+    serve(source, where.channel, where.bus, settings, Bookmark())
+
+
+def _keep_touching(path: Path) -> None:
+    """A decoder that is stuck in a call exits by itself, so this need only show that it is not frozen."""
+
+    def touch() -> None:
+        while True:
+            time.sleep(1)
+            with suppress(OSError):
+                path.touch()
+
+    try:
+        path.touch()
+    except OSError as error:
+        raise UsageError(f"cannot write {path}: {error.strerror}") from None
+    threading.Thread(target=touch, name="health", daemon=True).start()

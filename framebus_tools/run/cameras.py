@@ -1,0 +1,37 @@
+"""A site's cameras as a run's jobs."""
+
+import logging
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from common.errors import FramebusError
+from common.protocol import Camera
+from decoder_node.settings import DecoderSettings, settings_for
+from decoder_node.source import Source
+from framebus_tools.run.job import Job
+
+log = logging.getLogger(__name__)
+
+
+class CameraJobs:
+    def __init__(self, new_cameras: Callable[[], Mapping[str, Camera] | None], given: Mapping[str, Any]) -> None:
+        self._new_cameras, self._given = new_cameras, given
+        self._jobs: dict[tuple[str, str], Job] = {}
+
+    def __call__(self) -> list[Job] | None:
+        """All the jobs, at first and after an edit. A camera that has not changed keeps its job."""
+        if (cameras := self._new_cameras()) is None:
+            return None
+        keyed = {(camera.name, camera.revision): camera for camera in cameras.values()}
+        self._jobs = {key: self._jobs.get(key) or self._job(camera) for key, camera in keyed.items()}
+        return list(self._jobs.values())
+
+    def _job(self, camera: Camera) -> Job:
+        try:
+            settings = settings_for(camera, self._given)
+            return Job(camera.name, Source.parse(camera.source, settings.user, settings.secret), settings)
+        except FramebusError as error:
+            log.error("camera %s: %s", camera.name, error)
+            return Job(
+                camera.name, Source("video", camera.name, (camera.name,)), DecoderSettings(), error=error, done=True
+            )

@@ -1,0 +1,1 @@
+"""`site.yaml`: the long options as keys, and the cameras."""

@@ -1,0 +1,67 @@
+"""The node's counters as Prometheus metrics, read only when they are scraped."""
+
+from collections.abc import Iterator
+from itertools import accumulate
+
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from infer_node.channels import Channel
+from infer_node.health import Health
+from infer_node.pipeline import Pipeline
+from infer_node.statistics import Histogram
+
+_COUNTERS = {
+    "decoded": ("framebus_frames_decoded", "Frames decoded."),
+    "analysed": ("framebus_frames_analysed", "Frames with a result."),
+    "skipped": ("framebus_frames_skipped", "Frames that fps left out."),
+    "errors": ("framebus_errors", "Damaged frames, and frames whose inference failed."),
+    "reconnects": ("framebus_reconnects", "Reopenings of the camera, and returns of its decoder."),
+}
+
+
+class NodeCollector(Collector):
+    def __init__(self, health: Health) -> None:
+        self._health = health
+
+    def collect(self) -> Iterator[Metric]:
+        if pipeline := self._health.pipeline:
+            yield from _of_channels(list(pipeline.channels), pipeline.memory.kind)
+            yield from _of_requests(pipeline)
+
+
+def _of_channels(channels: list[Channel], memory: str) -> Iterator[Metric]:
+    counters = {key: CounterMetricFamily(*words, labels=["channel"]) for key, words in _COUNTERS.items()}
+    dropped = CounterMetricFamily("framebus_frames_dropped", "Frames lost to load.", labels=["channel", "reason"])
+    ages = HistogramMetricFamily(
+        "framebus_frame_age_seconds", "From reading a frame to its result.", labels=["channel"]
+    )
+    online = GaugeMetricFamily("framebus_channel_online", "1 while frames come.", labels=["channel"])
+    info = GaugeMetricFamily(
+        "framebus_channel_info", "What is in use.", labels=["channel", "state", "decoder", "frames"]
+    )
+    for channel in channels:
+        totals, name = channel.totals(), channel.name
+        for key, counter in counters.items():
+            counter.add_metric([name], totals[key])
+        for reason, count in channel.drops().items():
+            dropped.add_metric([name, reason], count)
+        _add(ages, [name], channel.ages)
+        online.add_metric([name], int(channel.state == "online"))
+        info.add_metric([name, channel.state, channel.decoder, memory], 1)
+    yield from (*counters.values(), dropped, ages, online, info)
+
+
+def _of_requests(pipeline: Pipeline) -> Iterator[Metric]:
+    fill = HistogramMetricFamily("framebus_batch_fill_ratio", "A batch's frames over the batch size.")
+    _add(fill, [], pipeline.fill)
+    requests = pipeline.requests
+    yield fill
+    yield GaugeMetricFamily("framebus_requests", "Size of the request pool.", requests.size)
+    yield GaugeMetricFamily("framebus_requests_busy", "Requests that have a batch.", requests.busy)
+    yield CounterMetricFamily("framebus_request_busy_seconds", "Time that requests had a batch.", requests.busy_seconds)
+
+
+def _add(family: HistogramMetricFamily, labels: list[str], histogram: Histogram) -> None:
+    bounds = [*map(str, histogram.bounds), "+Inf"]
+    family.add_metric(labels, list(zip(bounds, accumulate(histogram.counts), strict=True)), histogram.total)

@@ -1,0 +1,43 @@
+"""The manifests, against a real API server. No pod runs: there is no kubelet."""
+
+import json
+import subprocess
+
+import pytest
+
+from benchmarks.cameras import free_port
+from tests.support.docker import call
+from tests.support.media import ROOT
+from tests.support.processes import program, wait_for
+
+
+@pytest.fixture
+def kubectl(spawn, tmp_path):
+    store, peers, port = f"http://127.0.0.1:{free_port()}", f"http://127.0.0.1:{free_port()}", free_port()
+    call(program("openssl"), "genrsa", "-out", tmp_path / "key", 2048)
+    (tmp_path / "tokens").write_text("secret,tester,1,system:masters\n")
+    spawn(program("etcd"), "--listen-client-urls", store, "--advertise-client-urls", store, "--listen-peer-urls", peers)
+    spawn(
+        program("kube-apiserver"),
+        *(f"--etcd-servers={store}", "--bind-address=127.0.0.1", f"--secure-port={port}", "--cert-dir=certificates"),
+        *("--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none", "--token-auth-file=tokens"),
+        *("--service-account-key-file=key", "--service-account-signing-key-file=key", "--service-account-issuer=test"),
+        "--service-cluster-ip-range=10.0.0.0/24",
+    )
+    command = [program("kubectl"), f"--server=https://127.0.0.1:{port}", "--token=secret", "--kubeconfig=/dev/null"]
+    command += ["--insecure-skip-tls-verify", f"--cache-dir={tmp_path}/cache"]
+    wait_for(lambda: subprocess.run([*command, "get", "--raw=/readyz"], capture_output=True).returncode == 0, 120)
+    return lambda *arguments: call(*command, *arguments)
+
+
+def test_a_restricted_namespace_takes_both_variants_without_a_warning(kubectl):
+    for variant, gpus in (("base", None), ("intel", {"gpu.intel.com/i915": "1"})):
+        kubectl("create", "namespace", variant)
+        kubectl("label", "namespace", variant, "pod-security.kubernetes.io/warn=restricted")
+        folder = ROOT / "compose/kubernetes" / variant
+        kubectl("apply", "-n", variant, "-k", folder, "--validate=strict", "--warnings-as-errors")
+        spec = json.loads(kubectl("get", "-n", variant, "statefulset", "framebus", "-o", "json"))["spec"]
+        (container,) = spec["template"]["spec"]["containers"]
+        assert {"name": "SHARDS", "value": str(spec["replicas"])} in container["env"]
+        assert container["resources"].get("limits") == gpus
+        assert "cameras:" in kubectl("get", "-n", variant, "configmap", "framebus-site", "-o", "yaml")

@@ -1,0 +1,100 @@
+"""Reading site.yaml, and splitting it between hosts."""
+
+from collections import Counter
+
+import pytest
+
+from common.errors import UsageError
+from decoder_node.settings import settings_for
+from framebus_tools.site.reading import read_site
+from framebus_tools.site.watching import owner
+
+PLAIN = "model: m\nfps: 5\ncameras:\n  gate:\n    source: rtsp://gate.example/a\n    user: é\n    password: '0123'\n"
+
+
+@pytest.fixture
+def read(tmp_path):
+    def site(text):
+        (tmp_path / "site.yaml").write_bytes(text.encode() if isinstance(text, str) else text)
+        return read_site(str(tmp_path / "site.yaml"))
+
+    return site
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        PLAIN.replace("\n", "\r\n").encode("utf-8-sig"),
+        PLAIN.replace("\n", "\r\n").encode("utf-16"),
+        PLAIN.encode("cp1252"),
+        "---\n" + PLAIN.replace("\n", " \t\n").replace("'", ""),
+    ],
+    ids=["notepad", "powershell", "ansi", "untidy"],
+)
+def test_however_it_was_saved_it_means_the_same(read, saved):
+    assert read(saved) == read(PLAIN)
+    assert read(saved).cameras["gate"].own == {"user": "é", "password": "0123"}
+
+
+def test_names_and_passwords_stay_text(read):
+    site = read("cameras:\n  1: a.mp4\n  01: a.mp4\n  no: {source: a.mp4, password: no, loop: yes}\n  1.10: a.mp4\n")
+    assert list(site.cameras) == ["1", "01", "no", "1.10"]
+    assert site.cameras["no"].own == {"password": "no", "loop": True}
+
+
+def test_variables_secret_files_and_paths_relative_to_the_file(read, tmp_path, monkeypatch):
+    monkeypatch.setenv("WORD", 'a: #b"')
+    (tmp_path / "secret").write_bytes(b"hush\r\n")
+    site = read(
+        "model: models\\m.xml\nthreshold: ${UNSET:-0.25}\ncameras:\n"
+        "  a: {source: clips/a.mp4, password: '${WORD}$${WORD}'}\n  b: {source: /b.mp4, password_file: secret}\n"
+    )
+    assert site.options == {"model": f"{tmp_path}/models/m.xml", "threshold": 0.25}
+    assert [(camera.source, camera.own["password"]) for camera in site.cameras.values()] == [
+        (f"{tmp_path}/clips/a.mp4", 'a: #b"${WORD}'),
+        ("/b.mp4", "hush"),
+    ]
+
+
+def test_a_cameras_key_beats_a_flag_which_beats_the_top_of_the_file(read):
+    cameras = read("fps: 1\nsource_timeout: 9\ncameras:\n  a: a.mp4\n  b: {source: b.mp4, fps: 3}\n").cameras
+    settings = [settings_for(camera, {"fps": 2}) for camera in cameras.values()]
+    assert [(s.fps, s.source_timeout) for s in settings] == [(2, 9), (3, 9)]
+
+
+@pytest.mark.parametrize(
+    ("text", "complaint"),
+    [
+        ("batchsize: 4", "line 1: batchsize is no key here: did you mean batch_size"),
+        ("cameras:\n  a: {source: a.mp4, pasword: hunter2}", "cameras.a.pasword .* did you mean password"),
+        ("cameras:\n  a: {source: a.mp4, device: GPU}", "belongs at the top"),
+        ("cameras:\n  a: a.mp4\n  a: b.mp4", "line 3: cameras.a is there twice"),
+        ("cameras:\n  a/b: a.mp4", "cannot be a channel's"),
+        ("cameras:\n  a: {fps: 2}", "cameras.a needs a source"),
+        ("cameras:\n  - a.mp4", "must be a mapping"),
+        ("cameras:\n\ta: a.mp4", "spaces, not tabs"),
+        ("cameras:\n  a: rtsp://admin:hunter2/@gate.example/", "ambiguous"),
+        ("cameras:\n  a: {source: a.mp4, zones: {z: [[0, 0], [1, 1], [640, 2]]}}", "zones.z must be 3 to"),
+        ("password: *hunter2", "not YAML"),
+        ("password: !hunter2", "put quotes round it"),
+        ("password: ${NOWHERE}", "variable NOWHERE"),
+        ("password_file: nowhere", "cannot read"),
+        ("fps: fast", "fps is wrong"),
+        ("", "empty"),
+        ("x-a: " + "[" * 5000, "nests deeper"),
+        ("#" * 2_000_000, "larger than the limit"),
+    ],
+    ids=lambda text: text[:30],
+)
+def test_a_slip_is_named_and_no_password_is_shown(read, text, complaint):
+    with pytest.raises(UsageError, match=complaint) as caught:
+        read(text)
+    assert "hunter2" not in str(caught.value)
+
+
+def test_shards_are_even_and_a_new_one_only_takes():
+    names = [f"camera-{index}" for index in range(1000)]
+    assert all(200 < count < 300 for count in Counter(owner(name, 4) for name in names).values())
+    moved = [name for name in names if owner(name, 4) != owner(name, 5)]
+    assert 150 < len(moved) < 250
+    assert {owner(name, 5) for name in moved} == {4}

@@ -1,0 +1,131 @@
+"""Watching a node, and keeping strangers from it."""
+
+import json
+import re
+import stat
+import urllib.error
+import urllib.request
+from time import monotonic
+from types import SimpleNamespace
+
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+from benchmarks.cameras import free_port
+from framebus import Subscriber
+from infer_node.health import Health
+from tests.support.processes import listening_addresses, wait_for
+
+
+def get(port, path):
+    try:
+        with urllib.request.urlopen(f"http://127.0.0.1:{port}{path}", timeout=5) as response:
+            return response.status, response.read().decode()
+    except urllib.error.HTTPError as error:
+        with error:
+            return error.code, error.read().decode()
+    except OSError:
+        return None, ""
+
+
+def metrics(port):
+    families = text_string_to_metric_families(get(port, "/metrics")[1])
+    return {(s.name, *(s.labels[key] for key in sorted(s.labels))): s.value for f in families for s in f.samples}
+
+
+def test_metrics_count_what_happened_and_only_loopback_listens(node, decode, clip, listener):
+    infer = node("--http", port := free_port(), "-bs", 2, "-nr", 3)
+    decode(clip(0, 50), "gate", "--fps", 5).wait()
+    listener.wait_for_state("gate", "ended")
+    seen = metrics(port)
+    assert [seen[f"framebus_frames_{name}_total", "gate"] for name in ("decoded", "analysed", "skipped")] == [
+        50,
+        10,
+        40,
+    ]
+    assert seen["framebus_frame_age_seconds_count", "gate"] == 10
+    assert seen["framebus_batch_fill_ratio_sum",] == 5
+    assert (seen["framebus_requests",], seen["framebus_requests_busy",]) == (3, 0)
+    assert seen["framebus_channel_info", "gate", "software", "memfd", "ended"] == 1
+    assert listening_addresses(infer.pid) == {"127.0.0.1"}
+
+
+def test_drops_are_counted_by_reason(node, decode, clip, slow_model, tmp_path, listener):
+    node("-m", slow_model, "--http", port := free_port(), "-nr", 1, "--threads", 1)
+    for channel in range(4):
+        decode(clip(), channel, "--live", "--loop")
+    wait_for(lambda: metrics(port).get(("framebus_frames_dropped_total", "0", "replaced")))
+    assert metrics(port)["framebus_frames_dropped_total", "0", "decoder_left"] == 0
+
+
+def test_a_node_is_healthy_while_it_starts_and_ready_only_after(start, model, bus):
+    port, endpoint = free_port(), f"ipc://{bus}/out"
+    infer = start("infer", "-m", model, "--bus", bus, "--publish", endpoint, "--http", port, "--wait-for-subscriber")
+    infer.wait_for_log("waiting for a subscriber")
+    assert [get(port, path) for path in ("/healthz", "/readyz")] == [(200, "ok\n"), (503, "the node is starting\n")]
+    with Subscriber(endpoint):
+        wait_for(lambda: get(port, "/readyz")[0] == 200)
+    assert get(port, "/other")[0] == 404
+
+
+@pytest.mark.parametrize(
+    ("since_tick", "stuck", "failures", "unhealthy", "unready"),
+    [(1, 1, 2, False, False), (6, 0, 0, True, True), (0, 16, 0, True, True), (0, 0, 3, False, True)],
+)
+def test_health_follows_progress(since_tick, stuck, failures, unhealthy, unready):
+    pipeline = SimpleNamespace(requests=SimpleNamespace(stuck_for=lambda: stuck), failures_in_a_row=failures)
+    health = Health(60, pipeline, monotonic() - since_tick)
+    assert (bool(health.why_unhealthy()), bool(health.why_unready())) == (unhealthy, unready)
+
+
+def test_every_process_logs_json(analyse, clip):
+    log = analyse("-i", clip(), "-i", 'no "such"\nfile', "--log-format", "json", status=1).log
+    lines = [json.loads(line) for line in log.splitlines()]
+    assert {line["process"] for line in lines} == {"command", "node", "decoder"}
+    assert [line["level"] for line in lines if "no such file" in line["message"]] == ["error"]
+
+
+def test_status_shows_each_channel_and_a_silent_node(node, start, site, bus, listener):
+    node("-c", site(gate=0, yard=1))
+    start("decode", "--bus", bus)
+    listener.wait_for_frames("gate")
+    table = start("status", listener.endpoint, f"ipc://{bus}/nobody").wait(1).stdout
+    assert re.search(r"gate +online +\d+\.\d .* software, memfd", table)
+    assert re.search(r"yard +unassigned +0\.0 .* no decoder", table)
+    assert "nobody is silent" in table
+
+
+def test_only_an_allowed_key_gets_anything(start, model, clip, tmp_path):
+    for name in ("node", "allowed/friend", "stranger"):
+        start("keygen", name).wait()
+    assert stat.S_IMODE((tmp_path / "node.key_secret").stat().st_mode) == 0o600
+    assert "never overwritten" in start("keygen", "node").wait(2).log
+    endpoint = f"tcp://127.0.0.1:{free_port()}"
+    guard = "--publish", endpoint, "--secret-key", "node.key_secret", "--allowed-keys", "allowed"
+    run = start("run", "-i", clip(), "--live", "--loop", "-m", model, *guard)
+
+    def keyed(name):
+        return Subscriber(endpoint, secret_key=tmp_path / f"{name}.key_secret", server_key=tmp_path / "node.key")
+
+    with keyed("allowed/friend") as friend, keyed("stranger") as stranger, Subscriber(endpoint) as keyless:
+        tail = start("tail", endpoint, "--secret-key", "allowed/friend.key_secret", "--server-key", "node.key")
+        run.wait_for_log("refused a subscriber")
+        assert len([friend.receive(30) for _ in range(25)]) == 25
+        for outsider in (stranger, keyless):
+            with pytest.raises(TimeoutError):
+                next(outsider.messages(0.1))
+        wait_for(lambda: tail.results)
+
+
+@pytest.mark.parametrize(
+    ("options", "complaint"),
+    [
+        (["--secret-key", "a.key_secret"], "go together"),
+        (["--secret-key", "a.key", "--allowed-keys", "."], "holds no secret key"),
+        (["--secret-key", "a.key_secret", "--allowed-keys", "nowhere"], "must be a folder"),
+        (["--http", "eighty"], "cannot serve HTTP"),
+    ],
+)
+def test_a_node_that_cannot_guard_itself_does_not_start(start, model, bus, options, complaint):
+    start("keygen", "a").wait()
+    assert complaint in start("infer", "-m", model, "--bus", bus, "--publish", f"ipc://{bus}/o", *options).wait(2).log

@@ -1,0 +1,86 @@
+"""A site's cameras: edited while they run, handed to nameless decoders, and split between hosts."""
+
+import time
+
+import pytest
+
+from benchmarks.cameras import free_port
+from framebus import Subscriber
+from tests.support.media import assert_own_pixels
+from tests.support.processes import wait_for
+
+
+@pytest.mark.parametrize("command", ["run", "infer"])
+def test_an_edit_restarts_only_its_cameras_and_a_bad_one_none(command, start, site, bus, listener):
+    path = site(kept=0, changed=1, removed=2)
+    main = start(command, "-c", path, "--bus", bus, "--publish", listener.endpoint)
+    for _ in range(3 * (command == "infer")):
+        start("decode", "--bus", bus)
+    for name in ("kept", "changed", "removed"):
+        listener.wait_for_frames(name)
+
+    path.write_text("cameras: {kept: {fsp: 1}}")
+    assert "did you mean fps?" in main.wait_for_log("the configuration stays as it was").log
+    listener.wait_for_frames("removed")
+
+    site(kept=0, changed=3, added=4)
+    assert "removed from the configuration" in listener.wait_for_state("removed", "ended").reason
+    assert_own_pixels(listener.wait_for_frames("added"), 4)
+    assert_own_pixels(listener.wait_for_frames("changed"), 3)
+    assert [listener.history(name)[-1].reconnects for name in ("kept", "changed")] == [0, 1]
+
+
+def test_a_spare_decoder_takes_over_and_a_camera_without_one_says_so(node, start, decode, site, clip, bus, listener):
+    node("-c", site(a=0, b=1))
+    assert "no decoder" in listener.wait_for_state("a", "unassigned").reason
+    first = start("decode", "--bus", bus).wait_for_log("channel a: took")
+    second = start("decode", "--bus", bus).wait_for_log("channel b: took")
+    spare = start("decode", "--bus", bus).wait_for_log("standing by")
+    decode(clip(5), "named").wait()
+    assert listener.wait_for_state("named", "ended").analysed == 25
+
+    first.kill()
+    spare.wait_for_log("channel a: took")
+    wait_for(lambda: listener.history("a")[-1].reconnects == 1)
+    assert_own_pixels(listener.wait_for_frames("a"), 0)
+    second.kill()
+    listener.wait_for_state("b", "unassigned")
+
+
+def test_a_camera_that_cannot_open_keeps_no_decoder_from_the_others(node, start, site, bus, listener):
+    node("-c", site(bad={"source": "/nowhere.mp4"}, good=1))
+    start("decode", "--bus", bus)
+    assert "no such file" in listener.wait_for_state("bad", "failed").reason
+    assert_own_pixels(listener.wait_for_frames("good"), 1)
+
+
+def test_a_nameless_decoder_is_told_if_the_node_has_no_site(node, start, bus):
+    node()
+    assert "start it with -c" in start("decode", "--bus", bus).wait(2).log
+
+
+def test_two_shards_cover_each_camera_once_and_a_dead_one_is_reported(start, site, caplog):
+    names = [f"c{index}" for index in range(6)]
+    path, endpoints = site(**dict.fromkeys(names, 0)), [f"tcp://127.0.0.1:{free_port()}" for _ in range(2)]
+    hosts = [start("run", "-c", path, "--shard", f"{i}/2", "--publish", endpoints[i], "--fps", 5) for i in range(2)]
+    with Subscriber(endpoints) as frames:
+        seen, deadline = {}, time.monotonic() + 60
+        while len(seen) < 6 or min(map(len, seen.values())) < 5:
+            frame = frames.receive(deadline - time.monotonic())
+            seen.setdefault(frame.channel, []).append(frame.node)
+        assert all(len(set(nodes)) == 1 for nodes in seen.values())
+        assert len({nodes[0] for nodes in seen.values()}) == 2
+        assert sum(len(host.children()) - 1 for host in hosts) == 6
+        assert frames.silent == []
+
+        caplog.clear()
+        hosts[1].kill()
+        wait_for(lambda: frames.receive(10) and frames.silent == [endpoints[1]])
+        assert f"{endpoints[1]} is silent" in caplog.text
+
+
+def test_a_flag_beats_the_environment_which_beats_the_file(start, model, clip, tmp_path):
+    (tmp_path / "site.yaml").write_text(f"model: {model}\nformat: jsonl\nmax_frames: 1\ncameras:\n  a: {clip()}\n")
+    layers = [([], {}), ([], {"FRAMEBUS_MAX_FRAMES": 2}), (["-fr", 3], {"FRAMEBUS_MAX_FRAMES": 2})]
+    runs = [start("run", "-c", "site.yaml", *flags, env=env) for flags, env in layers]
+    assert [len(run.wait().results) for run in runs] == [1, 2, 3]
