@@ -54,30 +54,34 @@ def camera_clip(folder: Path, channel: int) -> Path:
     return write_clip(folder / f"camera-{channel}.mp4", pictures, bf="0", sc_threshold="0")
 
 
+def find_square(image: ov.Node) -> tuple[ov.Node, ov.Node]:
+    """For NCHW pixels of 0 to 255: the corners of whatever is bright, as fractions, and its mean colour over 255."""
+    height, width = list(image.shape)[2:]
+    mask = ops.convert(ops.greater(ops.reduce_max(image, [1], True), np.float32(120)), np.float32)
+    colour = ops.divide(
+        ops.reduce_mean(ops.multiply(image, mask), [2, 3]),
+        ops.add(ops.multiply(ops.reduce_mean(mask, [2, 3]), np.float32(255)), np.float32(1e-6)),
+    )
+
+    def reach(axis: int, size: int, backwards: bool) -> ov.Node:
+        steps = np.arange(1, size + 1, dtype=np.float32)[:: -1 if backwards else 1] / size
+        farthest = ops.reduce_max(ops.multiply(ops.reduce_max(mask, [axis]), steps), [2])
+        return ops.subtract(np.float32(1), farthest) if backwards else farthest
+
+    sides = [reach(2, width, True), reach(3, height, True), reach(2, width, False), reach(3, height, False)]
+    return ops.concat(sides, 1), colour
+
+
 def square_finder(width: int = 128, height: int = 96, ballast: int = 0) -> ov.Model:
     """Boxes whatever is bright. Each class scores that area's mean blue, green or red, over 255.
 
     `ballast` is a number of convolutions that change nothing but the time that it takes.
     """
     image = ops.parameter([1, 3, height, width], np.float32, name="image")
-    brightest = ops.reduce_max(image, [1], True)
-    mask = ops.convert(ops.greater(brightest, np.float32(120)), np.float32)
-    colour = ops.divide(
-        ops.reduce_mean(ops.multiply(image, mask), [2, 3]),
-        ops.add(ops.multiply(ops.reduce_mean(mask, [2, 3]), np.float32(255)), np.float32(1e-6)),
-    )
+    corners, colour = find_square(image)
     if ballast:
         colour = ops.add(colour, _ballast(image, ballast))
-
-    def reach(axis: int, size: int, backwards: bool) -> ov.Node:
-        steps = np.arange(1, size + 1, dtype=np.float32)[:: -1 if backwards else 1] / size
-        return ops.reduce_max(ops.multiply(ops.reduce_max(mask, [axis]), steps), [2])
-
-    sides = [reach(2, width, True), reach(3, height, True), reach(2, width, False), reach(3, height, False)]
-    # The one prior is the whole picture, and these are the corners' offsets from it.
-    offsets = ops.add(
-        ops.multiply(ops.concat(sides, 1), np.array([-1, -1, 1, 1], np.float32)), np.array([1, 1, -1, -1], np.float32)
-    )
+    offsets = ops.subtract(corners, np.array([0, 0, 1, 1], np.float32))  # from the one prior, the whole picture
     attributes = {
         "background_label_id": -1,
         "keep_top_k": [3],

@@ -8,6 +8,8 @@ MAX_SIDE = 8192
 
 Side = Annotated[int, Meta(ge=1, le=MAX_SIDE)]
 Position = Annotated[int, Meta(ge=0, lt=MAX_SIDE)]
+Fractions = tuple[float, float, float, float]
+"""Left, top, right and bottom, from 0 to 1."""
 
 
 class Rect(Struct, frozen=True, array_like=True):
@@ -39,20 +41,20 @@ class Canvas(Struct, frozen=True):
     def holds(self, rect: Rect) -> bool:
         return rect.x + rect.width <= self.width and rect.y + rect.height <= self.height
 
-    def to_source(self, box: list[float], rect: Rect, width: int, height: int) -> list[float]:
-        """Map corners given as fractions of the canvas to the source's pixels, clipped to the frame."""
+    def to_source(self, box: list[float], rect: Rect, region: Rect) -> list[float]:
+        """Map corners given as fractions of the canvas to the source's pixels, of which `region` fills `rect`."""
         x1, y1, x2, y2 = box
         return [
-            _pixel((x1 * self.width - rect.x) / rect.width, width),
-            _pixel((y1 * self.height - rect.y) / rect.height, height),
-            _pixel((x2 * self.width - rect.x) / rect.width, width),
-            _pixel((y2 * self.height - rect.y) / rect.height, height),
+            _pixel((x1 * self.width - rect.x) / rect.width, region.x, region.width),
+            _pixel((y1 * self.height - rect.y) / rect.height, region.y, region.height),
+            _pixel((x2 * self.width - rect.x) / rect.width, region.x, region.width),
+            _pixel((y2 * self.height - rect.y) / rect.height, region.y, region.height),
         ]
 
 
-def _pixel(fraction: float, side: int) -> float:
-    """To a hundredth. `round(x, 2)` would go by way of a decimal string, and cost more than all the rest."""
-    return 0.0 if fraction <= 0 else float(side) if fraction >= 1 else int(fraction * side * 100 + 0.5) / 100
+def _pixel(fraction: float, start: int, side: int) -> float:
+    """Clipped, and to a hundredth. `round(x, 2)` would go by way of a string, and cost more than all the rest."""
+    return int((start + (0 if fraction <= 0 else side if fraction >= 1 else fraction * side)) * 100 + 0.5) / 100
 
 
 def align(size: int, step: int) -> int:

@@ -24,6 +24,10 @@ class Planes(NamedTuple):
     y: NDArray[np.uint8]
     uv: NDArray[np.uint8]
 
+    def as_batch(self) -> list[NDArray[np.uint8]]:
+        """The two inputs of a model, for a batch of one."""
+        return [self.y.reshape(1, len(self.y), -1, 1), self.uv.reshape(1, len(self.uv), -1, 2)]
+
     def copy_from(self, other: "Planes") -> None:
         """Fill the top left corner. A surface may be larger than its picture."""
         for mine, theirs in zip(self, other, strict=True):

@@ -33,6 +33,14 @@ class Message(Struct, frozen=True, tag=True):
     pass
 
 
+class Filter(Struct, frozen=True):
+    """A camera's own choice of objects. Where it makes none, the node's holds."""
+
+    threshold: Annotated[float, Meta(ge=0, le=1)] | None = None
+    classes: tuple[str, ...] | None = None
+    max_objects: Annotated[int, Meta(ge=1)] | None = None
+
+
 class Hello(Message, frozen=True):
     """A decoder's first words. `memory` lists the kinds that it can fill, and `revision` is its `Camera`'s, if any."""
 
@@ -41,6 +49,7 @@ class Hello(Message, frozen=True):
     live: bool
     memory: tuple[Word, ...]
     revision: Word = ""
+    filter: Filter = Filter()
 
 
 class Volunteer(Message, frozen=True):
@@ -107,7 +116,7 @@ class Heartbeat(Message, frozen=True):
 
 
 class Ready(Message, frozen=True):
-    """Lends a slot to the node. The source frame, `width` × `height`, fills `rect` of the canvas."""
+    """Lends a slot to the node. The source frame, `width` × `height`, or that `region` of it, fills `rect`."""
 
     pool: Count
     slot: Count
@@ -119,6 +128,7 @@ class Ready(Message, frozen=True):
     height: Side
     rect: Rect
     file: str | None = None
+    region: Rect | None = None
 
 
 class Free(Message, frozen=True):

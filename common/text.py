@@ -1,6 +1,7 @@
 """Text files, as people's editors really save them."""
 
 import codecs
+import re
 
 from common.errors import UsageError
 
@@ -23,3 +24,8 @@ def read_text(path: str) -> str:
     if "\0" in text:
         raise UsageError(f"{path} is not text: save it as UTF-8")
     return text
+
+
+def read_document(path: str) -> str:
+    """For text that is shown and not opened: bytes that are not UTF-8 are taken for Windows-1252."""
+    return re.sub(r"[\udc80-\udcff]", lambda c: bytes([ord(c[0]) & 255]).decode("cp1252", "replace"), read_text(path))

@@ -1,10 +1,13 @@
 """From any FFmpeg frame to what the bus carries: NV12, BT.601 limited range, upright, the model's size."""
 
+from fractions import Fraction
+
 import numpy as np
 from av import VideoFrame
+from av.filter import Graph
 from av.video.reformatter import ColorPrimaries, ColorRange, Colorspace, ColorTrc, Interpolation, VideoReformatter
 
-from common.geometry import Canvas
+from common.geometry import Canvas, Fractions, Rect
 from common.layout import Planes
 from decoder_node.orientation import Orientation
 from decoder_node.picture import Placement
@@ -14,15 +17,18 @@ _HDR = (ColorTrc.SMPTE2084, ColorTrc.ARIB_STD_B67)
 
 
 class Fitter:
-    def __init__(self, canvas: Canvas) -> None:
-        self._canvas = canvas
+    def __init__(self, canvas: Canvas, crop: Fractions | None = None) -> None:
+        self._canvas, self._crop = canvas, crop
+        self._cutter: tuple[object, Graph] | None = None
         self._reformatter = VideoReformatter()
 
     def fit(self, frame: VideoFrame, pixel_aspect: float) -> tuple[Planes, Placement]:
-        placement = Placement.of(frame.width, frame.height, pixel_aspect, Orientation.of(frame), self._canvas)
+        placement = Placement.of(
+            frame.width, frame.height, pixel_aspect, Orientation.of(frame), self._canvas, self._crop
+        )
         rect, orientation, hdr = placement.rect, placement.orientation, frame.color_trc in _HDR
         scaled = self._reformatter.reformat(
-            frame,
+            self._cut(frame, placement.window) if placement.window else frame,
             *orientation.size(rect.width, rect.height),
             "nv12",
             dst_colorspace=Colorspace.ITU601,
@@ -48,6 +54,20 @@ class Fitter:
         padded = self._blank()
         Planes(padded.y[rect.y :, rect.x :], padded.uv[rect.y // 2 :, rect.x :]).copy_from(picture)
         return padded, placement
+
+    def _cut(self, frame: VideoFrame, window: Rect) -> VideoFrame:
+        """FFmpeg's crop filter only moves pointers."""
+        kind = frame.width, frame.height, frame.format.name, window
+        if self._cutter is None or self._cutter[0] != kind:
+            graph = Graph()
+            source = graph.add_buffer(
+                width=frame.width, height=frame.height, format=frame.format, time_base=Fraction(1)
+            )
+            crop = graph.add("crop", f"{window.width}:{window.height}:{window.x}:{window.y}:exact=1")
+            graph.link_nodes(source, crop, graph.add("buffersink")).configure()
+            self._cutter = kind, graph
+        self._cutter[1].vpush(frame)
+        return self._cutter[1].vpull()
 
     def _blank(self) -> Planes:
         width, height, luma = (

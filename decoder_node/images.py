@@ -30,7 +30,7 @@ warnings.filterwarnings("ignore", module="PIL")  # about metadata that we have n
 
 def pictures(source: Source, slots: Slots, on_damage: Callable[[], None]) -> Iterator[Picture]:
     """An unreadable image in a folder is reported and skipped. It keeps its index, so the others keep theirs."""
-    (root,), fitter = source.locations, Fitter(slots.canvas)
+    (root,), fitter = source.locations, Fitter(slots.canvas, slots.crop)
 
     def fill(path: str, name: str) -> tuple[int, Placement] | None:
         try:

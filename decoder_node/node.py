@@ -39,11 +39,13 @@ def serve(
     if source.camera:  # it opens anew, so nothing of an earlier decoder's numbering holds
         place = Bookmark(sent=place.sent)
     while True:
-        hello = Hello(protocol.VERSION, channel, source.camera or settings.live, protocol.MEMORY_KINDS, revision)
+        hello = Hello(
+            protocol.VERSION, channel, source.camera or settings.live, protocol.MEMORY_KINDS, revision, settings.filter
+        )
         with (
             Link(bus, hello, _STUCK_TIMEOUTS * settings.source_timeout + _STUCK_SECONDS) as link,
             Backends(settings.decoder, link.welcome) as backends,
-            Pool(link, hello.live, backends.allocate) as pool,
+            Pool(link, hello.live, backends.allocate, settings.region) as pool,
         ):
             player = Player(source, settings, link, backends, pool, place)
             try:

@@ -7,6 +7,8 @@ import numpy as np
 from av import VideoFrame
 from numpy.typing import NDArray
 
+from common.geometry import Fractions, Rect
+
 
 @dataclass(frozen=True)
 class Orientation:
@@ -38,6 +40,18 @@ class Orientation:
 
     def size(self, width: int, height: int) -> tuple[int, int]:
         return (height, width) if self.transpose else (width, height)
+
+    def stored(self, upright: Fractions) -> Fractions:
+        """Where a part of the upright picture lies in the stored one."""
+        x1, y1, x2, y2 = upright
+        x1, x2 = (1 - x2, 1 - x1) if self.flip_x else (x1, x2)
+        y1, y2 = (1 - y2, 1 - y1) if self.flip_y else (y1, y2)
+        return (y1, x1, y2, x2) if self.transpose else (x1, y1, x2, y2)
+
+    def upright(self, part: Rect, stored_width: int, stored_height: int) -> Rect:
+        width, height = self.size(stored_width, stored_height)
+        (x, y), (across, down) = self.size(part.x, part.y), self.size(part.width, part.height)
+        return Rect(width - x - across if self.flip_x else x, height - y - down if self.flip_y else y, across, down)
 
     def apply(self, pixels: NDArray[np.uint8]) -> NDArray[np.uint8]:
         """A view of (rows, columns, samples) pixels."""

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
-from common.geometry import Canvas, Rect
+from common.geometry import Canvas, Fractions, Rect
 from common.layout import Planes
 from common.protocol import MemoryKind
 from decoder_node.buffers import Borrowed
@@ -13,18 +13,44 @@ from decoder_node.orientation import Orientation
 
 @dataclass(frozen=True)
 class Placement:
-    """A frame's upright size, and the part of the canvas that it fills."""
+    """A frame's upright size, and the part of the canvas that it fills.
+
+    With a crop, only `window` of the stored frame is used, which is `region` of the upright one.
+    """
 
     width: int
     height: int
     rect: Rect
     orientation: Orientation
+    window: Rect | None = None
+    region: Rect | None = None
 
     @classmethod
-    def of(cls, width: int, height: int, pixel_aspect: float, orientation: Orientation, canvas: Canvas) -> "Placement":
-        aspect = width * pixel_aspect / height
+    def of(
+        cls,
+        width: int,
+        height: int,
+        pixel_aspect: float,
+        orientation: Orientation,
+        canvas: Canvas,
+        crop: Fractions | None = None,
+    ) -> "Placement":
+        window = crop and _window(orientation.stored(crop), width, height)
+        aspect = (window.width / window.height if window else width / height) * pixel_aspect
         rect = canvas.place(1 / aspect if orientation.transpose else aspect)
-        return cls(*orientation.size(width, height), rect, orientation)
+        region = window and orientation.upright(window, width, height)
+        return cls(*orientation.size(width, height), rect, orientation, window, region)
+
+
+def _window(part: Fractions, width: int, height: int) -> Rect:
+    """On even pixels, since colour is stored for pairs of them."""
+
+    def span(start: float, end: float, side: int) -> tuple[int, int]:
+        first = max(0, min(2 * round(start * side / 2), (side - 2) // 2 * 2))
+        return first, min(side - first, max(2, (round(end * side) - first) // 2 * 2))
+
+    (x, across), (y, down) = span(part[0], part[2], width), span(part[1], part[3], height)
+    return Rect(x, y, across, down)
 
 
 @dataclass(slots=True)
@@ -41,6 +67,7 @@ class Slots(Protocol):
     """What a back end needs of the pool."""
 
     canvas: Canvas
+    crop: Fractions | None
     memory: MemoryKind
     budget: int
 

@@ -115,7 +115,7 @@ class Player:
             slot, at = filled
             file = picture.file or (self.source.name if self.source.kind == "video" else None)
             where = self.pool.generation, slot, place.epoch, place.frame
-            self.pool.lend(Ready(*where, pts, read_at, at.width, at.height, at.rect, file), place)
+            self.pool.lend(Ready(*where, pts, read_at, at.width, at.height, at.rect, file, at.region), place)
         counters.decoded += 1
         counters.skipped += not wanted
         counters.dropped += wanted and not room

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from typing import Self
 
+from common.geometry import Fractions
 from common.layout import Planes
 from common.protocol import Announce, Ready
 from decoder_node.bookmark import Bookmark
@@ -20,8 +21,10 @@ class Pool:
         lent: The slots with the node, oldest first, and where to go on from if one never comes back.
     """
 
-    def __init__(self, link: Link, live: bool, allocate: Callable[[int, int], Writable]) -> None:
-        self._link, self._live, self._allocate = link, live, allocate
+    def __init__(
+        self, link: Link, live: bool, allocate: Callable[[int, int], Writable], crop: Fractions | None = None
+    ) -> None:
+        self._link, self._live, self._allocate, self.crop = link, live, allocate, crop
         self.canvas, self.memory, self.budget = link.welcome.canvas, link.welcome.memory, link.welcome.slots
         self.generation = 0
         self.lent: dict[int, Bookmark] = {}

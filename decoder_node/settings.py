@@ -1,13 +1,16 @@
 """What users can set on a decoder."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any, Literal
 
+import msgspec
+
 from common.errors import UsageError
-from common.options import option
-from common.protocol import Camera
+from common.geometry import Fractions
+from common.options import numbers, option
+from common.protocol import Camera, Filter
 from common.text import read_text
 
 
@@ -16,6 +19,9 @@ class DecoderSettings:
     decoder: Literal["auto", "vpl", "software"] = option("auto", "vpl is oneVPL, on an Intel GPU.")
     max_frames: int | None = option(None, "Frames to analyse from each source. Default: all.", "-fr", limits=(1, 2**53))
     fps: float | None = option(None, "Analyse at most this many frames a second.", limits=(0.001, 10_000))
+    crop: str | None = option(
+        None, "Analyse only this region, in fractions of the frame.", "--roi", metavar="X1,Y1,X2,Y2"
+    )
     live: bool = option(False, "Play a file at its own pace, and drop frames as a camera would.")
     loop: bool = option(False, "Repeat a file for ever.")
     user: str | None = option(None, "The cameras' user name.", metavar="NAME")
@@ -24,8 +30,10 @@ class DecoderSettings:
     rtsp_transport: Literal["tcp", "udp", "tls"] = option("tcp", "How RTSP travels.")
     source_timeout: float = option(5.0, "Seconds to wait for a camera to open, or to send.", limits=(0.1, 600))
     ffmpeg_option: tuple[str, ...] = option((), "An input option for FFmpeg. Repeatable.", metavar="KEY=VALUE")
+    filter: Filter = field(default_factory=Filter)
 
     def __post_init__(self) -> None:
+        _ = self.region
         if not all(key and equals for key, equals, _ in (text.partition("=") for text in self.ffmpeg_option)):
             raise UsageError("write each --ffmpeg-option as KEY=VALUE")
         if self.user and self.secret is None:
@@ -36,13 +44,22 @@ class DecoderSettings:
         return {key.lstrip("-"): value for key, _, value in (text.partition("=") for text in self.ffmpeg_option)}
 
     @cached_property
+    def region(self) -> Fractions | None:
+        if self.crop is None:
+            return None
+        x1, y1, x2, y2 = numbers(self.crop, "--crop", 4)
+        if not (0 <= x1 < x2 <= 1 and 0 <= y1 < y2 <= 1):
+            raise UsageError("--crop is left, top, right, bottom, as fractions of the frame from 0 to 1")
+        return x1, y1, x2, y2
+
+    @cached_property
     def secret(self) -> str | None:
         return read_text(self.password_file).rstrip("\r\n") if self.password_file else self.password
 
 
 def settings_for(camera: Camera, given: Mapping[str, Any]) -> DecoderSettings:
     """`given` holds flags and the environment. Keys that this release does not know are left out."""
-    values = {**camera.defaults, **given, **camera.own}
+    values = {**camera.defaults, **given, **camera.own, "filter": msgspec.convert(camera.own, Filter)}
     if "password" in camera.own:
         values.pop("password_file", None)
     return DecoderSettings(**{item.name: values[item.name] for item in fields(DecoderSettings) if item.name in values})

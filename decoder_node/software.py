@@ -15,7 +15,7 @@ _PIXELS_A_THREAD = 2_500_000  # up to 1080p one thread keeps up, and wastes the 
 
 
 def pictures(video: Video, slots: Slots) -> Iterator[Picture]:
-    fitter = Fitter(slots.canvas)
+    fitter = Fitter(slots.canvas, slots.crop)
 
     def fill(frame: av.VideoFrame) -> tuple[int, Placement] | None:
         if frame.is_corrupt and video.source.camera:  # a whole frame will be along in a moment

@@ -24,7 +24,7 @@ from framebus_tools.settings import (
     StatusSettings,
     TailSettings,
 )
-from infer_node.settings import NodeSettings
+from infer_node.settings import ModelSettings, NodeSettings
 
 DEFAULT_ENDPOINT = "tcp://127.0.0.1:5555"
 
@@ -133,6 +133,22 @@ def demo(picture: Path, **values: Any) -> NoReturn:
     from framebus_tools.demo import show
 
     sys.exit(show(Layers(values).of(NodeSettings), picture))
+
+
+@framebus.command(params=flags(ModelSettings))
+@click.argument("name", required=False, metavar="[MODEL]")
+def models(name: str | None, **values: Any) -> None:
+    """List the catalogue, or show what framebus makes of a MODEL.
+
+    \b
+    framebus models yolo11n.onnx
+    """
+    from framebus_tools.models import describe, list_catalogue
+
+    if model := name or values["model"]:
+        describe(Layers(values | {"model": model}).of(ModelSettings))
+    else:
+        list_catalogue()
 
 
 @framebus.command()

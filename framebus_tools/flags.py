@@ -7,7 +7,7 @@ from typing import Any, Literal, Union, get_args, get_origin
 
 import click
 
-from common.options import Option
+from common.options import Option, options_of
 
 
 class _Number(click.FloatRange):
@@ -27,7 +27,7 @@ class _Whole(click.types.StringParamType):
 
 def flags(*classes: type, **defaults: object) -> list[click.Parameter]:
     """One flag for each field, or for each name, since classes may share one. `defaults` override theirs."""
-    fields = {field.name: field for cls in classes for field in dataclasses.fields(cls)}
+    fields = {field.name: field for cls in classes for field in options_of(cls)}
     return [_flag(field, defaults.get(name, field.default)) for name, field in fields.items()]
 
 

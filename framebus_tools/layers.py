@@ -9,6 +9,7 @@ from click.core import ParameterSource
 
 from common.errors import UsageError
 from common.log import FORMAT_VARIABLE, start_logging
+from common.options import options_of
 
 if TYPE_CHECKING:
     from framebus_tools.site.watching import Watcher
@@ -41,7 +42,7 @@ class Layers:
             raise UsageError("--shard splits the cameras of a site.yaml, so it needs -c")
 
     def of(self, cls: type[S]) -> S:
-        fields = dataclasses.fields(cls)  # type: ignore[arg-type]
+        fields = options_of(cls)
         for field in fields:
             if field.default is dataclasses.MISSING and self._values[field.name] is None:
                 raise UsageError(f"--{field.name} is missing")

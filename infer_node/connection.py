@@ -7,6 +7,7 @@ from common.errors import ProtocolError
 from common.protocol import Announce, Free, Ready
 from infer_node.channels import Channel
 from infer_node.memory import Buffer, Memory
+from infer_node.models.selection import Selection
 from infer_node.scheduler import Lane
 
 
@@ -43,6 +44,7 @@ class Connection:
     memory: Memory
     send: Callable[[Free], None]
     retire: Callable[[Pool], None]
+    selection: Selection
     pool: Pool = field(default_factory=lambda: Pool(0))
     open: bool = True
     _done: list[int] = field(default_factory=list)
@@ -71,6 +73,8 @@ class Connection:
             raise ProtocolError(f"slot {ready.slot} is already on loan")
         if not self.memory.canvas.holds(ready.rect):
             raise ProtocolError(f"{ready.rect} lies outside the model's input")
+        if (part := ready.region) and (part.x + part.width > ready.width or part.y + part.height > ready.height):
+            raise ProtocolError(f"{part} lies outside the frame")
         self.pool.held.add(ready.slot)
         return Frame(self, self.pool, ready)
 

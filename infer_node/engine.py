@@ -39,7 +39,9 @@ class Engine:
     def __init__(self, detector: Detector, memory: Memory, plan: Plan) -> None:
         self._detector, self._memory, self._plan = detector, memory, plan
         full = plan.batch_size
-        if plan.device == "CPU" and full > 1:
+        if detector.fixed_batch:
+            self._variants = [self._static_variant(full)]
+        elif plan.device == "CPU" and full > 1:
             # Any length costs just its frames. Single frames get requests of their own, because the plugin
             # prefers a list of tensors that it was once given to any single tensor that comes later.
             dynamic = self._compile(ov.Dimension(1, full))
@@ -48,7 +50,7 @@ class Engine:
             sizes = sorted({1, max(1, full // 4), full})
             self._variants = [self._static_variant(size) for size in sizes]
         self._streams = _streams(self._variants[-1].compiled, plan.device)
-        self.requests = plan.requests or min(256, 2 * self._streams)
+        self.requests = plan.requests or min(256, plan.requests_a_stream * self._streams)
 
     def new_request(self) -> "OpenVinoRequest":
         return OpenVinoRequest(self._variants, self._memory.placeholder)

@@ -19,6 +19,7 @@ from infer_node.health import Health
 from infer_node.loop import Loop, NewCameras, wait_for_subscriber
 from infer_node.memory.choice import open_memory
 from infer_node.models.loading import load_detector
+from infer_node.models.selection import Selection
 from infer_node.pipeline import Pipeline
 from infer_node.plan import make_plan
 from infer_node.publisher import Publisher
@@ -46,13 +47,16 @@ def serve(settings: NodeSettings, feed_fd: int | None = None, new_cameras: NewCa
             stack.enter_context(serve_http(settings.http, health))
         core = ov.Core()
         plan = make_plan(core, settings)
-        detector = load_detector(core, settings)
+        detector = load_detector(core, settings, plan.batch_size)
+        log.info("%s", detector)
+        plan = plan.for_batch(detector.fixed_batch)
+        selection = Selection(settings.threshold, detector.class_ids(settings.classes), settings.max_objects)
         memory = stack.enter_context(open_memory(core, plan.device, detector.canvas, settings))
         engine = Engine(detector, memory, plan)
         requests = stack.enter_context(RequestPool([engine.new_request() for _ in range(engine.requests)]))
 
         feed = None if feed_fd is None else Feed(feed_fd)
-        results = Results(detector, settings.threshold, memory.kind, publisher, feed)
+        results = Results(detector, selection, memory.kind, publisher, feed)
         scheduler: Scheduler[Frame] = Scheduler(plan.batch_size, engine.requests, plan.batch_wait)
         pipeline = Pipeline(Channels(results.publish_status), memory, scheduler, requests, results)
         stop.grace = 2.0

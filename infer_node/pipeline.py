@@ -7,11 +7,12 @@ from typing import Protocol
 
 from common.errors import ProtocolError
 from common.fds import BASE_FDS, FDS_A_CHANNEL, FDS_A_SURFACE, require_fds
-from common.protocol import Free, Hello, Ready
+from common.protocol import Filter, Free, Hello, Ready
 from infer_node.channels import Channels
 from infer_node.connection import Connection, Frame
 from infer_node.memory import Memory
 from infer_node.models.detector import Outputs
+from infer_node.models.selection import Selection
 from infer_node.requests import RequestPool
 from infer_node.roster import Roster
 from infer_node.scheduler import Lane, Scheduler
@@ -22,6 +23,8 @@ log = logging.getLogger(__name__)
 
 
 class Outlet(Protocol):
+    def selection_for(self, own: Filter) -> Selection: ...
+
     def deliver(self, frames: list[Frame], outputs: Outputs | None, then: Callable[[], None]) -> None:
         """Send a batch's results, or word of its loss, and call `then` once they are out."""
 
@@ -45,11 +48,11 @@ class Pipeline:
         self.roster.check(hello)
         if self.memory.kind not in hello.memory:
             raise ProtocolError(f"the node takes {self.memory.kind} frames, which this decoder cannot make")
-        lane = self.scheduler.open(hello.live)
+        selection, lane = self._outlet.selection_for(hello.filter), self.scheduler.open(hello.live)
         needed = self._fds + self._fds_of(lane)
         require_fds(needed, "the node, with one more channel,")
         channel, self._fds = self.channels.claim(hello.channel), needed
-        return Connection(channel, lane, self.memory, send, self.requests.retire)
+        return Connection(channel, lane, self.memory, send, self.requests.retire, selection)
 
     def leave(self, connection: Connection, reason: str) -> None:
         """Frames that are in a request still get their results. Those that were waiting do not."""

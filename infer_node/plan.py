@@ -4,7 +4,7 @@ import logging
 import os
 import re
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import openvino as ov
 
@@ -26,6 +26,15 @@ class Plan:
     batch_wait: float
     requests: int | None
     properties: dict[str, object]
+    requests_a_stream: int = 2
+
+    def for_batch(self, fixed: int | None) -> "Plan":
+        """For a model that runs at only one batch size, if it is such."""
+        if fixed is None or fixed == self.batch_size:
+            return self
+        log.warning("this model cannot be given another batch size, so it runs at batch %d, with more requests", fixed)
+        requests = self.requests and min(256, self.requests * -(-self.batch_size // fixed))
+        return replace(self, batch_size=fixed, requests=requests, requests_a_stream=4)
 
 
 def make_plan(core: ov.Core, settings: NodeSettings) -> Plan:

@@ -6,26 +6,37 @@ from dataclasses import dataclass
 
 import msgpack
 
+from common.geometry import Rect
+from common.protocol import Filter
 from infer_node.channels import Channel
 from infer_node.connection import Frame
 from infer_node.feed import Feed, Record
 from infer_node.models.detector import Detector, Outputs
+from infer_node.models.selection import Selection
 from infer_node.publisher import Publisher
 
 
 @dataclass(frozen=True)
 class Results:
     detector: Detector
-    threshold: float
+    selection: Selection
     memory_kind: str
     publisher: Publisher
     feed: Feed | None
+
+    def selection_for(self, own: Filter) -> Selection:
+        usual = self.selection
+        return Selection(
+            usual.threshold if own.threshold is None else own.threshold,
+            usual.classes if own.classes is None else self.detector.class_ids(own.classes),
+            own.max_objects or usual.max_objects,
+        )
 
     def deliver(self, frames: list[Frame], outputs: Outputs | None, then: Callable[[], None]) -> None:
         if outputs is None:
             record, payloads = Record.LOST, [_identity(frame) for frame in frames]
         else:
-            found = self.detector.detect(outputs, len(frames), self.threshold)
+            found = self.detector.detect(outputs, [frame.connection.selection for frame in frames])
             record, payloads = Record.ANALYSED, list(map(self._publish_frame, frames, found))
         if self.feed:
             self.feed.send(record, payloads, then)
@@ -46,8 +57,9 @@ class Results:
     def _publish_frame(self, frame: Frame, rows: list[list[float]]) -> bytes:
         ready, objects = frame.ready, []
         frame.connection.channel.ages.observe(max(0.0, time.time() - ready.time))
+        canvas, region = frame.connection.memory.canvas, ready.region or Rect(0, 0, ready.width, ready.height)
         for class_id, score, *corners in rows:
-            box = self.detector.canvas.to_source(corners, ready.rect, ready.width, ready.height)
+            box = canvas.to_source(corners, ready.rect, region)
             if box[0] < box[2] and box[1] < box[3]:  # else it lay wholly outside the frame
                 label = self.detector.label(int(class_id))
                 objects.append({"box": box, "score": round(score, 5), "class_id": int(class_id), "label": label})

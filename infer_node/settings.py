@@ -9,8 +9,27 @@ from common.options import option
 
 
 @dataclass(frozen=True, kw_only=True)
-class NodeSettings:
+class ModelSettings:
     model: str = option(MISSING, "IR .xml, .onnx, a folder, or a catalogue name.", "-m", metavar="MODEL")
+    family: str | None = option(None, "How to read its outputs. Default: recognised.", metavar="NAME")
+    labels: str | None = option(None, "Class names: text with one a line, JSON or YAML.", metavar="FILE")
+    input_size: str | None = option(None, "The size to run it at. Default: its own.", metavar="WxH")
+    colour_order: Literal["bgr", "rgb"] | None = option(None, "Default: the model's.", "--color-order")
+    mean: str | None = option(None, "Taken from pixels of 0 to 255. Default: the model's.", metavar="N[,N,N]")
+    scale: str | None = option(None, "What they are then divided by. Default: the model's.", metavar="N[,N,N]")
+    fit: Literal["stretch", "letterbox"] | None = option(None, "How a frame fills the input. Default: the model's.")
+    nms_iou: float | None = option(None, "Most overlap within a class. Default: the family's.", limits=(0, 1))
+    cache_dir: str | None = option(None, "Downloaded and compiled models. Default: ~/.cache/framebus.", metavar="DIR")
+    model_mirror: str | None = option(None, "Download catalogue models from this address.", metavar="URL")
+
+    @property
+    def cache(self) -> Path:
+        default = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "framebus")
+        return Path(self.cache_dir or default)
+
+
+@dataclass(frozen=True, kw_only=True)
+class NodeSettings(ModelSettings):
     device: str = option("CPU", "Any OpenVINO device string: GPU, NPU, AUTO, BATCH:GPU…", metavar="DEVICE")
     mode: Literal["throughput", "latency"] = option("throughput", "Preset for batch size, streams and requests.")
     batch_size: int | None = option(
@@ -24,6 +43,8 @@ class NodeSettings:
     )
     precision: Literal["auto", "f32"] = option("auto", "auto lets the device use 16-bit floats; f32 is slower.")
     threshold: float = option(0.5, "Lowest score published.", limits=(0, 1))
+    classes: tuple[str, ...] = option((), "Publish only these labels or class numbers.", metavar="NAME,…")
+    max_objects: int = option(300, "Most objects published for a frame.", limits=(1, 10_000))
     frames: Literal["auto", "dmabuf", "memfd"] = option("auto", "The memory that frames travel in.")
     render_node: str | None = option(None, "The Intel GPU to use. Default: that of --device.", metavar="PATH")
     request_timeout: float = option(60.0, "Seconds after which a hung inference ends the node.", limits=(1, 3600))
@@ -35,10 +56,3 @@ class NodeSettings:
     http: str | None = option(
         None, "Serve /metrics, /healthz and /readyz. A bare port is on loopback.", metavar="[ADDRESS:]PORT"
     )
-    cache_dir: str | None = option(None, "Downloaded and compiled models. Default: ~/.cache/framebus.", metavar="DIR")
-    model_mirror: str | None = option(None, "Download catalogue models from this address.", metavar="URL")
-
-    @property
-    def cache(self) -> Path:
-        default = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "framebus")
-        return Path(self.cache_dir or default)

@@ -58,7 +58,7 @@ def pictures(video: Video, slots: Slots, display: Display, verify: bool) -> Iter
             raise VplError("the GPU decoded no frame")
         trial, placement = output.download(first)
         if verify:
-            expected, _ = Fitter(slots.canvas).fit(reference, video.pixel_aspect)
+            expected, _ = Fitter(slots.canvas, slots.crop).fit(reference, video.pixel_aspect)
             if (error := difference(trial, expected, placement.rect)) > TOLERANCE:
                 raise VplError(f"its first picture differs from FFmpeg's by {error:.0f} levels")
         with _under_way():
@@ -89,7 +89,9 @@ class _Output:
         if self._scaler is None or not self._scaler.suits(surface):
             self._retire_scaler()
             canvas, info = self._pool.canvas, surface.info
-            placement = Placement.of(info.CropW, info.CropH, self._pixel_aspect, self._orientation, canvas)
+            placement = Placement.of(
+                info.CropW, info.CropH, self._pixel_aspect, self._orientation, canvas, self._pool.crop
+            )
             self._scaler = Scaler(self._session, surface, self._colours, placement, canvas, self._pool.budget)
         return self._scaler.scale(surface), self._scaler.placement
 

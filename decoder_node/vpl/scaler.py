@@ -55,7 +55,16 @@ class Scaler:
     def scale(self, surface: VplSurface) -> VplSurface:
         """A finished output, which the caller closes. With equal rates VPP holds no frame back to drain."""
         outputs: list[VplSurface] = []
+        info, window = surface.info, self.placement.window
+        whole = info.CropX, info.CropY, info.CropW, info.CropH
         try:
+            if window:  # VPP reads the crop from each surface
+                info.CropX, info.CropY, info.CropW, info.CropH = (
+                    whole[0] + window.x,
+                    whole[1] + window.y,
+                    window.width,
+                    window.height,
+                )
             status: int = Status.ERR_MORE_SURFACE
             while status == Status.ERR_MORE_SURFACE:  # a second picture from the same frame; one is enough
                 out = ffi.new("mfxFrameSurface1 **")
@@ -68,6 +77,7 @@ class Scaler:
             outputs[0].synchronize()
             return outputs.pop(0)
         finally:
+            info.CropX, info.CropY, info.CropW, info.CropH = whole  # the decoder uses the surface again
             for unused in outputs:
                 unused.close()
 

@@ -9,7 +9,7 @@ import av
 import numpy as np
 
 from common.errors import FramebusError
-from common.geometry import Canvas
+from common.geometry import Canvas, Fractions
 from common.layout import Planes
 from common.likeness import difference
 from common.protocol import MemoryKind
@@ -39,6 +39,7 @@ class Album:
     """Stands in for the pool, and keeps every picture."""
 
     canvas: Canvas = _CANVAS
+    crop: Fractions | None = None
     memory: MemoryKind = "memfd"
     budget: int = 2
     pictures: list[Planes] = field(default_factory=list)

@@ -25,8 +25,7 @@ def relative_error(device: str) -> float:
     kernel = np.random.default_rng(0).normal(0, 0.05, (8, 3, 3, 3)).astype(np.float32)
     features = ops.convolution(image, kernel, [2, 2], [0, 0], [0, 0], [1, 1])
     model = accept_nv12(ov.Model([ops.relu(features)], [image]), "BGR", None).build()
-    y, uv = probe.known_pictures(CANVAS)[0]
-    frame = [y.reshape(1, len(y), -1, 1), uv.reshape(1, len(uv), -1, 2)]
+    frame = probe.known_pictures(CANVAS)[0].as_batch()
     core = ov.Core()
     expected = core.compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})(frame)[0]
     return float(np.abs(core.compile_model(model, device)(frame)[0] - expected).mean() / np.abs(expected).mean())

@@ -24,7 +24,10 @@ from infer_node.settings import NodeSettings
 log = logging.getLogger(__name__)
 
 # A run that resumes must agree on these. The others are recorded, and may change from one machine to the next.
-_DECISIVE = ("threshold", "fps", "max_frames")
+_DECISIVE = (
+    *("threshold", "classes", "max_objects", "nms_iou", "fps", "max_frames", "crop"),
+    *("family", "labels", "input_size", "colour_order", "mean", "scale", "fit"),
+)
 _RECORDED = ("device", "precision", "batch_size", "frames", "decoder")
 _MAX_NAME_BYTES = 200
 
@@ -38,7 +41,7 @@ class Archive:
         if endless := next((job for job in jobs if job.endless and not job.settings.max_frames), None):
             raise UsageError(f"--output-dir needs sources that end, and {endless.source.name} does not: give -fr")
         self._folder, self._file = Path(folder), ManifestFile(Path(folder))
-        values = vars(node) | vars(decoder)
+        values = vars(node) | vars(decoder) | {"classes": ",".join(node.classes)}
         self._manifest = Manifest(model=_identify(node), settings={key: values[key] for key in _DECISIVE + _RECORDED})
         self._entries: dict[str, Entry] = {}
         with self._writing(), ExitStack() as stack:

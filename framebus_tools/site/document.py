@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import yaml
 
 from common.errors import UsageError
-from common.text import read_text
+from common.text import read_document
 
 MAX_CHARACTERS = 1 << 20
 MAX_DEPTH = 16
@@ -25,9 +25,8 @@ class Value:
 
     @classmethod
     def read(cls, path: str) -> "Value":
-        if len(text := read_text(path)) > MAX_CHARACTERS:
+        if len(text := read_document(path)) > MAX_CHARACTERS:
             raise UsageError(f"{path} is larger than the limit of {MAX_CHARACTERS >> 20} MiB")
-        text = re.sub(r"[\udc80-\udcff]", lambda match: bytes([ord(match[0]) & 255]).decode("cp1252", "replace"), text)
         text = re.sub(r"(?m)[ \t]+(?=\r?$)", "", text)  # PyYAML takes a tab at the end of a line for an error
         try:
             depth = 0

@@ -5,16 +5,17 @@ import hashlib
 import json
 import os
 from collections.abc import Collection
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from typing import Any
 
 import click
 
 from common.errors import UsageError
 from common.log import LogSettings
-from common.protocol import Camera
+from common.options import options_of
+from common.protocol import Camera, Filter
 from decoder_node import address
-from decoder_node.settings import DecoderSettings
+from decoder_node.settings import DecoderSettings, settings_for
 from framebus.messages import check_channel
 from framebus_tools.flags import flags
 from framebus_tools.settings import RunSettings, SiteSettings
@@ -26,7 +27,7 @@ MAX_CAMERA_CHARACTERS = 8192  # so that it fits in a message on the bus
 _MAX_POINTS = 256
 _FLAGS = {flag.name: flag for flag in flags(SiteSettings, RunSettings, NodeSettings, DecoderSettings, LogSettings)}
 _TOP_KEYS = {str(name) for name in _FLAGS} - {"config", "input", "input_list"} | {"cameras"}
-_DECODER_KEYS = {item.name for item in fields(DecoderSettings)}
+_DECODER_KEYS = {item.name for item in options_of(DecoderSettings)}
 _SHAPES = {"zones": 3, "lines": 2}  # and their fewest points
 _MEANT = {"url": "source", "input": "source", "path": "source", "username": "user", "pass": "password"}
 
@@ -58,7 +59,7 @@ def _camera(name: str, value: Value, defaults: dict[str, Any], site: Site) -> Ca
         check_channel(name)
     except ValueError:
         raise value.error("has a name that cannot be a channel's: use 1 to 64 of A-Z a-z 0-9 _ . -") from None
-    keys = {"source", *_DECODER_KEYS, *_SHAPES}
+    keys = {"source", *_DECODER_KEYS, *Filter.__struct_fields__, *_SHAPES}
     entries = _known(value, keys) if value.is_mapping or value.is_empty else {"source": value}
     if "source" not in entries or not entries["source"].text():
         raise value.error("needs a source")
@@ -67,9 +68,8 @@ def _camera(name: str, value: Value, defaults: dict[str, Any], site: Site) -> Ca
             _check_shape(shape, _SHAPES[kind])
     where = entries.pop("source")
     own, source = _options(entries, site), where.text().strip()
-    trial: dict[str, Any] = {"password": "", **defaults, **own}  # the password may yet come from the environment
     try:
-        DecoderSettings(**trial)
+        settings_for(Camera(name, "", source, defaults, own), {"password": ""})  # it may yet come from the environment
         if match := address.ADDRESS.match(source):
             if match["scheme"] != "file":
                 address.resolve(match, None, None)
@@ -124,6 +124,8 @@ def _convert(flag: click.Parameter, value: Value) -> Any:
         return tuple(f"{key}={item.text()}" for key, item in value.entries().items())
     if flag.multiple:
         return tuple(item.text() for item in value.items())
+    if "," in (flag.metavar or ""):
+        return ",".join(item.text() for item in value.items())
     is_model_file = flag.name == "model" and (
         "/" in value.text() or "." in value.text() or os.path.exists(_path(value))
     )

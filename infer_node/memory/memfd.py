@@ -32,6 +32,4 @@ class MemfdMemory:
         return Buffer(self._tensors(mapping.memory), mapping.close)
 
     def _tensors(self, memory: memoryview) -> list[ov.Tensor]:
-        y, uv = self._layout.planes(memory)
-        shaped = y.reshape(1, len(y), -1, 1), uv.reshape(1, len(uv), -1, 2)
-        return [ov.Tensor(plane, shared_memory=True) for plane in shaped]
+        return [ov.Tensor(plane, shared_memory=True) for plane in self._layout.planes(memory).as_batch()]

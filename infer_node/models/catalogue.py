@@ -8,23 +8,25 @@ from pathlib import Path
 import msgspec
 
 from common.errors import UsageError
-from infer_node.models.download import RemoteFile, download
-from infer_node.settings import NodeSettings
+from infer_node.models.download import RemoteFile, download, is_there
+from infer_node.settings import ModelSettings
 
 _MODEL_FILES = ("*.xml", "*.onnx", "model.safetensors")
 
 
 class Entry(msgspec.Struct, frozen=True):
+    about: str
     licence: str
     url: str
     files: tuple[RemoteFile, ...]
     labels: tuple[str, ...] = ()
+    download_tested: bool = False
 
 
 ENTRIES = msgspec.convert(tomllib.loads(Path(__file__).with_suffix(".toml").read_text()), dict[str, Entry])
 
 
-def locate(settings: NodeSettings) -> Path:
+def locate(settings: ModelSettings) -> Path:
     """What exists on disk wins over a catalogue name."""
     name, path = settings.model, Path(settings.model)
     if name and os.path.isdir(path):
@@ -40,6 +42,15 @@ def locate(settings: NodeSettings) -> Path:
     for file in entry.files:
         download(file, url, folder)
     return folder / entry.files[0].name
+
+
+def labels_of(path: Path, graph_name: str) -> dict[int, str]:
+    """If it is a catalogue model. An IR's name says so, but an ONNX keeps its maker's name when it is fine-tuned."""
+    for name, entry in ENTRIES.items():
+        file = entry.files[0]
+        if name in (path.stem, graph_name) if path.suffix == ".xml" else is_there(file, path):
+            return dict(enumerate(entry.labels))
+    return {}
 
 
 def _only_model_in(folder: Path) -> Path:

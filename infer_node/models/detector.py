@@ -1,56 +1,75 @@
-"""A model together with what its family knows: the input that it wants and the meaning of its outputs."""
+"""A model together with all that is known about it."""
 
+import difflib
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from operator import itemgetter
-from typing import Any, Literal, Protocol
 
-import numpy as np
 import openvino as ov
-from numpy.typing import NDArray
 
-from common.geometry import Canvas
+from common.errors import UsageError
+from common.geometry import Canvas, align
+from infer_node.models.family import Array, Convention, Family, Signature
+from infer_node.models.selection import Selection
 
-Outputs = list[NDArray[Any]]
-Rows = NDArray[np.float32]
-"""One row an object: image, class, score, x1, y1, x2, y2. Corners are fractions of the model's input."""
-
-
-@dataclass(frozen=True)
-class Convention:
-    """The model wants (pixel - mean) / scale, where a pixel runs from 0 to 255."""
-
-    colour: Literal["BGR", "RGB"]
-    mean: tuple[float, ...] = (0.0, 0.0, 0.0)
-    scale: tuple[float, ...] = (1.0, 1.0, 1.0)
-
-
-class Family(Protocol):
-    name: str
-    convention: Convention
-
-    def recognises(self, model: ov.Model) -> bool: ...
-
-    def decode(self, outputs: Outputs, threshold: float) -> Rows:
-        """The objects of a whole batch that score at least `threshold`, in any order."""
+Outputs = list[Array]
 
 
 @dataclass(frozen=True)
 class Detector:
+    """With `fixed_batch`, the model runs at that batch size and no other."""
+
     name: str
     model: ov.Model
     family: Family
-    canvas: Canvas
+    signature: Signature
+    convention: Convention
     labels: Mapping[int, str]
+    nms_iou: float | None
+    fixed_batch: int | None = None
 
-    def detect(self, outputs: Outputs, count: int, threshold: float) -> list[list[list[float]]]:
-        """For each of the first `count` images, its (class, score, x1, y1, x2, y2), best first."""
-        found: list[list[list[float]]] = [[] for _ in range(count)]
-        for image, *row in sorted(self.family.decode(outputs, threshold).tolist(), key=itemgetter(2), reverse=True):
-            if 0 <= image < count and math.isfinite(sum(row)):  # higher images are padding
+    @property
+    def canvas(self) -> Canvas:
+        wants, size = self.convention, self.signature
+        return Canvas(align(size.width, 2), align(size.height, 2), wants.fit, wants.padding, wants.anchor)
+
+    def detect(self, outputs: Outputs, selections: Sequence[Selection]) -> list[list[list[float]]]:
+        """For each image that has a selection, its (class, score, x1, y1, x2, y2), best first."""
+        named = dict(zip(self.signature.outputs, outputs, strict=True))
+        rows = self.family.decode(named, self.signature, min(selection.threshold for selection in selections))
+        found: list[list[list[float]]] = [[] for _ in selections]
+        for image, *row in sorted(rows.tolist(), key=itemgetter(2), reverse=True):
+            if 0 <= image < len(found) and math.isfinite(sum(row)):  # higher images are padding
                 found[int(image)].append(row)
-        return found
+        return [selection.apply(own, self.nms_iou) for selection, own in zip(selections, found, strict=True)]
 
     def label(self, class_id: int) -> str:
         return self.labels.get(class_id) or str(class_id)
+
+    def class_ids(self, classes: Iterable[str]) -> frozenset[int] | None:
+        """From labels or numbers, perhaps with commas between them. None, for all classes, if there are none."""
+        known: dict[str, set[int]] = {}
+        for class_id, label in self.labels.items():
+            known.setdefault(_plain(label), set()).add(class_id)
+        ids: set[int] = set()
+        for value in classes:
+            for name in filter(None, map(_plain, [value] if _plain(value) in known else value.split(","))):
+                if name not in known and not (name.isdecimal() and len(name) < 10):
+                    nearest = difflib.get_close_matches(name, known, 1, 0)
+                    advice = f"did you mean {nearest[0]}?" if nearest else "it has no labels: give --labels, or numbers"
+                    raise UsageError(f"{self.name} has no class {name!r:.80}: {advice}")
+                ids |= known.get(name) or {int(name)}
+        return frozenset(ids) or None
+
+    def __str__(self) -> str:
+        wants, size = self.convention, self.signature
+        mean, scale = (",".join(f"{x:g}" for x in v[: 1 if len(set(v)) == 1 else 3]) for v in (wants.mean, wants.scale))
+        fit = "stretched" if wants.fit == "stretch" else f"letterboxed ({wants.anchor}, grey {wants.padding})"
+        labels = f"labels: {len(self.labels)}" if self.labels else "no labels (see --labels)"
+        picture = f"{size.width}×{size.height} {wants.colour}, {fit}, mean {mean}, scale {scale}"
+        return f"{self.name} is {self.family.name}: {picture}; {labels}"
+
+
+def _plain(label: str) -> str:
+    return " ".join(label.replace("_", " ").casefold().split())

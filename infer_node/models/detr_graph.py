@@ -1,6 +1,5 @@
 """facebook/detr-resnet-50 as an OpenVINO graph, built from its safetensors with no other framework."""
 
-import json
 from pathlib import Path
 
 import numpy as np
@@ -9,15 +8,12 @@ import openvino.opset13 as ops
 from numpy.typing import NDArray
 from safetensors.numpy import load_file
 
+DEFAULT_SIZE = (448, 256)
 _WIDTH, _HEADS, _LAYERS, _EPSILON = 256, 8, 6, 1e-5
 _BLOCKS_A_STAGE = (3, 4, 6, 3)
 
 
-def read_labels(folder: Path) -> dict[int, str]:
-    return {int(key): name for key, name in json.loads((folder / "config.json").read_bytes())["id2label"].items()}
-
-
-def build(folder: Path, width: int = 448, height: int = 256) -> ov.Model:
+def build(folder: Path, width: int, height: int) -> ov.Model:
     net = _Layers(load_file(folder / "model.safetensors"))
     image = ops.parameter([1, 3, height, width], np.float32, name="pixel_values")
     features = net.backbone(image, "model.backbone.conv_encoder.model")

@@ -16,15 +16,17 @@ _CHUNK_BYTES = 1 << 18
 
 
 class RemoteFile(Struct, frozen=True):
+    """`checksum` is a SHA-256 or a SHA-384, whichever is published."""
+
     name: str
     size: int
-    sha384: str
+    checksum: str
 
 
 def download(file: RemoteFile, base_url: str, folder: Path) -> None:
     """Make sure that `folder` holds the file. Several processes may ask at once."""
     target, url = folder / file.name, f"{base_url}/{file.name}"
-    if _is_there(file, target):
+    if is_there(file, target):
         return
     partial = folder / f".{file.name}.partial"
     try:
@@ -35,14 +37,14 @@ def download(file: RemoteFile, base_url: str, folder: Path) -> None:
     with lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         try:
-            if not _is_there(file, target):
+            if not is_there(file, target):
                 _fetch(file, url, partial)
                 partial.replace(target)
         finally:
             partial.unlink(missing_ok=True)
 
 
-def _is_there(file: RemoteFile, path: Path) -> bool:
+def is_there(file: RemoteFile, path: Path) -> bool:
     return os.path.isfile(path) and path.stat().st_size == file.size
 
 
@@ -54,7 +56,7 @@ def _fetch(file: RemoteFile, url: str, path: Path) -> None:
     from rich.progress import BarColumn, DownloadColumn, Progress, TransferSpeedColumn
 
     logging.info("downloading %s", file.name)
-    digest, received = hashlib.sha384(), 0
+    digest, received = hashlib.new(f"sha{4 * len(file.checksum)}"), 0
     columns = "{task.description}", BarColumn(), DownloadColumn(), TransferSpeedColumn()
     try:
         with (
@@ -74,5 +76,5 @@ def _fetch(file: RemoteFile, url: str, path: Path) -> None:
             f"cannot download {url}: {getattr(error, 'reason', error)}. "
             "Try again, set --model-mirror, or fetch the files yourself and pass their folder to -m"
         ) from None
-    if digest.hexdigest() != file.sha384:
+    if digest.hexdigest() != file.checksum:
         raise FramebusError(f"{url} has the wrong checksum ({received} of {file.size} bytes came), so it was not kept")

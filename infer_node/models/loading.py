@@ -1,60 +1,134 @@
 """From `--model` to a `Detector`."""
 
+import logging
+import re
+from dataclasses import replace
 from pathlib import Path
 
+import msgspec
+import numpy as np
 import openvino as ov
 
 from common.errors import UsageError
-from common.geometry import MAX_SIDE, Canvas, align
 from common.log import printable
-from infer_node.models import catalogue, detr_graph
-from infer_node.models.detector import Detector, Family
-from infer_node.models.detr import Detr
-from infer_node.models.preprocessing import image_size
-from infer_node.models.ssd import Ssd
-from infer_node.settings import NodeSettings
+from common.options import numbers
+from infer_node.models import batching, catalogue, detr_graph
+from infer_node.models.detector import Detector
+from infer_node.models.families import all_families
+from infer_node.models.family import Convention, Family, Signature
+from infer_node.models.inputs import fix_input, image_size
+from infer_node.models.labels import read_labels
+from infer_node.models.metadata import Metadata, labels_beside, read_metadata
+from infer_node.models.selection import Selection
+from infer_node.settings import ModelSettings
 from infer_node.vendor import gist
 
-FAMILIES: tuple[Family, ...] = (Ssd(), Detr())
+log = logging.getLogger(__name__)
 
 
-def load_detector(core: ov.Core, settings: NodeSettings) -> Detector:
+def load_detector(core: ov.Core, settings: ModelSettings, batch_size: int = 1) -> Detector:
+    """If the model cannot take that batch size, the detector has a `fixed_batch`."""
     path = catalogue.locate(settings)
-    name, model, labels = _read_detr(path) if path.suffix == ".safetensors" else _read(core, path)
-    family = next((family for family in FAMILIES if family.recognises(model)), None)
-    if family is None:
-        outputs = ", ".join(str(port.partial_shape) for port in model.outputs)
-        known = " or ".join(family.name for family in FAMILIES)
-        raise UsageError(f"{path} is no detector that framebus knows: its outputs {outputs} are not those of {known}")
-    _set_image_layout(model, path)
-    height, width = image_size(model)
-    return Detector(printable(name), model, family, Canvas(align(width, 2), align(height, 2)), labels)
+    name, model = read_model(core, path, settings)
+    metadata = read_metadata(model, path)
+    fix_input(model, name, _size(settings), metadata.size)
+    signature = _signature(core, model, name, metadata.model_type)
+    family = _family(signature, name, settings.family)
+    if settings.labels:
+        labels = read_labels(Path(settings.labels))
+    else:
+        labels = metadata.labels or catalogue.labels_of(path, model.friendly_name) or labels_beside(path)
+    nms_iou = family.nms_iou if settings.nms_iou is None else settings.nms_iou
+    detector = Detector(name, model, family, signature, _convention(family, metadata, settings), labels, nms_iou)
+    _try_decoding(detector)
+    own = batching.own_batch(model)
+    if batch_size == own == 1:
+        return detector
+    if mended := batching.batchable(core, model, detector.convention):
+        return replace(detector, model=mended)
+    return replace(detector, fixed_batch=own)
 
 
-def _read(core: ov.Core, path: Path) -> tuple[str, ov.Model, dict[int, str]]:
+def read_model(core: ov.Core, path: Path, settings: ModelSettings) -> tuple[str, ov.Model]:
+    if path.suffix == ".safetensors":
+        size = _size(settings) or detr_graph.DEFAULT_SIZE
+        try:
+            return "detr-resnet-50", detr_graph.build(path.parent, *size)
+        except Exception as error:  # safetensors and OpenVINO each have their own
+            raise UsageError(f"{path.parent} does not hold detr-resnet-50: {gist(repr(error))}") from None
+    if path.suffix.lower() not in (".xml", ".onnx"):
+        raise UsageError(f"{path} is no .onnx or IR .xml file: export the model to one of those")
     try:
-        model = core.read_model(path)
+        return printable(path.stem), core.read_model(path)
     except (RuntimeError, TypeError) as error:
         weights = path.with_suffix(".bin")
         if path.suffix == ".xml" and not weights.exists():
             raise UsageError(f"cannot read the model {path}: its weights, {weights}, are missing") from None
         raise UsageError(f"cannot read the model {path}: {gist(error)}") from None
-    entry = catalogue.ENTRIES.get(path.stem) or catalogue.ENTRIES.get(model.friendly_name)
-    return path.stem, model, dict(enumerate(entry.labels if entry else ()))
 
 
-def _read_detr(path: Path) -> tuple[str, ov.Model, dict[int, str]]:
+def _size(settings: ModelSettings) -> tuple[int, int] | None:
+    if settings.input_size is None:
+        return None
+    if not (match := re.fullmatch(r"(\d{1,4})(?:\s*[xX×,]\s*(\d{1,4}))?", settings.input_size.strip())):
+        raise UsageError("write --input-size as WIDTHxHEIGHT, or as one side")
+    return int(match[1]), int(match[2] or match[1])
+
+
+def _signature(core: ov.Core, model: ov.Model, name: str, model_type: str) -> Signature:
+    if any(port.partial_shape.is_dynamic for port in model.outputs):  # only a run can tell
+        try:
+            blank = np.zeros(model.input().shape, model.input().element_type.to_dtype())
+            shapes = [output.shape for output in core.compile_model(model, "CPU")(blank).to_tuple()]
+        except RuntimeError as error:
+            raise UsageError(f"{name} does not run at this input size: {gist(error)}") from None
+    else:
+        shapes = [tuple(port.shape) for port in model.outputs]
+    # An output may also have the names that it had inside the graph, which are numbers or paths.
+    names = [sorted(filter(str.isidentifier, port.names), key=lambda n: (len(n), n)) for port in model.outputs]
+    outputs = {own[0] if own else str(index): shapes[index] for index, own in enumerate(names)}
+    return Signature(*image_size(model), outputs, frozenset(op.get_type_name() for op in model.get_ops()), model_type)
+
+
+def _family(signature: Signature, name: str, chosen: str | None) -> Family:
+    families = all_families()
+    if chosen:
+        if chosen not in families:
+            raise UsageError(f"there is no --family {chosen}, only {', '.join(families)}")
+        return families[chosen]
+    fitting = [family for family in families.values() if family.recognises(signature)]
+    if len(fitting) > 1:
+        raise UsageError(f"{name} may be {' or '.join(family.name for family in fitting)}: say which with --family")
+    if not fitting:
+        outputs = ", ".join(f"{key} {list(shape)}" for key, shape in signature.outputs.items())
+        raise UsageError(
+            f"{name} is no detector that framebus recognises: its outputs are {outputs:.300}. "
+            f"If it is one of {', '.join(families)}, say so with --family"
+        )
+    return fitting[0]
+
+
+def _convention(family: Family, metadata: Metadata, settings: ModelSettings) -> Convention:
+    """The user beats the metadata, which beats the family. A user's own family states its as a mapping."""
+    given: dict[str, object] = {"colour": settings.colour_order and settings.colour_order.upper(), "fit": settings.fit}
+    for key, text in (("mean", settings.mean), ("scale", settings.scale)):
+        values = numbers(text, f"--{key}", 1, 3) if text else []
+        given[key] = values * 3 if len(values) == 1 else values
     try:
-        model = detr_graph.build(path.parent)
-        return model.friendly_name, model, detr_graph.read_labels(path.parent)
-    except Exception as error:  # safetensors, JSON and OpenVINO each have their own
-        raise UsageError(f"{path.parent} does not hold detr-resnet-50: {gist(repr(error))}") from None
+        fields = msgspec.to_builtins(family.convention) | metadata.convention | {k: v for k, v in given.items() if v}
+        convention = msgspec.convert(fields, Convention)
+    except msgspec.ValidationError as error:
+        raise UsageError(f"the model's input convention is wrong: {error}") from None
+    if 0 in convention.scale or not 0 <= convention.padding <= 255:
+        raise UsageError("the scale cannot be 0, and the padding must be from 0 to 255")
+    return convention
 
 
-def _set_image_layout(model: ov.Model, path: Path) -> None:
-    shapes = [port.partial_shape for port in model.inputs]
-    sides = [side.get_length() if side.is_static else 0 for side in shapes[0]][1:] if len(shapes) == 1 else []
-    if len(sides) != 3 or 3 not in (sides[0], sides[2]) or not all(0 < side <= MAX_SIDE for side in sides):
-        have = ", ".join(map(str, shapes))
-        raise UsageError(f"{path} must take one colour image of a fixed size, and it takes {have}")
-    model.get_parameters()[0].set_layout(ov.Layout("NCHW" if sides[0] == 3 else "NHWC"))
+def _try_decoding(detector: Detector) -> None:
+    """So that a family that does not fit fails now, and not at the first frame."""
+    try:
+        blanks = [np.zeros(shape, np.float32) for shape in detector.signature.outputs.values()]
+        detector.detect(blanks, [Selection(threshold=0.0, max_objects=1)])
+    except Exception as error:  # it may be a user's own code
+        shapes = ", ".join(str(list(shape)) for shape in detector.signature.outputs.values())
+        raise UsageError(f"{detector.family.name} cannot read outputs of {shapes}: {error!r:.200}") from None

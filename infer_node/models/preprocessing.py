@@ -3,7 +3,9 @@
 import openvino as ov
 from openvino.preprocess import ColorFormat, PrePostProcessor, ResizeAlgorithm
 
+from infer_node.models.batching import with_batch
 from infer_node.models.detector import Detector
+from infer_node.models.inputs import image_size
 
 
 def accept_nv12(model: ov.Model, colour: str, memory_type: str | None) -> PrePostProcessor:
@@ -19,12 +21,9 @@ def accept_nv12(model: ov.Model, colour: str, memory_type: str | None) -> PrePos
 
 def for_nv12(detector: Detector, batch: ov.Dimension, memory_type: str | None) -> ov.Model:
     """A copy of the detector's model that takes a batch of frames as they are on the bus."""
-    model, canvas, convention = detector.model.clone(), detector.canvas, detector.family.convention
-    shape = model.input().partial_shape
-    odd = (canvas.height, canvas.width) != image_size(model)
+    model, canvas, convention = with_batch(detector.model, batch), detector.canvas, detector.convention
+    odd = (canvas.width, canvas.height) != image_size(model)
     wanted = model.input().element_type
-    if shape[0] != batch:
-        model.reshape(ov.PartialShape([batch, *list(shape)[1:]]))
     steps = accept_nv12(model, convention.colour, memory_type)
     preprocess = steps.input().preprocess()
     preprocess.convert_element_type(ov.Type.f32)
@@ -39,10 +38,3 @@ def for_nv12(detector: Detector, batch: ov.Dimension, memory_type: str | None) -
     for index in range(len(model.outputs)):
         steps.output(index).tensor().set_element_type(ov.Type.f32)
     return steps.build()
-
-
-def image_size(model: ov.Model) -> tuple[int, int]:
-    """The (height, width) of a model whose input has a layout."""
-    shape, layout = model.input().partial_shape, model.get_parameters()[0].layout
-    height, width = (shape[layout.get_index_by_name(name)].get_length() for name in "HW")
-    return height, width

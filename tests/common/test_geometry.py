@@ -28,9 +28,9 @@ def test_a_frames_own_corners_map_back_to_its_edges(canvas_width, canvas_height,
     assert not (rect.x | rect.y | rect.width | rect.height) & 1
     x1, y1, x2, y2 = rect.x, rect.y, rect.x + rect.width, rect.y + rect.height
     corners = [x1 / canvas_width, y1 / canvas_height, x2 / canvas_width, y2 / canvas_height]
-    assert canvas.to_source(corners, rect, width, height) == [0, 0, width, height]
+    assert canvas.to_source(corners, rect, Rect(0, 0, width, height)) == [0, 0, width, height]
 
 
 def test_a_clipped_box_is_still_floats():
-    box = Canvas(10, 10).to_source([-1, -1, 2, 2], Rect(0, 0, 10, 10), 30, 20)
+    box = Canvas(10, 10).to_source([-1, -1, 2, 2], Rect(0, 0, 10, 10), Rect(0, 0, 30, 20))
     assert repr(box) == "[0.0, 0.0, 30.0, 20.0]"

@@ -1,53 +1,151 @@
+import json
+
 import numpy as np
+import onnx
 import openvino as ov
 import openvino.opset13 as ops
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from benchmarks import synthetic
 from common.errors import UsageError
-from infer_node.models.detr import Detr
+from infer_node.models.labels import read_labels
 from infer_node.models.loading import load_detector
-from infer_node.settings import NodeSettings
+from infer_node.models.selection import Selection
+from infer_node.settings import ModelSettings
+from tests.support import families
 from tests.support.media import data, save
 
 
-def load(model):
-    return load_detector(ov.Core(), NodeSettings(model=str(model)))
+def load(model, batch_size=1, **settings):
+    return load_detector(ov.Core(), ModelSettings(model=str(model), **settings), batch_size)
+
+
+def dynamic_onnx(path, **metadata):
+    """Any batch and size in; out, [batch, 6, cells] as from a YOLOv8 of two classes."""
+    text = """<ir_version: 8, opset_import: ["": 17]>
+    yolo (float[n, 3, h, w] images) => (float[n, 6, cells] output0) <int64[3] flat = {0, 3, -1}> {"""
+    for stride in (8, 16, 32):
+        text += f"p{stride} = MaxPool<kernel_shape=[{stride}, {stride}], strides=[{stride}, {stride}]>(images)\n"
+        text += f"f{stride} = Reshape(p{stride}, flat)\n"
+    model = onnx.parser.parse_model(text + "all = Concat<axis=2>(f8, f16, f32)\noutput0 = Concat<axis=1>(all, all)}")
+    onnx.helper.set_model_props(model, {key: str(value) for key, value in metadata.items()})
+    onnx.save(model, path)
+    return path
 
 
 def test_ssd_rows_are_split_by_image_sorted_and_cut_at_the_end_marker(model):
     box = [0.0, 0.0, 0.5, 0.5]
     rows = [[0, 1, 0.5], [0, 2, 0.75], [0, 3, 0.25], [1, 4, 0.5], [2, 5, 1.0], [-1, 0, 0], [1, 6, 1.0]]
-    output = np.float32([[[row + box for row in rows]]])
-    assert load(model).detect([output], 2, 0.5) == [[[2, 0.75, *box], [1, 0.5, *box]], [[4, 0.5, *box]]]
+    found = load(model).detect([np.float32([[[row + box for row in rows]]])], [Selection()] * 2)
+    assert found == [[[2, 0.75, *box], [1, 0.5, *box]], [[4, 0.5, *box]]]
 
 
-def test_detr_never_reports_its_no_object_class():
-    logits = np.log(np.float32([[[0.1, 0.1, 0.8], [0.1, 0.7, 0.2]]]))
-    boxes = np.float32([[[0.1] * 4, [0.5, 0.5, 0.2, 0.4]]])
-    assert Detr().decode([logits, boxes], 0.5) == pytest.approx(np.float32([[0, 1, 0.7, 0.4, 0.3, 0.6, 0.7]]))
+def iou(a, b):
+    shared = max(0, min(a[2], b[2]) - max(a[0], b[0])) * max(0, min(a[3], b[3]) - max(a[1], b[1]))
+    return shared / ((a[2] - a[0]) * (a[3] - a[1]) + (b[2] - b[0]) * (b[3] - b[1]) - shared)
+
+
+@given(st.integers(0, 200), st.integers(1, 100), st.integers(0, 1000))
+def test_nms_is_the_plain_greedy_one_within_each_class(count, most, seed):
+    boxes = np.random.default_rng(seed).integers(1, 9, (count, 5)).tolist()
+    rows = [[kind % 2, 1.0, x, y, x + width, y + height] for kind, x, y, width, height in boxes]
+    kept = []
+    for row in rows:
+        kept += [row] * all(row[0] != other[0] or iou(row[2:], other[2:]) <= 0.5 for other in kept)
+    assert Selection(max_objects=most).apply(rows, 0.5) == kept[:most]
 
 
 @pytest.mark.parametrize(
-    ("name", "labels"),
-    [("person-detection-0200", ["person", "1"]), ("person-vehicle-bike-detection-2000", ["vehicle", "person"])],
+    ("folder", "family", "label", "fixed_batch"),
+    [
+        ("person-detection-0200", "ssd", "person", None),
+        ("person-vehicle-bike-detection-2004", "boxes-labels", "vehicle", 1),
+        ("yolox_nano", "yolox", "person", None),
+        ("AGPL-yolo11n-int8", "yolov8", "person", None),
+    ],
 )
-def test_a_folder_of_a_catalogue_model_has_its_labels(name, labels):
-    detector = load(data(f"models/{name}"))
-    assert (detector.name, [detector.label(0), detector.label(1)]) == (name, labels)
+def test_real_models_are_recognised_and_batched_only_if_that_is_sound(folder, family, label, fixed_batch):
+    detector = load(data(f"models/{folder}"), 4)
+    assert (detector.family.name, detector.label(0), detector.fixed_batch) == (family, label, fixed_batch)
+
+
+def test_a_model_that_mixes_its_images_up_is_not_batched(tmp_path):
+    f = families.Finder()
+    shapely = f.table(300, ops.cumsum(f.corners, 0), f.score, f.class_id)
+    assert load(save(f.model(output0=shapely), tmp_path / "mixer.xml"), 2).fixed_batch == 1
+
+
+def test_onnx_metadata_gives_size_and_labels_and_the_user_beats_it(tmp_path, caplog):
+    path = dynamic_onnx(tmp_path / "a.onnx", names={0: "hard hat", 1: "vest"}, imgsz=[96, 128], task="detect")
+    detector = load(path, 2)
+    assert str(detector).startswith("a is yolov8: 128×96 RGB, letterboxed (centre, grey 114), mean 0, scale 255")
+    assert (detector.labels, detector.fixed_batch) == ({0: "hard hat", 1: "vest"}, None)
+    assert detector.class_ids(["Hard_Hat, 7"]) == {0, 7}
+    (tmp_path / "own").write_text("x\ny\n")
+    options = {"input_size": "64x32", "colour_order": "bgr", "mean": "1,2,3", "scale": "4", "fit": "stretch"}
+    detector = load(path, labels=str(tmp_path / "own"), **options)
+    assert ("64×32 BGR, stretched, mean 1,2,3, scale 4" in str(detector), detector.label(1)) == (True, "y")
+    assert not caplog.text
+    assert load(dynamic_onnx(tmp_path / "b.onnx")).canvas.width == 640
+    assert "choose with --input-size" in caplog.text
+
+
+def test_getis_runtime_info_is_followed(tmp_path):
+    model = families.boxes_labels()
+    info = {"labels": "cap bolt", "mean_values": "1 2 3", "scale_values": "9 9 9", "reverse_input_channels": "True"}
+    for key, value in (info | {"resize_type": "fit_to_window", "pad_value": "7", "model_type": "ssd"}).items():
+        model.set_rt_info(value, ["model_info", key])
+    detector = load(save(model, tmp_path / "geti.xml"))
+    assert "RGB, letterboxed (top-left, grey 7), mean 1,2,3, scale 9" in str(detector)
+    assert detector.labels == {0: "cap", 1: "bolt"}
+
+
+def test_detr_and_rt_detr_look_alike_unless_a_config_tells(tmp_path):
+    path = save(families.rt_detr_hugging_face(), tmp_path / "model.xml")
+    with pytest.raises(UsageError, match="may be detr or rt-detr: say which with --family"):
+        load(path)
+    (tmp_path / "config.json").write_text(json.dumps({"model_type": "d_fine", "id2label": {"0": "cat"}}))
+    assert (load(path).family.name, load(path).labels) == ("rt-detr", {0: "cat"})
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.txt", "no\r\ncafé table \r\n\r\n".encode("utf-16")),
+        ("a.names", "0  no\n1  café table".encode("cp1252")),
+        ("a.txt", "0: no\n\n1: café table\n".encode("utf-8-sig")),
+        ("a.json", '["no", "café table"]'.encode()),
+        ("a.json", '{"id2label": {"1": "café table", "0": "no"}}'.encode()),
+        ("data.yaml", "nc: 2\nnames: [no, café table]".encode()),
+    ],
+)
+def test_labels_as_people_keep_them(tmp_path, name, content):
+    (tmp_path / name).write_bytes(content)
+    assert read_labels(tmp_path / name) == {0: "no", 1: "café table"}
 
 
 def test_what_cannot_be_loaded_is_named_with_its_cause(tmp_path):
     image = ops.parameter([1, 3, 8, 8], np.float32)
     save(ov.Model([ops.relu(image)], [image]), tmp_path / "classifier.xml")
     save(synthetic.square_finder(), tmp_path / "orphan.xml").with_suffix(".bin").unlink()
-    (tmp_path / "text.onnx").write_text("not a model")
-    for model, complaint in [
-        (tmp_path / "classifier.xml", "classifier.xml is no detector"),
-        (tmp_path / "orphan.xml", r"orphan.bin, are missing"),
-        (tmp_path / "text.onnx", "cannot read the model .*text.onnx"),
-        (tmp_path, "several models"),
-        ("vehicle-detection-200", "did you mean the name vehicle-detection-0200"),
+    yolo = save(families.yolov8(), tmp_path / "yolo.xml")
+    for name in ("text.onnx", "best.pt", "gaps"):
+        (tmp_path / name).write_text("not a\n\nmodel")
+    for model, settings, complaint in [
+        (tmp_path / "classifier.xml", {}, "classifier is no detector .* --family"),
+        (tmp_path / "orphan.xml", {}, r"orphan.bin, are missing"),
+        (tmp_path / "text.onnx", {}, "cannot read the model .*text.onnx"),
+        (tmp_path / "best.pt", {}, "export the model"),
+        (dynamic_onnx(tmp_path / "pose.onnx", names={0: "a"}, task="pose"), {}, "task 'pose'"),
+        (tmp_path, {}, "several models"),
+        ("vehicle-detection-200", {}, "did you mean the name vehicle-detection-0200"),
+        (yolo, {"family": "yolo"}, "no --family yolo, only ssd"),
+        (yolo, {"family": "detr"}, "detr cannot read outputs"),
+        (yolo, {"input_size": "64"}, "cannot take 64×64"),
+        (yolo, {"mean": "1,2"}, "--mean must be 1 or 3 numbers"),
+        (yolo, {"labels": str(tmp_path / "gaps")}, "line 2 is empty"),
     ]:
         with pytest.raises(UsageError, match=complaint):
-            load(model)
+            load(model, **settings)

@@ -102,6 +102,9 @@ class Ownership(RuleBasedStateMachine):
                 assert shares[decoder.connection] >= max(shares.values()) - 1, "rule 5: a channel lost its turn"
         self.pool.submit(frames)
 
+    def selection_for(self, own):
+        return own
+
     def deliver(self, frames, outputs, then):
         numbers = [frame.ready.frame for frame in frames]
         assert outputs in (None, numbers), "rule 1: a slot was written while the node had it"

@@ -1,0 +1,91 @@
+"""COCO AP through `framebus run`, beside each model's bare speed and the cost of its post-processing."""
+
+import contextlib
+import io
+import json
+import statistics
+import subprocess
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+import av
+import click
+import numpy as np
+import openvino as ov
+from PIL import Image
+from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval
+
+from benchmarks.pipeline import COMMAND
+from common.geometry import Rect
+from decoder_node.fitting import Fitter
+from infer_node.models.loading import load_detector
+from infer_node.models.preprocessing import for_nv12
+from infer_node.models.selection import Selection
+from infer_node.settings import ModelSettings
+
+
+def average_precision(coco: Path, options: Sequence[str], classes: int) -> tuple[float, float]:
+    """AP and AP50, with scores from 0.01 and 100 objects an image. 80 classes are COCO's in order; more are its ids."""
+    command = [*COMMAND, "run", "-i", str(coco / "val2017"), "--format", "jsonl", *options]
+    lines = subprocess.run([*command, "--threshold", "0.01", "--max-objects", "100"], capture_output=True, check=True)
+    with contextlib.redirect_stdout(io.StringIO()):
+        truth = COCO(str(coco / "instances_val2017.json"))
+        ids = sorted(truth.getCatIds()) if classes == 80 else list(range(classes))
+        found = [
+            {
+                "image_id": int(Path(result["file"]).stem),
+                "category_id": ids[item["class_id"]],
+                "bbox": [*item["box"][:2], item["box"][2] - item["box"][0], item["box"][3] - item["box"][1]],
+                "score": item["score"],
+            }
+            for result in map(json.loads, lines.stdout.splitlines())
+            for item in result["objects"]
+        ]
+        evaluation = COCOeval(truth, truth.loadRes(found), "bbox")
+        evaluation.evaluate()
+        evaluation.accumulate()
+        evaluation.summarize()
+    return float(evaluation.stats[0]), float(evaluation.stats[1])
+
+
+def timings(coco: Path, model: str) -> tuple[float, float]:
+    """Mean seconds an image, alone on all cores: of inference, and from its outputs to boxes in source pixels."""
+    core = ov.Core()
+    detector = load_detector(core, ModelSettings(model=model))
+    request = core.compile_model(for_nv12(detector, ov.Dimension(1), None), "CPU").create_infer_request()
+    canvas, inference, after = detector.canvas, list[float](), list[float]()
+    for path in sorted((coco / "val2017").glob("*.jpg")):
+        with Image.open(path) as image:
+            planes, placement = Fitter(canvas).fit(av.VideoFrame.from_ndarray(np.array(image.convert("RGB"))), 1)
+        whole, laps = Rect(0, 0, placement.width, placement.height), []
+        for _ in range(3):
+            began = time.perf_counter()
+            request.infer(planes.as_batch(), share_outputs=True)
+            inferred = time.perf_counter()
+            for row in detector.detect([tensor.data for tensor in request.output_tensors], [Selection()])[0]:
+                canvas.to_source(row[2:], placement.rect, whole)
+            laps.append((inferred - began, time.perf_counter() - inferred))
+        inference.append(statistics.median(lap[0] for lap in laps))
+        after.append(statistics.median(lap[1] for lap in laps))
+    return statistics.mean(inference), statistics.mean(after)
+
+
+@click.command(help=__doc__)
+@click.option("--coco", required=True, type=click.Path(exists=True, path_type=Path), help="With val2017 and its JSON.")
+@click.argument("models", nargs=-1, required=True)
+def main(coco: Path, models: tuple[str, ...]) -> None:
+    print("| Model | AP / AP50, batch 1 | Batch 4 | Inference, ms | Post-processing |\n|---|---|---|---|---|")
+    for model in models:
+        detector = load_detector(ov.Core(), ModelSettings(model=model))
+        scores = ["", ""]
+        if len(detector.labels) >= 80:
+            pairs = (average_precision(coco, ["-m", model, "-bs", size], len(detector.labels)) for size in "14")
+            scores = [f"{ap:.3f} / {ap50:.3f}" for ap, ap50 in pairs]
+        inference, after = timings(coco, model)
+        print(f"| {detector.name} | {' | '.join(scores)} | {1000 * inference:.1f} | {after / inference:.1%} |")
+
+
+if __name__ == "__main__":
+    main()

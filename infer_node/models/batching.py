@@ -1,0 +1,103 @@
+"""Frees a model from the batch size that it was exported with, and proves that it still gives the same.
+
+Setting the batch alone often fails in silence: a hard-coded reshape folds the images into one.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+import openvino as ov
+import openvino.opset13 as ops
+from openvino.preprocess import PrePostProcessor
+
+from infer_node.models.family import Array, Convention
+from infer_node.models.inputs import image_size
+
+_EXACT = {"INFERENCE_PRECISION_HINT": "f32", "PERFORMANCE_HINT": "LATENCY"}
+_TOLERANCE = 0.1  # of the difference between two pictures' outputs; INT8 rounds differently in a batch
+
+
+def own_batch(model: ov.Model) -> int:
+    return int(model.input().partial_shape[0].get_length())
+
+
+def with_batch(model: ov.Model, batch: ov.Dimension) -> ov.Model:
+    copy, shape = model.clone(), model.input().partial_shape
+    if shape[0] != batch:
+        copy.reshape(ov.PartialShape([batch, *list(shape)[1:]]))
+    return copy
+
+
+def batchable(core: ov.Core, model: ov.Model, convention: Convention) -> ov.Model | None:
+    """The model, mended if need be, such that a batch gives what its frames give alone. None if there is no such."""
+    pictures, own = _pictures(model, convention), own_batch(model)
+    try:
+        reference = _compile(core, model)
+        alone = [[output[0] for output in _infer(reference, [picture] * own)] for picture in pictures]
+    except (RuntimeError, IndexError):
+        return None
+    for candidate in _candidates(model):
+        try:
+            together = _infer(_compile(core, with_batch(candidate, ov.Dimension(1, len(pictures)))), pictures)
+        except RuntimeError:
+            continue
+        if _agree(alone, together):
+            return candidate
+    return None
+
+
+def _candidates(model: ov.Model) -> Iterator[ov.Model]:
+    """As it is; then with the first axis of each hard-coded reshape of the image's data left open."""
+    yield model
+    mended = model.clone()
+    from_image = set(mended.get_parameters())
+    for node in mended.get_ordered_ops():
+        if node.get_type_name() != "ShapeOf" and any(value.get_node() in from_image for value in node.input_values()):
+            from_image.add(node)
+        if node.get_type_name() == "Reshape" and node in from_image:
+            shape = node.get_output_partial_shape(0)
+            if node.input_value(1).get_node().get_type_name() == "Constant" and shape.is_static and len(shape) > 1:
+                node.input(1).replace_source_output(ops.constant(np.array([-1, *list(shape.to_shape())[1:]])).output(0))
+    yield mended
+
+
+def _pictures(model: ov.Model, convention: Convention) -> list[Array]:
+    """Three, each of coloured rectangles on a dark ground."""
+    (width, height), random = image_size(model), np.random.default_rng(0)
+    pictures = np.full((3, height, width, 3), 30, np.float32)
+    for picture in pictures:
+        for _ in range(6):
+            (top, bottom), (left, right) = (np.sort(random.integers(0, side, 2)) for side in (height, width))
+            picture[top:bottom, left:right] = random.integers(0, 256, 3)
+    values = (pictures - convention.mean) / convention.scale
+    planar = model.get_parameters()[0].layout == ov.Layout("NCHW")
+    return list((values.transpose(0, 3, 1, 2) if planar else values).astype(np.float32))
+
+
+def _compile(core: ov.Core, model: ov.Model) -> ov.CompiledModel:
+    """DetectionOutput packs a batch's boxes, and finds none in such pictures, so what goes into it is compared."""
+    model = model.clone()
+    if heads := [node for node in model.get_ops() if node.get_type_name() == "DetectionOutput"]:
+        model = ov.Model([value for head in heads for value in head.input_values()[:2]], model.get_parameters())
+    steps = PrePostProcessor(model)
+    steps.input().tensor().set_element_type(ov.Type.f32)
+    return core.compile_model(steps.build(), "CPU", _EXACT)
+
+
+def _infer(compiled: ov.CompiledModel, pictures: list[Array]) -> list[Array]:
+    return [np.asarray(output, np.float32) for output in compiled(np.stack(pictures)).to_tuple()]
+
+
+def _agree(alone: list[list[Array]], together: list[Array]) -> bool:
+    """If every picture gives the same, nothing is proven."""
+    proven = False
+    for index, batched in enumerate(together):
+        singles = [outputs[index] for outputs in alone]
+        if any(batched.shape != (len(singles), *single.shape) for single in singles):
+            return False
+        expected = np.stack(singles)
+        contrast = float(np.abs(expected - np.roll(expected, 1, axis=0)).sum())
+        if not np.abs(batched - expected).sum() <= _TOLERANCE * contrast + 1e-6 * np.abs(expected).sum():
+            return False
+        proven = proven or contrast > 0
+    return proven

@@ -1,0 +1,28 @@
+"""Models that end in DetectionOutput, such as vehicle-detection-0200."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from infer_node.models.family import (
+    Array,
+    Convention,
+    Rows,
+    Signature,
+)
+
+
+class Ssd:
+    name = "ssd"
+    convention = Convention("BGR")
+    nms_iou: float | None = None
+
+    def recognises(self, model: Signature) -> bool:
+        return [(*shape[:2], *shape[3:]) for shape in model.outputs.values()] == [(1, 1, 7)]
+
+    def decode(self, outputs: Mapping[str, Array], model: Signature, threshold: float) -> Rows:
+        """All images' rows are packed together. An image of -1 ends them, and what follows is stale."""
+        (table,) = outputs.values()
+        rows = table.reshape(-1, 7)
+        valid = np.logical_and.accumulate(rows[:, 0] >= 0)
+        return np.asarray(rows[valid & (rows[:, 2] >= threshold)], np.float32)
