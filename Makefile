@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint bench
 
 demo: $(VENV)/.demo
 	$(BIN)/framebus demo
@@ -16,8 +16,16 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+bench: $(VENV)/.dev .peer/.installed
+	$(BIN)/python -m benchmarks $(or $(ARGS),--write docs/benchmarks/cpu.md)
+
+.peer/.installed:
+	$(PYTHON) -m venv .peer
+	.peer/bin/pip install --quiet streamvision==0.1.4 $(shell grep ^openvino constraints.txt)
+	@touch $@
+
 $(VENV)/.demo: EXTRAS = demo
-$(VENV)/.dev: EXTRAS = demo,dev
+$(VENV)/.dev: EXTRAS = demo,dev,quantize
 $(VENV)/.demo $(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/pip
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[$(EXTRAS)]'
 	@touch $@

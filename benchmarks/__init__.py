@@ -1,3 +1,3 @@
-"""Measurements. Each module is a command: `python -m benchmarks.NAME --help`."""
+"""Measurements. The commands are `python -m benchmarks`, and its modules `accuracy`, `idle` and `soak`."""
 
 import infer_node  # noqa: F401  (turns OpenVINO's telemetry off before anything imports it)

@@ -5,10 +5,12 @@ import threading
 import time
 from multiprocessing.synchronize import Semaphore
 from pathlib import Path
+from typing import cast
 
 import av
 import numpy as np
 import openvino as ov
+from av.video.codeccontext import VideoCodecContext
 from av.video.reformatter import VideoReformatter
 
 from infer_node.models.loading import load_detector
@@ -18,12 +20,17 @@ from infer_node.settings import NodeSettings
 _HEAD_START = 16  # frames a channel that decoding may run ahead of the model
 
 
-def measure(clip: Path, channels: int, model: str, device: str, batch: int, streams: int, seconds: float) -> float:
+def measure(
+    clip: Path, channels: int, model: str, device: str, batch: int, streams: int, seconds: float, on_nvdec: int = 0
+) -> float:
     """Frames a second. No pixel leaves a decoder: a semaphore only keeps the two sides' counts level."""
     core = ov.Core()
     detector = load_detector(core, NodeSettings(model=model))
     width, height = detector.canvas.width, detector.canvas.height
     properties = {"PERFORMANCE_HINT": "THROUGHPUT", "NUM_STREAMS": str(streams), "ALLOW_AUTO_BATCHING": False}
+    core.set_property({"CACHE_DIR": str(clip.parent)})
+    if device == "CPU":
+        core.set_property("CPU", {"ENABLE_CPU_PINNING": False})
     compiled = core.compile_model(for_nv12(detector, ov.Dimension(batch), None), device, properties)
     with av.open(clip) as container:  # a real frame, since NMS takes longer on some pictures than on others
         planes = next(container.decode(video=0)).reformat(width, height, "nv12").to_ndarray()
@@ -31,7 +38,10 @@ def measure(clip: Path, channels: int, model: str, device: str, batch: int, stre
 
     spawn = multiprocessing.get_context("spawn")
     room, decoded = spawn.Semaphore(max(2 * batch, _HEAD_START * channels)), spawn.Semaphore(0)
-    decoders = [spawn.Process(target=_decode, args=(clip, width, height, room, decoded)) for _ in range(channels)]
+    decoders = [
+        spawn.Process(target=_decode, args=(clip, width, height, index < on_nvdec, room, decoded))
+        for index in range(channels)
+    ]
     stop, finished = threading.Event(), list[float]()
 
     def infer() -> None:
@@ -53,6 +63,7 @@ def measure(clip: Path, channels: int, model: str, device: str, batch: int, stre
             worker.start()
         while not finished:
             time.sleep(0.1)
+        time.sleep(on_nvdec / 2)  # each starts CUDA
         start = time.monotonic() + 2
         time.sleep(2 + seconds)
         stop.set()
@@ -65,12 +76,17 @@ def measure(clip: Path, channels: int, model: str, device: str, batch: int, stre
     return batch * sum(start <= moment < start + seconds for moment in finished) / seconds
 
 
-def _decode(clip: Path, width: int, height: int, room: Semaphore, decoded: Semaphore) -> None:
+def _decode(clip: Path, width: int, height: int, on_nvdec: bool, room: Semaphore, decoded: Semaphore) -> None:
     reformatter = VideoReformatter()
     while True:
         with av.open(clip) as container:
-            container.streams.video[0].codec_context.thread_count = 1
-            for frame in container.decode(video=0):
-                reformatter.reformat(frame, width, height, "nv12", threads=1)
-                room.acquire()
-                decoded.release()
+            codec = container.streams.video[0].codec_context
+            codec.thread_count = 1
+            if on_nvdec:
+                codec, extradata = cast(VideoCodecContext, av.CodecContext.create("h264_cuvid", "r")), codec.extradata
+                codec.extradata, codec.options = extradata, {"resize": f"{width}x{height}"}
+            for packet in container.demux(video=0):
+                for frame in codec.decode(packet):
+                    reformatter.reformat(frame, width, height, "nv12", threads=1)
+                    room.acquire()
+                    decoded.release()

@@ -1,24 +1,46 @@
 """Benchmark clips, made from any real one."""
 
-from itertools import cycle, islice
+from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import av
+from av.container import InputContainer
 
-SIZES = {"360p": (640, 360, 700_000), "1080p": (1920, 1080, 4_000_000)}
+SIZES = {"64": (64, 64, 30_000), "360p": (640, 360, 700_000), "1080p": (1920, 1080, 4_000_000)}
 
 
-def make_clip(original: Path, size: str, frames: int, folder: Path) -> Path:
-    """H.264 at a camera's bit rate, 25 frames a second."""
-    path = folder / f"{size}.mp4"
-    with av.open(original) as source, av.open(path, "w") as target:
-        stream = target.add_stream("libx264", 25, {"preset": "veryfast", "g": "50"})
-        codec = stream.codec_context
-        codec.width, codec.height, codec.bit_rate = SIZES[size]
-        for index, frame in enumerate(islice(cycle(source.decode(video=0)), frames)):
-            scaled = frame.reformat(codec.width, codec.height, "yuv420p")
-            fresh = av.VideoFrame.from_ndarray(scaled.to_ndarray(), "yuv420p")  # without its old time and type
-            fresh.pts = index
-            target.mux(stream.encode(fresh))
-        target.mux(stream.encode())
+def make_clip(original: Path, size: str, folder: Path, laps: int = 1) -> Path:
+    """H.264 at a camera's bit rate, 25 frames a second: up to 250 frames of the original, `laps` times over."""
+    once, path = folder / f"{size}.mp4", folder / f"{size}-{laps}.mp4"
+    if not once.exists():
+        with av.open(original) as source, av.open(once, "w") as target:
+            stream = target.add_stream("libx264", 25, {"preset": "veryfast", "g": "50"})
+            codec = stream.codec_context
+            codec.width, codec.height, codec.bit_rate = SIZES[size]
+            for index, frame in enumerate(islice(source.decode(video=0), 250)):
+                scaled = frame.reformat(codec.width, codec.height, "yuv420p")
+                fresh = av.VideoFrame.from_ndarray(scaled.to_ndarray(), "yuv420p")  # without its old time and type
+                fresh.pts = index
+                target.mux(stream.encode(fresh))
+            target.mux(stream.encode())
+    if not path.exists():
+        with av.open(once) as source, av.open(path, "w") as target:
+            copy = target.add_stream_from_template(source.streams.video[0])
+            for packet in repeated(source, laps):
+                packet.stream = copy
+                target.mux(packet)
     return path
+
+
+def repeated(container: InputContainer, laps: int) -> Iterator["av.Packet[Any]"]:
+    """Its video's packets, with the time running on from lap to lap."""
+    packets = [packet for packet in container.demux(video=0) if packet.size]
+    length = sum(packet.duration or 0 for packet in packets)
+    for lap in range(laps):
+        for packet in packets:
+            copy = av.Packet(bytes(packet))
+            copy.pts, copy.dts = (packet.pts or 0) + lap * length, (packet.dts or 0) + lap * length
+            copy.time_base, copy.is_keyframe, copy.duration = packet.time_base, packet.is_keyframe, packet.duration
+            yield copy

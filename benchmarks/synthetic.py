@@ -101,3 +101,10 @@ def _ballast(image: ov.Node, layers: int) -> ov.Node:
         kernel = np.full((128, inputs, 3, 3), 1 / (9 * inputs), np.float32)
         x, inputs = ops.relu(ops.convolution(x, kernel, [1, 1], [1, 1], [1, 1], [1, 1])), 128
     return ops.multiply(ops.reshape(ops.reduce_mean(x, [1, 2, 3]), [-1, 1], False), np.float32(1e-9))
+
+
+def null_model(side: int = 64) -> ov.Model:
+    """Reads one pixel, and finds nothing."""
+    image = ops.parameter([1, 3, side, side], np.float32, name="image")
+    pixel = ops.reshape(ops.slice(image, [0, 0, 0], [1, 1, 1], [1, 1, 1], [1, 2, 3]), [0, 1, 1], True)
+    return ov.Model([ops.multiply(pixel, np.full((1, 1, 6), 1e-6, np.float32))], [image], "nothing")

@@ -116,7 +116,11 @@ class Heartbeat(Message, frozen=True):
 
 
 class Ready(Message, frozen=True):
-    """Lends a slot to the node. The source frame, `width` × `height`, or that `region` of it, fills `rect`."""
+    """Lends a slot to the node. The source frame, `width` × `height`, or that `region` of it, fills `rect`.
+
+    A `reused` frame gets the objects of the last that was not. It takes a slot all the same, because the slot's
+    return is what bounds such frames, and what tells a file that their results are out.
+    """
 
     pool: Count
     slot: Count
@@ -129,6 +133,7 @@ class Ready(Message, frozen=True):
     rect: Rect
     file: str | None = None
     region: Rect | None = None
+    reused: bool = False
 
 
 class Free(Message, frozen=True):

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Self
 from common.errors import FramebusError, ProtocolError, UsageError
 from common.protocol import Welcome
 from common.render_nodes import intel_render_node
-from decoder_node import software
+from decoder_node import nvdec, software
 from decoder_node.buffers import MemfdBuffer, Writable
 from decoder_node.errors import DeviceLost, SourceError, UnfitSource
-from decoder_node.picture import Picture
+from decoder_node.picture import Picture, Slots
 from decoder_node.pool import Pool
 from decoder_node.video import Video
 
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _NOT_THE_GPUS_FAULT = (SourceError, UnfitSource, UsageError, ProtocolError)
-_MAX_VPL_FAILURES = 3
+_MAX_GPU_FAILURES = 3
 
 
 class Backends:
@@ -33,7 +33,7 @@ class Backends:
         self._stack = ExitStack()
         self._display: Display | None = None
         self._said = ""
-        self._failures: list[str] = []  # of oneVPL under way, since it last saw a source through
+        self._failures: list[str] = []  # of the GPU under way, since it last saw a source through
 
     def allocate(self, width: int, height: int) -> Writable:
         if self._welcome.memory == "memfd":
@@ -41,24 +41,23 @@ class Backends:
         return self._open_display().create_surface(width, height)
 
     def pictures(self, video: Video, pool: Pool) -> Generator[Picture, None, None]:
-        why_not = ""
-        if self._choice == "auto" and len(self._failures) >= _MAX_VPL_FAILURES:
-            why_not = f" (not vpl: {self._failures[-1]})"
-            self._failures.pop()  # it gets one more chance at the next opening
-        elif self._choice != "software":
-            with closing(self._vpl(video, pool)) as hardware:
+        why_not, name = "", "vpl" if self._choice == "auto" else self._choice
+        if self._choice == "auto" and len(self._failures) >= _MAX_GPU_FAILURES:
+            why_not = f" (not {name}: {self._failures.pop()})"  # it gets one more chance at the next opening
+        elif name != "software" and not video.settings.key_frames_only:
+            with closing({"vpl": self._vpl, "nvdec": nvdec.pictures}[name](video, pool)) as hardware:
                 try:
                     first = next(hardware)
                 except _NOT_THE_GPUS_FAULT:
                     raise
                 except FramebusError as error:
-                    if self._choice == "vpl" and isinstance(error, DeviceLost) and self._failures:
+                    if self._choice == name and isinstance(error, DeviceLost) and self._failures:
                         raise  # it has worked for this source, so it may again
-                    if self._choice == "vpl":
-                        raise UsageError(f"{video.source.name}: --decoder vpl cannot be had: {error}") from None
-                    why_not = f" (not vpl: {error})"
+                    if self._choice == name:
+                        raise UsageError(f"{video.source.name}: --decoder {name} cannot be had: {error}") from None
+                    why_not = f" (not {name}: {error})"
                 else:
-                    self._say("decoder: vpl")
+                    self._say(f"decoder: {name}")
                     video.commit()
                     yield from chain([first], hardware)
                     self._failures.clear()
@@ -67,7 +66,7 @@ class Backends:
         yield from software.pictures(video, pool)
 
     def note_failure(self, error: DeviceLost) -> None:
-        self._failures = [*self._failures[1 - _MAX_VPL_FAILURES :], str(error)]
+        self._failures = [*self._failures[1 - _MAX_GPU_FAILURES :], str(error)]
 
     def __enter__(self) -> Self:
         return self
@@ -75,7 +74,7 @@ class Backends:
     def __exit__(self, *_: object) -> None:
         self._stack.close()
 
-    def _vpl(self, video: Video, pool: Pool) -> Generator[Picture, None, None]:
+    def _vpl(self, video: Video, pool: Slots) -> Generator[Picture, None, None]:
         display = self._open_display()
         from decoder_node.vpl import backend
 

@@ -19,16 +19,25 @@ _HDR = (ColorTrc.SMPTE2084, ColorTrc.ARIB_STD_B67)
 class Fitter:
     def __init__(self, canvas: Canvas, crop: Fractions | None = None) -> None:
         self._canvas, self._crop = canvas, crop
+        self._placed: tuple[object, Placement] | None = None
         self._cutter: tuple[object, Graph] | None = None
         self._reformatter = VideoReformatter()
 
     def fit(self, frame: VideoFrame, pixel_aspect: float) -> tuple[Planes, Placement]:
-        placement = Placement.of(
-            frame.width, frame.height, pixel_aspect, Orientation.of(frame), self._canvas, self._crop
-        )
+        placement = self.place(frame, pixel_aspect)
+        return self.paint(self._cut(frame, placement.window) if placement.window else frame, placement), placement
+
+    def place(self, frame: VideoFrame, pixel_aspect: float) -> Placement:
+        kind = frame.width, frame.height, pixel_aspect, Orientation.of(frame)
+        if self._placed is None or self._placed[0] != kind:
+            self._placed = kind, Placement.of(*kind, self._canvas, self._crop)
+        return self._placed[1]
+
+    def paint(self, frame: VideoFrame, placement: Placement) -> Planes:
+        """`frame` is already cropped, and may have any size."""
         rect, orientation, hdr = placement.rect, placement.orientation, frame.color_trc in _HDR
         scaled = self._reformatter.reformat(
-            self._cut(frame, placement.window) if placement.window else frame,
+            frame,
             *orientation.size(rect.width, rect.height),
             "nv12",
             dst_colorspace=Colorspace.ITU601,
@@ -50,10 +59,10 @@ class Fitter:
         )
         picture = Planes(*(orientation.apply(view).reshape(-1, rect.width) for view in views))
         if (rect.width, rect.height) == (self._canvas.width, self._canvas.height):
-            return picture, placement
+            return picture
         padded = self._blank()
         Planes(padded.y[rect.y :, rect.x :], padded.uv[rect.y // 2 :, rect.x :]).copy_from(picture)
-        return padded, placement
+        return padded
 
     def _cut(self, frame: VideoFrame, window: Rect) -> VideoFrame:
         """FFmpeg's crop filter only moves pointers."""

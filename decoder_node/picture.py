@@ -55,11 +55,14 @@ def _window(part: Fractions, width: int, height: int) -> Rect:
 
 @dataclass(slots=True)
 class Picture:
-    """Valid until the next one is asked for. `fill` fits it into a slot, unless it proves damaged."""
+    """Valid until the next one is asked for. `fill` fits it into a slot, unless it proves damaged.
+
+    A frame that was left undecoded has no `fill`.
+    """
 
     decoder: str
     stamp: float | None
-    fill: Callable[[], tuple[int, Placement] | None]
+    fill: Callable[[], tuple[int, Placement] | None] | None
     file: str | None = None
 
 

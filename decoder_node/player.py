@@ -4,19 +4,20 @@ import logging
 import time
 from collections.abc import Generator
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from common.backoff import Backoff
 from common.protocol import Ready
 from decoder_node.backends import Backends
 from decoder_node.bookmark import Bookmark
 from decoder_node.errors import DeviceLost, SourceError
+from decoder_node.gate import Gate
 from decoder_node.link import Link
-from decoder_node.picture import Picture
+from decoder_node.picture import Picture, Placement
 from decoder_node.pool import Pool
 from decoder_node.settings import DecoderSettings
 from decoder_node.source import Source
-from decoder_node.timing import Pace, RateLimit, Timeline
+from decoder_node.timing import Pace, RateLimit
 from decoder_node.video import Video
 
 log = logging.getLogger(__name__)
@@ -35,6 +36,7 @@ class Player:
     place: Bookmark
     damage: int = 0
     _online: bool = False
+    _gate: Gate | None = None
 
     def play(self) -> None:
         """Returns when a file has ended, or `--max-frames` is reached, and every slot is back."""
@@ -74,52 +76,65 @@ class Player:
             self.place = self.place.next_lap()
 
     def _play_lap(self) -> None:
-        rate, pace, index, self.damage = RateLimit(self.settings.fps), Pace(), -1, 0
+        pace, index, self.damage = Pace(), -1, 0
+        self._gate = Gate() if self.settings.motion_gate else None
         with closing(self._pictures()) as pictures:
-            for index, (picture, seconds, paced) in enumerate(pictures):
+            for index, (picture, seconds, rate, paced) in enumerate(pictures):
                 self.link.touch()
-                wanted = rate.admits(seconds)
+                wanted = picture.fill is not None and rate.admits(seconds)
                 if index < self.place.frame:  # these have their results from before a restart
                     continue
                 if paced:
                     self.pool.idle(pace.delay(seconds, time.monotonic()))
-                self._offer(picture, None if self.source.kind == "images" else seconds, wanted)
+                self._offer(picture, seconds, wanted)
                 if self._enough():
                     break
         if index < 0 or not (self.place.sent or self.source.camera):
             raise SourceError(f"{self.source.name}: no picture in it could be decoded")
 
-    def _pictures(self) -> Generator[tuple[Picture, float, bool], None, None]:
-        """Each picture, its time in the source, and whether it must wait for that time."""
+    def _pictures(self) -> Generator[tuple[Picture, float, RateLimit, bool], None, None]:
+        """Each picture, its time in the source, the source's rate limit, and whether it must wait for its time."""
         if self.source.kind == "images":
             from decoder_node import images
 
+            rate = RateLimit(self.settings.fps)
             for index, picture in enumerate(images.pictures(self.source, self.pool, self._count_damage)):
-                yield picture, index * _IMAGE_INTERVAL, self.settings.live
+                yield picture, index * _IMAGE_INTERVAL, rate, self.settings.live
             return
         with Video(self.source, self.settings, self._count_damage) as video:
-            timeline = Timeline(video.interval, self.source.camera)
             paced = video.comes_in_bursts if self.source.camera else self.settings.live
             with closing(self.backends.pictures(video, self.pool)) as pictures:
                 for picture in pictures:
-                    yield picture, timeline.advance(picture.stamp if video.has_true_stamps else None), paced
+                    yield (
+                        picture,
+                        video.timeline.advance(picture.stamp if video.has_true_stamps else None),
+                        video.rate,
+                        paced,
+                    )
 
-    def _offer(self, picture: Picture, pts: float | None, wanted: bool) -> None:
+    def _offer(self, picture: Picture, seconds: float, wanted: bool) -> None:
         if not self._online:
             self._online = True
             self.link.report("online", decoder=picture.decoder)
         place, counters, read_at = self.place, self.link.counters, time.time()
         room = self.pool.make_room()  # also for a skipped frame, since that is how a dead node is noticed
-        filled = picture.fill() if wanted and room else None
+        filled = picture.fill() if picture.fill and wanted and room else None
         if filled:
             slot, at = filled
+            pts = None if self.source.kind == "images" else seconds
             file = picture.file or (self.source.name if self.source.kind == "video" else None)
-            where = self.pool.generation, slot, place.epoch, place.frame
-            self.pool.lend(Ready(*where, pts, read_at, at.width, at.height, at.rect, file, at.region), place)
-        counters.decoded += 1
+            where, reused = (self.pool.generation, slot, place.epoch, place.frame), self._unchanged(at, seconds)
+            self.pool.lend(Ready(*where, pts, read_at, at.width, at.height, at.rect, file, at.region, reused), place)
+        counters.decoded += picture.fill is not None
         counters.skipped += not wanted
         counters.dropped += wanted and not room
         self.place = Bookmark(place.series, place.lap, place.frame + 1, place.sent + bool(filled))
+
+    def _unchanged(self, placement: Placement, seconds: float) -> bool:
+        if self._gate and self.pool.written is None:
+            log.warning("--motion-gate is off: these frames stay on the GPU. It works with --decoder software")
+            self._gate, self.settings = None, replace(self.settings, motion_gate=False)
+        return bool(self._gate and self.pool.written and self._gate.unchanged(self.pool.written, placement, seconds))
 
     def _enough(self) -> bool:
         return self.settings.max_frames is not None and self.place.sent >= self.settings.max_frames

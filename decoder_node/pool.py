@@ -19,6 +19,7 @@ class Pool:
 
     Attributes:
         lent: The slots with the node, oldest first, and where to go on from if one never comes back.
+        written: The picture in the slot that was filled last, unless that one is on the GPU.
     """
 
     def __init__(
@@ -28,6 +29,7 @@ class Pool:
         self.canvas, self.memory, self.budget = link.welcome.canvas, link.welcome.memory, link.welcome.slots
         self.generation = 0
         self.lent: dict[int, Bookmark] = {}
+        self.written: Planes | None = None
         self._own: list[Writable] = []
         self._spare: list[int] = []
         self._slots_by_id: dict[int, int] = {}
@@ -49,13 +51,14 @@ class Pool:
             self._spare.append(len(self._own) - 1)
         slot = self._spare.pop()  # the latest to come back, which is likeliest to be in the CPU's cache
         self._own[slot].write(picture)
+        self.written = picture
         return slot
 
     def hold(self, buffer: Borrowed) -> int:
         """Make a slot of the buffer itself, and keep it until the node is done: an open fd would not."""
         known = buffer.id in self._slots_by_id
         slot = self._slots_by_id.setdefault(buffer.id, len(self._slots_by_id))
-        self._held[slot] = buffer
+        self._held[slot], self.written = buffer, None
         if not known:
             self._announce(slot, buffer)
         return slot

@@ -16,9 +16,13 @@ from common.text import read_text
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class DecoderSettings:
-    decoder: Literal["auto", "vpl", "software"] = option("auto", "vpl is oneVPL, on an Intel GPU.")
+    decoder: Literal["auto", "vpl", "nvdec", "software"] = option(
+        "auto", "vpl is for Intel's GPUs, nvdec for NVIDIA's."
+    )
     max_frames: int | None = option(None, "Frames to analyse from each source. Default: all.", "-fr", limits=(1, 2**53))
     fps: float | None = option(None, "Analyse at most this many frames a second.", limits=(0.001, 10_000))
+    key_frames_only: bool = option(False, "Decode and analyse only the key frames.")
+    motion_gate: bool = option(False, "Give a frame that has not changed the objects of the last that had.")
     crop: str | None = option(
         None, "Analyse only this region, in fractions of the frame.", "--roi", metavar="X1,Y1,X2,Y2"
     )
@@ -36,6 +40,8 @@ class DecoderSettings:
         _ = self.region
         if not all(key and equals for key, equals, _ in (text.partition("=") for text in self.ffmpeg_option)):
             raise UsageError("write each --ffmpeg-option as KEY=VALUE")
+        if self.key_frames_only and self.decoder not in ("auto", "software"):
+            raise UsageError(f"--key-frames-only decodes in software, so it cannot go with --decoder {self.decoder}")
         if self.user and self.secret is None:
             raise UsageError("--user needs --password or --password-file")
 

@@ -3,15 +3,22 @@
 from collections.abc import Iterator
 from functools import partial
 from itertools import chain
+from typing import Any
 
 import av
+from av.video.codeccontext import VideoCodecContext
 
+from decoder_node.errors import SourceError
 from decoder_node.fitting import Fitter
 from decoder_node.opening import MAX_PIXELS
 from decoder_node.picture import Picture, Placement, Slots
+from decoder_node.sparing import Sparing, key_frames
 from decoder_node.video import Video
 
 _PIXELS_A_THREAD = 2_500_000  # up to 1080p one thread keeps up, and wastes the least
+
+LeftOut = int | None
+"""A frame that was not decoded: its stamp, if it has one."""
 
 
 def pictures(video: Video, slots: Slots) -> Iterator[Picture]:
@@ -24,27 +31,67 @@ def pictures(video: Video, slots: Slots) -> Iterator[Picture]:
         return slots.write(planes), placement
 
     video.commit()
-    for frame in frames(video):
-        yield Picture("software", frame.time, partial(fill, frame))
+    read = _key_frames if video.settings.key_frames_only else _wanted_frames if video.settings.fps else frames
+    for frame in read(video):
+        if isinstance(frame, av.VideoFrame):
+            yield Picture("software", video.seconds(frame.pts), partial(fill, frame))
+        else:
+            yield Picture("software", video.seconds(frame), None)
 
 
 def frames(video: Video) -> Iterator[av.VideoFrame]:
     """Every frame that can be had. Damage is reported and skipped."""
+    codec = _codec(video)
+    for packet in chain(video.packets(), [None]):
+        yield from _decode(video, codec, packet)
+
+
+def first_frame(video: Video) -> av.VideoFrame:
+    """For a hardware decoder, which needs FFmpeg to tell it the rotation and the colours."""
+    if (frame := next(frames(video), None)) is None:
+        raise SourceError(f"{video.source.name}: no picture in it could be decoded")
+    return frame
+
+
+def decode_alone(video: Video, packet: "av.Packet[Any]") -> av.VideoFrame | None:
+    """A key frame, at once. Left to itself, the codec would keep it until more frames came."""
+    codec = _codec(video)
+    return next(iter(_decode(video, codec, packet) + _decode(video, codec, None)), None)
+
+
+def _wanted_frames(video: Video) -> Iterator[av.VideoFrame | LeftOut]:
+    codec = _codec(video)
+    sparing = Sparing(video, codec)
+    for packet in chain((packet for packet in video.packets() if sparing.before(packet)), [None]):
+        for frame in _decode(video, codec, packet):
+            yield from sparing.left_out_before(frame)
+            yield frame
+    yield from sparing.left_out_before(None)
+
+
+def _key_frames(video: Video) -> Iterator[av.VideoFrame | LeftOut]:
+    for packet, is_key in key_frames(video):  # the others come in stored order, so their stamps would only mislead
+        yield decode_alone(video, packet) if is_key else None
+
+
+def _codec(video: Video) -> VideoCodecContext:
     codec = video.stream.codec_context
-    if codec.is_open:  # it has been asked for a first frame already
+    if codec.is_open:
         codec.flush_buffers()
     else:
         codec.thread_count = min(4, 1 + codec.width * codec.height // _PIXELS_A_THREAD)
         codec.thread_type, codec.options = "AUTO", dict(MAX_PIXELS)
-    for packet in chain(video.packets(), [None]):
-        try:
-            decoded = codec.decode(packet)
-        except av.FFmpegError:
+    return codec
+
+
+def _decode(video: Video, codec: VideoCodecContext, packet: "av.Packet[Any] | None") -> list[av.VideoFrame]:
+    try:
+        decoded = codec.decode(packet)
+    except av.FFmpegError:
+        video.on_damage()
+        return []
+    for frame in decoded:
+        video.note_frame(frame.width, frame.height)
+        if frame.is_corrupt:
             video.on_damage()
-            continue
-        for frame in decoded:
-            video.note_frame(frame.width, frame.height)
-            if frame.is_corrupt:
-                video.on_damage()
-            frame.time_base = video.stream.time_base  # frames from the final flush have none
-            yield frame
+    return decoded

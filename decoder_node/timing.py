@@ -10,14 +10,22 @@ class Timeline:
     def __init__(self, interval: float, camera: bool) -> None:
         self._interval = interval
         self._max_step = _MAX_CAMERA_STEP if camera else 1e6  # a recording may well have a long pause
-        self._stamp: float | None = None
         self._now: float | None = None
+        self._anchor: tuple[float, float] | None = None  # the last stamp, and its time
+        self._unstamped = 0.0
 
     def advance(self, stamp: float | None) -> float:
-        step = 0.0 if stamp is None or self._stamp is None else stamp - self._stamp
-        step = step if 0 < step < self._max_step else self._interval
-        self._stamp, self._now = stamp, 0.0 if self._now is None else self._now + step
-        return round(self._now, 6)
+        """A frame with no stamp gets a guess, which the next stamp corrects."""
+        now = 0.0 if self._now is None else self._now + self._interval
+        if stamp is not None:
+            if self._anchor and 0 < stamp - self._anchor[0] < self._max_step + self._unstamped:
+                now = self.foresee(stamp)
+            self._anchor = stamp, now
+        self._now, self._unstamped = now, self._unstamped + self._interval if stamp is None else 0.0
+        return int(now * 1e6 + 0.5) / 1e6
+
+    def foresee(self, stamp: float) -> float:
+        return self._anchor[1] + stamp - self._anchor[0] if self._anchor else 0.0
 
 
 class RateLimit:
@@ -31,6 +39,11 @@ class RateLimit:
         on_time = seconds - self._due < self._period
         self._due = (self._due if on_time else seconds) + self._period
         return True
+
+    def will_admit(self, seconds: float, interval: float) -> bool:
+        """If frames keep coming at that interval."""
+        ahead = seconds + _SLACK - self._due
+        return not self._period or (ahead >= 0 and ahead % self._period < interval + _SLACK)
 
 
 class Pace:

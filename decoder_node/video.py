@@ -14,6 +14,7 @@ from decoder_node.errors import IsRecording, SourceError, UnfitSource
 from decoder_node.opening import HLS_PATIENCE, explain, open_container
 from decoder_node.settings import DecoderSettings
 from decoder_node.source import Source
+from decoder_node.timing import RateLimit, Timeline
 
 _DEFAULT_RATE, _MAX_RATE = 25, 480
 _FRAME_PATIENCE = 3  # time-outs, since a camera's key frames may be ten seconds apart
@@ -27,6 +28,7 @@ class Video:
 
     def __init__(self, source: Source, settings: DecoderSettings, on_damage: Callable[[], None]) -> None:
         self.source, self.on_damage, self._timeout = source, on_damage, settings.source_timeout
+        self.settings = settings
         with ExitStack() as stack:
             self._container = open_container(source, settings, stack)
             self.stream = self._choose_stream()
@@ -39,6 +41,9 @@ class Video:
         self.pixel_aspect = float(self.stream.sample_aspect_ratio or 1)
         self.comes_in_bursts = form == "hls"
         self.has_true_stamps = not (form == "avi" and self.stream.codec_context.has_b_frames)  # AVI has only dts
+        self.timeline = Timeline(self.interval, source.camera)
+        self.rate = RateLimit(settings.fps)
+        self._index, self._tick = self.stream.index, float(self.stream.time_base or 0)
         self._patience = self._timeout * (HLS_PATIENCE if self.comes_in_bursts else _FRAME_PATIENCE)
         self._unread = self._container.demux()
         self._kept: list[av.Packet[Any]] = []
@@ -53,6 +58,13 @@ class Video:
             if self._keeping:
                 self._kept.append(packet)
             yield packet
+
+    def seconds(self, pts: int | None) -> float | None:
+        return None if pts is None or not self.has_true_stamps else pts * self._tick
+
+    def may_want(self, pts: int) -> bool:
+        """Whether `--fps` is likely to want a frame that is still to come."""
+        return self.rate.will_admit(self.timeline.foresee(pts * self._tick), self.interval)
 
     def commit(self) -> None:
         self._keeping = False
@@ -107,9 +119,11 @@ class Video:
 
     def _next_packet(self) -> "av.Packet[Any] | None":
         for packet in self._unread:
-            if packet.pts is not None:
-                self._reached = max(self._reached, float((packet.pts + (packet.duration or 0)) * packet.time_base))
-            if packet.size and packet.stream_index == self.stream.index:
+            ours = packet.stream_index == self._index
+            if (pts := packet.pts) is not None:
+                tick = self._tick if ours else float(packet.time_base)
+                self._reached = max(self._reached, (pts + (packet.duration or 0)) * tick)
+            if ours and packet.size:
                 return packet
         if self._reached and self.source.kind == "video" and self._was_cut_short():
             self.on_damage()

@@ -13,20 +13,25 @@ from common.errors import INTERRUPTED, FramebusError
 from common.log import LogSettings, start_logging
 from common.signals import StopSignal
 from decoder_node.settings import DecoderSettings
+from framebus_tools.extras import require_extra
 from framebus_tools.flags import flags
 from framebus_tools.layers import Layers
 from framebus_tools.listening import subscribed
 from framebus_tools.settings import (
     DecodeSettings,
     ListenSettings,
+    QuantizeSettings,
     RunSettings,
     SiteSettings,
     StatusSettings,
     TailSettings,
+    TuneSettings,
 )
 from infer_node.settings import ModelSettings, NodeSettings
 
 DEFAULT_ENDPOINT = "tcp://127.0.0.1:5555"
+_DEVICE_OPTIONS = ("device", "threads", "precision")
+_FOOTAGE_OPTIONS = ("device", "max_frames", "crop", "user", "password", "password_file")
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
@@ -149,6 +154,35 @@ def models(name: str | None, **values: Any) -> None:
         describe(Layers(values | {"model": model}).of(ModelSettings))
     else:
         list_catalogue()
+
+
+@framebus.command(params=flags(ModelSettings, TuneSettings) + flags(NodeSettings, only=_DEVICE_OPTIONS))
+def tune(**values: Any) -> NoReturn:
+    """Measure batch sizes, streams and requests on your model and device, and print the best.
+
+    \b
+    framebus tune -m yolox-nano --device GPU --latency-ms 100
+    """
+    from framebus_tools.tune import tune
+
+    layers = Layers(values)
+    sys.exit(tune(layers.of(NodeSettings), layers.of(TuneSettings)))
+
+
+@framebus.command(
+    params=flags(ModelSettings, QuantizeSettings) + flags(NodeSettings, DecoderSettings, only=_FOOTAGE_OPTIONS)
+)
+def quantize(**values: Any) -> None:
+    """Make an INT8 model, calibrated on your own footage. Needs the extra `quantize`.
+
+    \b
+    framebus quantize -m yolox-nano -i recordings/ -o yolox-int8.xml
+    """
+    require_extra("quantize", "nncf")
+    from framebus_tools.quantize import quantize
+
+    layers = Layers(values)
+    quantize(layers.of(ModelSettings), layers.of(DecoderSettings), layers.of(QuantizeSettings), values["device"])
 
 
 @framebus.command()

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from collections.abc import Collection
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin
 
@@ -25,10 +26,12 @@ class _Whole(click.types.StringParamType):
         return [rv]
 
 
-def flags(*classes: type, **defaults: object) -> list[click.Parameter]:
+def flags(*classes: type, only: Collection[str] = (), **defaults: object) -> list[click.Parameter]:
     """One flag for each field, or for each name, since classes may share one. `defaults` override theirs."""
     fields = {field.name: field for cls in classes for field in options_of(cls)}
-    return [_flag(field, defaults.get(name, field.default)) for name, field in fields.items()]
+    return [
+        _flag(field, defaults.get(name, field.default)) for name, field in fields.items() if not only or name in only
+    ]
 
 
 def _flag(field: "dataclasses.Field[Any]", default: object) -> click.Option:

@@ -46,7 +46,7 @@ class Layers:
         for field in fields:
             if field.default is dataclasses.MISSING and self._values[field.name] is None:
                 raise UsageError(f"--{field.name} is missing")
-        return cls(**{field.name: self._values[field.name] for field in fields})
+        return cls(**{field.name: self._values[field.name] for field in fields if field.name in self._values})
 
     def _start_logging(self, speaker: str) -> None:
         os.environ[FORMAT_VARIABLE] = self._values.get("log_format", "text")  # where child processes find it

@@ -1,6 +1,6 @@
 """What users can set on the commands themselves."""
 
-from dataclasses import dataclass
+from dataclasses import MISSING, dataclass
 from typing import Literal
 
 from common.options import option
@@ -53,3 +53,20 @@ class TailSettings:
 @dataclass(frozen=True, kw_only=True)
 class StatusSettings:
     once: bool = option(False, "Print one table and exit, as happens anyway without a terminal.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class TuneSettings:
+    input: tuple[str, ...] = option((), "Footage to measure on. Default: a test pattern.", "-i", metavar="SRC")
+    latency_ms: float = option(200.0, "The budget for a request's 95th percentile, at full load.", limits=(0.1, 60_000))
+    seconds: float = option(2.0, "How long to measure each setting.", limits=(0.1, 600))
+    batch_sizes: str | None = option(None, "Those to try. Default: what suits the device.", metavar="N,…")
+    stream_counts: str | None = option(None, "Likewise.", metavar="N,…")
+
+
+@dataclass(frozen=True, kw_only=True)
+class QuantizeSettings:
+    input: tuple[str, ...] = option((), "Your footage: files, folders or cameras.", "-i", metavar="SRC")
+    output: str = option(MISSING, "The IR .xml to write.", "-o", metavar="FILE")
+    samples: int = option(400, "Frames to take. A quarter of them are kept for the check.", limits=(8, 10_000))
+    threshold: float = option(0.5, "Lowest score of the boxes that are compared.", limits=(0, 1))

@@ -30,6 +30,7 @@ class Channel:
     joins: int = 0
     repeats: int = 0
     analysed: int = 0
+    reused: int = 0
     replaced: int = 0
     abandoned: int = 0
     ages: Histogram = field(default_factory=lambda: Histogram(AGE_BOUNDS))

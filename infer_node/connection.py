@@ -26,11 +26,12 @@ class Pool:
 
 @dataclass(slots=True)
 class Frame:
-    """A slot on loan to the node."""
+    """A slot on loan to the node. `followers` are the reused frames that wait for its objects."""
 
     connection: "Connection"
     pool: Pool
     ready: Ready
+    followers: list["Frame"] = field(default_factory=list)
 
     @property
     def buffer(self) -> Buffer:
@@ -47,6 +48,8 @@ class Connection:
     selection: Selection
     pool: Pool = field(default_factory=lambda: Pool(0))
     open: bool = True
+    awaited: Frame | None = None  # the latest frame for the model, until its result is out
+    objects: list[dict[str, object]] | None = None  # the latest result, unless that failed
     _done: list[int] = field(default_factory=list)
 
     def announce(self, message: Announce, fd: int) -> None:

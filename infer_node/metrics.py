@@ -14,6 +14,7 @@ from infer_node.statistics import Histogram
 _COUNTERS = {
     "decoded": ("framebus_frames_decoded", "Frames decoded."),
     "analysed": ("framebus_frames_analysed", "Frames with a result."),
+    "reused": ("framebus_frames_reused", "Those of them that the motion gate kept from the model."),
     "skipped": ("framebus_frames_skipped", "Frames that fps left out."),
     "errors": ("framebus_errors", "Damaged frames, and frames whose inference failed."),
     "reconnects": ("framebus_reconnects", "Reopenings of the camera, and returns of its decoder."),
@@ -41,7 +42,7 @@ def _of_channels(channels: list[Channel], memory: str) -> Iterator[Metric]:
         "framebus_channel_info", "What is in use.", labels=["channel", "state", "decoder", "frames"]
     )
     for channel in channels:
-        totals, name = channel.totals(), channel.name
+        totals, name = channel.totals() | {"reused": channel.reused}, channel.name
         for key, counter in counters.items():
             counter.add_metric([name], totals[key])
         for reason, count in channel.drops().items():

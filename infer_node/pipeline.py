@@ -26,7 +26,10 @@ class Outlet(Protocol):
     def selection_for(self, own: Filter) -> Selection: ...
 
     def deliver(self, frames: list[Frame], outputs: Outputs | None, then: Callable[[], None]) -> None:
-        """Send a batch's results, or word of its loss, and call `then` once they are out."""
+        """Send the frames' results, or word of their loss, and call `then` once they are out.
+
+        `outputs` are for those that are not reused, and None if the batch failed.
+        """
 
 
 class Pipeline:
@@ -56,17 +59,26 @@ class Pipeline:
 
     def leave(self, connection: Connection, reason: str) -> None:
         """Frames that are in a request still get their results. Those that were waiting do not."""
+        connection.channel.abandoned += sum(len(frame.followers) for frame in connection.lane.waiting)
         connection.channel.abandoned += self.scheduler.close(connection.lane)
         connection.close()
         self._fds -= self._fds_of(connection.lane)
         self.channels.release(connection.channel, reason)
 
     def accept(self, connection: Connection, ready: Ready, now: float) -> None:
-        frame = connection.borrow(ready)
-        if frame and (displaced := self.scheduler.offer(connection.lane, frame, now)):
-            connection.channel.replaced += 1
-            connection.give_back(displaced)
-        self.dispatch(now)
+        if (frame := connection.borrow(ready)) is None:
+            return
+        if ready.reused and connection.awaited:
+            connection.awaited.followers.append(frame)
+        elif ready.reused:
+            self._outlet.deliver([frame], None, partial(self._release, [frame]))
+        else:
+            connection.awaited = frame
+            if displaced := self.scheduler.offer(connection.lane, frame, now):
+                for stale in (displaced, *displaced.followers):
+                    connection.channel.replaced += 1
+                    connection.give_back(stale)
+            self.dispatch(now)
 
     def dispatch(self, now: float) -> None:
         while frames := self.scheduler.take(now):
@@ -80,10 +92,11 @@ class Pipeline:
             if batch.error is not None and batch.error != self._last_error:
                 self._last_error = batch.error
                 log.error("a batch failed twice, and its frames count as errors: %s", gist(batch.error))
-            for frame in batch.frames:
-                frame.connection.channel.analysed += not failed
-                frame.connection.channel.tally.errors += failed
-            self._outlet.deliver(batch.frames, None if failed else batch.outputs, partial(self._release, batch.frames))
+            frames = [each for frame in batch.frames for each in (frame, *frame.followers)]
+            for frame in frames:
+                if frame.connection.awaited is frame:
+                    frame.connection.awaited = None
+            self._outlet.deliver(frames, None if failed else batch.outputs, partial(self._release, frames))
             self.scheduler.request_finished()
 
     def _fds_of(self, lane: Lane[Frame]) -> int:
@@ -91,5 +104,6 @@ class Pipeline:
 
     def _release(self, frames: list[Frame]) -> None:
         for frame in frames:
-            self.scheduler.slot_returned(frame.connection.lane)
+            if not frame.ready.reused:
+                self.scheduler.slot_returned(frame.connection.lane)
             frame.connection.give_back(frame)

@@ -33,13 +33,20 @@ class Results:
         )
 
     def deliver(self, frames: list[Frame], outputs: Outputs | None, then: Callable[[], None]) -> None:
-        if outputs is None:
-            record, payloads = Record.LOST, [_identity(frame) for frame in frames]
-        else:
-            found = self.detector.detect(outputs, [frame.connection.selection for frame in frames])
-            record, payloads = Record.ANALYSED, list(map(self._publish_frame, frames, found))
-        if self.feed:
-            self.feed.send(record, payloads, then)
+        selections = [frame.connection.selection for frame in frames if not frame.ready.reused]
+        found = iter(() if outputs is None else self.detector.detect(outputs, selections))
+        analysed, lost = [], []
+        for frame in frames:
+            connection = frame.connection
+            if not frame.ready.reused:
+                connection.objects = None if outputs is None else self._objects(frame, next(found))
+            if connection.objects is None:
+                connection.channel.tally.errors += 1
+                lost.append(_identity(frame))
+            else:
+                analysed.append(self._publish_frame(frame))
+        if self.feed:  # a batch is lost whole or not at all
+            self.feed.send(Record.LOST if lost else Record.ANALYSED, lost or analysed, then)
         else:
             then()
 
@@ -54,15 +61,20 @@ class Results:
         }
         self.publisher.publish("status", channel.name, body)
 
-    def _publish_frame(self, frame: Frame, rows: list[list[float]]) -> bytes:
+    def _objects(self, frame: Frame, rows: list[list[float]]) -> list[dict[str, object]]:
         ready, objects = frame.ready, []
-        frame.connection.channel.ages.observe(max(0.0, time.time() - ready.time))
         canvas, region = frame.connection.memory.canvas, ready.region or Rect(0, 0, ready.width, ready.height)
         for class_id, score, *corners in rows:
             box = canvas.to_source(corners, ready.rect, region)
             if box[0] < box[2] and box[1] < box[3]:  # else it lay wholly outside the frame
                 label = self.detector.label(int(class_id))
                 objects.append({"box": box, "score": round(score, 5), "class_id": int(class_id), "label": label})
+        return objects
+
+    def _publish_frame(self, frame: Frame) -> bytes:
+        ready, channel = frame.ready, frame.connection.channel
+        channel.analysed += 1
+        channel.ages.observe(max(0.0, time.time() - ready.time))
         body: dict[str, object] = {
             "epoch": ready.epoch,
             "frame": ready.frame,
@@ -70,11 +82,14 @@ class Results:
             "time": ready.time,
             "width": ready.width,
             "height": ready.height,
-            "objects": objects,
+            "objects": frame.connection.objects,
         }
         if ready.file is not None:
             body["file"] = ready.file
-        return self.publisher.publish("det", frame.connection.channel.name, body)
+        if ready.reused:
+            body["reused"] = True
+            channel.reused += 1
+        return self.publisher.publish("det", channel.name, body)
 
 
 def _identity(frame: Frame) -> bytes:

@@ -13,7 +13,7 @@ from common.layout import Planes
 from common.likeness import TOLERANCE, difference
 from common.va import Display, VaError
 from decoder_node import software
-from decoder_node.errors import DeviceLost, SourceError
+from decoder_node.errors import DeviceLost
 from decoder_node.fitting import Fitter
 from decoder_node.orientation import Orientation
 from decoder_node.picture import Picture, Placement, Slots
@@ -39,9 +39,7 @@ def pictures(video: Video, slots: Slots, display: Display, verify: bool) -> Iter
 
     With `verify`, that picture must also look like FFmpeg's.
     """
-    reference = next(software.frames(video), None)  # FFmpeg knows the rotation and the colours
-    if reference is None:
-        raise SourceError(f"{video.source.name}: no picture in it could be decoded")
+    reference = software.first_frame(video)
     name = video.stream.codec_context.codec.canonical_name
     if name not in CODECS:
         raise VplError(f"oneVPL does not decode {name}")

@@ -2,25 +2,23 @@
 
 import os
 import tempfile
-from dataclasses import dataclass, field
 from pathlib import Path
 
 import av
 import numpy as np
 
 from common.errors import FramebusError
-from common.geometry import Canvas, Fractions
+from common.geometry import Canvas
 from common.layout import Planes
 from common.likeness import difference
-from common.protocol import MemoryKind
 from common.va import Display
 from decoder_node import software
-from decoder_node.buffers import Borrowed
 from decoder_node.settings import DecoderSettings
 from decoder_node.source import Source
 from decoder_node.video import Video
 from decoder_node.vpl import backend
 from decoder_node.vpl.session import Session
+from framebus_tools.sampling import Album
 
 CODECS = {
     "H.264": ("libx264", "yuv420p"),
@@ -32,27 +30,6 @@ CODECS = {
 }
 _FRAMES, _WIDTH, _HEIGHT = 5, 320, 240
 _CANVAS = Canvas(256, 256)
-
-
-@dataclass
-class Album:
-    """Stands in for the pool, and keeps every picture."""
-
-    canvas: Canvas = _CANVAS
-    crop: Fractions | None = None
-    memory: MemoryKind = "memfd"
-    budget: int = 2
-    pictures: list[Planes] = field(default_factory=list)
-
-    def write(self, picture: Planes) -> int:
-        self.pictures.append(Planes(picture.y.copy(), picture.uv.copy()))
-        return 0
-
-    def hold(self, buffer: Borrowed) -> int:
-        raise FramebusError("an album holds no surfaces")
-
-    def renew(self) -> None:
-        self.pictures.clear()
 
 
 def media_driver(render_node: str) -> str:
@@ -82,12 +59,13 @@ def compare(codec: str, render_node: str) -> float:
 
 
 def _decode(clip: Path, display: Display | None) -> list[Planes]:
-    album = Album()
+    album = Album(_CANVAS)
     with Video(Source.parse(str(clip)), DecoderSettings(), lambda: None) as video:
         for picture in (
             backend.pictures(video, album, display, verify=False) if display else software.pictures(video, album)
         ):
-            picture.fill()
+            if picture.fill:
+                picture.fill()
     return album.pictures
 
 

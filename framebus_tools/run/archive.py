@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 
 # A run that resumes must agree on these. The others are recorded, and may change from one machine to the next.
 _DECISIVE = (
-    *("threshold", "classes", "max_objects", "nms_iou", "fps", "max_frames", "crop"),
+    *("threshold", "classes", "max_objects", "nms_iou", "fps", "max_frames", "crop", "key_frames_only", "motion_gate"),
     *("family", "labels", "input_size", "colour_order", "mean", "scale", "fit"),
 )
 _RECORDED = ("device", "precision", "batch_size", "frames", "decoder")

@@ -34,7 +34,7 @@ class Model(Struct):
 class Manifest(Struct, kw_only=True):
     version: int = VERSION
     model: Model
-    settings: dict[str, str | int | float | None]
+    settings: dict[str, str | bool | int | float | None]
     inputs: list[Entry] = []
 
 

@@ -33,7 +33,7 @@ def load_detector(core: ov.Core, settings: ModelSettings, batch_size: int = 1) -
     metadata = read_metadata(model, path)
     fix_input(model, name, _size(settings), metadata.size)
     signature = _signature(core, model, name, metadata.model_type)
-    family = _family(signature, name, settings.family)
+    family = _family(signature, name, settings.family or metadata.family)
     if settings.labels:
         labels = read_labels(Path(settings.labels))
     else:

@@ -1,15 +1,19 @@
 """What a model says about itself: in IR runtime info, in ONNX metadata, and in the files beside it."""
 
 import ast
+import json
 import re
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import openvino as ov
 
 from common.errors import UsageError
+from infer_node.models.family import Convention
 from infer_node.models.labels import labels_in, read_data, read_labels
 
 _FITS = {
@@ -25,6 +29,7 @@ class Metadata:
     """`convention` holds only the fields that were stated, and `size` is (width, height)."""
 
     model_type: str = ""
+    family: str | None = None
     size: tuple[int, int] | None = None
     convention: dict[str, Any] = field(default_factory=dict)
     labels: dict[int, str] = field(default_factory=dict)
@@ -39,9 +44,19 @@ def read_metadata(model: ov.Model, path: Path) -> Metadata:
         if path.suffix == ".xml":
             _from_ultralytics(_beside(path, "metadata.yaml"), found, path)
         _from_hugging_face(_beside(path, "config.json"), _beside(path, "preprocessor_config.json"), found)
+        if ours := _section(model, "framebus"):
+            found.family, found.convention = ours["family"], json.loads(ours["convention"])
+            found.labels = labels_in(json.loads(ours["labels"]))
     except (ValueError, TypeError, LookupError) as error:
         raise UsageError(f"the metadata of {path} makes no sense: {error!r:.200}") from None
     return found
+
+
+def write_metadata(model: ov.Model, family: str, convention: Convention, labels: Mapping[int, str]) -> None:
+    """So that a model that we save needs no option, and no file beside it."""
+    facts = {"family": family, "convention": json.dumps(msgspec.to_builtins(convention)), "labels": json.dumps(labels)}
+    for key, text in facts.items():
+        model.set_rt_info(text, ["framebus", key])
 
 
 def labels_beside(path: Path) -> dict[int, str]:

@@ -1,0 +1,93 @@
+"""Live cameras that cost next to nothing, and know when they sent each frame. They speak FLV over TCP, on loopback."""
+
+import heapq
+import io
+import select
+import socket
+import threading
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from itertools import dropwhile, islice
+from pathlib import Path
+from typing import Self
+
+import av
+
+from benchmarks.footage import repeated
+
+_SECONDS = 150
+
+
+@dataclass(frozen=True)
+class Reel:
+    """`chunks` holds a frame each, in stored order. `stored_at` gives that place for each frame in shown order."""
+
+    interval: float
+    chunks: list[bytes]
+    stored_at: list[int]
+
+
+@cache
+def reel(clip: Path, skip: int) -> Reel:
+    """From the first key frame after `skip` frames."""
+    out, chunks, stamps = io.BytesIO(), list[bytes](), list[int]()
+    with (
+        av.open(clip) as source,
+        av.open(out, "w", "flv", {"flush_packets": "1", "flvflags": "no_duration_filesize"}) as target,
+    ):
+        stream = source.streams.video[0]
+        rate, copy = float(stream.average_rate or 25), target.add_stream_from_template(stream)
+        packets = islice(repeated(source, 1000), skip % stream.frames, None)
+        for packet in islice(dropwhile(lambda packet: not packet.is_keyframe, packets), round(_SECONDS * rate)):
+            stamps.append(packet.pts or 0)
+            packet.stream, written = copy, out.tell()
+            target.mux(packet)
+            chunks.append(bytes(out.getbuffer()[written:]))
+    return Reel(1 / rate, chunks, sorted(range(len(stamps)), key=stamps.__getitem__))
+
+
+class Broadcast:
+    """Each camera starts its reel when its reader connects, and keeps its pace whether or not the reader does."""
+
+    def __init__(self, reels: Sequence[Reel]) -> None:
+        self._reels, self._stopped = reels, False
+        self._listeners = [socket.create_server(("127.0.0.1", 0)) for _ in reels]
+        self.addresses = [f"tcp://127.0.0.1:{listener.getsockname()[1]}" for listener in self._listeners]
+        self._began: dict[int, float] = {}
+        self._thread = threading.Thread(target=self._serve)
+        self._thread.start()
+
+    def sent_at(self, camera: int, frame: int) -> float:
+        """When it was due to be sent, so that a camera that was held up cannot hide any of its age."""
+        return self._began[camera] + self._reels[camera].stored_at[frame] * self._reels[camera].interval
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stopped = True
+        self._thread.join()
+
+    def _serve(self) -> None:
+        waiting = {listener: camera for camera, listener in enumerate(self._listeners)}
+        readers: dict[int, tuple[socket.socket, bytearray]] = {}
+        due: list[tuple[float, int, int]] = []
+        while not self._stopped:
+            for listener in select.select(waiting, [], [], max(0, due[0][0] - time.time()) if due else 0.05)[0]:
+                camera, (sock, _) = waiting.pop(listener), listener.accept()
+                sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                readers[camera], self._began[camera] = (sock, bytearray()), time.time()
+                heapq.heappush(due, (self._began[camera], camera, 0))
+            while due and due[0][0] <= time.time():
+                moment, camera, index = heapq.heappop(due)
+                (sock, backlog), source = readers[camera], self._reels[camera]
+                backlog += source.chunks[index]
+                with suppress(OSError):
+                    del backlog[: sock.send(backlog, socket.MSG_DONTWAIT)]
+                if index + 1 < len(source.chunks):
+                    heapq.heappush(due, (moment + source.interval, camera, index + 1))
+        for sock in (*self._listeners, *(sock for sock, _ in readers.values())):
+            sock.close()

@@ -1,0 +1,115 @@
+"""Every frame of some files, as fast as it goes: against the ceiling and the peer, and what it costs."""
+
+import multiprocessing
+import os
+import statistics
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from pathlib import Path
+
+import openvino as ov
+
+from benchmarks import ceiling, synthetic
+from benchmarks.bench import Bench
+from benchmarks.pipeline import Window, framebus, peer, watch
+from benchmarks.rows import Row, interleaved, verdict
+
+Shape = tuple[int, int]
+"""Batch size and streams."""
+
+
+def throughput(bench: Bench) -> Iterator[Row]:
+    cores = len(os.sched_getaffinity(0))
+    for size, lead in (("360p", 1.05), ("1080p", 1.2)):
+        ours = {"framebus": framebus([bench.clip(size, 20)] * 4, "-m", bench.model())}
+        yield from _race(bench, size, 4, "CPU", ours, [(1, cores), (2, cores)], (0.93, lead))
+
+
+def gpu(bench: Bench) -> Iterator[Row]:
+    """For an NVIDIA card."""
+    clip, options = bench.clip("1080p", 40), ("-m", bench.model(), "--device", "GPU")
+    ours = {"framebus": framebus([clip] * 16, *options)}
+    for decoder in ("software", "nvdec"):
+        ours[f"framebus, {decoder}"] = framebus([clip] * 16, *options, "--decoder", decoder)
+    cameras = "".join(f"  c{n}: {{source: {clip}, decoder: {'nvdec' if n % 2 else 'software'}}}\n" for n in range(16))
+    (site := bench.folder / "mix.yaml").write_text(f"cameras:\n{cameras}")
+    ours["framebus, half of each"] = framebus([], "-c", site, *options)
+    ours["framebus, `-bs 1 -ns 1`"] = framebus([clip] * 16, *options, "-bs", 1, "-ns", 1)
+    yield from _race(bench, "1080p", 16, "GPU", ours, [(16, 4)], (0.9, 3.5))
+
+
+def memory(bench: Bench) -> Iterator[Row]:
+    def megabytes(channels: int, windows: int) -> list[float]:
+        command = framebus([bench.clip("1080p")] * channels, "-m", bench.model(), "--loop")
+        return [window.megabytes for window in watch(command, channels, bench.seconds, windows=windows)]
+
+    four, eight = megabytes(4, 4 * bench.rounds), megabytes(8, bench.rounds)
+    work, most, further = "Memory (PSS) of all processes", max(four), (max(eight) - max(four)) / 4
+    yield Row(work, "4 × 1080p", "MB", four, verdict(f"at most {most:.0f}", most <= 350, "350"))
+    yield Row(work, "a further channel", "MB", [further], verdict("", further <= 55, "55"))
+    growth, span = four[-1] - four[len(four) // 2 - 1], len(four) // 2 * bench.seconds
+    yield Row(work, f"growth in the last {span:g} s", "MB", [growth], verdict("", growth <= 2, "flat"))
+
+
+def overhead(bench: Bench) -> Iterator[Row]:
+    ov.save_model(synthetic.null_model(), model := bench.folder / "nothing.xml")
+    clip, options = bench.clip("64", 40), ("-m", model, "-bs", 16, "--loop")
+    runs = {str(count): partial(_once, framebus([clip] * count, *options), count, bench) for count in (4, 40)}
+    few, many = interleaved(runs, bench.rounds).values()
+    work = "A model that does nothing, 64×64, batch 16"
+    cost = statistics.median(costs := [window.cpu_microseconds for window in few])
+    yield Row(work, "4 channels", "frames/s", [window.rate for window in few])
+    yield Row(work, "4 channels, CPU a frame", "µs", costs, verdict("", cost <= 200, "200"))
+    ratio = statistics.median(costs := [window.cpu_microseconds for window in many]) / cost
+    yield Row(work, "40 channels, CPU a frame", "µs", costs, verdict(f"{ratio:.2f}×", ratio <= 1.5, "1.5×"))
+
+
+def _race(
+    bench: Bench,
+    size: str,
+    channels: int,
+    device: str,
+    ours: Mapping[str, list[str]],
+    shapes: Sequence[Shape],
+    targets: tuple[float, float],
+) -> Iterator[Row]:
+    """The ceiling and the peer each have several settings, and only their best counts."""
+    clip, work = Path(ours["framebus"][ours["framebus"].index("-i") + 1]), f"{channels} × {size}, every frame"
+    runs: dict[str, Callable[[], float | Window]] = {}
+    for batch, streams in shapes:
+        arguments = clip, channels, bench.model(), device, batch, streams, bench.seconds
+        runs[f"ceiling, batch {batch}"] = partial(_apart, ceiling.measure, *arguments)
+        if device == "GPU":
+            runs[f"ceiling, batch {batch}, half on NVDEC"] = partial(_apart, ceiling.measure, *arguments, channels // 2)
+        for buffer in (4, 64) if (batch, streams) == shapes[0] else (4,):
+            settings = {"model": bench.model(), "device": device, "batch": batch, "streams": streams, "buffer": buffer}
+            command = peer(bench.peer, [clip] * channels, **settings)
+            runs[f"peer, batch {batch}, buffer {buffer}"] = partial(_once, command, channels, bench)
+    runs |= {name: partial(_once, command, channels, bench) for name, command in ours.items()}
+    found = interleaved(runs, bench.rounds)
+    rows = [
+        Row(work, name, "frames/s", [v.rate if isinstance(v, Window) else v for v in values])
+        for name, values in found.items()
+    ]
+    top, rival = (max((r for r in rows if r.who.startswith(w)), key=lambda r: r.median) for w in ("ceiling", "peer"))
+    yield top
+    for row in (rival, *rows[-len(ours) :]):
+        windows = [window for window in found[row.who] if isinstance(window, Window)]
+        cores = statistics.median(window.cpu_seconds / window.seconds for window in windows)
+        words = [f"{cores:.1f} cores, {statistics.median(window.megabytes for window in windows):,.0f} MB"]
+        if row.who == "framebus":
+            share, lead = row.median / top.median, row.median / rival.median
+            words.append(verdict(f"{share:.1%} of the ceiling", share >= targets[0], f"{targets[0]:.0%}"))
+            words.append(verdict(f"{lead:.2f}× the peer", lead >= targets[1], f"{targets[1]}×"))
+        yield Row(work, row.who, row.unit, row.values, "; ".join(words))
+
+
+def _once(command: Sequence[str], channels: int, bench: Bench) -> Window:
+    return watch(command, channels, bench.seconds)[0]
+
+
+def _apart(measure: Callable[..., float], *arguments: object) -> float:
+    """In a process of its own, so that no thread, GPU context or change to the environment outlasts it."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as executor:
+        return executor.submit(measure, *arguments).result()

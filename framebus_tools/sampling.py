@@ -1,0 +1,74 @@
+"""Frames from a user's footage, just as a decoder would put them on the bus."""
+
+from collections.abc import Generator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+from itertools import islice
+
+from common.errors import FramebusError
+from common.geometry import Canvas, Fractions
+from common.layout import Planes
+from common.protocol import MemoryKind
+from decoder_node import software
+from decoder_node.buffers import Borrowed
+from decoder_node.picture import Picture
+from decoder_node.settings import DecoderSettings
+from decoder_node.source import Source
+from decoder_node.video import Video
+from framebus_tools.run.inputs import gather
+from framebus_tools.settings import RunSettings
+
+_CAMERA_FRAMES_A_SAMPLE = 10
+
+
+@dataclass
+class Album:
+    """Stands in for a decoder's pool, and keeps every picture."""
+
+    canvas: Canvas
+    crop: Fractions | None = None
+    memory: MemoryKind = "memfd"
+    budget: int = 2
+    pictures: list[Planes] = field(default_factory=list)
+
+    def write(self, picture: Planes) -> int:
+        self.pictures.append(Planes(picture.y.copy(), picture.uv.copy()))
+        return 0
+
+    def hold(self, buffer: Borrowed) -> int:
+        raise FramebusError("an album holds no surfaces")
+
+    def renew(self) -> None:
+        pass
+
+
+def sample(inputs: Sequence[str], settings: DecoderSettings, canvas: Canvas, count: int) -> list[list[Planes]]:
+    """For each source, its share of `count` frames, in order, and spread evenly over all of it."""
+    jobs = gather(RunSettings(input=tuple(inputs)), settings)
+    if any(job.error for job in jobs):
+        raise FramebusError("some of the footage is missing")
+    jobs = jobs[:: -(-len(jobs) // count)]
+    return [_spread(job.source, settings, Album(canvas, settings.region), count // len(jobs)) for job in jobs]
+
+
+def _spread(source: Source, settings: DecoderSettings, album: Album, count: int) -> list[Planes]:
+    """The length is not known ahead, so whenever there are twice too many, every other one goes."""
+    limit, step = settings.max_frames or (count * _CAMERA_FRAMES_A_SAMPLE if source.camera else None), 1
+    with closing(_pictures(source, settings, album)) as pictures:
+        for index, picture in enumerate(islice(pictures, limit)):
+            if index % step == 0 and picture.fill:
+                picture.fill()
+            if len(album.pictures) == 2 * count:
+                album.pictures, step = album.pictures[::2], 2 * step
+    kept = min(count, len(album.pictures))
+    return [album.pictures[index * len(album.pictures) // kept] for index in range(kept)]
+
+
+def _pictures(source: Source, settings: DecoderSettings, album: Album) -> Generator[Picture, None, None]:
+    if source.kind == "images":
+        from decoder_node import images
+
+        yield from images.pictures(source, album, lambda: None)
+        return
+    with Video(source, settings, lambda: None) as video:
+        yield from software.pictures(video, album)
