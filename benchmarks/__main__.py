@@ -3,26 +3,23 @@
 import os
 import re
 import tempfile
+from importlib import import_module
 from pathlib import Path
 
 import click
-import openvino as ov
 
-from benchmarks import files, live
 from benchmarks.bench import Bench
 from benchmarks.rows import chart, table
 
+# Each with its module, which is imported only when its turn comes.
 BENCHMARKS = {
-    measure.__name__: measure
-    for measure in (
-        files.throughput,
-        files.memory,
-        files.overhead,
-        live.latency,
-        live.overload,
-        live.capacity,
-        files.gpu,
-    )
+    "memory": "memory",
+    "throughput": "files",
+    "overhead": "files",
+    "latency": "live",
+    "overload": "live",
+    "capacity": "live",
+    "gpu": "files",
 }
 
 
@@ -41,9 +38,12 @@ def main(
         (folder := (keep or Path(temporary)).absolute()).mkdir(exist_ok=True)
         bench, rows = Bench(data.absolute(), peer.absolute(), folder, seconds, rounds), []
         for name in names or list(BENCHMARKS)[:-1]:
-            print(table(found := list(BENCHMARKS[name](bench))), flush=True)
+            found = list(getattr(import_module(f"benchmarks.{BENCHMARKS[name]}"), name)(bench))
+            print(table(found), flush=True)
             rows += found
     if write:
+        import openvino as ov
+
         devices = [ov.Core().get_property(name, "FULL_DEVICE_NAME") for name in ("CPU", "GPU")[: 1 + ("gpu" in names)]]
         hardware = re.sub(r" +", " ", " and ".join(devices).strip())
         command = " ".join(["python -m benchmarks", *names, f"--seconds {seconds:g} --rounds {rounds}"])

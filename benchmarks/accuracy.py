@@ -62,7 +62,7 @@ def timings(coco: Path, model: str) -> tuple[float, float]:
         whole, laps = Rect(0, 0, placement.width, placement.height), []
         for _ in range(3):
             began = time.perf_counter()
-            request.infer(planes.as_batch(), share_outputs=True)
+            request.infer(planes.arrays().as_batch(), share_outputs=True)
             inferred = time.perf_counter()
             for row in detector.detect([tensor.data for tensor in request.output_tensors], [Selection()])[0]:
                 canvas.to_source(row[2:], placement.rect, whole)

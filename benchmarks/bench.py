@@ -1,9 +1,9 @@
 """What every benchmark is given."""
 
+import subprocess
+import sys
 from dataclasses import dataclass
 from pathlib import Path
-
-from benchmarks import footage
 
 
 @dataclass(frozen=True)
@@ -18,4 +18,7 @@ class Bench:
         return str(self.data / f"models/{name}/FP16/{name}.xml")
 
     def clip(self, size: str, laps: int = 1) -> Path:
-        return footage.make_clip(self.data / "clips/cars_768x768.h264", size, self.folder, laps)
+        arguments = str(self.data / "clips/cars_768x768.h264"), size, str(self.folder), str(laps)
+        return Path(
+            subprocess.check_output([sys.executable, "-m", "benchmarks.footage", *arguments], text=True).strip()
+        )

@@ -13,6 +13,7 @@ import openvino as ov
 from av.video.codeccontext import VideoCodecContext
 from av.video.reformatter import VideoReformatter
 
+from decoder_node.fitting import interpolation
 from infer_node.models.loading import load_detector
 from infer_node.models.preprocessing import for_nv12
 from infer_node.settings import NodeSettings
@@ -87,6 +88,8 @@ def _decode(clip: Path, width: int, height: int, on_nvdec: bool, room: Semaphore
                 codec.extradata, codec.options = extradata, {"resize": f"{width}x{height}"}
             for packet in container.demux(video=0):
                 for frame in codec.decode(packet):
-                    reformatter.reformat(frame, width, height, "nv12", threads=1)
+                    reformatter.reformat(
+                        frame, width, height, "nv12", interpolation=interpolation(frame, width, height), threads=1
+                    )
                     room.acquire()
                     decoded.release()

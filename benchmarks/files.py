@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import openvino as ov
 
@@ -39,26 +40,17 @@ def gpu(bench: Bench) -> Iterator[Row]:
     yield from _race(bench, "1080p", 16, "GPU", ours, [(16, 4)], (0.9, 3.5))
 
 
-def memory(bench: Bench) -> Iterator[Row]:
-    def megabytes(channels: int, windows: int) -> list[float]:
-        command = framebus([bench.clip("1080p")] * channels, "-m", bench.model(), "--loop")
-        return [window.megabytes for window in watch(command, channels, bench.seconds, windows=windows)]
-
-    four, eight = megabytes(4, 4 * bench.rounds), megabytes(8, bench.rounds)
-    work, most, further = "Memory (PSS) of all processes", max(four), (max(eight) - max(four)) / 4
-    yield Row(work, "4 × 1080p", "MB", four, verdict(f"at most {most:.0f}", most <= 350, "350"))
-    yield Row(work, "a further channel", "MB", [further], verdict("", further <= 55, "55"))
-    growth, span = four[-1] - four[len(four) // 2 - 1], len(four) // 2 * bench.seconds
-    yield Row(work, f"growth in the last {span:g} s", "MB", [growth], verdict("", growth <= 2, "flat"))
-
-
 def overhead(bench: Bench) -> Iterator[Row]:
     ov.save_model(synthetic.null_model(), model := bench.folder / "nothing.xml")
     clip, options = bench.clip("64", 40), ("-m", model, "-bs", 16, "--loop")
-    runs = {str(count): partial(_once, framebus([clip] * count, *options), count, bench) for count in (4, 40)}
-    few, many = interleaved(runs, bench.rounds).values()
+    runs: dict[str, Callable[[], Any]] = {
+        str(count): partial(_once, framebus([clip] * count, *options), count, bench) for count in (4, 40)
+    }
+    runs["ceiling"] = partial(_apart, ceiling.measure, clip, 4, str(model), "CPU", 16, 2, bench.seconds)
+    few, many, bare = interleaved(runs, bench.rounds).values()
     work = "A model that does nothing, 64×64, batch 16"
     cost = statistics.median(costs := [window.cpu_microseconds for window in few])
+    yield Row(work, "ceiling", "frames/s", bare)
     yield Row(work, "4 channels", "frames/s", [window.rate for window in few])
     yield Row(work, "4 channels, CPU a frame", "µs", costs, verdict("", cost <= 200, "200"))
     ratio = statistics.median(costs := [window.cpu_microseconds for window in many]) / cost
@@ -84,7 +76,7 @@ def _race(
             runs[f"ceiling, batch {batch}, half on NVDEC"] = partial(_apart, ceiling.measure, *arguments, channels // 2)
         for buffer in (4, 64) if (batch, streams) == shapes[0] else (4,):
             settings = {"model": bench.model(), "device": device, "batch": batch, "streams": streams, "buffer": buffer}
-            command = peer(bench.peer, [clip] * channels, **settings)
+            command = peer(bench.peer, [clip] * channels, **settings, cache=str(bench.folder))
             runs[f"peer, batch {batch}, buffer {buffer}"] = partial(_once, command, channels, bench)
     runs |= {name: partial(_once, command, channels, bench) for name, command in ours.items()}
     found = interleaved(runs, bench.rounds)

@@ -1,5 +1,6 @@
 """Benchmark clips, made from any real one."""
 
+import sys
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
@@ -44,3 +45,7 @@ def repeated(container: InputContainer, laps: int) -> Iterator["av.Packet[Any]"]
             copy.pts, copy.dts = (packet.pts or 0) + lap * length, (packet.dts or 0) + lap * length
             copy.time_base, copy.is_keyframe, copy.duration = packet.time_base, packet.is_keyframe, packet.duration
             yield copy
+
+
+if __name__ == "__main__":
+    print(make_clip(Path(sys.argv[1]), sys.argv[2], Path(sys.argv[3]), int(sys.argv[4])))

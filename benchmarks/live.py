@@ -79,7 +79,14 @@ def capacity(bench: Bench) -> Iterator[Row]:
         "framebus, `--motion-gate`": ["-m", model, "--motion-gate"],
         "framebus, gate and INT8": ["-m", str(small), "--motion-gate"],
     }
-    settings = {"model": model, "device": "CPU", "batch": 1, "streams": len(os.sched_getaffinity(0)), "buffer": 4}
+    settings = {
+        "model": model,
+        "device": "CPU",
+        "batch": 1,
+        "streams": len(os.sched_getaffinity(0)),
+        "buffer": 4,
+        "cache": str(bench.folder),
+    }
     commands: dict[str, Command] = {"peer": lambda sources: peer(bench.peer, sources, **settings, fps=_RATE)}
     commands |= {name: partial(_limited, options) for name, options in ours.items()}
     searches = {name: _search(partial(_copes, command, clips, bench)) for name, command in commands.items()}

@@ -27,7 +27,14 @@ class Pipeline(InferencePipeline):  # type: ignore[misc]
 
 
 def main(
-    sources: list[str], model: str, device: str, batch: int, streams: int, buffer: int, fps: float | None = None
+    sources: list[str],
+    model: str,
+    device: str,
+    batch: int,
+    streams: int,
+    buffer: int,
+    cache: str,
+    fps: float | None = None,
 ) -> None:
     core = ov.Core()
     graph = core.read_model(model)
@@ -37,7 +44,7 @@ def main(
     steps.input().tensor().set_element_type(ov.Type.u8).set_layout(ov.Layout("NHWC"))
     steps.input().model().set_layout(ov.Layout("NCHW"))
     properties = {"PERFORMANCE_HINT": "THROUGHPUT", "NUM_STREAMS": str(streams), "ALLOW_AUTO_BATCHING": False}
-    core.set_property({"CACHE_DIR": os.path.dirname(os.path.dirname(sys.executable))})
+    core.set_property({"CACHE_DIR": cache})
     if device == "CPU":
         core.set_property("CPU", {"ENABLE_CPU_PINNING": False})
     queue = ov.AsyncInferQueue(core.compile_model(steps.build(), device, properties), 2 * streams)

@@ -1,13 +1,15 @@
 """How an NV12 picture lies in a buffer."""
 
-from typing import Annotated, NamedTuple
+from typing import TYPE_CHECKING, Annotated, NamedTuple
 
-import numpy as np
 from msgspec import Meta, Struct
-from numpy.typing import NDArray
 
 from common.errors import ProtocolError
 from common.geometry import Side
+
+if TYPE_CHECKING:  # it costs each process 10 MB
+    import numpy as np
+    from numpy.typing import NDArray
 
 Bytes = Annotated[int, Meta(ge=0, lt=2**31)]
 
@@ -21,17 +23,36 @@ _TILE_BYTES_AND_ROWS = {LINEAR: (1, 1), Y_TILED: (128, 32), TILE_4: (128, 32)}
 class Planes(NamedTuple):
     """A picture in host memory: `y` is (height, width), and `uv` is (height / 2, width), interleaved."""
 
-    y: NDArray[np.uint8]
-    uv: NDArray[np.uint8]
+    y: "NDArray[np.uint8]"
+    uv: "NDArray[np.uint8]"
 
-    def as_batch(self) -> list[NDArray[np.uint8]]:
+    def arrays(self) -> "Planes":
+        return self
+
+    def as_batch(self) -> list["NDArray[np.uint8]"]:
         """The two inputs of a model, for a batch of one."""
         return [self.y.reshape(1, len(self.y), -1, 1), self.uv.reshape(1, len(self.uv), -1, 2)]
 
     def copy_from(self, other: "Planes") -> None:
         """Fill the top left corner. A surface may be larger than its picture."""
-        for mine, theirs in zip(self, other, strict=True):
-            mine[: theirs.shape[0], : theirs.shape[1]] = theirs
+        height, width = other.y.shape
+        self.y[:height, :width], self.uv[: height // 2, :width] = other
+
+
+class Packed(NamedTuple):
+    """The same with no gaps between its rows, as most are. A decoder that sees only these never imports numpy."""
+
+    y: memoryview
+    uv: memoryview
+    width: int
+
+    def arrays(self) -> Planes:
+        import numpy as np
+
+        return Planes(*(np.frombuffer(plane, np.uint8).reshape(-1, self.width) for plane in (self.y, self.uv)))
+
+
+Pixels = Planes | Packed
 
 
 class Layout(Struct, frozen=True):
@@ -63,6 +84,8 @@ class Layout(Struct, frozen=True):
 
     def planes(self, memory: memoryview) -> Planes:
         """Views of linear memory that is laid out like this."""
+        import numpy as np
+
         y, uv = (
             np.ndarray((rows, self.width), np.uint8, memory, offset, (pitch, 1))
             for rows, offset, pitch in zip((self.height, self.height // 2), self.offsets, self.pitches, strict=True)

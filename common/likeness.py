@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from common.geometry import Rect
-from common.layout import Planes
+from common.layout import Pixels
 
 TOLERANCE = 8.0
 """In levels of 255. Two scalers differ by one or two; a blank, tiled or shifted picture by tens."""
@@ -12,8 +12,9 @@ TOLERANCE = 8.0
 _BLOCK = 8
 
 
-def difference(one: Planes, other: Planes, rect: Rect) -> float:
+def difference(first: Pixels, second: Pixels, rect: Rect) -> float:
     """The mean difference within `rect` of the worst of Y, U and V, after a blur that hides how each was scaled."""
+    one, other = first.arrays(), second.arrays()
     rows, columns = slice(rect.y, rect.y + rect.height), slice(rect.x, rect.x + rect.width)
     y = one.y[rows, columns].astype(np.float32) - other.y[rows, columns]
     rows = slice(rows.start // 2, rows.stop // 2)

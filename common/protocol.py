@@ -149,7 +149,7 @@ encode = msgspec.msgpack.Encoder().encode
 
 CONTROL_TO_NODE = msgspec.msgpack.Decoder(Hello | Volunteer | Announce | Heartbeat)
 CONTROL_TO_DECODER = msgspec.msgpack.Decoder(Welcome | Camera | Refusal | Acknowledge)
-FRAMES_TO_NODE = msgspec.msgpack.Decoder(Ready)
+FRAMES_TO_NODE = msgspec.msgpack.Decoder(Ready | list[Ready])
 FRAMES_TO_DECODER = msgspec.msgpack.Decoder(Free)
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Self
 from common.errors import FramebusError, ProtocolError, UsageError
 from common.protocol import Welcome
 from common.render_nodes import intel_render_node
-from decoder_node import nvdec, software
+from decoder_node import software
 from decoder_node.buffers import MemfdBuffer, Writable
 from decoder_node.errors import DeviceLost, SourceError, UnfitSource
 from decoder_node.picture import Picture, Slots
@@ -45,7 +45,7 @@ class Backends:
         if self._choice == "auto" and len(self._failures) >= _MAX_GPU_FAILURES:
             why_not = f" (not {name}: {self._failures.pop()})"  # it gets one more chance at the next opening
         elif name != "software" and not video.settings.key_frames_only:
-            with closing({"vpl": self._vpl, "nvdec": nvdec.pictures}[name](video, pool)) as hardware:
+            with closing({"vpl": self._vpl, "nvdec": self._nvdec}[name](video, pool)) as hardware:
                 try:
                     first = next(hardware)
                 except _NOT_THE_GPUS_FAULT:
@@ -79,6 +79,11 @@ class Backends:
         from decoder_node.vpl import backend
 
         yield from backend.pictures(video, pool, display, verify=self._choice == "auto")
+
+    def _nvdec(self, video: Video, pool: Slots) -> Generator[Picture, None, None]:
+        from decoder_node import nvdec
+
+        return nvdec.pictures(video, pool)
 
     def _open_display(self) -> "Display":
         if self._display is None:

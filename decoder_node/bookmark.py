@@ -1,11 +1,11 @@
 """A place in a source, from which a channel goes on after the node or its decoder has restarted."""
 
 import secrets
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 
-@dataclass(frozen=True, slots=True)
-class Bookmark:
+class Bookmark(Struct, frozen=True):
     """The next frame to send. `lap` counts the source's openings, and `sent` the frames before this one."""
 
     series: str = field(default_factory=lambda: secrets.token_hex(4))

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, contextmanager
 from typing import Protocol
 
 from common import memfd
-from common.layout import Layout, Planes
+from common.layout import Layout, Packed, Pixels
 
 
 class Exportable(Protocol):
@@ -18,7 +18,7 @@ class Exportable(Protocol):
 class Writable(Exportable, Protocol):
     """A buffer of our own: a memfd, or a VA surface to upload to."""
 
-    def write(self, picture: Planes) -> None: ...
+    def write(self, picture: Pixels) -> None: ...
 
 
 class Borrowed(Exportable, Protocol):
@@ -33,7 +33,7 @@ class MemfdBuffer:
         self._layout = Layout.packed(width, height)
         self._fd = memfd.create(self._layout.size)
         self._mapping = memfd.Mapping(self._fd, self._layout.size)
-        self._planes = self._layout.planes(self._mapping.memory)
+        self._bytes = self._mapping.memory.cast("B")
 
     @contextmanager
     def exported(self) -> Iterator[tuple[int, Layout]]:
@@ -43,8 +43,11 @@ class MemfdBuffer:
         finally:
             os.close(self._fd)
 
-    def write(self, picture: Planes) -> None:
-        self._planes.copy_from(picture)
+    def write(self, picture: Pixels) -> None:
+        if isinstance(picture, Packed):
+            self._bytes[: len(picture.y)], self._bytes[len(picture.y) :] = picture.y, picture.uv
+        else:
+            self._layout.planes(self._bytes).copy_from(picture)
 
     def close(self) -> None:
         self._mapping.close()

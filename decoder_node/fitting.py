@@ -2,18 +2,17 @@
 
 from fractions import Fraction
 
-import numpy as np
 from av import VideoFrame
 from av.filter import Graph
 from av.video.reformatter import ColorPrimaries, ColorRange, Colorspace, ColorTrc, Interpolation, VideoReformatter
 
 from common.geometry import Canvas, Fractions, Rect
-from common.layout import Planes
+from common.layout import Packed, Pixels
 from decoder_node.orientation import Orientation
 from decoder_node.picture import Placement
 
-_NO_COLOUR = 128
 _HDR = (ColorTrc.SMPTE2084, ColorTrc.ARIB_STD_B67)
+_UPRIGHT = Orientation()
 
 
 class Fitter:
@@ -23,46 +22,39 @@ class Fitter:
         self._cutter: tuple[object, Graph] | None = None
         self._reformatter = VideoReformatter()
 
-    def fit(self, frame: VideoFrame, pixel_aspect: float) -> tuple[Planes, Placement]:
+    def fit(self, frame: VideoFrame, pixel_aspect: float) -> tuple[Pixels, Placement]:
         placement = self.place(frame, pixel_aspect)
         return self.paint(self._cut(frame, placement.window) if placement.window else frame, placement), placement
 
     def place(self, frame: VideoFrame, pixel_aspect: float) -> Placement:
-        kind = frame.width, frame.height, pixel_aspect, Orientation.of(frame)
-        if self._placed is None or self._placed[0] != kind:
-            self._placed = kind, Placement.of(*kind, self._canvas, self._crop)
+        """The orientation holds until the next key frame."""
+        kind = frame.width, frame.height, pixel_aspect
+        if self._placed is None or self._placed[0] != kind or frame.key_frame:
+            self._placed = kind, Placement.of(*kind, Orientation.of(frame), self._canvas, self._crop)
         return self._placed[1]
 
-    def paint(self, frame: VideoFrame, placement: Placement) -> Planes:
+    def paint(self, frame: VideoFrame, placement: Placement) -> Pixels:
         """`frame` is already cropped, and may have any size."""
         rect, orientation, hdr = placement.rect, placement.orientation, frame.color_trc in _HDR
-        scaled = self._reformatter.reformat(
+        width, height = orientation.size(rect.width, rect.height)
+        y, uv = self._reformatter.reformat(
             frame,
-            *orientation.size(rect.width, rect.height),
+            width,
+            height,
             "nv12",
             dst_colorspace=Colorspace.ITU601,
             dst_color_range=ColorRange.MPEG,
             dst_color_trc=ColorTrc.BT709 if hdr else None,  # or a phone's HDR would look dull and pale
             dst_color_primaries=ColorPrimaries.BT709 if hdr else None,
-            interpolation=Interpolation.BILINEAR,
+            interpolation=interpolation(frame, width, height),
             threads=1,
-        )
-        views = (
-            np.ndarray(
-                (plane.height, plane.width, samples),
-                np.uint8,
-                memoryview(plane),
-                0,
-                (plane.line_size, samples, 1),
-            )
-            for plane, samples in zip(scaled.planes, (1, 2), strict=True)
-        )
-        picture = Planes(*(orientation.apply(view).reshape(-1, rect.width) for view in views))
-        if (rect.width, rect.height) == (self._canvas.width, self._canvas.height):
-            return picture
-        padded = self._blank()
-        Planes(padded.y[rect.y :, rect.x :], padded.uv[rect.y // 2 :, rect.x :]).copy_from(picture)
-        return padded
+        ).planes
+        as_it_is = orientation == _UPRIGHT and rect.width == self._canvas.width and rect.height == self._canvas.height
+        if as_it_is and y.line_size == uv.line_size == width:
+            return Packed(memoryview(y), memoryview(uv), width)
+        from decoder_node.arranging import arrange
+
+        return arrange(y, uv, placement, self._canvas)
 
     def _cut(self, frame: VideoFrame, window: Rect) -> VideoFrame:
         """FFmpeg's crop filter only moves pointers."""
@@ -78,10 +70,7 @@ class Fitter:
         self._cutter[1].vpush(frame)
         return self._cutter[1].vpull()
 
-    def _blank(self) -> Planes:
-        width, height, luma = (
-            self._canvas.width,
-            self._canvas.height,
-            round(16 + self._canvas.padding * 219 / 255),
-        )
-        return Planes(np.full((height, width), luma, np.uint8), np.full((height // 2, width), _NO_COLOUR, np.uint8))
+
+def interpolation(frame: VideoFrame, width: int, height: int) -> Interpolation:
+    """Far down, averaging areas looks the same as FFmpeg's bilinear filter, and takes a third less time."""
+    return Interpolation.AREA if frame.width >= 2 * width and frame.height >= 2 * height else Interpolation.BILINEAR

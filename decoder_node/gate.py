@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from common.layout import Planes
+from common.layout import Pixels
 
 _BLOCK = 8
 _LEVELS = 6  # by which one block's mean must change; noise and compression average out to less
@@ -17,8 +17,8 @@ class Gate:
         self._inferred: tuple[object, NDArray[np.int32]] | None = None
         self._inferred_at = self._seen_at = 0.0
 
-    def unchanged(self, picture: Planes, geometry: object, seconds: float) -> bool:
-        sums, step, self._seen_at = _block_sums(picture.y), seconds - self._seen_at, seconds
+    def unchanged(self, picture: Pixels, geometry: object, seconds: float) -> bool:
+        sums, step, self._seen_at = _block_sums(picture.arrays().y), seconds - self._seen_at, seconds
         overdue = seconds + step - self._inferred_at > _LONGEST_REUSE_SECONDS  # by the next frame, that is
         comparable = self._inferred and self._inferred[0] == geometry and not overdue
         if self._inferred and comparable and np.abs(sums - self._inferred[1]).max() <= _LEVELS * _BLOCK**2:

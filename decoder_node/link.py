@@ -4,6 +4,7 @@ import logging
 import math
 import os
 import threading
+import time
 from contextlib import ExitStack, suppress
 from typing import NoReturn, Self
 
@@ -27,13 +28,17 @@ from decoder_node.joining import LinkLost, introduce, read_answer
 log = logging.getLogger(__name__)
 
 _HEARTBEAT_SECONDS = 0.5
+_GATHER_SECONDS = 0.002
+_READY_BYTES = 300  # at most, without its file's name
 
 
 class Link:
     """Waits for a node, however long that takes. A thread keeps up the heartbeat while the source blocks."""
 
     def __init__(self, bus: Bus, hello: Hello, patience: float) -> None:
-        self._patience = patience
+        self._patience, self._live = patience, hello.live
+        self._unsent: list[Ready] = []
+        self._unsent_bytes, self._sent_at = 0, 0.0
         self.counters = Counters()
         self._lost: str | None = None
         self._beat = Heartbeat("starting", "", "", self.counters)
@@ -81,16 +86,27 @@ class Link:
         raise LinkLost(reason)
 
     def lend(self, ready: Ready) -> None:
+        """A file's frames that come thick and fast go in one message, since a message costs more than such a frame."""
+        self._unsent.append(ready)
+        self._unsent_bytes += _READY_BYTES + 4 * len(ready.file or "")
+        self.send_loans(only_if_due=not self._live)
+
+    def send_loans(self, only_if_due: bool = False) -> None:
+        now, crowded = time.monotonic(), self._unsent_bytes > protocol.MAX_MESSAGE_BYTES // 2
+        if not self._unsent or (only_if_due and now - self._sent_at < _GATHER_SECONDS and not crowded):
+            return
         try:
-            self._frames.send(protocol.encode(ready), zmq.DONTWAIT)
+            self._frames.send(protocol.encode(self._unsent), zmq.DONTWAIT)
         except zmq.Again:
             self.abandon("the node does not read")
+        self._unsent, self._unsent_bytes, self._sent_at = [], 0, now
 
     def returned(self, timeout: float) -> list[Free]:
         """The slots that have come back, waiting up to `timeout` seconds for the first."""
         self.touch()
         if self._lost:
             raise LinkLost(self._lost)
+        self.send_loans(only_if_due=not timeout)
         freed: list[Free] = []
         while woken := dict(self._poller.poll(0 if freed else math.ceil(timeout * 1000))):
             if self._frames not in woken:

@@ -3,9 +3,8 @@
 import struct
 from dataclasses import dataclass
 
-import numpy as np
 from av import VideoFrame
-from numpy.typing import NDArray
+from av.sidedata.sidedata import SideDataContainer
 
 from common.geometry import Fractions, Rect
 
@@ -21,7 +20,8 @@ class Orientation:
     @classmethod
     def of(cls, frame: VideoFrame) -> "Orientation":
         """From the display matrix, which is where FFmpeg puts a phone's rotation and a photo's EXIF alike."""
-        matrix = frame.side_data.get("DISPLAYMATRIX")
+        # `frame.side_data` would make a reference cycle, which keeps the frame's megabytes until a collection.
+        matrix = SideDataContainer(frame).get("DISPLAYMATRIX")  # type: ignore[call-arg]
         if matrix is None:
             return cls()
         a, b, _, c, d = struct.unpack_from("5i", bytes(matrix))
@@ -52,8 +52,3 @@ class Orientation:
         width, height = self.size(stored_width, stored_height)
         (x, y), (across, down) = self.size(part.x, part.y), self.size(part.width, part.height)
         return Rect(width - x - across if self.flip_x else x, height - y - down if self.flip_y else y, across, down)
-
-    def apply(self, pixels: NDArray[np.uint8]) -> NDArray[np.uint8]:
-        """A view of (rows, columns, samples) pixels."""
-        pixels = pixels.swapaxes(0, 1) if self.transpose else pixels
-        return pixels[:: -1 if self.flip_y else 1, :: -1 if self.flip_x else 1]

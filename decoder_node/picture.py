@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from common.geometry import Canvas, Fractions, Rect
-from common.layout import Planes
+from common.layout import Pixels
 from common.protocol import MemoryKind
 from decoder_node.buffers import Borrowed
 from decoder_node.orientation import Orientation
@@ -74,7 +74,7 @@ class Slots(Protocol):
     memory: MemoryKind
     budget: int
 
-    def write(self, picture: Planes) -> int: ...
+    def write(self, picture: Pixels) -> int: ...
 
     def hold(self, buffer: Borrowed) -> int: ...
 

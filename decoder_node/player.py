@@ -5,13 +5,13 @@ import time
 from collections.abc import Generator
 from contextlib import closing
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 from common.backoff import Backoff
 from common.protocol import Ready
 from decoder_node.backends import Backends
 from decoder_node.bookmark import Bookmark
 from decoder_node.errors import DeviceLost, SourceError
-from decoder_node.gate import Gate
 from decoder_node.link import Link
 from decoder_node.picture import Picture, Placement
 from decoder_node.pool import Pool
@@ -19,6 +19,9 @@ from decoder_node.settings import DecoderSettings
 from decoder_node.source import Source
 from decoder_node.timing import Pace, RateLimit
 from decoder_node.video import Video
+
+if TYPE_CHECKING:
+    from decoder_node.gate import Gate
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +39,7 @@ class Player:
     place: Bookmark
     damage: int = 0
     _online: bool = False
-    _gate: Gate | None = None
+    _gate: "Gate | None" = None
 
     def play(self) -> None:
         """Returns when a file has ended, or `--max-frames` is reached, and every slot is back."""
@@ -77,7 +80,10 @@ class Player:
 
     def _play_lap(self) -> None:
         pace, index, self.damage = Pace(), -1, 0
-        self._gate = Gate() if self.settings.motion_gate else None
+        if self.settings.motion_gate:
+            from decoder_node.gate import Gate
+
+            self._gate = Gate()
         with closing(self._pictures()) as pictures:
             for index, (picture, seconds, rate, paced) in enumerate(pictures):
                 self.link.touch()

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Self
 
 from common.geometry import Fractions
-from common.layout import Planes
+from common.layout import Pixels
 from common.protocol import Announce, Ready
 from decoder_node.bookmark import Bookmark
 from decoder_node.buffers import Borrowed, Exportable, Writable
@@ -29,7 +29,7 @@ class Pool:
         self.canvas, self.memory, self.budget = link.welcome.canvas, link.welcome.memory, link.welcome.slots
         self.generation = 0
         self.lent: dict[int, Bookmark] = {}
-        self.written: Planes | None = None
+        self.written: Pixels | None = None
         self._own: list[Writable] = []
         self._spare: list[int] = []
         self._slots_by_id: dict[int, int] = {}
@@ -39,11 +39,13 @@ class Pool:
         """Whether the next frame has a slot. A file waits for one; a live source cannot."""
         if self._live or not self._spare:
             self._collect(0)
+        else:
+            self._link.send_loans(only_if_due=True)
         while len(self.lent) >= self.budget and not self._live:
             self._collect(1)
         return len(self.lent) < self.budget
 
-    def write(self, picture: Planes) -> int:
+    def write(self, picture: Pixels) -> int:
         """Copy a picture into a spare slot."""
         if not self._spare:
             self._own.append(self._allocate(self.canvas.width, self.canvas.height))

@@ -34,7 +34,8 @@ def pictures(video: Video, slots: Slots) -> Iterator[Picture]:
     read = _key_frames if video.settings.key_frames_only else _wanted_frames if video.settings.fps else frames
     for frame in read(video):
         if isinstance(frame, av.VideoFrame):
-            yield Picture("software", video.seconds(frame.pts), partial(fill, frame))
+            yield (picture := Picture("software", video.seconds(frame.pts), partial(fill, frame)))
+            picture.fill = frame = None  # so that the codec can use its memory for the next
         else:
             yield Picture("software", video.seconds(frame), None)
 

@@ -3,7 +3,6 @@
 import os
 
 import zmq
-from zmq.auth.certs import load_certificate
 from zmq.utils import z85
 
 KeyFile = str | os.PathLike[str]
@@ -23,6 +22,8 @@ def secret_key(path: KeyFile) -> bytes:
 
 
 def _load(path: KeyFile) -> tuple[bytes, bytes | None]:
+    from zmq.auth.certs import load_certificate  # it brings asyncio along
+
     try:
         keys = load_certificate(os.fspath(path))
         if all(len(z85.decode(key)) == 32 for key in keys if key is not None):

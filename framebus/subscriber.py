@@ -1,13 +1,11 @@
 """Receive the messages of one node or several, in plain code or under asyncio."""
 
-import asyncio
 import math
 import time
 from collections.abc import AsyncIterator, Iterable, Iterator
 from typing import Self
 
 import zmq
-import zmq.asyncio
 
 from framebus.inbox import Inbox
 from framebus.keys import KeyFile
@@ -93,6 +91,10 @@ class Subscriber:
         return self
 
     async def __anext__(self) -> Frame:
+        import asyncio  # 4 MB that every decoder would pay for otherwise
+
+        import zmq.asyncio
+
         self._awaitables = self._awaitables or list(map(zmq.asyncio.Socket.from_socket, self._source.sockets))
         await asyncio.sleep(0)  # a steady stream must not starve the other tasks
         while not isinstance(message := self._take(), Frame):

@@ -1,6 +1,5 @@
 """Results on stdout."""
 
-import json
 import os
 import select
 import sys
@@ -8,7 +7,11 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
+import msgspec
+
 from common.errors import FramebusError
+
+_JSON = msgspec.json.Encoder()
 
 Result = Mapping[str, Any]
 """The map of a `det/` message."""
@@ -36,7 +39,7 @@ def write_last(text: str, interrupted: bool) -> None:
 
 
 def as_jsonl(batch: Sequence[Result]) -> str:
-    return "".join(json.dumps(result, separators=(",", ":")) + "\n" for result in batch)
+    return _JSON.encode_lines(batch).decode()
 
 
 def as_text(batch: Sequence[Result]) -> str:

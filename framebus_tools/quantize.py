@@ -35,6 +35,7 @@ from infer_node.settings import ModelSettings, NodeSettings
 
 log = logging.getLogger(__name__)
 
+_POOR = 0.9
 _WEIGHTED = ("Convolution", "GroupConvolution", "MatMul")
 
 
@@ -66,6 +67,8 @@ def quantize(model: ModelSettings, decoder: DecoderSettings, settings: QuantizeS
     agreement = f"it keeps {both} of the original's {old} boxes ({both / old:.1%}) at IoU 0.5" if old else ""
     agreement = agreement or "the original finds nothing, so there is nothing to compare: use busier footage"
     print(f"On {len(held_out)} frames that it was not calibrated on, {agreement}. It adds {new - both}.")
+    if both < _POOR * max(old, new):
+        log.warning("that is a poor agreement: some models, YOLOX-nano for one, do not survive 8 bits")
 
 
 def _split(footage: list[list[Planes]]) -> tuple[list[Planes], list[Planes]]:

@@ -7,7 +7,7 @@ from itertools import islice
 
 from common.errors import FramebusError
 from common.geometry import Canvas, Fractions
-from common.layout import Planes
+from common.layout import Pixels, Planes
 from common.protocol import MemoryKind
 from decoder_node import software
 from decoder_node.buffers import Borrowed
@@ -31,8 +31,8 @@ class Album:
     budget: int = 2
     pictures: list[Planes] = field(default_factory=list)
 
-    def write(self, picture: Planes) -> int:
-        self.pictures.append(Planes(picture.y.copy(), picture.uv.copy()))
+    def write(self, picture: Pixels) -> int:
+        self.pictures.append(Planes(*(plane.copy() for plane in picture.arrays())))
         return 0
 
     def hold(self, buffer: Borrowed) -> int:

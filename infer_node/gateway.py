@@ -83,7 +83,9 @@ class Gateway:
             try:
                 if len(parts) != 1:
                     raise ProtocolError(f"a message has {len(parts)} parts, not 1")
-                self._pipeline.accept(peer.connection, protocol.decode(protocol.FRAMES_TO_NODE, parts[0]), now)
+                loans = protocol.decode(protocol.FRAMES_TO_NODE, parts[0])
+                for ready in loans if isinstance(loans, list) else [loans]:
+                    self._pipeline.accept(peer.connection, ready, now)
             except ProtocolError as error:
                 self._refuse(peer, error)
 

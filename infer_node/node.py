@@ -1,5 +1,7 @@
 """Puts the node together."""
 
+import ctypes
+import gc
 import logging
 from contextlib import ExitStack
 
@@ -60,6 +62,7 @@ def serve(settings: NodeSettings, feed_fd: int | None = None, new_cameras: NewCa
         scheduler: Scheduler[Frame] = Scheduler(plan.batch_size, engine.requests, plan.batch_wait)
         pipeline = Pipeline(Channels(results.publish_status), memory, scheduler, requests, results)
         stop.grace = 2.0
+        _return_spare_memory()
         if settings.wait_for_subscriber and not wait_for_subscriber(publisher, stop):
             return
         gateway = stack.enter_context(Gateway(bus, context, pipeline))
@@ -67,3 +70,11 @@ def serve(settings: NodeSettings, feed_fd: int | None = None, new_cameras: NewCa
         if feed:
             feed.send(Record.STARTED)
         Loop(gateway, pipeline, publisher, feed, health, new_cameras).run(stop)
+
+
+def _return_spare_memory() -> None:
+    """Compiling leaves much of the heap free, and glibc would keep it."""
+    gc.collect()
+    gc.freeze()  # what lives now lives for good, so no collection need look at it again
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)

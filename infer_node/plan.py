@@ -14,7 +14,8 @@ from infer_node.settings import NodeSettings
 
 log = logging.getLogger(__name__)
 
-_GPU_BATCH_SIZE = 8
+# Batch size and streams for throughput, from `framebus tune`. No Intel GPU has been measured.
+_NVIDIA, _OTHER_GPU, _NO_GPU = (16, 4), (8, None), (1, None)
 _BATCH_WAIT_MS = {"throughput": 20.0, "latency": 0.0}
 _VIRTUAL_DEVICES = {"AUTO", "BATCH", "HETERO", "MULTI"}
 
@@ -40,8 +41,10 @@ class Plan:
 def make_plan(core: ov.Core, settings: NodeSettings) -> Plan:
     """Also sets the cache, and the streams and threads of each device that the string names, on `core`."""
     device = re.sub(r"\s", "", settings.device).upper()
-    for name in _physical_devices(core, device):
-        core.set_property(name, _device_properties(name, settings))
+    names = _physical_devices(core, device)
+    batch_size, streams = _what_suits(core, device) if settings.mode == "throughput" else _NO_GPU
+    for name in names:
+        core.set_property(name, _device_properties(name, settings.streams or streams, settings))
     _enable_cache(core, settings)
 
     wait_ms = _BATCH_WAIT_MS[settings.mode] if settings.batch_wait_ms is None else settings.batch_wait_ms
@@ -52,8 +55,13 @@ def make_plan(core: ov.Core, settings: NodeSettings) -> Plan:
         return Plan(device, 1, 0.0, settings.requests, properties | {"AUTO_BATCH_TIMEOUT": str(round(wait_ms))})
     # Left on, the throughput hint would batch behind our back, and wait a second for each batch.
     properties["ALLOW_AUTO_BATCHING"] = False
-    suits = _GPU_BATCH_SIZE if device.startswith("GPU") and settings.mode == "throughput" else 1
-    return Plan(device, settings.batch_size or suits, wait_ms / 1000, settings.requests, properties)
+    return Plan(device, settings.batch_size or batch_size, wait_ms / 1000, settings.requests, properties)
+
+
+def _what_suits(core: ov.Core, device: str) -> tuple[int, int | None]:
+    if not re.fullmatch(r"GPU(\.\d+)?", device):
+        return _NO_GPU
+    return _NVIDIA if "NVIDIA" in core.get_property(device, "FULL_DEVICE_NAME") else _OTHER_GPU
 
 
 def _physical_devices(core: ov.Core, device: str) -> list[str]:
@@ -77,10 +85,10 @@ def _why_no_gpu(name: str) -> str:
     return ": is intel-opencl-icd installed? See `framebus doctor`"
 
 
-def _device_properties(name: str, settings: NodeSettings) -> dict[str, object]:
+def _device_properties(name: str, streams: int | None, settings: NodeSettings) -> dict[str, object]:
     properties: dict[str, object] = {}
-    if settings.streams and name.startswith(("CPU", "GPU")):
-        properties["NUM_STREAMS"] = str(settings.streams)
+    if streams and name.startswith(("CPU", "GPU")):
+        properties["NUM_STREAMS"] = str(streams)
     if settings.precision != "auto":
         properties["INFERENCE_PRECISION_HINT"] = settings.precision
     if name == "CPU":

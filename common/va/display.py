@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from common.errors import FramebusError
-from common.layout import Layout, Planes
+from common.layout import Layout, Pixels, Planes
 from common.render_nodes import open_render_node
 from common.va.abi import VA, ffi
 
@@ -125,10 +125,10 @@ class Surface:
             for exported in descriptor.objects[0 : descriptor.num_objects]:
                 os.close(exported.fd)
 
-    def write(self, picture: Planes) -> None:
+    def write(self, picture: Pixels) -> None:
         with self._image() as image:
             with self._mapped(image) as planes:
-                planes.copy_from(picture)
+                planes.copy_from(picture.arrays())
             whole = 0, 0, self.width, self.height
             self.display.call("vaPutImage", self.id, image.image_id, *whole, *whole)
             self.display.call("vaSyncSurface", self.id)

@@ -4,8 +4,6 @@ import json
 import re
 from pathlib import Path
 
-import yaml
-
 from common.errors import UsageError
 from common.log import printable
 from common.text import read_document
@@ -35,6 +33,8 @@ def read_labels(path: Path) -> dict[int, str]:
 
 def read_data(path: Path) -> object:
     """JSON or YAML. No type is guessed in YAML, so a class may be called `no`."""
+    import yaml  # most models have no such file
+
     text = read_document(str(path))
     try:
         return json.loads(text) if path.suffix.lower() == ".json" else yaml.load(text, yaml.BaseLoader)

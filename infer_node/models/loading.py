@@ -12,7 +12,7 @@ import openvino as ov
 from common.errors import UsageError
 from common.log import printable
 from common.options import numbers
-from infer_node.models import batching, catalogue, detr_graph
+from infer_node.models import batching, catalogue
 from infer_node.models.detector import Detector
 from infer_node.models.families import all_families
 from infer_node.models.family import Convention, Family, Signature
@@ -51,6 +51,8 @@ def load_detector(core: ov.Core, settings: ModelSettings, batch_size: int = 1) -
 
 def read_model(core: ov.Core, path: Path, settings: ModelSettings) -> tuple[str, ov.Model]:
     if path.suffix == ".safetensors":
+        from infer_node.models import detr_graph
+
         size = _size(settings) or detr_graph.DEFAULT_SIZE
         try:
             return "detr-resnet-50", detr_graph.build(path.parent, *size)

@@ -14,6 +14,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from benchmarks.cameras import free_port
 from framebus import Subscriber
 from infer_node.health import Health
+from tests.support.media import ffmpeg
 from tests.support.processes import listening_addresses, wait_for
 
 
@@ -33,9 +34,9 @@ def metrics(port):
     return {(s.name, *(s.labels[key] for key in sorted(s.labels))): s.value for f in families for s in f.samples}
 
 
-def test_metrics_count_what_happened_and_only_loopback_listens(node, decode, clip, listener):
+def test_metrics_count_what_happened_and_only_loopback_listens(node, decode, clip, listener, tmp_path):
     infer = node("--http", port := free_port(), "-bs", 2, "-nr", 3)
-    decode(clip(0, 50), "gate", "--fps", 5).wait()
+    decode(ffmpeg("-i", clip(0, 50), "-bf", 0, tmp_path / "a.mp4"), "gate", "--fps", 5).wait()
     listener.wait_for_state("gate", "ended")
     seen = metrics(port)
     assert [seen[f"framebus_frames_{name}_total", "gate"] for name in ("decoded", "analysed", "skipped")] == [

@@ -1,0 +1,66 @@
+"""Our side of NVDEC. Without the card, FFmpeg's software codec and filters do what its options ask."""
+
+import av
+import numpy as np
+import pytest
+
+from benchmarks import synthetic
+from common.errors import FramebusError
+from common.geometry import Canvas
+from common.likeness import TOLERANCE, difference
+from decoder_node import nvdec, software
+from decoder_node.settings import DecoderSettings
+from decoder_node.source import Source
+from decoder_node.video import Video
+from framebus_tools.sampling import Album
+from tests.support.media import ffmpeg
+
+
+class StandIn:
+    def __init__(self, video, options):
+        self._codec, self._options = av.CodecContext.create("h264", "r"), options
+        self._codec.extradata = video.stream.codec_context.extradata
+
+    def decode(self, packet):
+        return [self._resized(frame) for frame in self._codec.decode(packet)]
+
+    def _resized(self, frame):
+        top, bottom, left, right = map(int, self._options.get("crop", "0x0x0x0").split("x"))
+        pixels = frame.to_ndarray(format="rgb24")[top : frame.height - bottom, left : frame.width - right]
+        cut = av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels))
+        return cut.reformat(*map(int, self._options["resize"].split("x")), "nv12", dst_color_range="MPEG")
+
+
+def play(backend, path, crop=None):
+    album = Album(Canvas(128, 96, "letterbox"), crop)
+    with Video(Source.parse(str(path)), DecoderSettings(), pytest.fail) as video:
+        placements = [picture.fill()[1] for picture in backend.pictures(video, album)]
+    return album.pictures, placements
+
+
+@pytest.mark.parametrize("crop", [None, (0.1, 0, 0.6, 0.5)])
+def test_it_follows_a_turn_a_crop_and_a_change_of_size(monkeypatch, clip, tmp_path, crop):
+    monkeypatch.setattr(nvdec, "open_codec", StandIn)
+    parts = [
+        ffmpeg("-i", clip(), "-s", size, tmp_path / f"{size}.h264").read_bytes() for size in ("320x240", "480x200")
+    ]
+    (tmp_path / "both.h264").write_bytes(b"".join(parts))
+    turned = ffmpeg("-i", clip(), "-c", "copy", "-metadata:s:v", "rotate=90", tmp_path / "turned.mp4")
+    for path, count in ((tmp_path / "both.h264", 50), (turned, 25)):
+        (ours, placements), (expected, expected_placements) = play(nvdec, path, crop), play(software, path, crop)
+        assert (len(placements), placements) == (count, expected_placements)
+        errors = [difference(*pair, at.rect) for *pair, at in zip(ours, expected, placements, strict=True)]
+        assert max(errors) < TOLERANCE / 4
+
+
+def test_wrong_pixels_are_refused(monkeypatch, tmp_path):
+    pixels = np.zeros((240, 320, 3), np.uint8)
+    pixels[:120] = 255
+    monkeypatch.setattr(nvdec, "open_codec", lambda video, options: StandIn(video, options | {"crop": "120x0x0x0"}))
+    with pytest.raises(FramebusError, match="differs from FFmpeg's"):
+        play(nvdec, synthetic.write_clip(tmp_path / "half.mp4", [pixels] * 3))
+
+
+def test_without_the_card_it_is_an_error_that_says_so(analyse, clip):
+    run = analyse("-i", clip(), "--decoder", "nvdec", env={"CUDA_VISIBLE_DEVICES": ""}, status=2)
+    assert "--decoder nvdec cannot be had" in run.log
