@@ -31,11 +31,10 @@ def gpu(bench: Bench) -> Iterator[Row]:
     """For an NVIDIA card."""
     clip, options = bench.clip("1080p", 40), ("-m", bench.model(), "--device", "GPU")
     ours = {"framebus": framebus([clip] * 16, *options)}
-    for decoder in ("software", "nvdec"):
-        ours[f"framebus, {decoder}"] = framebus([clip] * 16, *options, "--decoder", decoder)
+    ours["framebus, `--decoder software`"] = framebus([clip] * 16, *options, "--decoder", "software")
     cameras = "".join(f"  c{n}: {{source: {clip}, decoder: {'nvdec' if n % 2 else 'software'}}}\n" for n in range(16))
     (site := bench.folder / "mix.yaml").write_text(f"cameras:\n{cameras}")
-    ours["framebus, half of each"] = framebus([], "-c", site, *options)
+    ours["framebus, half on NVDEC"] = framebus([], "-c", site, *options)
     ours["framebus, `-bs 1 -ns 1`"] = framebus([clip] * 16, *options, "-bs", 1, "-ns", 1)
     yield from _race(bench, "1080p", 16, "GPU", ours, [(16, 4)], (0.9, 3.5))
 

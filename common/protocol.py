@@ -76,6 +76,7 @@ class Welcome(Message, frozen=True):
     memory: MemoryKind
     render_node: str | None
     slots: Annotated[int, Meta(ge=1, le=MAX_SLOTS)]
+    on_nvidia: bool = False
 
 
 class Refusal(Message, frozen=True):

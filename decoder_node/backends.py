@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 
 _NOT_THE_GPUS_FAULT = (SourceError, UnfitSource, UsageError, ProtocolError)
 _MAX_GPU_FAILURES = 3
+_NVDEC_PIXELS = 1280 * 720
 
 
 class Backends:
@@ -41,10 +42,10 @@ class Backends:
         return self._open_display().create_surface(width, height)
 
     def pictures(self, video: Video, pool: Pool) -> Generator[Picture, None, None]:
-        why_not, name = "", "vpl" if self._choice == "auto" else self._choice
+        why_not, name = "", self._candidate(video)
         if self._choice == "auto" and len(self._failures) >= _MAX_GPU_FAILURES:
             why_not = f" (not {name}: {self._failures.pop()})"  # it gets one more chance at the next opening
-        elif name != "software" and not video.settings.key_frames_only:
+        elif name != "software":
             with closing({"vpl": self._vpl, "nvdec": self._nvdec}[name](video, pool)) as hardware:
                 try:
                     first = next(hardware)
@@ -73,6 +74,15 @@ class Backends:
 
     def __exit__(self, *_: object) -> None:
         self._stack.close()
+
+    def _candidate(self, video: Video) -> str:
+        """NVDEC costs each decoder 150 MB and a CUDA context, which only a large picture repays."""
+        if self._choice != "auto":
+            return self._choice
+        codec = video.stream.codec_context
+        if video.settings.key_frames_only or (self._welcome.on_nvidia and codec.width * codec.height < _NVDEC_PIXELS):
+            return "software"
+        return "nvdec" if self._welcome.on_nvidia else "vpl"
 
     def _vpl(self, video: Video, pool: Slots) -> Generator[Picture, None, None]:
         display = self._open_display()

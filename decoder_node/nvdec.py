@@ -28,14 +28,16 @@ def pictures(video: Video, slots: Slots) -> Generator[Picture, None, None]:
     def fill(frame: av.VideoFrame, placement: Placement) -> tuple[int, Placement]:
         return slots.write(fitter.paint(frame, placement)), placement
 
-    frames = _frames(video, fitter, reference)
+    hidden: set[int | None] = set()  # by an edit list
+    frames = (pair for pair in _frames(video, fitter, reference, hidden) if pair[0].pts not in hidden)
     if (first := next(frames, None)) is None:
         raise FramebusError("the GPU decoded no frame")
     if (error := difference(fitter.paint(*first), expected, placement.rect)) > TOLERANCE:
         raise FramebusError(f"its first picture differs from FFmpeg's by {error:.0f} levels")
     for frame, placement in chain([first], frames):
         video.note_frame(placement.width, placement.height)
-        yield Picture("nvdec", video.seconds(frame.pts), partial(fill, frame, placement))
+        stamp = None if reference.pts is None else video.seconds(frame.pts)  # for a raw stream, NVDEC makes them up
+        yield Picture("nvdec", stamp, partial(fill, frame, placement))
 
 
 def open_codec(video: Video, options: dict[str, str]) -> VideoCodecContext:
@@ -48,16 +50,20 @@ def open_codec(video: Video, options: dict[str, str]) -> VideoCodecContext:
         if not video.stream.codec_context.has_b_frames:  # else it would keep four frames back
             codec.flags |= av.codec.context.Flags.low_delay
         codec.open()
-    except (av.FFmpegError, ValueError) as error:
-        raise FramebusError(f"NVDEC does not open ({error}): is there an NVIDIA GPU, with its driver?") from None
+    except (av.FFmpegError, ValueError):
+        raise FramebusError(f"NVDEC does not open: it needs an NVIDIA GPU that has {name}, and its driver") from None
     return codec
 
 
-def _frames(video: Video, fitter: Fitter, reference: av.VideoFrame) -> Iterator[tuple[av.VideoFrame, Placement]]:
+def _frames(
+    video: Video, fitter: Fitter, reference: av.VideoFrame, hidden: set[int | None]
+) -> Iterator[tuple[av.VideoFrame, Placement]]:
     """Scaled frames do not say how large they were, so FFmpeg looks at each key frame that starts in a new way."""
     codec, header = None, b""
     placement = fitter.place(reference, video.pixel_aspect)
     for packet in video.packets():
+        if packet.is_discard:
+            hidden.add(packet.pts)
         if packet.is_keyframe and header != (start := bytes(memoryview(packet)[:_HEADER_BYTES])):
             key, header = software.decode_alone(video, packet) if header else None, start
             if key and (key.width, key.height) != (reference.width, reference.height):

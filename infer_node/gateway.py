@@ -38,8 +38,10 @@ class _Peer:
 class Gateway:
     """Poll `router` for `read_frames`, and the gateway itself for `read_control`."""
 
-    def __init__(self, bus: Bus, context: "zmq.Context[zmq.Socket[bytes]]", pipeline: Pipeline) -> None:
-        self._pipeline = pipeline
+    def __init__(
+        self, bus: Bus, context: "zmq.Context[zmq.Socket[bytes]]", pipeline: Pipeline, on_nvidia: bool = False
+    ) -> None:
+        self._pipeline, self._on_nvidia = pipeline, on_nvidia
         self._peers: dict[bytes, _Peer] = {}
         with ExitStack() as stack:
             self.router = stack.enter_context(context.socket(zmq.ROUTER))
@@ -156,7 +158,10 @@ class Gateway:
                 peer.hello = hello
                 peer.connection = self._pipeline.join(hello, partial(self._send_free, peer))
                 memory, budget = self._pipeline.memory, peer.connection.lane.budget
-                control.send(peer.sock, Welcome(peer.token, memory.canvas, memory.kind, memory.render_node, budget))
+                control.send(
+                    peer.sock,
+                    Welcome(peer.token, memory.canvas, memory.kind, memory.render_node, budget, self._on_nvidia),
+                )
             case Announce() as announce, Connection() as connection:
                 connection.announce(announce, fds[0])
                 control.send(peer.sock, Acknowledge(announce.pool, announce.slot))

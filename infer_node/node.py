@@ -23,7 +23,7 @@ from infer_node.memory.choice import open_memory
 from infer_node.models.loading import load_detector
 from infer_node.models.selection import Selection
 from infer_node.pipeline import Pipeline
-from infer_node.plan import make_plan
+from infer_node.plan import make_plan, on_nvidia
 from infer_node.publisher import Publisher
 from infer_node.requests import RequestPool
 from infer_node.results import Results
@@ -65,7 +65,7 @@ def serve(settings: NodeSettings, feed_fd: int | None = None, new_cameras: NewCa
         _return_spare_memory()
         if settings.wait_for_subscriber and not wait_for_subscriber(publisher, stop):
             return
-        gateway = stack.enter_context(Gateway(bus, context, pipeline))
+        gateway = stack.enter_context(Gateway(bus, context, pipeline, on_nvidia(core, plan.device)))
         log.info("ready: %s%s", engine, f"; publishing on {settings.publish}" if settings.publish else "")
         if feed:
             feed.send(Record.STARTED)

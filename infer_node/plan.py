@@ -58,10 +58,12 @@ def make_plan(core: ov.Core, settings: NodeSettings) -> Plan:
     return Plan(device, settings.batch_size or batch_size, wait_ms / 1000, settings.requests, properties)
 
 
+def on_nvidia(core: ov.Core, device: str) -> bool:
+    return bool(re.fullmatch(r"GPU(\.\d+)?", device)) and "NVIDIA" in core.get_property(device, "FULL_DEVICE_NAME")
+
+
 def _what_suits(core: ov.Core, device: str) -> tuple[int, int | None]:
-    if not re.fullmatch(r"GPU(\.\d+)?", device):
-        return _NO_GPU
-    return _NVIDIA if "NVIDIA" in core.get_property(device, "FULL_DEVICE_NAME") else _OTHER_GPU
+    return _NVIDIA if on_nvidia(core, device) else _OTHER_GPU if device.startswith("GPU") else _NO_GPU
 
 
 def _physical_devices(core: ov.Core, device: str) -> list[str]:
