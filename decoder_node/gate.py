@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from common.layout import Pixels
 
 _BLOCK = 8
-_LEVELS = 6  # by which one block's mean must change; noise and compression average out to less
+_LEVELS = 10  # by which one block's mean must change; noise and compression average out to less
 _LONGEST_REUSE_SECONDS = 1.001
 
 
