@@ -15,7 +15,7 @@ from typing import Any
 
 import psutil
 
-COMMAND = [sys.executable, "-P", "-c", "from framebus_tools.cli import main; main()"]
+COMMAND = [sys.executable, "-P", "-m", "framebus_tools"]
 _PATIENCE_SECONDS = 180
 
 

@@ -135,13 +135,15 @@ class Ready(Message, frozen=True):
     file: str | None = None
     region: Rect | None = None
     reused: bool = False
+    jpeg: bytes | None = None
 
 
 class Free(Message, frozen=True):
-    """Gives slots back."""
+    """Gives slots back, and says whether anyone wants `previews` just now."""
 
     pool: Count
     slots: list[Count]
+    previews: bool = False
 
 
 T = TypeVar("T")

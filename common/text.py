@@ -29,3 +29,7 @@ def read_text(path: str) -> str:
 def read_document(path: str) -> str:
     """For text that is shown and not opened: bytes that are not UTF-8 are taken for Windows-1252."""
     return re.sub(r"[\udc80-\udcff]", lambda c: bytes([ord(c[0]) & 255]).decode("cp1252", "replace"), read_text(path))
+
+
+def read_secret(path: str | None, otherwise: str | None) -> str | None:
+    return read_text(path).rstrip("\r\n") if path else otherwise

@@ -14,8 +14,10 @@ RUN /opt/build/bin/pip --python /opt/framebus/bin/python install --no-cache-dir 
 FROM ${BASE}
 # none; nvidia; or intel, which needs BASE=ubuntu:24.04 for drivers that know Core Ultra and Arc B.
 ARG GPU=none
+ARG EXTRAS=""
 RUN export DEBIAN_FRONTEND=noninteractive && apt-get update \
     && apt-get install -y --no-install-recommends ca-certificates libsrt1.5-gnutls python3 \
+    && case "$EXTRAS" in *track*) apt-get install -y --no-install-recommends libgl1 libglib2.0-0 ;; esac \
     && case "$GPU" in \
         none) ;; \
         nvidia) apt-get install -y --no-install-recommends ocl-icd-libopencl1 \

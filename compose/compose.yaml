@@ -46,6 +46,48 @@ services:
     entrypoint: python /usr/share/framebus/subscriber.py tcp://node:5555
     stop_signal: SIGKILL # it has nothing to save, and no handler
 
+  # Each of these runs with its --profile. For events and counts, the others need LISTEN_TO=tcp://track:5556.
+  track:
+    <<: *framebus
+    profiles: [track]
+    image: framebus:track
+    build: {context: .., dockerfile: compose/Dockerfile, args: {EXTRAS: track}}
+    command: >
+      track tcp://node:5555 --publish tcp://0.0.0.0:5556 -c /etc/framebus/site.yaml
+      --state /var/lib/framebus/totals
+    environment: [FRAMEBUS_SNAPSHOTS]
+    volumes: [data:/var/lib/framebus, *site]
+    ports: ["${LISTEN_ADDRESS:-127.0.0.1}:${TRACK_PORT:-5556}:5556"]
+
+  view:
+    <<: *framebus
+    profiles: [view]
+    command: view tcp://node:5555 ${LISTEN_TO:-} --http 0.0.0.0:8555 -c /etc/framebus/site.yaml
+    environment: [FRAMEBUS_TOKEN]
+    volumes: [*site]
+    ports: ["${LISTEN_ADDRESS:-127.0.0.1}:${VIEW_PORT:-8555}:8555"]
+
+  bridge:
+    <<: *framebus
+    profiles: [bridge]
+    command: bridge ${LISTEN_TO:-tcp://node:5555}
+    environment: [FRAMEBUS_BROKER, FRAMEBUS_MQTT_USER, FRAMEBUS_MQTT_PASSWORD, FRAMEBUS_CA_FILE]
+    volumes: [*site]
+
+  record:
+    <<: *framebus
+    profiles: [record]
+    command: record ${LISTEN_TO:-tcp://node:5555} --output-dir /var/lib/framebus/recording --keep 10
+    volumes: [data:/var/lib/framebus]
+
+  replay:
+    <<: *framebus
+    profiles: [replay]
+    command: replay /var/lib/framebus/recording --publish tcp://0.0.0.0:5557 --loop
+    volumes: [data:/var/lib/framebus:ro]
+    ports: ["${LISTEN_ADDRESS:-127.0.0.1}:${REPLAY_PORT:-5557}:5557"]
+
 volumes:
   bus:
+  data:
   models:

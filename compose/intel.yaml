@@ -10,4 +10,8 @@ services:
     build: {args: {BASE: "ubuntu:24.04", GPU: intel}}
     environment: {FRAMEBUS_DEVICE: GPU}
   decoder: *gpu
-  subscriber: {image: "framebus:intel"}
+  subscriber: &same-image {image: "framebus:intel"}
+  view: *same-image
+  bridge: *same-image
+  record: *same-image
+  replay: *same-image

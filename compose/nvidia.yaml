@@ -10,4 +10,8 @@ services:
     build: {args: {GPU: nvidia}}
     environment: {FRAMEBUS_DEVICE: GPU}
   decoder: *gpu
-  subscriber: {image: "framebus:nvidia"}
+  subscriber: &same-image {image: "framebus:nvidia"}
+  view: *same-image
+  bridge: *same-image
+  record: *same-image
+  replay: *same-image

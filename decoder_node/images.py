@@ -16,7 +16,7 @@ from common.log import printable
 from decoder_node import folders
 from decoder_node.errors import SourceError
 from decoder_node.fitting import Fitter
-from decoder_node.picture import Picture, Placement, Slots
+from decoder_node.picture import Filled, Picture, Slots
 from decoder_node.source import Source
 
 log = logging.getLogger(__name__)
@@ -32,7 +32,7 @@ def pictures(source: Source, slots: Slots, on_damage: Callable[[], None]) -> Ite
     """An unreadable image in a folder is reported and skipped. It keeps its index, so the others keep theirs."""
     (root,), fitter = source.locations, Fitter(slots.canvas, slots.crop)
 
-    def fill(path: str, name: str) -> tuple[int, Placement] | None:
+    def fill(path: str, name: str) -> Filled | None:
         try:
             frame = _read(path)
         except Exception as error:  # each of Pillow's plugins has its own
@@ -43,7 +43,7 @@ def pictures(source: Source, slots: Slots, on_damage: Callable[[], None]) -> Ite
             on_damage()
             return None
         planes, placement = fitter.fit(frame, 1.0)
-        return slots.write(planes), placement
+        return Filled(slots.write(planes), placement, lambda: (frame, False))
 
     for path in [path for path, kind in folders.scan(root) if kind == "image"] if os.path.isdir(root) else [root]:
         name = source.name if path == root else os.path.join(source.name, printable(os.path.relpath(path, root)))

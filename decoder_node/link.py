@@ -39,7 +39,7 @@ class Link:
         self._patience, self._live = patience, hello.live
         self._unsent: list[Ready] = []
         self._unsent_bytes, self._sent_at = 0, 0.0
-        self.counters = Counters()
+        self.counters, self.watched = Counters(), False
         self._lost: str | None = None
         self._beat = Heartbeat("starting", "", "", self.counters)
         self._beat_lock = threading.Lock()
@@ -87,13 +87,16 @@ class Link:
 
     def lend(self, ready: Ready) -> None:
         """A file's frames that come thick and fast go in one message, since a message costs more than such a frame."""
+        size = _READY_BYTES + 4 * len(ready.file or "") + len(ready.jpeg or b"")
+        if self._unsent_bytes + size > protocol.MAX_MESSAGE_BYTES:
+            self.send_loans()
         self._unsent.append(ready)
-        self._unsent_bytes += _READY_BYTES + 4 * len(ready.file or "")
+        self._unsent_bytes += size
         self.send_loans(only_if_due=not self._live)
 
     def send_loans(self, only_if_due: bool = False) -> None:
-        now, crowded = time.monotonic(), self._unsent_bytes > protocol.MAX_MESSAGE_BYTES // 2
-        if not self._unsent or (only_if_due and now - self._sent_at < _GATHER_SECONDS and not crowded):
+        now = time.monotonic()
+        if not self._unsent or (only_if_due and now - self._sent_at < _GATHER_SECONDS):
             return
         try:
             self._frames.send(protocol.encode(self._unsent), zmq.DONTWAIT)
@@ -113,6 +116,7 @@ class Link:
                 self._lost = "the connection has ended"
                 raise LinkLost(f"the node sent {type(read_answer(self._control)).__name__} out of turn")
             freed.append(protocol.decode(protocol.FRAMES_TO_DECODER, self._frames.recv()))
+            self.watched = freed[-1].previews
         return freed
 
     def __enter__(self) -> Self:

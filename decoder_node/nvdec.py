@@ -13,7 +13,7 @@ from common.likeness import TOLERANCE, difference
 from decoder_node import software
 from decoder_node.errors import DeviceLost
 from decoder_node.fitting import Fitter
-from decoder_node.picture import Picture, Placement, Slots
+from decoder_node.picture import Filled, Picture, Placement, Slots
 from decoder_node.video import Video
 
 _CODECS = {"h264": "h264", "hevc": "hevc", "av1": "av1", "vp9": "vp9", "mpeg4": "mpeg4", "mpeg2video": "mpeg2"}
@@ -25,8 +25,8 @@ def pictures(video: Video, slots: Slots) -> Generator[Picture, None, None]:
     reference, fitter = software.first_frame(video), Fitter(slots.canvas, slots.crop)
     expected, placement = Fitter(slots.canvas, slots.crop).fit(reference, video.pixel_aspect)
 
-    def fill(frame: av.VideoFrame, placement: Placement) -> tuple[int, Placement]:
-        return slots.write(fitter.paint(frame, placement)), placement
+    def fill(frame: av.VideoFrame, placement: Placement) -> Filled:
+        return Filled(slots.write(fitter.paint(frame, placement)), placement, lambda: (frame, True))
 
     hidden: set[int | None] = set()  # by an edit list
     frames = (pair for pair in _frames(video, fitter, reference, hidden) if pair[0].pts not in hidden)

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
+
+from av import VideoFrame
 
 from common.geometry import Canvas, Fractions, Rect
 from common.layout import Pixels
@@ -53,6 +55,14 @@ def _window(part: Fractions, width: int, height: int) -> Rect:
     return Rect(x, y, across, down)
 
 
+class Filled(NamedTuple):
+    """A picture that is now in a slot. `look` gives a frame to preview, and whether that one is already cropped."""
+
+    slot: int
+    placement: Placement
+    look: Callable[[], tuple[VideoFrame, bool]]
+
+
 @dataclass(slots=True)
 class Picture:
     """Valid until the next one is asked for. `fill` fits it into a slot, unless it proves damaged.
@@ -62,7 +72,7 @@ class Picture:
 
     decoder: str
     stamp: float | None
-    fill: Callable[[], tuple[int, Placement] | None] | None
+    fill: Callable[[], Filled | None] | None
     file: str | None = None
 
 

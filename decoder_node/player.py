@@ -4,7 +4,7 @@ import logging
 import time
 from collections.abc import Generator
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from common.backoff import Backoff
@@ -13,8 +13,9 @@ from decoder_node.backends import Backends
 from decoder_node.bookmark import Bookmark
 from decoder_node.errors import DeviceLost, SourceError
 from decoder_node.link import Link
-from decoder_node.picture import Picture, Placement
+from decoder_node.picture import Filled, Picture, Placement
 from decoder_node.pool import Pool
+from decoder_node.preview import make_preview
 from decoder_node.settings import DecoderSettings
 from decoder_node.source import Source
 from decoder_node.timing import Pace, RateLimit
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _MAX_FILE_ATTEMPTS = 10
+_PREVIEWS_A_SECOND = 12.5
 _IMAGE_INTERVAL = 1 / 25  # for --live and --fps, which need a rate
 
 
@@ -40,6 +42,7 @@ class Player:
     damage: int = 0
     _online: bool = False
     _gate: "Gate | None" = None
+    _previews: RateLimit = field(init=False)
 
     def play(self) -> None:
         """Returns when a file has ended, or `--max-frames` is reached, and every slot is back."""
@@ -79,7 +82,7 @@ class Player:
             self.place = self.place.next_lap()
 
     def _play_lap(self) -> None:
-        pace, index, self.damage = Pace(), -1, 0
+        pace, index, self.damage, self._previews = Pace(), -1, 0, RateLimit(_PREVIEWS_A_SECOND)
         if self.settings.motion_gate:
             from decoder_node.gate import Gate
 
@@ -126,15 +129,32 @@ class Player:
         room = self.pool.make_room()  # also for a skipped frame, since that is how a dead node is noticed
         filled = picture.fill() if picture.fill and wanted and room else None
         if filled:
-            slot, at = filled
-            pts = None if self.source.kind == "images" else seconds
-            file = picture.file or (self.source.name if self.source.kind == "video" else None)
-            where, reused = (self.pool.generation, slot, place.epoch, place.frame), self._unchanged(at, seconds)
-            self.pool.lend(Ready(*where, pts, read_at, at.width, at.height, at.rect, file, at.region, reused), place)
+            self.pool.lend(self._describe(picture, filled, seconds, read_at), place)
         counters.decoded += picture.fill is not None
         counters.skipped += not wanted
         counters.dropped += wanted and not room
         self.place = Bookmark(place.series, place.lap, place.frame + 1, place.sent + bool(filled))
+
+    def _describe(self, picture: Picture, filled: Filled, seconds: float, read_at: float) -> Ready:
+        at, jpeg = filled.placement, None
+        if self.link.watched and self._previews.admits(seconds):
+            frame, cropped = filled.look()
+            jpeg = make_preview(frame, at, cropped)
+        return Ready(
+            self.pool.generation,
+            filled.slot,
+            self.place.epoch,
+            self.place.frame,
+            None if self.source.kind == "images" else seconds,
+            read_at,
+            at.width,
+            at.height,
+            at.rect,
+            picture.file or (self.source.name if self.source.kind == "video" else None),
+            at.region,
+            self._unchanged(at, seconds),
+            jpeg,
+        )
 
     def _unchanged(self, placement: Placement, seconds: float) -> bool:
         if self._gate and self.pool.written is None:

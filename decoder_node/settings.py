@@ -11,7 +11,7 @@ from common.errors import UsageError
 from common.geometry import Fractions
 from common.options import numbers, option
 from common.protocol import Camera, Filter
-from common.text import read_text
+from common.text import read_secret
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -60,7 +60,7 @@ class DecoderSettings:
 
     @cached_property
     def secret(self) -> str | None:
-        return read_text(self.password_file).rstrip("\r\n") if self.password_file else self.password
+        return read_secret(self.password_file, self.password)
 
 
 def settings_for(camera: Camera, given: Mapping[str, Any]) -> DecoderSettings:

@@ -11,7 +11,7 @@ from av.video.codeccontext import VideoCodecContext
 from decoder_node.errors import SourceError
 from decoder_node.fitting import Fitter
 from decoder_node.opening import MAX_PIXELS
-from decoder_node.picture import Picture, Placement, Slots
+from decoder_node.picture import Filled, Picture, Slots
 from decoder_node.sparing import Sparing, key_frames
 from decoder_node.video import Video
 
@@ -24,11 +24,11 @@ LeftOut = int | None
 def pictures(video: Video, slots: Slots) -> Iterator[Picture]:
     fitter = Fitter(slots.canvas, slots.crop)
 
-    def fill(frame: av.VideoFrame) -> tuple[int, Placement] | None:
+    def fill(frame: av.VideoFrame) -> Filled | None:
         if frame.is_corrupt and video.source.camera:  # a whole frame will be along in a moment
             return None
         planes, placement = fitter.fit(frame, video.pixel_aspect)
-        return slots.write(planes), placement
+        return Filled(slots.write(planes), placement, lambda: (frame, False))
 
     video.commit()
     read = _key_frames if video.settings.key_frames_only else _wanted_frames if video.settings.fps else frames

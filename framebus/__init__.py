@@ -1,6 +1,6 @@
 """Read detections from a framebus node. Only the names exported here are public."""
 
-from framebus.messages import Detection, Frame, Status
+from framebus.messages import Count, Detection, Event, Frame, Preview, Status
 from framebus.subscriber import Subscriber
 
-__all__ = ["Detection", "Frame", "Status", "Subscriber"]
+__all__ = ["Count", "Detection", "Event", "Frame", "Preview", "Status", "Subscriber"]

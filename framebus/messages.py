@@ -1,11 +1,16 @@
-"""The messages that a node publishes. docs/messages.md is their specification."""
+"""The messages that are published. docs/messages.md is their specification."""
 
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgpack
+
+if TYPE_CHECKING:
+    from supervision import Detections
+
+    from framebus.arrays import Arrays
 
 VERSION = 1
 ALIVE_TOPIC = b"alive/"
@@ -14,21 +19,29 @@ CHANNEL_PATTERN = r"\A[A-Za-z0-9_.-]{1,64}\Z"
 
 @dataclass(frozen=True, slots=True)
 class Detection:
-    """One object. `box` is (x1, y1, x2, y2) in the source frame's pixels."""
+    """One object. `box` is (x1, y1, x2, y2) in the source frame's pixels. Only `framebus track` gives an id."""
 
     box: tuple[float, float, float, float]
     score: float
     class_id: int
     label: str
+    track_id: int | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Frame:
-    """The objects in one analysed frame, best first. `raw` is the map as it was published."""
+class _Message:
+    """`raw` is the map as it was published."""
 
     channel: str
     node: str
     seq: int
+    raw: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Frame(_Message):
+    """The objects in one analysed frame, best first."""
+
     epoch: str
     frame: int
     pts: float | None
@@ -38,16 +51,24 @@ class Frame:
     objects: tuple[Detection, ...]
     file: str | None = None
     reused: bool = False
-    raw: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
+
+    def to_numpy(self) -> "Arrays":
+        """The objects, a row each. It needs numpy."""
+        from framebus.arrays import to_numpy
+
+        return to_numpy(self.objects)
+
+    def to_supervision(self) -> "Detections":
+        """The objects as `supervision.Detections`. It needs supervision."""
+        from framebus.arrays import to_supervision
+
+        return to_supervision(self.objects)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Status:
+class Status(_Message):
     """A channel's state, and its counters since the node started."""
 
-    channel: str
-    node: str
-    seq: int
     state: str
     reason: str
     decoder: str
@@ -59,11 +80,47 @@ class Status:
     dropped: int
     errors: int
     reconnects: int
-    raw: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
 
 
-_FRAME_KEYS = {item.name for item in fields(Frame)} - {"raw", "objects"}
-_STATUS_KEYS = {item.name for item in fields(Status)} - {"raw"}
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Preview(_Message):
+    """A small picture of the frame whose `Frame` comes next."""
+
+    epoch: str
+    frame: int
+    jpeg: bytes = field(repr=False)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Event(_Message):
+    """An object's `enter` or `exit` of the zone `name`, or its `cross` of that line."""
+
+    id: str
+    type: str
+    name: str
+    track_id: int
+    label: str
+    box: tuple[float, float, float, float]
+    epoch: str
+    frame: int
+    pts: float | None
+    time: float
+    dwell: float | None = None
+    direction: str | None = None
+    snapshot: str | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Count(_Message):
+    """The totals of a channel's zones and lines, by name."""
+
+    zones: Mapping[str, Mapping[str, Any]]
+    lines: Mapping[str, Mapping[str, Any]]
+
+
+Message = Frame | Status | Preview | Event | Count
+KINDS: dict[str, type[Message]] = {"det": Frame, "status": Status, "preview": Preview, "event": Event, "count": Count}
+_KEYS = {kind: {item.name for item in fields(kind)} - {"raw"} for kind in KINDS.values()}
 
 
 def check_channel(name: str) -> str:
@@ -76,14 +133,23 @@ def topic(kind: str, channel: str) -> bytes:
     return f"{kind}/{channel}/".encode()
 
 
-def parse(parts: list[bytes]) -> Frame | Status:
-    """Read a `det/` or `status/` message, ignoring keys that this release does not know."""
+def kind_of(message: Message) -> str:
+    return next(name for name, kind in KINDS.items() if isinstance(message, kind))
+
+
+def parse(parts: list[bytes]) -> Message:
+    """Keys that this release does not know are only in `raw`."""
     try:
         name, payload = parts
-        raw = msgpack.unpackb(payload)
-        if name.startswith(b"status/"):
-            return Status(**{key: raw[key] for key in _STATUS_KEYS}, raw=raw)
-        objects = (Detection(tuple(o["box"]), o["score"], o["class_id"], o["label"]) for o in raw["objects"])
-        return Frame(**{key: raw[key] for key in _FRAME_KEYS if key in raw}, objects=tuple(objects), raw=raw)
+        kind, raw = KINDS[name.partition(b"/")[0].decode()], msgpack.unpackb(payload)
+        values = {key: raw[key] for key in _KEYS[kind] if key in raw}
+        if kind is Frame:
+            values["objects"] = tuple(
+                Detection(tuple(o["box"]), o["score"], o["class_id"], o["label"], o.get("track_id"))
+                for o in raw["objects"]
+            )
+        elif kind is Event:
+            values["box"] = tuple(raw["box"])
+        return kind(**values, raw=raw)
     except (KeyError, TypeError, ValueError) as error:
         raise ValueError(f"the message on {parts[0][:80]!r} is not from framebus: {error!r}") from None

@@ -9,7 +9,7 @@ import zmq
 
 from framebus.inbox import Inbox
 from framebus.keys import KeyFile
-from framebus.messages import Frame, Status, check_channel, parse, topic
+from framebus.messages import KINDS, Frame, Message, Status, check_channel, parse, topic
 from framebus.relay import POLL_SECONDS, Relay
 
 
@@ -19,6 +19,7 @@ class Subscriber:
     Args:
         endpoint: Where a node publishes, or a list of such.
         channels: Only these, and not all.
+        topics: What `messages` yields, of det, status, event, count and preview.
         newest_only: A reader that is slower than the node gets each channel's latest frame, not a backlog.
         secret_key, server_key: For a node that encrypts, the files of our secret key and of its public one.
 
@@ -32,11 +33,12 @@ class Subscriber:
         endpoint: str | Iterable[str],
         channels: Iterable[str] | None = None,
         *,
+        topics: Iterable[str] = ("det", "status"),
         newest_only: bool = False,
         secret_key: KeyFile | None = None,
         server_key: KeyFile | None = None,
     ) -> None:
-        endpoints, topics = _listed(endpoint, "endpoints"), _topics(channels)
+        endpoints, prefixes = _listed(endpoint, "endpoints"), _prefixes(_listed(topics, "topics"), channels)
         if bool(secret_key) != bool(server_key):
             raise ValueError("the secret key and the server key go together")
         self.statuses: dict[str, Status] = {}
@@ -46,7 +48,7 @@ class Subscriber:
         self._context: zmq.Context[zmq.Socket[bytes]] = zmq.Context()
         try:
             keys = (secret_key, server_key) if secret_key and server_key else None
-            self._inbox = Inbox(self._context, endpoints, topics, keys)
+            self._inbox = Inbox(self._context, endpoints, prefixes, keys)
         except ValueError:
             self._context.destroy(linger=0)
             raise
@@ -61,8 +63,8 @@ class Subscriber:
         """Return the next frame, or raise `TimeoutError` if none comes in `timeout` seconds."""
         return next(message for message in self.messages(timeout) if isinstance(message, Frame))
 
-    def messages(self, timeout: float | None = None) -> Iterator[Frame | Status]:
-        """Yield frames and statuses alike. Raise `TimeoutError` after `timeout` seconds without a frame."""
+    def messages(self, timeout: float | None = None) -> Iterator[Message]:
+        """Yield the messages of all `topics`. Raise `TimeoutError` after `timeout` seconds without a frame."""
         since = time.monotonic()
         while True:
             if message := self._take():
@@ -117,13 +119,14 @@ class Subscriber:
     async def __aexit__(self, *_: object) -> None:
         self.close()
 
-    def _take(self) -> Frame | Status | None:
+    def _take(self) -> Message | None:
         if (delivery := self._source.take()) is None:
             return None
         endpoint, parts = delivery
         message = parse(parts)
         if isinstance(message, Status):
             self.statuses[message.channel] = message
+        if not isinstance(message, Frame):
             return message
         if last := self._last.get((endpoint, message.channel)):
             self.missed += message.seq - last[1] - 1 if last[0] == message.node else message.seq
@@ -137,7 +140,12 @@ def _listed(values: str | Iterable[str], name: str) -> list[str]:
     return listed
 
 
-def _topics(channels: Iterable[str] | None) -> list[bytes]:
+def _prefixes(kinds: list[str], channels: Iterable[str] | None) -> list[bytes]:
+    """`det/` comes last, since a node that waits for a subscriber starts when it hears of that."""
+    if unknown := set(kinds) - KINDS.keys():
+        raise ValueError(f"there is no topic {min(unknown)!r}, only {', '.join(KINDS)}")
+    kinds = sorted(kinds, key="det".__eq__)
     if channels is None:
-        return [b"status/", b"det/"]
-    return [topic(kind, check_channel(name)) for kind in ("status", "det") for name in _listed(channels, "channels")]
+        return [f"{kind}/".encode() for kind in kinds]
+    names = list(map(check_channel, _listed(channels, "channels")))
+    return [topic(kind, name) for kind in kinds for name in names]

@@ -11,30 +11,26 @@ import click
 
 from common.errors import INTERRUPTED, FramebusError
 from common.log import LogSettings, start_logging
-from common.signals import StopSignal
 from decoder_node.settings import DecoderSettings
 from framebus_tools.extras import require_extra
 from framebus_tools.flags import flags
 from framebus_tools.layers import Layers
-from framebus_tools.listening import subscribed
+from framebus_tools.services.commands import COMMANDS
+from framebus_tools.services.listening import DEFAULT_ENDPOINT
 from framebus_tools.settings import (
     DecodeSettings,
-    ListenSettings,
     QuantizeSettings,
     RunSettings,
     SiteSettings,
-    StatusSettings,
-    TailSettings,
     TuneSettings,
 )
 from infer_node.settings import ModelSettings, NodeSettings
 
-DEFAULT_ENDPOINT = "tcp://127.0.0.1:5555"
 _DEVICE_OPTIONS = ("device", "threads", "precision")
 _FOOTAGE_OPTIONS = ("device", "max_frames", "crop", "user", "password", "password_file")
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
+@click.group(commands=COMMANDS, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
 @click.version_option(package_name="framebus")
 def framebus() -> None:
     """Many cameras in, one stream of detections out.
@@ -81,37 +77,6 @@ def decode(**values: Any) -> None:
     from framebus_tools.decode import decode_channel
 
     decode_channel(Layers(values, "framebus decoder"))
-
-
-@framebus.command(params=flags(ListenSettings, TailSettings, LogSettings))
-@click.argument("endpoints", nargs=-1, envvar="FRAMEBUS_ENDPOINTS")
-def tail(endpoints: tuple[str, ...], **values: Any) -> None:
-    """Print the detections of one node or several, and log their channels' changes of state.
-
-    \b
-    framebus tail tcp://127.0.0.1:5555 --channel gate
-    """
-    from framebus_tools.tail import follow
-
-    layers = Layers(values)
-    StopSignal()
-    with subscribed(endpoints or [DEFAULT_ENDPOINT], layers.of(ListenSettings)) as subscriber:
-        follow(subscriber, layers.of(TailSettings).format)
-
-
-@framebus.command(params=flags(ListenSettings, StatusSettings))
-@click.argument("endpoints", nargs=-1, envvar="FRAMEBUS_ENDPOINTS")
-def status(endpoints: tuple[str, ...], **values: Any) -> NoReturn:
-    """Show a live table of the channels of one node or several.
-
-    \b
-    framebus status tcp://127.0.0.1:5555
-    """
-    from framebus_tools.status import show
-
-    layers = Layers(values)
-    with subscribed(endpoints or [DEFAULT_ENDPOINT], layers.of(ListenSettings)) as subscriber:
-        sys.exit(show(subscriber, layers.of(StatusSettings).once))
 
 
 @framebus.command()

@@ -1,27 +1,40 @@
 """`framebus demo`: four stretches of a street clip through the real processes, and a picture of the result."""
 
 import importlib.metadata
-from collections.abc import Sequence
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
+from typing import cast
 
 import av
+import msgpack
+from PIL import Image
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress
 
-from common.errors import FramebusError
+from common.addresses import listen_on
+from common.errors import FramebusError, UsageError
+from common.lifeline import die_with_parent
 from decoder_node.bookmark import Bookmark
 from decoder_node.settings import DecoderSettings
 from decoder_node.source import Source
+from framebus import Frame
+from framebus.messages import parse
 from framebus_tools.drawing import annotate, grid
 from framebus_tools.extras import require_extra
 from framebus_tools.printing import Result, as_sentence
 from framebus_tools.run.command import run_jobs
 from framebus_tools.run.job import Job
+from framebus_tools.settings import ViewSettings
 from infer_node.models import catalogue
 from infer_node.settings import NodeSettings
 
 _FIRST_FRAMES = (40, 95, 150, 200)  # in four different shots
-_FRAMES_A_CHANNEL = 25
+_FRAMES_A_CHANNEL = 35
 
 
 class _Audience:
@@ -48,13 +61,33 @@ def show(settings: NodeSettings, picture: Path) -> int:
     catalogue.locate(settings)
     source, decoder = Source.parse(str(clip)), DecoderSettings(max_frames=_FRAMES_A_CHANNEL)
     jobs = [Job(str(index), source, decoder, Bookmark(frame=first)) for index, first in enumerate(_FIRST_FRAMES)]
-    with Progress("{task.description}", BarColumn(), MofNCompleteColumn(), console=Console()) as progress:
+    with (
+        _viewed(settings) as viewed,
+        Progress("{task.description}", BarColumn(), MofNCompleteColumn(), console=Console()) as progress,
+    ):
         audience = _Audience(progress)
-        status, seconds = run_jobs(jobs, settings, [audience])
+        status, seconds = run_jobs(jobs, viewed, [audience])
     if status == 0:
         _save(clip, [audience.best[job.channel] for job in jobs], picture)
         print(f"Analysed {sum(job.place.sent for job in jobs)} frames in {seconds:.1f} s. See {picture}")
     return status
+
+
+@contextmanager
+def _viewed(settings: NodeSettings) -> Iterator[NodeSettings]:
+    """Runs `framebus view`, which logs its address, and gives the settings of a node that feeds it."""
+    try:
+        listen_on(port := ViewSettings.http).close()
+    except UsageError:
+        port = "0"
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+        endpoint = settings.publish or f"ipc://{folder}/out"
+        command = [sys.executable, "-P", "-m", "framebus_tools", "view", endpoint, "--http", port]
+        with subprocess.Popen(command, preexec_fn=die_with_parent) as view:
+            try:
+                yield replace(settings, publish=endpoint, previews=True)
+            finally:
+                view.terminate()
 
 
 def _footage() -> Path:
@@ -64,11 +97,19 @@ def _footage() -> Path:
 
 
 def _save(clip: Path, results: list[Result], picture: Path) -> None:
+    frames = {result["frame"]: cast(Frame, parse([b"det/", msgpack.packb(result)])) for result in results}
     with av.open(clip) as container:
-        wanted = {result["frame"] for result in results}
-        frames = enumerate(container.decode(video=0))
-        pixels = {index: frame.to_ndarray(format="rgb24") for index, frame in frames if index in wanted}
+        tiles = [
+            annotate(
+                Image.fromarray(pixels.to_ndarray(format="rgb24")),
+                frame,
+                frame.objects,
+                f"channel {frame.channel}, frame {index}",
+            )
+            for index, pixels in enumerate(container.decode(video=0))
+            if (frame := frames.get(index))
+        ]
     try:
-        grid([annotate(pixels[result["frame"]], result) for result in results], columns=2).save(picture, quality=90)
+        grid(tiles, columns=2).save(picture, quality=90)
     except (OSError, ValueError) as error:
         raise FramebusError(f"cannot save {picture}: {error}") from None

@@ -1,30 +1,30 @@
-"""Boxes and labels on a picture."""
+"""Boxes, zones and lines on a picture."""
 
-from typing import Any
+from collections.abc import Sequence
 
-from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
-from framebus_tools.printing import Result
+from framebus import Detection, Frame
+from framebus_tools.site.shapes import Shapes
 
 _COLOURS = ("#ffd166", "#06d6a0", "#ff7b9c", "#4cc9f0", "#c8a2ff", "#ff9f45", "#b5e853")
 _TEXT_SIZE = 13
 
 
-def annotate(rgb: NDArray[Any], result: Result) -> Image.Image:
-    picture = Image.fromarray(rgb)
-    pen = ImageDraw.Draw(picture)
-    for item in reversed(result["objects"]):  # the best one last, on top
-        colour, (x1, y1, _, _) = _COLOURS[item["class_id"] % len(_COLOURS)], item["box"]
-        pen.rectangle(item["box"], outline=colour, width=2)
-        _tag(pen, x1, max(0, y1 - _TEXT_SIZE - 3), f"{item['label']} {item['score']:.2f}", colour)
-    _tag(
-        pen,
-        0,
-        picture.height - _TEXT_SIZE - 4,
-        f"channel {result['channel']}, frame {result['frame']}",
-        "white",
-    )
+def annotate(
+    picture: Image.Image, frame: Frame, objects: Sequence[Detection], caption: str, shapes: Shapes | None = None
+) -> Image.Image:
+    """`picture` shows `frame`, at any size."""
+    picture = picture.convert("RGB")
+    pen, scale = ImageDraw.Draw(picture), picture.width / frame.width
+    for points in (*shapes.zones.values(), *shapes.lines.values()) if shapes else ():
+        pen.line([(x * picture.width, y * picture.height) for x, y in (*points, points[0])], "white", 2)
+    for item in reversed(objects):  # the best one last, on top
+        colour, box = _COLOURS[item.class_id % len(_COLOURS)], [side * scale for side in item.box]
+        pen.rectangle(box, outline=colour, width=2)
+        detail = f"{item.score:.2f}" if item.track_id is None else f"#{item.track_id}"
+        _tag(pen, box[0], max(0, box[1] - _TEXT_SIZE - 3), f"{item.label} {detail}", colour)
+    _tag(pen, 0, picture.height - _TEXT_SIZE - 4, caption, "white")
     return picture
 
 

@@ -50,10 +50,14 @@ def _flag(field: "dataclasses.Field[Any]", default: object) -> click.Option:
         low, high = option.limits
         details["type"] = click.IntRange(int(low), int(high)) if kind is int else _Number(low, high)
     return click.Option(
-        [field.name, *option.aliases, f"--{field.name.replace('_', '-')}"],
+        [field.name, *option.aliases, flag_of(field.name)],
         help=option.help,
         metavar=option.metavar or ("N" if option.limits else None),
-        envvar=f"FRAMEBUS_{field.name.upper()}",
+        envvar=f"FRAMEBUS_{field.name.upper().rstrip('_')}",
         show_default=True,
         **details,
     )
+
+
+def flag_of(name: str) -> str:
+    return f"--{name.rstrip('_').replace('_', '-')}"

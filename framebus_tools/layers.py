@@ -10,6 +10,7 @@ from click.core import ParameterSource
 from common.errors import UsageError
 from common.log import FORMAT_VARIABLE, start_logging
 from common.options import options_of
+from framebus_tools.flags import flag_of
 
 if TYPE_CHECKING:
     from framebus_tools.site.watching import Watcher
@@ -31,7 +32,7 @@ class Layers:
         self.watcher: Watcher | None = None
         self._values = values
         self._start_logging(speaker)
-        if values.get("config"):
+        if values.get("config") and "shard" in values:  # a service reads only the zones and lines
             from framebus_tools.site import reading, watching
 
             site = reading.read_site(values["config"])
@@ -45,7 +46,7 @@ class Layers:
         fields = options_of(cls)
         for field in fields:
             if field.default is dataclasses.MISSING and self._values[field.name] is None:
-                raise UsageError(f"--{field.name} is missing")
+                raise UsageError(f"{flag_of(field.name)} is missing")
         return cls(**{field.name: self._values[field.name] for field in fields if field.name in self._values})
 
     def _start_logging(self, speaker: str) -> None:

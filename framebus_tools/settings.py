@@ -40,6 +40,7 @@ class DecodeSettings:
 
 @dataclass(frozen=True, kw_only=True)
 class ListenSettings:
+    from_: tuple[str, ...] = option((), "Where to listen. Repeatable. Default: this host's node.", metavar="ENDPOINT")
     channel: tuple[str, ...] = option((), "Only this channel. Repeatable.", metavar="NAME")
     secret_key: str | None = option(None, "Our .key_secret file, for a node that encrypts.", metavar="FILE")
     server_key: str | None = option(None, "That node's .key file.", metavar="FILE")
@@ -70,3 +71,54 @@ class QuantizeSettings:
     output: str = option(MISSING, "The IR .xml to write.", "-o", metavar="FILE")
     samples: int = option(400, "Frames to take. A quarter of them are kept for the check.", limits=(8, 10_000))
     threshold: float = option(0.5, "Lowest score of the boxes that are compared.", limits=(0, 1))
+
+
+@dataclass(frozen=True, kw_only=True)
+class PublishSettings:
+    publish: str = option(MISSING, "Where to publish: tcp://HOST:PORT or ipc://PATH.", metavar="ENDPOINT")
+    secret_key: str | None = option(None, "Our .key_secret file.", metavar="FILE")
+    allowed_keys: str | None = option(None, "Encrypt, for those whose .key files are in this folder.", metavar="DIR")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ViewSettings:
+    http: str = option("8555", "Where to serve the page. A bare port is on loopback.", metavar="[ADDRESS:]PORT")
+    token: str | None = option(None, "What a browser must show. Default: made up, or none on loopback.", metavar="TEXT")
+    config: str | None = option(None, "A site.yaml, whose zones and lines are shown.", "-c", metavar="FILE")
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrackSettings:
+    config: str | None = option(
+        None, "The site.yaml with the zones and lines. Edits are picked up.", "-c", metavar="FILE"
+    )
+    track_threshold: float = option(0.7, "Lowest score of an object that is tracked.", limits=(0, 1))
+    state: str | None = option(None, "Keep the totals here, so that they survive a restart.", metavar="DIR")
+    snapshots: str | None = option(None, "Leave a picture of each event here. Needs --previews.", metavar="DIR")
+    snapshots_mb: float = option(1000.0, "Beyond this many megabytes, the oldest of them go.", limits=(0.1, 1e9))
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class BridgeSettings:
+    broker: str = option("mqtt://127.0.0.1", "mqtt://HOST[:PORT], or mqtts:// for TLS.", metavar="URL")
+    mqtt_user: str | None = option(None, "The user name at the broker.", metavar="NAME")
+    mqtt_password: str | None = option(None, "Its password. Safer in FRAMEBUS_MQTT_PASSWORD.", metavar="TEXT")
+    mqtt_password_file: str | None = option(None, "A file that holds the password.", metavar="FILE")
+    ca_file: str | None = option(None, "Who signed the broker's certificate. Default: the system's.", metavar="FILE")
+    prefix: str = option("framebus", "What every MQTT topic starts with.", metavar="TOPIC")
+    no_detections: bool = option(False, "Send only states, events and counts.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class RecordSettings:
+    output_dir: str = option(MISSING, "Where to write the JSON Lines files.", "-o", metavar="DIR")
+    rotate_mb: float = option(100.0, "Start a new file after this many megabytes.", limits=(0.001, 1e6))
+    keep: int | None = option(None, "Keep only this many files. Default: all.", limits=(1, 10**9))
+    previews: bool = option(False, "Record the pictures too.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReplaySettings:
+    speed: float = option(1.0, "Times the original pace.", limits=(0.001, 10_000))
+    loop: bool = option(False, "Repeat for ever.")
+    wait_for_subscriber: bool = option(False, "Start only when someone has subscribed to detections.")

@@ -24,6 +24,7 @@ class Channel:
     name: str
     connected: bool = False
     configured: bool = False
+    watched: bool = False
     state: SourceState | Literal["unassigned"] = "unassigned"
     reason: str = ""
     decoder: str = ""

@@ -87,7 +87,7 @@ class Connection:
         if self.open and (self.lane.live or len(self._done) >= len(self.lane.waiting)):
             slots, self._done = self._done, []
             self.pool.held.difference_update(slots)
-            self.send(Free(self.pool.generation, slots))
+            self.send(Free(self.pool.generation, slots, self.channel.watched))
 
     def close(self) -> None:
         self.open = False

@@ -8,12 +8,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
-from socketserver import ThreadingTCPServer
+from socketserver import BaseServer, ThreadingTCPServer
 from typing import Any
 
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, ProcessCollector, generate_latest
 
-from common.errors import UsageError
+from common.addresses import listen_on
 from infer_node.health import Health
 from infer_node.metrics import NodeCollector
 
@@ -26,7 +26,6 @@ def serve_http(address: str, health: Health) -> Iterator[None]:
     registry.register(NodeCollector(health))
     ProcessCollector(registry=registry)
     checks = {"/healthz": health.why_unhealthy, "/readyz": health.why_unready}
-    host, _, port = address.rpartition(":")
 
     class Handler(BaseHTTPRequestHandler):
         timeout = 2
@@ -52,13 +51,7 @@ def serve_http(address: str, health: Health) -> Iterator[None]:
             self.end_headers()
             self.wfile.write(body)
 
-    try:
-        server = _Server(host.strip("[]") or "127.0.0.1", int(port), Handler)
-    except (OSError, ValueError, OverflowError) as error:
-        raise UsageError(
-            f"cannot serve HTTP on {address}: {getattr(error, 'strerror', 'write PORT or ADDRESS:PORT')}"
-        ) from None
-    with server:
+    with _Server(listen_on(address), Handler) as server:
         threading.Thread(target=server.serve_forever, name="http", daemon=True).start()
         try:
             yield
@@ -67,12 +60,11 @@ def serve_http(address: str, health: Health) -> Iterator[None]:
 
 
 class _Server(ThreadingTCPServer):
-    allow_reuse_address = daemon_threads = True
+    daemon_threads = True
 
-    def __init__(self, host: str, port: int, handler: type[BaseHTTPRequestHandler]) -> None:
-        self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        self._room = threading.Semaphore(_MAX_CLIENTS)
-        super().__init__((host, port), handler)
+    def __init__(self, sock: socket.socket, handler: type[BaseHTTPRequestHandler]) -> None:
+        BaseServer.__init__(self, sock.getsockname(), handler)  # TCPServer's would make a socket of its own
+        self.socket, self._room = sock, threading.Semaphore(_MAX_CLIENTS)
 
     def verify_request(self, request: object, client_address: object) -> bool:
         return self._room.acquire(timeout=0.2)

@@ -11,12 +11,12 @@ from dataclasses import dataclass
 import zmq
 
 from common.protocol import Camera
+from common.publisher import Publisher
 from common.signals import StopSignal
 from infer_node.feed import Feed
 from infer_node.gateway import Gateway
 from infer_node.health import Health
 from infer_node.pipeline import Pipeline
-from infer_node.publisher import Publisher
 
 log = logging.getLogger(__name__)
 
@@ -61,7 +61,7 @@ class Loop:
             if feed and feed.backlog:
                 feed.flush()
             if publisher.socket in woken:
-                publisher.read_subscription()
+                publisher.read_subscriptions()
             pipeline.dispatch(now)
             if now >= next_tick:
                 self._tick(now)
@@ -91,8 +91,8 @@ class Loop:
 def wait_for_subscriber(publisher: Publisher, stop: StopSignal) -> bool:
     """Decoders wait too, since the bus has no sockets yet. False if a signal came first."""
     log.info("waiting for a subscriber")
-    while not any(b"det/".startswith(prefix[:4]) for prefix in publisher.subscriptions):
+    while not publisher.has_listener:
         if stop.fileno() in zmq.select([publisher.socket, stop.fileno()], [], [])[0]:
             return False
-        publisher.read_subscription()
+        publisher.read_subscriptions()
     return True

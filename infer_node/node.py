@@ -11,6 +11,7 @@ import zmq
 from common.bus import Bus
 from common.errors import UsageError
 from common.fds import BASE_FDS, FDS_A_CHANNEL, require_fds
+from common.publisher import Publisher
 from common.signals import StopSignal
 from infer_node.channels import Channels
 from infer_node.connection import Frame
@@ -24,7 +25,6 @@ from infer_node.models.loading import load_detector
 from infer_node.models.selection import Selection
 from infer_node.pipeline import Pipeline
 from infer_node.plan import make_plan, on_nvidia
-from infer_node.publisher import Publisher
 from infer_node.requests import RequestPool
 from infer_node.results import Results
 from infer_node.scheduler import Scheduler
@@ -42,7 +42,9 @@ def serve(settings: NodeSettings, feed_fd: int | None = None, new_cameras: NewCa
     with ExitStack() as stack:
         context: zmq.Context[zmq.Socket[bytes]] = stack.enter_context(zmq.Context())
         stack.enter_context(bus.locked())
-        publisher = stack.enter_context(Publisher(context, settings))
+        publisher = stack.enter_context(
+            Publisher(context, settings.publish, settings.secret_key, settings.allowed_keys)
+        )
         if settings.http:
             from infer_node.http import serve_http
 
@@ -58,7 +60,7 @@ def serve(settings: NodeSettings, feed_fd: int | None = None, new_cameras: NewCa
         requests = stack.enter_context(RequestPool([engine.new_request() for _ in range(engine.requests)]))
 
         feed = None if feed_fd is None else Feed(feed_fd)
-        results = Results(detector, selection, memory.kind, publisher, feed)
+        results = Results(detector, selection, memory.kind, publisher, feed, settings.previews)
         scheduler: Scheduler[Frame] = Scheduler(plan.batch_size, engine.requests, plan.batch_wait)
         pipeline = Pipeline(Channels(results.publish_status), memory, scheduler, requests, results)
         stop.grace = 2.0

@@ -8,12 +8,12 @@ import msgpack
 
 from common.geometry import Rect
 from common.protocol import Filter
+from common.publisher import Publisher
 from infer_node.channels import Channel
 from infer_node.connection import Frame
 from infer_node.feed import Feed, Record
 from infer_node.models.detector import Detector, Outputs
 from infer_node.models.selection import Selection
-from infer_node.publisher import Publisher
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,7 @@ class Results:
     memory_kind: str
     publisher: Publisher
     feed: Feed | None
+    previews: bool
 
     def selection_for(self, own: Filter) -> Selection:
         usual = self.selection
@@ -74,6 +75,11 @@ class Results:
     def _publish_frame(self, frame: Frame) -> bytes:
         ready, channel = frame.ready, frame.connection.channel
         channel.analysed += 1
+        channel.watched = self.previews and self.publisher.is_watched(channel.name)
+        if ready.jpeg and channel.watched:
+            self.publisher.publish(
+                "preview", channel.name, {"epoch": ready.epoch, "frame": ready.frame, "jpeg": ready.jpeg}
+            )
         channel.ages.observe(max(0.0, time.time() - ready.time))
         body: dict[str, object] = {
             "epoch": ready.epoch,

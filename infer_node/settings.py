@@ -51,6 +51,7 @@ class NodeSettings(ModelSettings):
     bus: str | None = option(None, "The bus directory. Default: a private one.", metavar="DIR")
     publish: str | None = option(None, "Where to publish: tcp://HOST:PORT or ipc://PATH.", metavar="ENDPOINT")
     wait_for_subscriber: bool = option(False, "Take no frame until someone has subscribed to detections.")
+    previews: bool = option(False, "Publish small pictures, while someone subscribes to them.")
     secret_key: str | None = option(None, "Encrypt what is published, with this .key_secret file.", metavar="FILE")
     allowed_keys: str | None = option(None, "The folder of the .key files of those who may listen.", metavar="DIR")
     http: str | None = option(

@@ -6,6 +6,7 @@ from functools import partial
 from itertools import chain
 from typing import Self
 
+import numpy as np
 from av import VideoFrame
 from av.video.reformatter import ColorRange
 
@@ -16,7 +17,7 @@ from decoder_node import software
 from decoder_node.errors import DeviceLost
 from decoder_node.fitting import Fitter
 from decoder_node.orientation import Orientation
-from decoder_node.picture import Picture, Placement, Slots
+from decoder_node.picture import Filled, Picture, Placement, Slots
 from decoder_node.video import Video
 from decoder_node.vpl.abi import MFX
 from decoder_node.vpl.decoder import Decoder
@@ -81,6 +82,7 @@ class _Output:
         self._session, self._pixel_aspect, self._pool = session, pixel_aspect, pool
         self._orientation = Orientation.of(reference)
         self._colours = Colours(reference.colorspace in _BT709_AND_KIN, reference.color_range == ColorRange.JPEG)
+        self._tags = reference.colorspace, reference.color_range
         self._scaler: Scaler | None = None
 
     def scale(self, surface: VplSurface) -> tuple[VplSurface, Placement]:
@@ -98,19 +100,28 @@ class _Output:
         with scaled:
             return scaled.va.read(self._pool.canvas.width, self._pool.canvas.height), placement
 
-    def fill(self, surface: VplSurface) -> tuple[int, Placement]:
+    def fill(self, surface: VplSurface) -> Filled:
+        look = partial(self._look, surface)
         with _under_way():
             if self._pool.memory == "memfd":
                 picture, placement = self.download(surface)
-                return self._pool.write(picture), placement
+                return Filled(self._pool.write(picture), placement, look)
             scaled, placement = self.scale(surface)
-            return self._pool.hold(scaled), placement
+            return Filled(self._pool.hold(scaled), placement, look)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self._retire_scaler()
+
+    def _look(self, surface: VplSurface) -> tuple[VideoFrame, bool]:
+        """A session has only one VPP, which is the model's. So a preview downloads the whole frame."""
+        with _under_way():
+            planes = surface.va.read(surface.info.CropW // 2 * 2, surface.info.CropH // 2 * 2)
+        frame = VideoFrame.from_ndarray(np.vstack(planes), "nv12")
+        frame.colorspace, frame.color_range = self._tags
+        return frame, False
 
     def _retire_scaler(self) -> None:
         scaler, self._scaler = self._scaler, None

@@ -14,21 +14,23 @@ from common.errors import UsageError
 from common.log import LogSettings
 from common.options import options_of
 from common.protocol import Camera, Filter
+from common.text import read_secret
 from decoder_node import address
 from decoder_node.settings import DecoderSettings, settings_for
 from framebus.messages import check_channel
 from framebus_tools.flags import flags
 from framebus_tools.settings import RunSettings, SiteSettings
 from framebus_tools.site.document import Value
+from framebus_tools.site.shapes import Shapes, shapes_of
 from infer_node.settings import NodeSettings
 
 MAX_CAMERAS = 4096
 MAX_CAMERA_CHARACTERS = 8192  # so that it fits in a message on the bus
-_MAX_POINTS = 256
 _FLAGS = {flag.name: flag for flag in flags(SiteSettings, RunSettings, NodeSettings, DecoderSettings, LogSettings)}
 _TOP_KEYS = {str(name) for name in _FLAGS} - {"config", "input", "input_list"} | {"cameras"}
 _DECODER_KEYS = {item.name for item in options_of(DecoderSettings)}
-_SHAPES = {"zones": 3, "lines": 2}  # and their fewest points
+_SHAPES = ("zones", "lines")  # they are for the services, but a slip should show when it is made
+_CAMERA_KEYS = {"source", *_DECODER_KEYS, *Filter.__struct_fields__, *_SHAPES}
 _MEANT = {"url": "source", "input": "source", "path": "source", "username": "user", "pass": "password"}
 
 
@@ -59,13 +61,10 @@ def _camera(name: str, value: Value, defaults: dict[str, Any], site: Site) -> Ca
         check_channel(name)
     except ValueError:
         raise value.error("has a name that cannot be a channel's: use 1 to 64 of A-Z a-z 0-9 _ . -") from None
-    keys = {"source", *_DECODER_KEYS, *Filter.__struct_fields__, *_SHAPES}
-    entries = _known(value, keys) if value.is_mapping or value.is_empty else {"source": value}
+    entries = _known(value, _CAMERA_KEYS) if value.is_mapping or value.is_empty else {"source": value}
     if "source" not in entries or not entries["source"].text():
         raise value.error("needs a source")
-    for kind in _SHAPES.keys() & entries.keys():
-        for shape in entries.pop(kind).entries().values():
-            _check_shape(shape, _SHAPES[kind])
+    shapes_of({kind: entries.pop(kind) for kind in _SHAPES if kind in entries})
     where = entries.pop("source")
     own, source = _options(entries, site), where.text().strip()
     try:
@@ -113,7 +112,7 @@ def _options(entries: dict[str, Value], site: Site) -> dict[str, Any]:
     if secret_file := options.pop("password_file", None):  # read here, since decoders may not have the file
         site.files.append(secret_file)
         try:
-            options["password"] = DecoderSettings(password_file=secret_file).secret
+            options["password"] = read_secret(secret_file, None)
         except UsageError as error:
             raise entries["password_file"].error(f"is wrong: {error}") from None
     return options
@@ -143,14 +142,8 @@ def _path(value: Value) -> str:
     return path if os.path.exists(path) else os.path.join(folder, text.replace("\\", "/"))
 
 
-def _check_shape(shape: Value, fewest: int) -> None:
-    """Zones and lines are for the services downstream, but a slip should show when it is made."""
-    points = shape.items()
-    try:
-        sound = fewest <= len(points) <= _MAX_POINTS and all(
-            len(point.items()) == 2 and all(0 <= float(part.text()) <= 1 for part in point.items()) for point in points
-        )
-    except ValueError:
-        sound = False
-    if not sound:
-        raise shape.error(f"must be {fewest} to {_MAX_POINTS} points [x, y], as fractions of the frame")
+def read_shapes(path: str) -> dict[str, Shapes]:
+    """Only keys, zones and lines are read, so that a service needs none of the cameras' passwords."""
+    cameras = _known(Value.read(path), _TOP_KEYS).get("cameras")
+    entries = cameras.entries() if cameras else {}
+    return {name: shapes_of(_known(value, _CAMERA_KEYS)) for name, value in entries.items() if value.is_mapping}

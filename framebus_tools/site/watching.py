@@ -1,4 +1,4 @@
-"""One host's share of a site's cameras, kept up to date as the file is edited."""
+"""A site, kept up to date as its file is edited."""
 
 import hashlib
 import logging
@@ -10,7 +10,7 @@ from dataclasses import fields
 from common.errors import UsageError
 from common.protocol import Camera
 from decoder_node.settings import DecoderSettings
-from framebus_tools.site.reading import Site, read_site
+from framebus_tools.site.reading import Site, read_shapes, read_site
 
 log = logging.getLogger(__name__)
 
@@ -23,6 +23,8 @@ def owner(camera: str, shards: int) -> int:
 
 
 class Watcher:
+    """One host's share of the cameras."""
+
     def __init__(self, site: Site, shard: str | None) -> None:
         match = re.fullmatch(r"(\d{1,3})/(\d{1,3})", shard or "0/1")
         if not match or int(match[1]) >= int(match[2]):
@@ -73,3 +75,19 @@ def _stamp(path: str) -> object:
     except OSError:
         return None
     return info.st_ino, info.st_size, info.st_mtime_ns, info.st_ctime_ns
+
+
+class ShapeWatcher:
+    """Each camera's zones and lines, as the file has them now. A bad edit changes nothing."""
+
+    def __init__(self, path: str | None) -> None:
+        self._path, self._loaded = path, path and _stamp(path)
+        self.shapes = read_shapes(path) if path else {}
+
+    def refresh(self) -> None:
+        if self._path and (stamp := _stamp(self._path)) != self._loaded:
+            self._loaded = stamp
+            try:
+                self.shapes = read_shapes(self._path)
+            except UsageError as error:
+                log.error("the zones and lines stay as they were: %s", error)

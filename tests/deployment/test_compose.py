@@ -5,6 +5,7 @@ import os
 import shutil
 import signal
 import time
+from urllib.request import HTTPCookieProcessor, build_opener
 
 import pytest
 
@@ -13,7 +14,7 @@ from tests.support.docker import call
 from tests.support.media import ROOT, assert_own_pixels
 from tests.support.processes import longest_gap, program, wait_for
 
-pytestmark = pytest.mark.timeout(900)
+pytestmark = [pytest.mark.timeout(900), pytest.mark.xdist_group("docker")]
 
 NAMES = ["c0", "c1", "c2", "c3"]
 
@@ -27,7 +28,10 @@ def compose(docker, listener):
     def run(*arguments):
         return run_compose(*arguments, **docker.env, **run.env)
 
-    run.env = {"PUBLISH_PORT": listener.endpoint.rpartition(":")[2], "HTTP_PORT": str(free_port())}
+    run.env = {
+        "PUBLISH_PORT": listener.endpoint.rpartition(":")[2],
+    }
+    run.env |= {f"{name}_PORT": str(free_port()) for name in ("HTTP", "TRACK", "VIEW", "REPLAY")}
     yield run
     print(run("logs", "--tail", 20))
     run("--profile", "*", "down", "--volumes")
@@ -41,14 +45,37 @@ def test_up_shows_detections_with_no_camera_and_no_gpu(compose, docker, detr_cac
     wait_for(lambda: all(word in compose("logs", "subscriber") for word in ("north", "west", "person")), 120)
 
 
-def test_decoders_scale_everything_comes_back_and_down_leaves_nothing(compose, docker, listener, model, clip, tmp_path):
+@pytest.fixture
+def own_site(compose, model, clip, tmp_path):
     folder = tmp_path / "site"
     shutil.copytree(model.parent, folder)
     cameras = {name: shutil.copy(clip(index, 100), folder / f"{name}.mp4").name for index, name in enumerate(NAMES)}
-    (folder / "site.yaml").write_text(json.dumps({"model": model.name, "live": True, "loop": True, "cameras": cameras}))
+    cameras["c0"] = {"source": cameras["c0"], "lines": {"door": [[0.5, 1], [0.5, 0]]}}
+    (folder / "site.yaml").write_text(
+        json.dumps({"model": model.name, "previews": True, "live": True, "loop": True, "cameras": cameras})
+    )
     call("chmod", "-R", "a+rX", folder)
     compose.env["SITE_DIR"] = str(folder)
 
+
+def test_the_services_run_in_their_profiles(compose, docker, own_site, listen):
+    docker.build("framebus:track", "EXTRAS=track")
+    compose.env |= {"LISTEN_TO": "tcp://track:5556", "COMPOSE_PROFILES": "track,view,bridge,record"}
+    compose.env |= {"FRAMEBUS_TOKEN": "t", "DECODERS": "1"}
+    tracked, replayed = (listen(["event"], f"tcp://127.0.0.1:{compose.env[f'{n}_PORT']}") for n in ("TRACK", "REPLAY"))
+    compose("up", "--detach", "--no-build", "--wait")
+    wait_for(lambda: len(tracked.others) > 3, 120)
+    page = build_opener(HTTPCookieProcessor())
+    with page.open(f"http://127.0.0.1:{compose.env['VIEW_PORT']}/?token=t") as response:
+        assert b"<title>framebus" in response.read()
+    with page.open(f"http://127.0.0.1:{compose.env['VIEW_PORT']}/stream", timeout=30) as stream:
+        assert b"event: picture\n" in stream
+    assert "cannot reach the broker" in compose("logs", "bridge")  # it has none here
+    compose("up", "--detach", "--no-build", "replay")
+    wait_for(lambda: {event.id for event in replayed.others} & {event.id for event in tracked.others}, 90)
+
+
+def test_decoders_scale_everything_comes_back_and_down_leaves_nothing(compose, docker, listener, own_site):
     def online():
         return [name for name in NAMES if [s for s in listener.history(name)[-1:] if s.state == "online"]]
 

@@ -114,3 +114,21 @@ def test_newest_only_skips_the_backlog_of_each_channel_and_counts_it(publisher):
             reads += 1
             time.sleep(0.05)  # the slow reader
         assert (reads < 50, frames.missed) == (True, 499 - reads)
+
+
+def test_a_frame_converts_to_arrays_and_to_supervision(publisher):
+    pytest.importorskip("supervision")
+    with subscribe(publisher) as frames:
+        send(publisher, "gate", 0)
+        send(
+            publisher,
+            "gate",
+            1,
+            objects=[{"box": [1, 2, 3, 4], "score": 1, "class_id": 0, "label": "a", "track_id": 7}],
+        )
+        send(publisher, "gate", 2, objects=[])
+        plain, tracked, empty = (frames.receive(10) for _ in range(3))
+    assert [column.tolist() for column in plain.to_numpy()] == [[[1, 2, 3, 4]], [0.5], [2], ["car"], [-1]]
+    assert (plain.to_supervision().tracker_id, tracked.to_supervision().tracker_id.tolist()) == (None, [7])
+    assert plain.to_supervision()["class_name"].tolist() == ["car"]
+    assert (empty.to_numpy().boxes.shape, len(empty.to_supervision())) == ((0, 4), 0)

@@ -1,10 +1,20 @@
+import re
+from urllib.request import urlopen
+
 from PIL import Image
+
+from tests.support.processes import wait_for
 
 
 def test_the_demo_finds_bicycles_with_detr_and_leaves_a_picture(start, tmp_path, detr_cache):
-    demo = start("demo", "--cache-dir", detr_cache, "-bs", 2).wait(seconds=280)
+    demo = start("demo", "--cache-dir", detr_cache, "-bs", 2)
+    address = re.search(r"open (http\S+)", demo.wait_for_log("open http").log)[1]
+    wait_for(lambda: "ready" in demo.log, 120)
+    with urlopen(f"{address}stream", timeout=60) as stream:
+        assert b"event: picture\n" in stream
+    demo.wait(seconds=280)
     lines = [line for line in demo.stdout.splitlines() if line.startswith("channel")]
-    assert len(lines) == 100
+    assert len(lines) == 140
     assert all(sum(label in line for line in lines) > 10 for label in ("person", "bicycle", "car"))
     with Image.open(tmp_path / "demo.jpg") as picture:
         assert picture.size == (1280, 544)

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from benchmarks import synthetic
 from common.errors import UsageError
+from framebus_tools.agreement import iou
 from infer_node.models.labels import read_labels
 from infer_node.models.loading import load_detector
 from infer_node.models.selection import Selection
@@ -40,11 +41,6 @@ def test_ssd_rows_are_split_by_image_sorted_and_cut_at_the_end_marker(model):
     rows = [[0, 1, 0.5], [0, 2, 0.75], [0, 3, 0.25], [1, 4, 0.5], [2, 5, 1.0], [-1, 0, 0], [1, 6, 1.0]]
     found = load(model).detect([np.float32([[[row + box for row in rows]]])], [Selection()] * 2)
     assert found == [[[2, 0.75, *box], [1, 0.5, *box]], [[4, 0.5, *box]]]
-
-
-def iou(a, b):
-    shared = max(0, min(a[2], b[2]) - max(a[0], b[0])) * max(0, min(a[3], b[3]) - max(a[1], b[1]))
-    return shared / ((a[2] - a[0]) * (a[3] - a[1]) + (b[2] - b[0]) * (b[3] - b[1]) - shared)
 
 
 @given(st.integers(0, 200), st.integers(1, 100), st.integers(0, 1000))

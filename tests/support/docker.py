@@ -52,7 +52,7 @@ class Engine:
                 ROOT / "constraints.txt",
                 "-d",
                 wheels,
-                ROOT,
+                f"{ROOT}[track]",
                 *tools,
                 env=os.environ | {"PYTHONWARNINGS": ""},
             )

@@ -15,7 +15,7 @@ import psutil
 import pytest
 
 from benchmarks.cameras import free_port
-from framebus import Frame, Subscriber
+from framebus import Frame, Status, Subscriber
 
 FRAMEBUS = Path(sys.executable).with_name("framebus")
 
@@ -122,9 +122,9 @@ def analyse(start, model):
 class Listener:
     """Collects what a node publishes, with the time of each arrival."""
 
-    def __init__(self, endpoint):
-        self.endpoint = endpoint
-        self.frames, self.statuses = [], []
+    def __init__(self, endpoint, topics=("det", "status")):
+        self.endpoint, self._topics = endpoint, topics
+        self.frames, self.statuses, self.others = [], [], []
         self._stop = threading.Event()
         self._thread = threading.Thread(target=self._listen)
         self._thread.start()
@@ -134,6 +134,9 @@ class Listener:
 
     def history(self, channel):
         return [status for status in self.statuses if status.channel == str(channel)]
+
+    def of(self, kind):
+        return [message for message in self.others if isinstance(message, kind)]
 
     def wait_for_state(self, channel, state, seconds=30):
         return wait_for(lambda: [s for s in self.history(channel)[-1:] if s.state == state], seconds)[0]
@@ -149,20 +152,29 @@ class Listener:
         self._thread.join()
 
     def _listen(self):
-        with Subscriber(self.endpoint) as subscriber:
+        with Subscriber(self.endpoint, topics=self._topics) as subscriber:
             while not self._stop.is_set():
                 with contextlib.suppress(TimeoutError):
                     message = next(subscriber.messages(timeout=0.1))
                     if isinstance(message, Frame):
                         self.frames.append({**message.raw, "received": time.time()})
                     else:
-                        self.statuses.append(message)
+                        (self.statuses if isinstance(message, Status) else self.others).append(message)
 
 
 @pytest.fixture
 def listener():
     with contextlib.closing(Listener(f"tcp://127.0.0.1:{free_port()}")) as listener:
         yield listener
+
+
+@pytest.fixture
+def listen():
+    """listen(topics) is another listener, on a new endpoint unless one is given."""
+    with contextlib.ExitStack() as stack:
+        yield lambda topics, endpoint=None: stack.enter_context(
+            contextlib.closing(Listener(endpoint or f"tcp://127.0.0.1:{free_port()}", topics))
+        )
 
 
 @pytest.fixture

@@ -31,7 +31,7 @@ def test_it_runs_the_reference_command(origin, repository, spawn, tmp_path, monk
         spawn(sys.executable, "-m", "build", "--wheel", "--no-isolation", "-o", tmp_path, repository).wait()
         (requirement,) = tmp_path.glob("*-py3-none-any.whl")
         with zipfile.ZipFile(requirement) as wheel:
-            assert "framebus/py.typed" in wheel.namelist()
+            assert {"framebus/py.typed", "framebus_tools/services/view/page/index.html"} <= set(wheel.namelist())
     spawn(sys.executable, "-m", "venv", "--without-pip", venv).wait()
     (site,) = venv.glob("lib/*/site-packages")
     (site / "borrowed.pth").write_text(

@@ -3,6 +3,7 @@
 import secrets
 import socket
 from collections import Counter
+from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Self
@@ -12,7 +13,6 @@ import zmq
 
 from common.errors import UsageError
 from framebus import messages
-from infer_node.settings import NodeSettings
 
 QUEUE_LIMIT = 10_000  # messages held for one subscriber; a slower one misses the newest
 _LINGER_MS = 1000
@@ -22,8 +22,14 @@ _MAX_SUBSCRIPTION_BYTES = 1024
 class Publisher:
     """An XPUB: to subscribers a PUB, but it hears their subscriptions. With no endpoint it only numbers."""
 
-    def __init__(self, context: "zmq.Context[zmq.Socket[bytes]]", settings: NodeSettings) -> None:
-        self._endpoint = settings.publish
+    def __init__(
+        self,
+        context: "zmq.Context[zmq.Socket[bytes]]",
+        endpoint: str | None,
+        secret_key: str | None = None,
+        allowed_keys: str | None = None,
+    ) -> None:
+        self._endpoint = endpoint
         self._node = secrets.token_hex(6)
         self._sent: Counter[bytes] = Counter()
         self._pack = msgpack.Packer().pack
@@ -33,10 +39,10 @@ class Publisher:
             self.socket = stack.enter_context(context.socket(zmq.XPUB))
             self.socket.sndhwm, self.socket.linger = QUEUE_LIMIT, _LINGER_MS
             self.socket.maxmsgsize = _MAX_SUBSCRIPTION_BYTES
-            if settings.secret_key or settings.allowed_keys:
-                from infer_node.encryption import encrypted
+            if secret_key or allowed_keys:
+                from common.encryption import encrypted
 
-                guard.enter_context(encrypted(self.socket, settings.secret_key, settings.allowed_keys))
+                guard.enter_context(encrypted(self.socket, secret_key, allowed_keys))
             try:
                 if self._endpoint:
                     self._bind(self._endpoint)
@@ -47,14 +53,14 @@ class Publisher:
                 ) from None
             self._close = stack.pop_all().close
 
-    def publish(self, kind: str, channel: str, body: dict[str, object]) -> bytes:
-        """Send a message, and return its payload."""
+    def publish(self, kind: str, channel: str, body: Mapping[str, object]) -> bytes:
+        """Send a message, and return its payload. Any header that `body` has is replaced by our own."""
         return self._send(messages.topic(kind, channel), channel, body)
 
-    def _send(self, topic: bytes, channel: str, body: dict[str, object]) -> bytes:
+    def _send(self, topic: bytes, channel: str, body: Mapping[str, object]) -> bytes:
         header = {"v": messages.VERSION, "channel": channel, "node": self._node, "seq": self._sent[topic]}
         self._sent[topic] += 1
-        payload: bytes = self._pack(header | body)
+        payload: bytes = self._pack({**header, **body, **header})
         if self._endpoint:
             self.socket.send_multipart((topic, payload))
         return payload
@@ -64,7 +70,20 @@ class Publisher:
         if messages.ALIVE_TOPIC in self.subscriptions:
             self._send(messages.ALIVE_TOPIC, "", {})
 
-    def read_subscription(self) -> None:
+    def is_watched(self, channel: str) -> bool:
+        """Someone who subscribes to everything has not asked for pictures."""
+        topic = messages.topic("preview", channel)
+        return any(prefix.startswith(b"preview/") and topic.startswith(prefix) for prefix in self.subscriptions)
+
+    @property
+    def has_listener(self) -> bool:
+        return any(b"det/".startswith(prefix[:4]) for prefix in self.subscriptions)
+
+    def read_subscriptions(self) -> None:
+        while self.socket.poll(0):
+            self._read_subscription()
+
+    def _read_subscription(self) -> None:
         """We hear of a prefix's first subscriber, and of its last one leaving."""
         news = self.socket.recv()
         if news.startswith(b"\x01"):

@@ -4,7 +4,7 @@ import logging
 from contextlib import suppress
 
 from common.log import printable
-from framebus import Frame, Subscriber
+from framebus import Event, Frame, Status, Subscriber
 from framebus_tools import printing
 
 log = logging.getLogger(__name__)
@@ -19,7 +19,12 @@ def follow(subscriber: Subscriber, form: str) -> None:
                 line = printing.as_jsonl([message.raw]) if form == "jsonl" else None
                 printing.write(line or printable(printing.as_sentence(message.raw)) + "\n")
                 continue
-            if states.get(message.channel) != (state := (message.state, message.reason)):
+            if isinstance(message, Event):
+                what = " ".join(filter(None, (message.type, message.name, message.direction)))
+                log.info("channel %s: %s %d: %s", message.channel, message.label, message.track_id, what)
+            if isinstance(message, Status) and states.get(message.channel) != (
+                state := (message.state, message.reason)
+            ):
                 log.info("channel %s is %s", message.channel, ": ".join(filter(None, state)))
                 states[message.channel] = state
             if subscriber.missed > missed:

@@ -1,0 +1,149 @@
+"""The services' part of the `framebus` command."""
+
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NoReturn
+
+import click
+
+from common.log import LogSettings
+from common.signals import StopSignal
+from framebus_tools.extras import require_extra
+from framebus_tools.flags import flags
+from framebus_tools.layers import Layers
+from framebus_tools.services.listening import DEFAULT_ENDPOINT, publishing, subscribed
+from framebus_tools.settings import (
+    BridgeSettings,
+    ListenSettings,
+    PublishSettings,
+    RecordSettings,
+    ReplaySettings,
+    StatusSettings,
+    TailSettings,
+    TrackSettings,
+    ViewSettings,
+)
+
+_endpoints = click.argument("endpoints", nargs=-1)
+
+
+@click.command(params=flags(ListenSettings, TailSettings, LogSettings))
+@_endpoints
+def tail(**values: Any) -> None:
+    """Print the detections of one node or several, and log their events and changes of state.
+
+    \b
+    framebus tail tcp://127.0.0.1:5555 --channel gate
+    """
+    from framebus_tools.services.tail import follow
+
+    layers, listen = _start(values)
+    with subscribed(listen, ("det", "status", "event")) as subscriber:
+        follow(subscriber, layers.of(TailSettings).format)
+
+
+@click.command(params=flags(ListenSettings, StatusSettings))
+@_endpoints
+def status(**values: Any) -> NoReturn:
+    """Show a live table of the channels of one node or several.
+
+    \b
+    framebus status tcp://127.0.0.1:5555
+    """
+    from framebus_tools.services.status import show
+
+    layers, listen = _start(values, stop_at_once=False)
+    with subscribed(listen) as subscriber:
+        sys.exit(show(subscriber, layers.of(StatusSettings).once))
+
+
+@click.command(params=flags(ListenSettings, ViewSettings, LogSettings))
+@_endpoints
+def view(**values: Any) -> None:
+    """Serve a web page of the channels. For pictures, the node needs --previews.
+
+    \b
+    framebus view --from tcp://127.0.0.1:5555
+    """
+    from framebus_tools.services.view.server import serve
+
+    layers, listen = _start(values)
+    serve(listen, layers.of(ViewSettings))
+
+
+@click.command(
+    params=flags(PublishSettings, ListenSettings, TrackSettings, LogSettings, publish="tcp://127.0.0.1:5556")
+)
+@_endpoints
+def track(**values: Any) -> None:
+    """Give objects ids, and count them in zones and over lines. Needs the extra `track`.
+
+    \b
+    framebus track --from tcp://127.0.0.1:5555 --publish tcp://127.0.0.1:5556 -c site.yaml --state totals
+    """
+    require_extra("track", "trackers")
+    layers, listen = _start(values)
+    from framebus_tools.services.track.service import serve
+
+    publish = layers.of(PublishSettings)
+    if bool(publish.allowed_keys) != bool(listen.server_key):  # our one key is for just one of the two ends
+        listen = listen if listen.server_key else replace(listen, secret_key=None)
+        publish = publish if publish.allowed_keys else replace(publish, secret_key=None)
+    serve(listen, publish, layers.of(TrackSettings))
+
+
+@click.command(params=flags(ListenSettings, BridgeSettings, LogSettings))
+@_endpoints
+def bridge(**values: Any) -> None:
+    """Pass states, detections, events and counts on to an MQTT broker, as JSON.
+
+    \b
+    framebus bridge --from tcp://127.0.0.1:5556 --broker mqtts://broker.example --mqtt-user framebus
+    """
+    from framebus_tools.services.bridge import serve
+
+    layers, listen = _start(values)
+    serve(listen, layers.of(BridgeSettings))
+
+
+@click.command(params=flags(ListenSettings, RecordSettings, LogSettings))
+@_endpoints
+def record(**values: Any) -> None:
+    """Write what is published to JSON Lines files, for `framebus replay`.
+
+    \b
+    framebus record --from tcp://127.0.0.1:5555 --output-dir recording --keep 10
+    """
+    from framebus_tools.services.record import serve
+
+    layers, listen = _start(values)
+    serve(listen, layers.of(RecordSettings))
+
+
+@click.command(params=flags(PublishSettings, ReplaySettings, LogSettings, publish=DEFAULT_ENDPOINT))
+@click.argument("paths", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
+def replay(paths: tuple[Path, ...], **values: Any) -> None:
+    """Publish a recording again, at its own pace, so that a subscriber needs no camera.
+
+    \b
+    framebus replay recording --publish tcp://127.0.0.1:5555 --loop
+    """
+    from framebus_tools.services.replay import play
+
+    layers = Layers(values)
+    StopSignal()
+    with publishing(layers.of(PublishSettings)) as publisher:
+        play(paths, publisher, layers.of(ReplaySettings))
+
+
+def _start(values: dict[str, Any], stop_at_once: bool = True) -> tuple[Layers, ListenSettings]:
+    """Every service is safe against a kill, so a signal simply ends it."""
+    layers = Layers(values)
+    if stop_at_once:
+        StopSignal()
+    listen = layers.of(ListenSettings)
+    return layers, replace(listen, from_=values["endpoints"] + listen.from_)
+
+
+COMMANDS = [tail, status, view, track, bridge, record, replay]

@@ -1,0 +1,85 @@
+"""`framebus replay`: a recording, or what `framebus run` printed as JSON Lines, published again."""
+
+import base64
+import codecs
+import json
+import logging
+import time
+from collections.abc import Iterator, Sequence
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import msgpack
+
+from common.errors import UsageError
+from common.publisher import Publisher
+from framebus.messages import KINDS, check_channel, parse
+from framebus_tools.settings import ReplaySettings
+
+log = logging.getLogger(__name__)
+
+MAX_LINE_CHARACTERS = 16 << 20
+_FIRST_PAUSE = 0.04
+_SKEW = 3.0  # channels may be this far out of step; a larger step back is a new start
+_LONGEST_PAUSE = 10.0  # a longer one is a time when nothing was recorded
+
+Entry = tuple[float, str, dict[str, Any]]
+"""When, which kind of message, and its map."""
+
+
+def play(paths: Sequence[Path], publisher: Publisher, settings: ReplaySettings) -> None:
+    files = [file for path in paths for file in (sorted(path.glob("[!.]*.jsonl")) if path.is_dir() else [path])]
+    due, beat = 0.0, 0.0
+    for lap in count() if settings.loop else [0]:
+        before = None
+        for moment, kind, message in (entry for file in files for entry in _read(file)):
+            while settings.wait_for_subscriber and not due and not publisher.has_listener:
+                publisher.socket.poll()
+                publisher.read_subscriptions()
+            pause = _FIRST_PAUSE if before is None else min(max(0.0, moment - before), _LONGEST_PAUSE)
+            due = (due or time.monotonic()) + pause / settings.speed
+            before = moment if before is None or abs(moment - before) > _SKEW else max(moment, before)
+            while (now := time.monotonic()) < due or now >= beat:
+                if now >= beat:
+                    publisher.read_subscriptions()
+                    publisher.show_life()
+                    beat = now + 1
+                time.sleep(max(0.0, min(due, beat) - now))
+            for key in {"epoch", "id"} & message.keys() if lap else ():  # a lap is a new opening of the source
+                message[key] = f"{message[key]}+{lap}"
+            publisher.publish(kind, message["channel"], message)
+        if before is None:
+            raise UsageError(f"there is no message in {', '.join(map(str, paths))}")
+
+
+def _read(path: Path) -> Iterator[Entry]:
+    """PowerShell saves what it redirects as UTF-16."""
+    try:
+        with path.open("rb") as file:
+            wide = file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+        with path.open(encoding="utf-16" if wide else "utf-8-sig", errors="replace") as text:
+            for number, line in enumerate(iter(lambda: text.readline(MAX_LINE_CHARACTERS), ""), 1):
+                try:
+                    if line.strip() and (entry := _entry(line)):
+                        yield entry
+                except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError):
+                    if line.endswith("\n") or len(line) == MAX_LINE_CHARACTERS or not line.startswith('{"'):
+                        raise UsageError(f"{path}, line {number} is not a message of framebus, as JSON") from None
+                    log.warning("%s: its last line was cut short, and is left out", path)
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}") from None
+
+
+def _entry(line: str) -> Entry | None:
+    """None for a kind of message that only a later release knows."""
+    message = json.loads(line)
+    topic, moment = message.pop("topic", "det/"), message.pop("received", None)
+    if (kind := topic.partition("/")[0]) not in KINDS:
+        return None
+    if kind == "preview":
+        message["jpeg"] = base64.b64decode(message["jpeg"])
+    check_channel(parse([topic.encode(), msgpack.packb(message)]).channel)
+    if moment is None:  # from `run`, which reads a file faster than it plays
+        moment = message["pts"] if "file" in message and message["pts"] is not None else message["time"]
+    return float(moment), kind, message

@@ -1,0 +1,55 @@
+"""`framebus status`: a table of channels."""
+
+import logging
+from contextlib import suppress
+
+from rich.console import Console
+from rich.live import Live
+from rich.table import Table
+from rich.text import Text
+
+from common.log import printable
+from framebus import Subscriber
+from framebus_tools.services.board import WINDOW_SECONDS, Board
+from framebus_tools.services.listening import messages_for
+
+_COLOURS = {"online": "green", "starting": "yellow", "unassigned": "yellow", "ended": "dim"}
+_NUMBERS = ("results/s", "age ms", "analysed", "dropped", "errors", "reconnects")
+
+
+def show(subscriber: Subscriber, once: bool) -> int:
+    """Live on a terminal. Otherwise once, and then the exit status is 1 if an endpoint is silent."""
+    logging.getLogger("framebus").disabled = True  # the table says it
+    board, console = Board(), Console(highlight=False)
+
+    def table_after(seconds: float) -> Table:
+        for message in messages_for(subscriber, seconds):
+            board.note(message)
+        return _table(board, subscriber.silent)
+
+    if once or not console.is_terminal:
+        Console(width=None if console.is_terminal else 200).print(table_after(WINDOW_SECONDS))
+        return int(bool(subscriber.silent))
+    with suppress(KeyboardInterrupt), Live(table_after(0), console=console, auto_refresh=False) as live:
+        while True:
+            live.update(table_after(1), refresh=True)
+    return 0
+
+
+def _table(board: Board, silent: list[str]) -> Table:
+    caption = Text("".join(f"{endpoint} is silent. " for endpoint in silent), "red")
+    table = Table("channel", "state", box=None, caption=caption, caption_justify="left", pad_edge=False)
+    for title in _NUMBERS:
+        table.add_column(title, justify="right")
+    table.add_column("decoder, frames, reason", overflow="fold")
+    for line in board.lines():
+        status = line.status
+        table.add_row(
+            Text(status.channel),
+            Text(line.state, _COLOURS.get(line.state, "red")),
+            f"{line.rate:.1f}",
+            "" if line.age is None else f"{1000 * line.age:.0f}",
+            *map(str, (status.analysed, status.dropped, status.errors, status.reconnects)),
+            Text(printable(", ".join(filter(None, (status.decoder, status.frames, status.reason))))),
+        )
+    return table

@@ -1,0 +1,1 @@
+"""`framebus track`: detections → tracks → events → totals."""

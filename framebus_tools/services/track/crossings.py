@@ -1,0 +1,121 @@
+"""From tracks to events. An object stands at the middle of its box's lower edge.
+
+A box trembles, so a change of side counts only once the object is a margin beyond the line, and so does an exit.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from framebus import Detection
+from framebus_tools.site.shapes import Point, Shapes
+
+_MARGIN_OF_FRAME, _MARGIN_OF_BOX = 0.02, 0.1  # of their shorter sides; the larger counts
+
+
+@dataclass(frozen=True)
+class Happening:
+    type: Literal["enter", "exit", "cross"]
+    name: str
+    item: Detection
+    dwell: float | None = None
+    direction: Literal["in", "out"] | None = None
+
+
+@dataclass
+class _Side:
+    """Where an object is with regard to a line. `within` says whether it last passed between the line's ends."""
+
+    right: bool
+    within: bool = False
+
+
+@dataclass
+class _Trail:
+    item: Detection
+    at: complex
+    stays: dict[str, tuple[float, float]] = field(default_factory=dict)  # when it came, and was last seen there
+    sides: dict[str, _Side] = field(default_factory=dict)
+
+    def leave(self, zone: str) -> Happening:
+        came, last = self.stays.pop(zone)
+        return Happening("exit", zone, self.item, last - came)
+
+
+class Crossings:
+    """Points are complex numbers, in pixels."""
+
+    def __init__(self, shapes: Shapes, width: int, height: int) -> None:
+        self._width, self._height, self._margin = width, height, _MARGIN_OF_FRAME * min(width, height)
+        self._zones, self._lines = self._in_pixels(shapes.zones), self._in_pixels(shapes.lines)
+        self._trails: dict[int, _Trail] = {}
+
+    @property
+    def inside(self) -> Counter[str]:
+        return Counter(name for trail in self._trails.values() for name in trail.stays)
+
+    def update(self, objects: Sequence[Detection], alive: set[int], seconds: float) -> Iterator[Happening]:
+        """An object whose track has ended leaves its zones."""
+        for track_id in sorted(self._trails.keys() - alive):
+            trail = self._trails.pop(track_id)
+            yield from map(trail.leave, list(trail.stays))
+        for item in objects:
+            if item.track_id is not None:
+                x1, y1, x2, y2 = item.box
+                at = complex((x1 + x2) / 2, min(y2, self._height - 0.5))  # or it would be on a zone's very edge
+                trail = self._trails.setdefault(item.track_id, _Trail(item, at))
+                margin = max(self._margin, _MARGIN_OF_BOX * min(x2 - x1, y2 - y1))
+                before, trail.item, trail.at = trail.at, item, at
+                yield from self._over_lines(trail, before, margin)
+                yield from self._in_zones(trail, seconds, margin)
+
+    def reshape(self, shapes: Shapes) -> Iterator[Happening]:
+        """After an edit. Objects leave a zone that is gone, and a line that has moved past them is not crossed."""
+        lines, self._lines, self._zones = self._lines, self._in_pixels(shapes.lines), self._in_pixels(shapes.zones)
+        for trail in self._trails.values():
+            trail.sides = {name: side for name, side in trail.sides.items() if lines[name] == self._lines.get(name)}
+            yield from [trail.leave(name) for name in trail.stays.keys() - self._zones.keys()]
+
+    def _in_pixels(self, shapes: dict[str, list[Point]]) -> dict[str, list[complex]]:
+        return {
+            name: [complex(x * self._width, y * self._height) for x, y in points] for name, points in shapes.items()
+        }
+
+    def _over_lines(self, trail: _Trail, before: complex, margin: float) -> Iterator[Happening]:
+        for name, (start, end) in self._lines.items():
+            was, now = (_relative(point, start, end) for point in (before, trail.at))
+            side = trail.sides.setdefault(name, _Side(now.imag > 0))
+            if (was.imag > 0) != (now.imag > 0):
+                side.within = 0 <= (was + (now - was) * was.imag / (was.imag - now.imag)).real <= 1
+            if (now.imag > 0) != side.right and abs(now.imag * (end - start)) > margin:
+                side.right = not side.right
+                if side.within:
+                    yield Happening("cross", name, trail.item, direction="in" if side.right else "out")
+
+    def _in_zones(self, trail: _Trail, seconds: float, margin: float) -> Iterator[Happening]:
+        for name, corners in self._zones.items():
+            edges = list(zip(corners, [*corners[1:], corners[0]], strict=True))
+            if _encloses(edges, trail.at):
+                if name not in trail.stays:
+                    yield Happening("enter", name, trail.item)
+                trail.stays[name] = trail.stays.get(name, (seconds,))[0], seconds
+            elif name in trail.stays and min(_distance(trail.at, *edge) for edge in edges) > margin:
+                yield trail.leave(name)
+
+
+def _relative(point: complex, start: complex, end: complex) -> complex:
+    """How far along the line, and how far to the right of one who walks it on the screen, in its lengths."""
+    return (point - start) / (end - start)
+
+
+def _distance(point: complex, start: complex, end: complex) -> float:
+    along = min(1, max(0, _relative(point, start, end).real)) if start != end else 0
+    return abs(point - start - along * (end - start))
+
+
+def _encloses(edges: list[tuple[complex, complex]], point: complex) -> bool:
+    spanning = [(a, b) for a, b in edges if (a.imag > point.imag) != (b.imag > point.imag)]
+    return (
+        sum(point.real < (a + (b - a) * (point.imag - a.imag) / (b.imag - a.imag)).real for a, b in spanning) % 2 == 1
+    )

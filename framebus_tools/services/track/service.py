@@ -1,0 +1,162 @@
+"""The tracker's loop: frames in; tracked frames, events and counts out."""
+
+import logging
+import secrets
+import time
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from itertools import count
+from typing import NoReturn
+
+from common.publisher import Publisher
+from framebus import Detection, Frame, Preview, Status
+from framebus.messages import Message
+from framebus_tools.services.listening import messages_for, publishing, subscribed
+from framebus_tools.services.track.crossings import Crossings, Happening
+from framebus_tools.services.track.snapshots import Snapshots
+from framebus_tools.services.track.totals import Totals, open_totals
+from framebus_tools.services.track.tracking import Tracks
+from framebus_tools.settings import ListenSettings, PublishSettings, TrackSettings
+from framebus_tools.site.shapes import Shapes
+from framebus_tools.site.watching import ShapeWatcher
+
+log = logging.getLogger(__name__)
+
+_BREAK_SECONDS = 30.0  # with no frame for this long, nothing in the next one is known
+
+
+@dataclass
+class _Scene:
+    """An unbroken stretch of a channel. `pictured` is its latest frame that had a preview, with its objects."""
+
+    last: Frame
+    shapes: Shapes
+    tracks: Tracks
+    crossings: Crossings
+    heard: float = field(default_factory=time.monotonic)
+    pictured: tuple[bytes, Frame, list[Detection]] | None = None
+
+
+class Tracker:
+    def __init__(self, settings: TrackSettings, publisher: Publisher, totals: Totals) -> None:
+        self._threshold, self._publisher, self._totals = settings.track_threshold, publisher, totals
+        self._site = ShapeWatcher(settings.config)
+        self._snapshots = Snapshots(settings.snapshots, settings.snapshots_mb) if settings.snapshots else None
+        self._scenes: dict[str, _Scene] = {}
+        self._previews: dict[str, Preview] = {}
+        self._ids, self._warned = count(1), False
+
+    def take(self, message: Message) -> None:
+        if isinstance(message, Frame):
+            self._follow(message)
+        elif isinstance(message, Preview):
+            self._previews[message.channel] = message
+        elif isinstance(message, Status):
+            if message.state in ("ended", "failed"):
+                self._end(message.channel)
+                self._publish_counts([message.channel])
+            self._publisher.publish("status", message.channel, message.raw)
+
+    def tick(self, channels: Iterable[str]) -> None:
+        """Call it every second, with the channels that are known."""
+        self._site.refresh()
+        for channel in [
+            name for name, scene in self._scenes.items() if time.monotonic() - scene.heard > _BREAK_SECONDS
+        ]:
+            self._end(channel)
+        self._publish_counts({*channels, *self._scenes})
+
+    def _follow(self, frame: Frame) -> None:
+        scene, step = self._scenes.get(frame.channel), 0.0
+        if scene and scene.last.epoch == frame.epoch:
+            if frame.frame <= scene.last.frame:  # a file repeats a few after a restart of the node
+                return
+            step = _seconds(frame) - _seconds(scene.last)
+        shapes, preview = self._site.shapes.get(frame.channel, Shapes()), self._previews.pop(frame.channel, None)
+        if scene is None or _stretch(scene.last) != _stretch(frame) or step > _BREAK_SECONDS:
+            self._end(frame.channel)
+            crossings = Crossings(shapes, frame.width, frame.height)
+            scene = self._scenes[frame.channel] = _Scene(frame, shapes, Tracks(self._threshold, self._ids), crossings)
+        elif scene.shapes != shapes:
+            self._announce(scene, scene.crossings.reshape(shapes))
+        scene.last, scene.shapes, scene.heard = frame, shapes, time.monotonic()
+        objects = scene.tracks.update(frame, step)
+        if preview and (preview.epoch, preview.frame) == (frame.epoch, frame.frame):
+            scene.pictured = preview.jpeg, frame, objects
+        self._publisher.publish("det", frame.channel, {**frame.raw, **_with_ids(frame, objects)})
+        self._announce(scene, scene.crossings.update(objects, scene.tracks.alive, _seconds(frame)))
+
+    def _end(self, channel: str) -> None:
+        self._previews.pop(channel, None)
+        if scene := self._scenes.pop(channel, None):
+            self._announce(scene, scene.crossings.update([], set(), _seconds(scene.last)))
+
+    def _announce(self, scene: _Scene, happenings: Iterable[Happening]) -> None:
+        """An event is in the totals before anyone hears of it."""
+        for happening in happenings:
+            frame, item, event_id = scene.last, happening.item, secrets.token_hex(8)
+            self._totals.add(frame.channel, happening)
+            body: dict[str, object] = {"id": event_id, "type": happening.type, "name": happening.name}
+            body |= {"track_id": item.track_id, "label": item.label, "box": item.box}
+            body |= {key: frame.raw[key] for key in ("epoch", "frame", "pts", "time")}
+            dwell = None if happening.dwell is None else round(max(0.0, happening.dwell), 3)
+            extras = {
+                "dwell": dwell,
+                "direction": happening.direction,
+                "snapshot": self._picture(scene, happening, event_id),
+            }
+            self._publisher.publish("event", frame.channel, body | {k: v for k, v in extras.items() if v is not None})
+
+    def _picture(self, scene: _Scene, happening: Happening, event_id: str) -> str | None:
+        if self._snapshots and not scene.pictured and not self._warned:
+            log.warning("an event has no snapshot: does the node have --previews?")
+            self._warned = True
+        if not (self._snapshots and scene.pictured):
+            return None
+        jpeg, frame, objects = scene.pictured
+        item = next((other for other in objects if other.track_id == happening.item.track_id), happening.item)
+        caption = " ".join(filter(None, (f"{frame.channel}:", happening.type, happening.name, happening.direction)))
+        return self._snapshots.save(event_id, caption, jpeg, frame, item, scene.shapes)
+
+    def _publish_counts(self, channels: Iterable[str]) -> None:
+        for channel in channels:
+            shapes, scene = self._site.shapes.get(channel, Shapes()), self._scenes.get(channel)
+            if shapes != Shapes():
+                inside = scene.crossings.inside if scene else Counter[str]()
+                self._publisher.publish("count", channel, self._totals.of(channel, shapes, inside))
+
+
+def serve(listen: ListenSettings, publish: PublishSettings, settings: TrackSettings) -> NoReturn:
+    with open_totals(settings.state) as totals, publishing(publish) as publisher:
+        tracker = Tracker(settings, publisher, totals)
+        with subscribed(listen, ("det", "status", *["preview"] * bool(settings.snapshots))) as subscriber:
+            log.info("ready: publishing on %s", publish.publish)
+            missed = 0
+            while True:
+                for message in messages_for(subscriber, 1):
+                    tracker.take(message)
+                tracker.tick(subscriber.statuses)
+                publisher.read_subscriptions()
+                publisher.show_life()
+                if subscriber.missed > missed:
+                    log.warning("missed %d frames, so the counts may be low", subscriber.missed - missed)
+                missed = subscriber.missed
+
+
+def _seconds(frame: Frame) -> float:
+    return frame.time if frame.pts is None else frame.pts
+
+
+def _stretch(frame: Frame) -> object:
+    return frame.epoch, frame.width, frame.height
+
+
+def _with_ids(frame: Frame, objects: list[Detection]) -> dict[str, object]:
+    pairs = list(zip(frame.raw["objects"], objects, strict=True))
+    return {
+        "objects": [
+            {**raw, "box": new.box, "track_id": new.track_id} for raw, new in pairs if new.track_id is not None
+        ],
+        "untracked": [raw for raw, new in pairs if new.track_id is None],
+    }

@@ -1,0 +1,52 @@
+"""One channel's tracks, by Roboflow's OC-SORT."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+from trackers import OCSORTTracker
+from trackers.utils.state_representations import XYXYStateEstimator
+
+from framebus import Detection, Frame
+
+_LONGEST_STEP = 0.4  # a track is lost after 1 s of these, so even at a very low rate it may miss a frame
+_SHORTEST_STEP = 1e-3
+_MAX_OBJECTS = 500
+
+
+class Tracks:
+    """For one unbroken stretch of frames. `ids` is shared between the stretches, so that no id comes twice."""
+
+    def __init__(self, threshold: float, ids: Iterator[int]) -> None:
+        self._tracker = OCSORTTracker(
+            minimum_consecutive_frames=1,
+            minimum_iou_threshold=0.2,
+            high_conf_det_threshold=threshold,
+            state_estimator_class=XYXYStateEstimator,
+        )
+        self._new_ids, self._ids = ids, dict[int, int]()
+        self._clock = 0.0
+
+    @property
+    def alive(self) -> set[int]:
+        """Also those that are out of sight for the moment."""
+        return set(self._ids.values())
+
+    def update(self, frame: Frame, step: float) -> list[Detection]:
+        """The frame's objects, in order. Those that are tracked have their id, and the filter's steadier box."""
+        self._clock += min(max(step, _SHORTEST_STEP), _LONGEST_STEP)
+        detections = replace(frame, objects=frame.objects[:_MAX_OBJECTS]).to_supervision()
+        detections.data["index"] = np.arange(len(detections))
+        found, known = self._tracker.update(detections, timestamp=self._clock), self._tracker.tracked_objects
+        assert known.tracker_id is not None
+        assert found.tracker_id is not None
+        clipped = known.xyxy.astype(float).clip(0, (frame.width, frame.height) * 2).round(2).tolist()
+        boxes = dict(zip(known.tracker_id.tolist(), clipped, strict=True))
+        self._ids = {theirs: self._ids.get(theirs) or next(self._new_ids) for theirs in boxes}
+        objects = list(frame.objects)
+        for index, theirs in zip(found.data.get("index", ()), found.tracker_id.tolist(), strict=True):
+            if box := boxes.get(theirs):
+                sound = box[0] < box[2] and box[1] < box[3]
+                item = objects[index]
+                objects[index] = replace(item, box=tuple(box) if sound else item.box, track_id=self._ids[theirs])
+        return objects

@@ -1,0 +1,1 @@
+"""`framebus view`: a web page of the channels."""

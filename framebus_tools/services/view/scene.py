@@ -1,0 +1,86 @@
+"""What the page shows, kept up to date by two threads that listen."""
+
+import threading
+from collections import deque
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict
+from typing import Any, NoReturn
+
+import msgspec
+
+from framebus import Count, Event, Frame, Preview, Subscriber
+from framebus_tools.services.board import Board
+from framebus_tools.services.listening import messages_for, subscribed
+from framebus_tools.settings import ListenSettings
+from framebus_tools.site.shapes import Shapes
+from framebus_tools.site.watching import ShapeWatcher
+
+_EVENTS_KEPT = 50
+
+
+class Scene:
+    """Other threads read `overview` and `pictures`, which are JSON, and are only ever replaced whole."""
+
+    def __init__(self, listen: ListenSettings, site: ShapeWatcher) -> None:
+        self._listen, self._site = listen, site
+        self.overview = b""
+        self.pictures: dict[str, bytes] = {}
+        self._viewers, self._watched = 0, threading.Event()
+
+    @contextmanager
+    def viewer(self) -> Iterator[None]:
+        """Decoders make pictures only while there is one."""
+        self._viewers += 1
+        self._watched.set()
+        try:
+            yield
+        finally:
+            self._viewers -= 1
+            if not self._viewers:
+                self._watched.clear()
+
+    def follow_states(self, subscriber: Subscriber) -> NoReturn:
+        board, events, counts = Board(), deque[Mapping[str, Any]](maxlen=_EVENTS_KEPT), dict[str, Mapping[str, Any]]()
+        while True:
+            for message in messages_for(subscriber, 0.5):
+                board.note(message)
+                if isinstance(message, Event):
+                    events.appendleft(message.raw)
+                elif isinstance(message, Count):
+                    counts[message.channel] = message.raw
+            self._site.refresh()
+            channels = [
+                {
+                    "name": (name := line.status.channel),
+                    "state": line.state,
+                    "reason": line.status.reason,
+                    "rate": line.rate,
+                    "age": line.age,
+                    "shapes": asdict(self._site.shapes.get(name, Shapes())),
+                    "count": counts.get(name),
+                }
+                for line in board.lines()
+            ]
+            self.overview = msgspec.json.encode(
+                {"channels": channels, "events": list(events), "silent": subscriber.silent}
+            )
+
+    def follow_pictures(self) -> NoReturn:
+        while True:
+            self._watched.wait()
+            with subscribed(self._listen, ("det", "preview")) as subscriber:
+                previews: dict[tuple[str, str], Preview] = {}
+                while self._watched.is_set():
+                    for message in messages_for(subscriber, 0.25):
+                        if isinstance(message, Preview):
+                            previews[message.node, message.channel] = message
+                        elif isinstance(message, Frame):
+                            self._pair(previews.pop((message.node, message.channel), None), message)
+            self.pictures = {}
+
+    def _pair(self, preview: Preview | None, frame: Frame) -> None:
+        """A picture and its boxes travel to the browser as one, so that they cannot part."""
+        if preview and (preview.epoch, preview.frame) == (frame.epoch, frame.frame):
+            shown = {key: frame.raw[key] for key in ("channel", "frame", "width", "height", "objects")}
+            self.pictures = {**self.pictures, frame.channel: msgspec.json.encode({**shown, "jpeg": preview.jpeg})}

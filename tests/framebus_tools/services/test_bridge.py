@@ -1,0 +1,107 @@
+"""Against a real Mosquitto."""
+
+import getpass
+import json
+import signal
+
+import pytest
+import zmq
+
+from benchmarks.cameras import free_port
+from common.publisher import Publisher
+from tests.support.docker import call
+from tests.support.processes import program, wait_for
+
+
+class Mosquitto:
+    """With TLS and a login. It keeps nothing over a restart."""
+
+    def __init__(self, spawn, folder):
+        self._spawn, self.port = spawn, free_port()
+        subject = "-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1"
+        call(program("openssl"), "req", "-x509", "-nodes", *subject, "-keyout", "key.pem", "-out", "ca.pem", cwd=folder)
+        call(program("mosquitto_passwd"), "-b", "-c", "passwords", "bus", "p@ss w", cwd=folder)
+        lines = [f"listener {self.port} 127.0.0.1", "certfile ca.pem", "keyfile key.pem", "password_file passwords"]
+        (folder / "mosquitto.conf").write_text("\n".join([*lines, f"user {getpass.getuser()}", ""]))
+        self.options = "--broker", f"mqtts://127.0.0.1:{self.port}", "--mqtt-user", "bus"
+
+    def start(self):
+        self.process = self._spawn(program("mosquitto"), "-c", "mosquitto.conf").wait_for_log("running")
+
+    def subscribe(self):
+        """Returns a function that gives the payloads so far on a topic."""
+        login = "-h", "127.0.0.1", "-p", self.port, "--cafile", "ca.pem", "-u", "bus", "-P", "p@ss w"
+        client = self._spawn(program("mosquitto_sub"), *login, "-t", "#", "-v")
+        pairs = lambda: (line.split(" ", 1) for line in client.stdout.split("\n")[:-1])  # noqa: E731
+        return lambda topic: [payload for name, payload in pairs() if name == f"framebus/{topic}"]
+
+
+@pytest.fixture
+def broker(spawn, tmp_path):
+    return Mosquitto(spawn, tmp_path)
+
+
+@pytest.fixture
+def bridge(start, broker):
+    return lambda *options: start("bridge", *broker.options, *options, env={"FRAMEBUS_MQTT_PASSWORD": "p@ss w"})
+
+
+def test_detections_and_availability_follow_the_camera_the_node_and_the_bridge(
+    broker, bridge, node, decode, clip, listener
+):
+    infer, ours = node(), bridge(listener.endpoint, "--ca-file", "ca.pem").wait_for_log("cannot reach the broker")
+    broker.start()
+    heard = broker.subscribe()
+    decoder = decode(clip(), "gate", "--live", "--loop")
+    result = json.loads(wait_for(lambda: heard("gate/det"))[0])
+    wait_for(lambda: result in [{k: v for k, v in r.items() if k != "received"} for r in listener.results("gate")])
+    for act, topic, state in [
+        (lambda: None, "gate/availability", "online"),
+        (decoder.kill, "gate/availability", "offline"),
+        (lambda: decode(clip(), "gate", "--live", "--loop"), "gate/availability", "online"),
+        (infer.kill, "gate/availability", "offline"),
+        (lambda: None, "availability", "online"),
+        (ours.kill, "availability", "offline"),
+    ]:
+        act()
+        wait_for(lambda topic=topic, state=state: heard(topic)[-1:] == [state])
+    late = broker.subscribe()
+    wait_for(lambda: late("availability") == late("gate/availability") == ["offline"])
+
+
+def test_counts_and_events_outlast_a_restart_of_the_broker(broker, bridge, bus):
+    event = {"id": "e", "type": "enter", "name": "z", "track_id": 1, "label": "é", "box": [0.0] * 4}
+    event |= {"epoch": "a", "frame": 0, "pts": None, "time": 1.0}
+    broker.start()
+    with zmq.Context() as context, Publisher(context, f"ipc://{bus}/out") as tracker:
+        ours = bridge(f"ipc://{bus}/out", "--ca-file", "ca.pem").wait_for_log("connected")
+        wait_for(lambda: tracker.read_subscriptions() or tracker.has_listener)
+        tracker.publish("count", "gate", {"zones": {}, "lines": {"door": {"in": 3}}})
+        heard = broker.subscribe()
+        wait_for(lambda: heard("gate/count"))
+
+        broker.process.kill()
+        ours.wait_for_log("lost the broker")
+        tracker.publish("event", "gate", event)
+        ours.signal(signal.SIGSTOP)  # until we are listening again, since an event is not retained
+        broker.start()
+        heard = broker.subscribe()
+        broker.process.wait_for_log("New client connected")
+        ours.signal(signal.SIGCONT)
+        assert json.loads(wait_for(lambda: heard("gate/event"))[0]).items() >= event.items()
+        assert json.loads(wait_for(lambda: heard("gate/count"))[0])["lines"] == {"door": {"in": 3}}
+
+
+@pytest.mark.parametrize(
+    ("options", "complaint"),
+    [
+        (["--ca-file", "ca.pem", "--mqtt-password", "hunter2"], "refused us (Not authorized)"),
+        ([], "certificate is not trusted"),
+        (["--broker", "mqtt://bus:hunter2@127.0.0.1"], "login given apart"),
+        (["--prefix", "a/#"], "plain MQTT topic"),
+    ],
+)
+def test_what_cannot_work_ends_it_with_the_cause(broker, bridge, bus, options, complaint):
+    broker.start()
+    log = bridge(f"ipc://{bus}/none", *options).wait(2).log
+    assert (complaint in log, "hunter2" in log) == (True, False)
