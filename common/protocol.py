@@ -77,6 +77,7 @@ class Welcome(Message, frozen=True):
     render_node: str | None
     slots: Annotated[int, Meta(ge=1, le=MAX_SLOTS)]
     on_nvidia: bool = False
+    previews: bool = False
 
 
 class Refusal(Message, frozen=True):

@@ -39,7 +39,7 @@ class Link:
         self._patience, self._live = patience, hello.live
         self._unsent: list[Ready] = []
         self._unsent_bytes, self._sent_at = 0, 0.0
-        self.counters, self.watched = Counters(), False
+        self.counters = Counters()
         self._lost: str | None = None
         self._beat = Heartbeat("starting", "", "", self.counters)
         self._beat_lock = threading.Lock()
@@ -47,6 +47,7 @@ class Link:
         with ExitStack() as stack:
             self._control, self.welcome = introduce(bus, hello, Welcome, persist=not hello.revision)
             stack.enter_context(self._control)
+            self.watched = self.welcome.previews
             self._frames: zmq.Socket[bytes] = stack.enter_context(zmq.Context.instance().socket(zmq.DEALER))
             self._frames.routing_id, self._frames.linger = self.welcome.token, 0
             self._frames.maxmsgsize = protocol.MAX_MESSAGE_BYTES

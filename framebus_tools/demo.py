@@ -17,7 +17,7 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress
 
 from common.addresses import listen_on
-from common.errors import FramebusError, UsageError
+from common.errors import Frame, UsageError
 from common.lifeline import die_with_parent
 from decoder_node.bookmark import Bookmark
 from decoder_node.settings import DecoderSettings
@@ -83,7 +83,10 @@ def _viewed(settings: NodeSettings) -> Iterator[NodeSettings]:
     with tempfile.TemporaryDirectory(dir="/tmp") as folder:
         endpoint = settings.publish or f"ipc://{folder}/out"
         command = [sys.executable, "-P", "-m", "framebus_tools", "view", endpoint, "--http", port]
-        with subprocess.Popen(command, preexec_fn=die_with_parent) as view:
+        with (
+            subprocess.Popen(command, preexec_fn=die_with_parent) as view,
+            Subscriber(endpoint, topics=["preview"]),  # files are read ahead, before anyone has opened the page
+        ):
             try:
                 yield replace(settings, publish=endpoint, previews=True)
             finally:

@@ -157,11 +157,7 @@ class Gateway:
             case Hello() as hello, None:
                 peer.hello = hello
                 peer.connection = self._pipeline.join(hello, partial(self._send_free, peer))
-                memory, budget = self._pipeline.memory, peer.connection.lane.budget
-                control.send(
-                    peer.sock,
-                    Welcome(peer.token, memory.canvas, memory.kind, memory.render_node, budget, self._on_nvidia),
-                )
+                control.send(peer.sock, self._welcome(peer.token, peer.connection))
             case Announce() as announce, Connection() as connection:
                 connection.announce(announce, fds[0])
                 control.send(peer.sock, Acknowledge(announce.pool, announce.slot))
@@ -169,6 +165,10 @@ class Gateway:
                 self._pipeline.channels.update(connection.channel, beat)
             case _:
                 raise ProtocolError("Hello must come first, and only once")
+
+    def _welcome(self, token: bytes, connection: Connection) -> Welcome:
+        memory, budget, watched = connection.memory, connection.lane.budget, connection.channel.watched
+        return Welcome(token, memory.canvas, memory.kind, memory.render_node, budget, self._on_nvidia, watched)
 
     def _send_free(self, peer: _Peer, message: Free) -> None:
         try:

@@ -42,6 +42,7 @@ class Loop:
         poller = zmq.Poller()
         for source in (stop.fileno(), gateway.fileno(), gateway.router, pipeline.requests.fileno(), publisher.socket):
             poller.register(source, zmq.POLLIN)
+        publisher.read_subscriptions()  # before any decoder is told whether previews are wanted
         self._tick(time.monotonic())
         while True:
             if feed:

@@ -25,6 +25,8 @@ log = logging.getLogger(__name__)
 class Outlet(Protocol):
     def selection_for(self, own: Filter) -> Selection: ...
 
+    def is_watched(self, channel: str) -> bool: ...
+
     def deliver(self, frames: list[Frame], outputs: Outputs | None, then: Callable[[], None]) -> None:
         """Send the frames' results, or word of their loss, and call `then` once they are out.
 
@@ -55,6 +57,7 @@ class Pipeline:
         needed = self._fds + self._fds_of(lane)
         require_fds(needed, "the node, with one more channel,")
         channel, self._fds = self.channels.claim(hello.channel), needed
+        channel.watched = self._outlet.is_watched(channel.name)
         return Connection(channel, lane, self.memory, send, self.requests.retire, selection)
 
     def leave(self, connection: Connection, reason: str) -> None:

@@ -33,6 +33,9 @@ class Results:
             own.max_objects or usual.max_objects,
         )
 
+    def is_watched(self, channel: str) -> bool:
+        return self.previews and self.publisher.is_watched(channel)
+
     def deliver(self, frames: list[Frame], outputs: Outputs | None, then: Callable[[], None]) -> None:
         selections = [frame.connection.selection for frame in frames if not frame.ready.reused]
         found = iter(() if outputs is None else self.detector.detect(outputs, selections))
@@ -75,7 +78,7 @@ class Results:
     def _publish_frame(self, frame: Frame) -> bytes:
         ready, channel = frame.ready, frame.connection.channel
         channel.analysed += 1
-        channel.watched = self.previews and self.publisher.is_watched(channel.name)
+        channel.watched = self.is_watched(channel.name)
         if ready.jpeg and channel.watched:
             self.publisher.publish(
                 "preview", channel.name, {"epoch": ready.epoch, "frame": ready.frame, "jpeg": ready.jpeg}

@@ -105,6 +105,9 @@ class Ownership(RuleBasedStateMachine):
     def selection_for(self, own):
         return own
 
+    def is_watched(self, channel):
+        return False
+
     def deliver(self, frames, outputs, then):
         numbers = [frame.ready.frame for frame in frames]
         assert outputs in (None, numbers), "rule 1: a slot was written while the node had it"

@@ -36,6 +36,7 @@ _HEADERS = {
 
 
 def serve(listen: ListenSettings, settings: ViewSettings) -> None:
+    logging.getLogger("framebus").disabled = True  # the page says who is silent
     scene = Scene(listen, ShapeWatcher(settings.config))
     with listen_on(settings.http) as sock, subscribed(listen, ("det", "status", "event", "count")) as subscriber:
         host, port = sock.getsockname()[:2]

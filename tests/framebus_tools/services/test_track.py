@@ -152,6 +152,7 @@ def test_totals_survive_a_kill_and_snapshots_keep_to_their_quota(node, decode, s
     before, events = out.of(Count)[-1], out.of(Event)
     assert before.lines["door"]["out"] == before.zones["right"]["exit"] == 20
     assert len({event.id for event in events}) == len(events) == 60
+    assert all(event.snapshot for event in events)
     kept = sorted(set(os.listdir(pictures)) - {"mine.jpg"})
     assert 50_000 < sum((pictures / name).stat().st_size for name in kept) <= 100_000
     assert set(kept) == {event.snapshot for event in events[-len(kept) :]}
