@@ -17,12 +17,12 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress
 
 from common.addresses import listen_on
-from common.errors import Frame, UsageError
+from common.errors import FramebusError, UsageError
 from common.lifeline import die_with_parent
 from decoder_node.bookmark import Bookmark
 from decoder_node.settings import DecoderSettings
 from decoder_node.source import Source
-from framebus import Frame
+from framebus import Frame, Subscriber
 from framebus.messages import parse
 from framebus_tools.drawing import annotate, grid
 from framebus_tools.extras import require_extra
