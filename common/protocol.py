@@ -140,11 +140,12 @@ class Ready(Message, frozen=True):
 
 
 class Free(Message, frozen=True):
-    """Gives slots back, and says whether anyone wants `previews` just now."""
+    """Gives slots back, of which `unused` got no result. It also says whether anyone wants `previews` just now."""
 
     pool: Count
     slots: list[Count]
     previews: bool = False
+    unused: Count = 0
 
 
 T = TypeVar("T")

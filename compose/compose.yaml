@@ -1,7 +1,11 @@
 # `docker compose up` here runs the example site. docs/deployment.md takes it on to your own cameras.
 name: framebus
 
+# Passed on if they are set. docs/deployment.md says how.
+x-keys: &keys {FRAMEBUS_SECRET_KEY: null, FRAMEBUS_SERVER_KEY: null, FRAMEBUS_ALLOWED_KEYS: null}
+
 x-framebus: &framebus
+  environment: *keys
   image: framebus:cpu
   pull_policy: never
   restart: unless-stopped
@@ -55,7 +59,7 @@ services:
     command: >
       track tcp://node:5555 --publish tcp://0.0.0.0:5556 -c /etc/framebus/site.yaml
       --state /var/lib/framebus/totals
-    environment: [FRAMEBUS_SNAPSHOTS]
+    environment: {<<: *keys, FRAMEBUS_SNAPSHOTS: null}
     volumes: [data:/var/lib/framebus, *site]
     ports: ["${LISTEN_ADDRESS:-127.0.0.1}:${TRACK_PORT:-5556}:5556"]
 
@@ -63,7 +67,7 @@ services:
     <<: *framebus
     profiles: [view]
     command: view tcp://node:5555 ${LISTEN_TO:-} --http 0.0.0.0:8555 -c /etc/framebus/site.yaml
-    environment: [FRAMEBUS_TOKEN]
+    environment: {<<: *keys, FRAMEBUS_TOKEN: null}
     volumes: [*site]
     ports: ["${LISTEN_ADDRESS:-127.0.0.1}:${VIEW_PORT:-8555}:8555"]
 
@@ -71,20 +75,25 @@ services:
     <<: *framebus
     profiles: [bridge]
     command: bridge ${LISTEN_TO:-tcp://node:5555}
-    environment: [FRAMEBUS_BROKER, FRAMEBUS_MQTT_USER, FRAMEBUS_MQTT_PASSWORD, FRAMEBUS_CA_FILE]
+    environment:
+      <<: *keys
+      FRAMEBUS_BROKER:
+      FRAMEBUS_MQTT_USER:
+      FRAMEBUS_MQTT_PASSWORD:
+      FRAMEBUS_CA_FILE:
     volumes: [*site]
 
   record:
     <<: *framebus
     profiles: [record]
     command: record ${LISTEN_TO:-tcp://node:5555} --output-dir /var/lib/framebus/recording --keep 10
-    volumes: [data:/var/lib/framebus]
+    volumes: [data:/var/lib/framebus, *site]
 
   replay:
     <<: *framebus
     profiles: [replay]
     command: replay /var/lib/framebus/recording --publish tcp://0.0.0.0:5557 --loop
-    volumes: [data:/var/lib/framebus:ro]
+    volumes: [data:/var/lib/framebus:ro, *site]
     ports: ["${LISTEN_ADDRESS:-127.0.0.1}:${REPLAY_PORT:-5557}:5557"]
 
 volumes:

@@ -7,6 +7,8 @@ from contextlib import closing
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
+from msgspec import structs
+
 from common.backoff import Backoff
 from common.protocol import Ready
 from decoder_node.backends import Backends
@@ -163,7 +165,12 @@ class Player:
         return bool(self._gate and self.pool.written and self._gate.unchanged(self.pool.written, placement, seconds))
 
     def _enough(self) -> bool:
-        return self.settings.max_frames is not None and self.place.sent >= self.settings.max_frames
+        """A live frame may yet be dropped, so the last one must be back before that is certain."""
+        if self.settings.max_frames is None or self.place.sent < self.settings.max_frames:
+            return False
+        self.pool.wait_for_all()
+        self.place, self.pool.unused = structs.replace(self.place, sent=self.place.sent - self.pool.unused), 0
+        return self.place.sent >= self.settings.max_frames
 
     def _count_damage(self) -> None:
         self.damage += 1

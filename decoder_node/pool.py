@@ -19,6 +19,7 @@ class Pool:
 
     Attributes:
         lent: The slots with the node, oldest first, and where to go on from if one never comes back.
+        unused: How many frames the node gave back with no result, for the player to take off its count.
         written: The picture in the slot that was filled last, unless that one is on the GPU.
     """
 
@@ -27,7 +28,7 @@ class Pool:
     ) -> None:
         self._link, self._live, self._allocate, self.crop = link, live, allocate, crop
         self.canvas, self.memory, self.budget = link.welcome.canvas, link.welcome.memory, link.welcome.slots
-        self.generation = 0
+        self.generation = self.unused = 0
         self.lent: dict[int, Bookmark] = {}
         self.written: Pixels | None = None
         self._own: list[Writable] = []
@@ -108,6 +109,7 @@ class Pool:
 
     def _collect(self, timeout: float) -> None:
         for free in self._link.returned(timeout):
+            self.unused += free.unused
             for slot in self.lent.keys() & free.slots if free.pool == self.generation else ():
                 del self.lent[slot]
                 if buffer := self._held.pop(slot, None):

@@ -63,7 +63,10 @@ def decode_alone(video: Video, packet: "av.Packet[Any]") -> av.VideoFrame | None
 def _wanted_frames(video: Video) -> Iterator[av.VideoFrame | LeftOut]:
     codec = _codec(video)
     sparing = Sparing(video, codec)
-    for packet in chain((packet for packet in video.packets() if sparing.before(packet)), [None]):
+    for packet in chain(video.packets(), [None]):
+        if packet is not None and not sparing.before(packet):
+            yield packet.pts
+            continue
         for frame in _decode(video, codec, packet):
             yield from sparing.left_out_before(frame)
             yield frame

@@ -24,14 +24,15 @@ class Sparing:
         self._safe = video.has_true_stamps and (hevc or codec.name in ("h264", "mjpeg"))
 
     def before(self, packet: "av.Packet[Any]") -> bool:
-        """Whether the packet is for the codec at all."""
+        """Whether the packet is for the codec at all. In MJPEG, where every frame stands alone, it need not be."""
         pts, unwanted = packet.pts, False
         if self._safe and self._shown is not None and pts is not None and pts > self._shown and not packet.is_discard:
             unwanted = not self._video.may_want(pts)
+            if unwanted and self._codec.name == "mjpeg":
+                self._video.note_frame(self._codec.width, self._codec.height)  # the camera is alive
+                return False
             if unwanted:
                 heappush(self._doubtful, pts)
-        if self._codec.name == "mjpeg":  # where every frame stands alone
-            return not unwanted
         self._codec.skip_frame = "NONREF" if unwanted else "DEFAULT"
         return True
 

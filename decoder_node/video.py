@@ -1,5 +1,6 @@
 """An open source: its video stream's packets, whichever back end decodes them."""
 
+import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
@@ -64,7 +65,8 @@ class Video:
 
     def may_want(self, pts: int) -> bool:
         """Whether `--fps` is likely to want a frame that is still to come."""
-        return self.rate.will_admit(self.timeline.foresee(pts * self._tick), self.interval)
+        in_order = not self.stream.codec_context.has_b_frames  # then it is the very next, and nothing need be guessed
+        return self.rate.will_admit(self.timeline.foresee(pts * self._tick), math.inf if in_order else self.interval)
 
     def commit(self) -> None:
         self._keeping = False

@@ -63,7 +63,7 @@ def infer(**values: Any) -> None:
     settings = layers.of(NodeSettings)
     from infer_node.node import serve
 
-    serve(settings, new_cameras=layers.watcher.new_cameras if layers.watcher else lambda: None)
+    serve(settings, new_cameras=layers.watcher.new_cameras if layers.watcher else lambda _: None)
 
 
 @framebus.command(params=flags(DecodeSettings, DecoderSettings, LogSettings))

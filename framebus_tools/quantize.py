@@ -31,6 +31,7 @@ from infer_node.models.loading import load_detector
 from infer_node.models.metadata import write_metadata
 from infer_node.models.preprocessing import for_nv12
 from infer_node.models.selection import Selection
+from infer_node.plan import make_plan
 from infer_node.settings import ModelSettings, NodeSettings
 
 log = logging.getLogger(__name__)
@@ -46,7 +47,8 @@ def quantize(model: ModelSettings, decoder: DecoderSettings, settings: QuantizeS
     if not os.access(target.parent, os.W_OK):
         raise UsageError(f"cannot write to {target.parent}")
     core = ov.Core()
-    original = load_detector(core, model)
+    node = NodeSettings(**vars(model), device=device, batch_size=1)
+    device, original = make_plan(core, node).device, load_detector(core, model)
     if "FakeQuantize" in original.signature.operations:
         raise UsageError(f"{original.name} is quantized already")
     if original.fixed_batch:
@@ -56,8 +58,7 @@ def quantize(model: ModelSettings, decoder: DecoderSettings, settings: QuantizeS
     log.info("calibrating on %d frames", len(calibration))
     _save(_calibrated(core, original, calibration), original, target)
 
-    node = NodeSettings(**vars(model), device=device, batch_size=1)
-    small = load_detector(core, ModelSettings(model=str(target)))
+    small = load_detector(core, ModelSettings(model=str(target), nms_iou=model.nms_iou))
     trials = [Trial(detector, node, held_out) for detector in (original, small)]
     rounds = [[trial.run(trial.engine.requests, 1.0).rate for trial in trials] for _ in range(3)]
     before, after = (statistics.median(rates) for rates in zip(*rounds, strict=True))

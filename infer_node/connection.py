@@ -81,13 +81,13 @@ class Connection:
         self.pool.held.add(ready.slot)
         return Frame(self, self.pool, ready)
 
-    def give_back(self, frame: Frame) -> None:
+    def give_back(self, frame: Frame, unused: bool = False) -> None:
         """A file with a long queue gets its slots in bunches. It then wakes less, and decodes with warm caches."""
         self._done.append(frame.ready.slot)
         if self.open and (self.lane.live or len(self._done) >= len(self.lane.waiting)):
             slots, self._done = self._done, []
             self.pool.held.difference_update(slots)
-            self.send(Free(self.pool.generation, slots, self.channel.watched))
+            self.send(Free(self.pool.generation, slots, self.channel.watched, int(unused)))
 
     def close(self) -> None:
         self.open = False

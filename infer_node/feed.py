@@ -1,6 +1,6 @@
 """The lossless stream of results from the node to the `framebus run` that started it.
 
-Each record is a msgpack array: its kind, then a map for each frame of the batch.
+Each record is a msgpack array: its kind, then a map for each frame of the batch. `started` has the labels.
 """
 
 import os

@@ -20,9 +20,6 @@ from infer_node.pipeline import Pipeline
 
 log = logging.getLogger(__name__)
 
-NewCameras = Callable[[], Mapping[str, Camera] | None]
-"""The configured cameras, on the first call and after each edit."""
-
 _TICK_SECONDS = 0.25
 _TICKS_A_STATUS = 4
 
@@ -34,7 +31,7 @@ class Loop:
     publisher: Publisher
     feed: Feed | None
     health: Health
-    new_cameras: NewCameras
+    new_cameras: Callable[[], Mapping[str, Camera] | None]
     _ticks: int = 0
 
     def run(self, stop: StopSignal) -> None:

@@ -3,14 +3,18 @@
 import ctypes
 import gc
 import logging
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
+from functools import partial
 
+import msgpack
 import openvino as ov
 import zmq
 
 from common.bus import Bus
 from common.errors import UsageError
 from common.fds import BASE_FDS, FDS_A_CHANNEL, require_fds
+from common.protocol import Camera
 from common.publisher import Publisher
 from common.signals import StopSignal
 from infer_node.channels import Channels
@@ -19,8 +23,9 @@ from infer_node.engine import Engine
 from infer_node.feed import Feed, Record
 from infer_node.gateway import Gateway
 from infer_node.health import Health
-from infer_node.loop import Loop, NewCameras, wait_for_subscriber
+from infer_node.loop import Loop, wait_for_subscriber
 from infer_node.memory.choice import open_memory
+from infer_node.models.labels import class_ids
 from infer_node.models.loading import load_detector
 from infer_node.models.selection import Selection
 from infer_node.pipeline import Pipeline
@@ -32,8 +37,11 @@ from infer_node.settings import NodeSettings
 
 log = logging.getLogger(__name__)
 
+NewCameras = Callable[[Mapping[int, str]], Mapping[str, Camera] | None]
+"""Given the model's labels: the configured cameras, on the first call and after each edit."""
 
-def serve(settings: NodeSettings, feed_fd: int | None = None, new_cameras: NewCameras = lambda: None) -> None:
+
+def serve(settings: NodeSettings, feed_fd: int | None = None, new_cameras: NewCameras = lambda _: None) -> None:
     """Run until SIGINT or SIGTERM."""
     stop, bus, health = StopSignal(), Bus(settings.bus), Health(settings.request_timeout)
     require_fds(BASE_FDS + FDS_A_CHANNEL, "a node")
@@ -54,7 +62,7 @@ def serve(settings: NodeSettings, feed_fd: int | None = None, new_cameras: NewCa
         detector = load_detector(core, settings, plan.batch_size)
         log.info("%s", detector)
         plan = plan.for_batch(detector.fixed_batch)
-        selection = Selection(settings.threshold, detector.class_ids(settings.classes), settings.max_objects)
+        selection = Selection(settings.threshold, class_ids(detector.labels, settings.classes), settings.max_objects)
         memory = stack.enter_context(open_memory(core, plan.device, detector.canvas, settings))
         engine = Engine(detector, memory, plan)
         requests = stack.enter_context(RequestPool([engine.new_request() for _ in range(engine.requests)]))
@@ -70,8 +78,8 @@ def serve(settings: NodeSettings, feed_fd: int | None = None, new_cameras: NewCa
         gateway = stack.enter_context(Gateway(bus, context, pipeline, on_nvidia(core, plan.device)))
         log.info("ready: %s%s", engine, f"; publishing on {settings.publish}" if settings.publish else "")
         if feed:
-            feed.send(Record.STARTED)
-        Loop(gateway, pipeline, publisher, feed, health, new_cameras).run(stop)
+            feed.send(Record.STARTED, [msgpack.packb(list(detector.labels.items()))])
+        Loop(gateway, pipeline, publisher, feed, health, partial(new_cameras, detector.labels)).run(stop)
 
 
 def _return_spare_memory() -> None:

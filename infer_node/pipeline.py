@@ -80,7 +80,7 @@ class Pipeline:
             if displaced := self.scheduler.offer(connection.lane, frame, now):
                 for stale in (displaced, *displaced.followers):
                     connection.channel.replaced += 1
-                    connection.give_back(stale)
+                    connection.give_back(stale, unused=True)
             self.dispatch(now)
 
     def dispatch(self, now: float) -> None:

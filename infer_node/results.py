@@ -13,6 +13,7 @@ from infer_node.channels import Channel
 from infer_node.connection import Frame
 from infer_node.feed import Feed, Record
 from infer_node.models.detector import Detector, Outputs
+from infer_node.models.labels import class_ids
 from infer_node.models.selection import Selection
 
 
@@ -29,7 +30,7 @@ class Results:
         usual = self.selection
         return Selection(
             usual.threshold if own.threshold is None else own.threshold,
-            usual.classes if own.classes is None else self.detector.class_ids(own.classes),
+            usual.classes if own.classes is None else class_ids(self.detector.labels, own.classes),
             own.max_objects or usual.max_objects,
         )
 

@@ -1,8 +1,8 @@
 """A site's cameras as a run's jobs."""
 
 import logging
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
 from common.errors import FramebusError
 from common.protocol import Camera
@@ -10,17 +10,20 @@ from decoder_node.settings import DecoderSettings, settings_for
 from decoder_node.source import Source
 from framebus_tools.run.job import Job
 
+if TYPE_CHECKING:
+    from framebus_tools.site.watching import Watcher
+
 log = logging.getLogger(__name__)
 
 
 class CameraJobs:
-    def __init__(self, new_cameras: Callable[[], Mapping[str, Camera] | None], given: Mapping[str, Any]) -> None:
-        self._new_cameras, self._given = new_cameras, given
+    def __init__(self, watcher: "Watcher", given: Mapping[str, Any]) -> None:
+        self._watcher, self._given = watcher, given
         self._jobs: dict[tuple[str, str], Job] = {}
 
-    def __call__(self) -> list[Job] | None:
+    def __call__(self, labels: Mapping[int, str] | None = None) -> list[Job] | None:
         """All the jobs, at first and after an edit. A camera that has not changed keeps its job."""
-        if (cameras := self._new_cameras()) is None:
+        if (cameras := self._watcher.new_cameras(labels)) is None:
             return None
         keyed = {(camera.name, camera.revision): camera for camera in cameras.values()}
         self._jobs = {key: self._jobs.get(key) or self._job(camera) for key, camera in keyed.items()}

@@ -1,5 +1,6 @@
 """From `run`'s options to jobs, and from their ends to an exit status."""
 
+import logging
 import os
 import signal
 import time
@@ -46,7 +47,9 @@ def run_sources(layers: Layers) -> int:
         raise UsageError("--resume needs --output-dir")
     edits = None
     if layers.watcher and not (run.input or run.input_list):
-        edits = CameraJobs(layers.watcher.new_cameras, layers.given)
+        edits = CameraJobs(layers.watcher, layers.given)
+    elif layers.watcher:
+        logging.warning("-i and --input-list replace the site's cameras, so only its options are used")
     jobs = (edits() or []) if edits else inputs.gather(run, layers.of(DecoderSettings))
     if jobs and all(job.done for job in jobs):
         return _exit_status(jobs)

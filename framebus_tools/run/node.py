@@ -39,6 +39,7 @@ class NodeProcess:
         self._running: tuple[Child, socket.socket, msgpack.Unpacker] | None = None
         self._buffer = memoryview(bytearray(4 * _FEED_BYTES))  # so that one read empties the socket
         self.started_at: float | None = None
+        self.labels: dict[int, str] | None = None
 
     @property
     def fds(self) -> list[int]:
@@ -56,7 +57,7 @@ class NodeProcess:
             unpacker.feed(self._buffer[: feed.recv_into(self._buffer)])
         for kind, *results in unpacker:
             if kind == Record.STARTED:
-                self.started_at = self.started_at or time.monotonic()
+                self.started_at, self.labels = self.started_at or time.monotonic(), dict(results[0])
             else:
                 self._backoff.reset()
                 yield kind, results

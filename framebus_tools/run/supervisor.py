@@ -5,7 +5,7 @@ import select
 import tempfile
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from typing import Protocol, Self
@@ -29,8 +29,8 @@ _ROUND_SECONDS = 0.25
 _NAP_SECONDS = 0.02  # waking for every result would take a few per cent of two cores
 
 
-Edits = Callable[[], Sequence[Job] | None]
-"""Gives all the jobs after an edit of the site, and else None."""
+Edits = Callable[[Mapping[int, str] | None], Sequence[Job] | None]
+"""Given the model's labels, once they are known: all the jobs after an edit of the site, and else None."""
 
 
 class Sink(Protocol):
@@ -63,7 +63,7 @@ class Supervisor:
     def run(self, edits: Edits | None) -> None:
         """Returns when every job is done. A site that has no camera yet waits for an edit."""
         while self._active or self._queue or (edits and not self._jobs):
-            if edits and (jobs := edits()) is not None:
+            if edits and (jobs := edits(self.node.labels)) is not None:
                 self._follow_edit(jobs)
             self._pass_results_on()
             self._start_decoders()

@@ -14,9 +14,10 @@ _FORGET_SECONDS = 60.0
 
 @dataclass(frozen=True)
 class Line:
-    """`state` is `silent` if the status has stopped coming."""
+    """`state` is `silent` if the status has stopped coming. A replay may have frames and no status."""
 
-    status: Status
+    channel: str
+    status: Status | None
     state: str
     rate: float
     age: float | None
@@ -42,10 +43,10 @@ class Board:
                 frames.popleft()
         self._frames = {name: frames for name, frames in self._frames.items() if frames}
         lines = []
-        for name in sorted(self._statuses, key=lambda name: (name.isdigit() and len(name), name)):
-            heard, status = self._statuses[name]
+        for name in sorted({*self._statuses, *self._frames}, key=lambda name: (name.isdigit() and len(name), name)):
+            heard, status = self._statuses.get(name, (now, None))
             ages = {frame: age for _, frame, age in self._frames.get(name, ())}  # a tracker sends each frame again
-            state = status.state if now - heard < WINDOW_SECONDS else "silent"
+            state = "silent" if now - heard >= WINDOW_SECONDS else status.state if status else "online"
             age = statistics.median(ages.values()) if ages else None
-            lines.append(Line(status, state, len(ages) / WINDOW_SECONDS, age))
+            lines.append(Line(name, status, state, len(ages) / WINDOW_SECONDS, age))
         return lines

@@ -126,7 +126,7 @@ def serve(listen: ListenSettings, settings: BridgeSettings) -> NoReturn:
                         f"{message.channel}/count", encode({k: v for k, v in message.raw.items() if k != "seq"})
                     )
             for line in board.lines():
-                channel = line.status.channel
-                broker.retain(f"{channel}/availability", b"online" if line.state == "online" else b"offline")
-                broker.retain(f"{channel}/status", encode(line.status.raw))
+                broker.retain(f"{line.channel}/availability", b"online" if line.state == "online" else b"offline")
+                if line.status:
+                    broker.retain(f"{line.channel}/status", encode(line.status.raw))
             broker.tick()

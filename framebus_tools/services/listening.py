@@ -1,8 +1,9 @@
 """A service's two ends: what it listens to, and where it publishes."""
 
+import logging
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 import zmq
 
@@ -12,34 +13,49 @@ from framebus import Subscriber
 from framebus.messages import Message
 from framebus_tools.settings import ListenSettings, PublishSettings
 
+log = logging.getLogger("framebus")
+
 DEFAULT_ENDPOINT = "tcp://127.0.0.1:5555"
 
 
-@contextmanager
-def subscribed(settings: ListenSettings, topics: Iterable[str] = ("det", "status")) -> Iterator[Subscriber]:
+def subscribed(settings: ListenSettings, topics: Iterable[str] = ("det", "status")) -> Subscriber:
     """Endpoints and channels may also be separated by commas."""
     endpoints, channels = (
         [name.strip() for value in values for name in value.split(",")] for values in (settings.from_, settings.channel)
     )
     try:
-        with Subscriber(
+        return Subscriber(
             endpoints or DEFAULT_ENDPOINT,
             channels or None,
             topics=topics,
             secret_key=settings.secret_key,
             server_key=settings.server_key,
-        ) as subscriber:
-            yield subscriber
+        )
     except ValueError as error:
         raise UsageError(str(error)) from None
 
 
 def messages_for(subscriber: Subscriber, seconds: float) -> Iterator[Message]:
-    """Ends on time, however many or few come."""
-    deadline = time.monotonic() + seconds
-    with suppress(TimeoutError):
-        while (left := deadline - time.monotonic()) > 0:
-            yield next(subscriber.messages(left))
+    """Ends on time, however many or few come. What was missed or made no sense meanwhile is logged."""
+    deadline, missed, nonsense = time.monotonic() + seconds, subscriber.missed, None
+    while (left := deadline - time.monotonic()) > 0:
+        try:
+            message = next(subscriber.messages(left))
+        except TimeoutError:
+            break
+        except ValueError as error:
+            nonsense = error
+        else:
+            yield message
+    if nonsense:
+        log.warning("%s", nonsense)
+    if subscriber.missed > missed:
+        log.warning("missed %d frames", subscriber.missed - missed)
+
+
+def all_messages(subscriber: Subscriber) -> Iterator[Message]:
+    while True:
+        yield from messages_for(subscriber, 1)
 
 
 @contextmanager

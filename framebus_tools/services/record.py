@@ -15,7 +15,7 @@ import msgspec
 
 from common.errors import FramebusError, UsageError
 from framebus.messages import KINDS, Message, kind_of, topic
-from framebus_tools.services.listening import subscribed
+from framebus_tools.services.listening import all_messages, subscribed
 from framebus_tools.settings import ListenSettings, RecordSettings
 
 log = logging.getLogger(__name__)
@@ -25,18 +25,15 @@ _OURS = re.compile(r"(\d{8})_\d{8}T\d{6}Z\.jsonl")
 
 def serve(listen: ListenSettings, settings: RecordSettings) -> NoReturn:
     """A line is one unbuffered write, and each start has a new file. So a kill can cost at most the last line."""
-    folder, missed = Path(settings.output_dir), 0
+    folder = Path(settings.output_dir)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         fcntl.flock(os.open(folder, os.O_RDONLY), fcntl.LOCK_EX | fcntl.LOCK_NB)  # for as long as we live
         with subscribed(listen, [kind for kind in KINDS if kind != "preview" or settings.previews]) as subscriber:
             log.info("recording to %s", folder)
-            messages = subscriber.messages()
+            messages = all_messages(subscriber)
             while True:
                 _write_file(folder, next(messages), messages, settings)
-                if subscriber.missed > missed:
-                    log.warning("missed %d frames", subscriber.missed - missed)
-                missed = subscriber.missed
     except BlockingIOError:
         raise UsageError(f"another recorder is writing to {folder}") from None
     except OSError as error:

@@ -5,7 +5,7 @@ import codecs
 import json
 import logging
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -21,25 +21,21 @@ log = logging.getLogger(__name__)
 
 MAX_LINE_CHARACTERS = 16 << 20
 _FIRST_PAUSE = 0.04
-_SKEW = 3.0  # channels may be this far out of step; a larger step back is a new start
 _LONGEST_PAUSE = 10.0  # a longer one is a time when nothing was recorded
 
-Entry = tuple[float, str, dict[str, Any]]
-"""When, which kind of message, and its map."""
+Entry = tuple[object, float, str, dict[str, Any]]
+"""By which clock, when, which kind of message, and its map."""
 
 
 def play(paths: Sequence[Path], publisher: Publisher, settings: ReplaySettings) -> None:
     files = [file for path in paths for file in (sorted(path.glob("[!.]*.jsonl")) if path.is_dir() else [path])]
-    due, beat = 0.0, 0.0
+    due = beat = 0.0
     for lap in count() if settings.loop else [0]:
-        before = None
-        for moment, kind, message in (entry for file in files for entry in _read(file)):
+        for pause, kind, message in _paced(entry for file in files for entry in _read(file)):
             while settings.wait_for_subscriber and not due and not publisher.has_listener:
                 publisher.socket.poll()
                 publisher.read_subscriptions()
-            pause = _FIRST_PAUSE if before is None else min(max(0.0, moment - before), _LONGEST_PAUSE)
             due = (due or time.monotonic()) + pause / settings.speed
-            before = moment if before is None or abs(moment - before) > _SKEW else max(moment, before)
             while (now := time.monotonic()) < due or now >= beat:
                 if now >= beat:
                     publisher.read_subscriptions()
@@ -49,8 +45,20 @@ def play(paths: Sequence[Path], publisher: Publisher, settings: ReplaySettings) 
             for key in {"epoch", "id"} & message.keys() if lap else ():  # a lap is a new opening of the source
                 message[key] = f"{message[key]}+{lap}"
             publisher.publish(kind, message["channel"], message)
-        if before is None:
+        if not due:
             raise UsageError(f"there is no message in {', '.join(map(str, paths))}")
+
+
+def _paced(entries: Iterable[Entry]) -> Iterator[tuple[float, str, dict[str, Any]]]:
+    """Each message with the pause before it. Where several clocks run, the one that is furthest on sets the pace."""
+    now = 0.0
+    clocks: dict[object, tuple[float, float]] = {}  # each one's last moment, and what that is in our time
+    for clock, moment, kind, message in entries:
+        before, ours = clocks.get(clock, (moment, now if clocks else _FIRST_PAUSE))
+        ours += min(max(0.0, moment - before), _LONGEST_PAUSE)
+        clocks[clock] = moment, ours
+        yield max(0.0, ours - now), kind, message
+        now = max(now, ours)
 
 
 def _read(path: Path) -> Iterator[Entry]:
@@ -80,6 +88,6 @@ def _entry(line: str) -> Entry | None:
     if kind == "preview":
         message["jpeg"] = base64.b64decode(message["jpeg"])
     check_channel(parse([topic.encode(), msgpack.packb(message)]).channel)
-    if moment is None:  # from `run`, which reads a file faster than it plays
-        moment = message["pts"] if "file" in message and message["pts"] is not None else message["time"]
-    return float(moment), kind, message
+    if moment is None and "file" in message and message["pts"] is not None:  # `run` reads a file faster than it plays
+        return (message["channel"], message["epoch"]), float(message["pts"]), kind, message
+    return None, float(message["time"] if moment is None else moment), kind, message

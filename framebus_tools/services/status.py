@@ -43,13 +43,10 @@ def _table(board: Board, silent: list[str]) -> Table:
         table.add_column(title, justify="right")
     table.add_column("decoder, frames, reason", overflow="fold")
     for line in board.lines():
-        status = line.status
-        table.add_row(
-            Text(status.channel),
-            Text(line.state, _COLOURS.get(line.state, "red")),
-            f"{line.rate:.1f}",
-            "" if line.age is None else f"{1000 * line.age:.0f}",
-            *map(str, (status.analysed, status.dropped, status.errors, status.reconnects)),
-            Text(printable(", ".join(filter(None, (status.decoder, status.frames, status.reason))))),
-        )
+        pace = f"{line.rate:.1f}", "" if line.age is None else f"{1000 * line.age:.0f}"
+        cells = [Text(line.channel), Text(line.state, _COLOURS.get(line.state, "red")), *map(Text, pace)]
+        if status := line.status:
+            cells += [Text(str(count)) for count in (status.analysed, status.dropped, status.errors, status.reconnects)]
+            cells.append(Text(printable(", ".join(filter(None, (status.decoder, status.frames, status.reason))))))
+        table.add_row(*cells)
     return table

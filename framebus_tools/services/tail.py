@@ -6,15 +6,15 @@ from contextlib import suppress
 from common.log import printable
 from framebus import Event, Frame, Status, Subscriber
 from framebus_tools import printing
+from framebus_tools.services.listening import all_messages
 
 log = logging.getLogger(__name__)
 
 
 def follow(subscriber: Subscriber, form: str) -> None:
     states: dict[str, tuple[str, str]] = {}
-    missed = 0
     with suppress(BrokenPipeError):
-        for message in subscriber.messages():
+        for message in all_messages(subscriber):
             if isinstance(message, Frame):
                 line = printing.as_jsonl([message.raw]) if form == "jsonl" else None
                 printing.write(line or printable(printing.as_sentence(message.raw)) + "\n")
@@ -27,6 +27,3 @@ def follow(subscriber: Subscriber, form: str) -> None:
             ):
                 log.info("channel %s is %s", message.channel, ": ".join(filter(None, state)))
                 states[message.channel] = state
-            if subscriber.missed > missed:
-                log.warning("missed %d frames", subscriber.missed - missed)
-                missed = subscriber.missed

@@ -1,14 +1,12 @@
 """A model together with all that is known about it."""
 
-import difflib
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from operator import itemgetter
 
 import openvino as ov
 
-from common.errors import UsageError
 from common.geometry import Canvas, align
 from infer_node.models.family import Array, Convention, Family, Signature
 from infer_node.models.selection import Selection
@@ -47,21 +45,6 @@ class Detector:
     def label(self, class_id: int) -> str:
         return self.labels.get(class_id) or str(class_id)
 
-    def class_ids(self, classes: Iterable[str]) -> frozenset[int] | None:
-        """From labels or numbers, perhaps with commas between them. None, for all classes, if there are none."""
-        known: dict[str, set[int]] = {}
-        for class_id, label in self.labels.items():
-            known.setdefault(_plain(label), set()).add(class_id)
-        ids: set[int] = set()
-        for value in classes:
-            for name in filter(None, map(_plain, [value] if _plain(value) in known else value.split(","))):
-                if name not in known and not (name.isdecimal() and len(name) < 10):
-                    nearest = difflib.get_close_matches(name, known, 1, 0)
-                    advice = f"did you mean {nearest[0]}?" if nearest else "it has no labels: give --labels, or numbers"
-                    raise UsageError(f"{self.name} has no class {name!r:.80}: {advice}")
-                ids |= known.get(name) or {int(name)}
-        return frozenset(ids) or None
-
     def __str__(self) -> str:
         wants, size = self.convention, self.signature
         mean, scale = (",".join(f"{x:g}" for x in v[: 1 if len(set(v)) == 1 else 3]) for v in (wants.mean, wants.scale))
@@ -69,7 +52,3 @@ class Detector:
         labels = f"labels: {len(self.labels)}" if self.labels else "no labels (see --labels)"
         picture = f"{size.width}×{size.height} {wants.colour}, {fit}, mean {mean}, scale {scale}"
         return f"{self.name} is {self.family.name}: {picture}; {labels}"
-
-
-def _plain(label: str) -> str:
-    return " ".join(label.replace("_", " ").casefold().split())

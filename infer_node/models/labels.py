@@ -1,7 +1,9 @@
 """Class names, from the kinds of file that people keep them in."""
 
+import difflib
 import json
 import re
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from common.errors import UsageError
@@ -50,3 +52,23 @@ def labels_in(data: object) -> dict[int, str]:
     if len(labels) > MAX_LABELS or any(len(str(name)) > MAX_LABEL_CHARACTERS for name in labels.values()):
         raise UsageError(f"the limit is {MAX_LABELS} labels, of {MAX_LABEL_CHARACTERS} characters each")
     return {key: printable(str(name)) for key, name in labels.items()}
+
+
+def class_ids(labels: Mapping[int, str], classes: Iterable[str]) -> frozenset[int] | None:
+    """From labels or numbers, perhaps with commas between them. None, for all classes, if there are none."""
+    known: dict[str, set[int]] = {}
+    for class_id, label in labels.items():
+        known.setdefault(_plain(label), set()).add(class_id)
+    ids: set[int] = set()
+    for value in classes:
+        for name in filter(None, map(_plain, [value] if _plain(value) in known else value.split(","))):
+            if name not in known and not (name.isdecimal() and len(name) < 10):
+                nearest = difflib.get_close_matches(name, known, 1, 0)
+                advice = f"did you mean {nearest[0]}?" if nearest else "it has no labels: give --labels, or numbers"
+                raise UsageError(f"the model has no class {name!r:.80}: {advice}")
+            ids |= known.get(name) or {int(name)}
+    return frozenset(ids) or None
+
+
+def _plain(label: str) -> str:
+    return " ".join(label.replace("_", " ").casefold().split())

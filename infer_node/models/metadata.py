@@ -2,6 +2,7 @@
 
 import ast
 import json
+import logging
 import re
 from collections.abc import Mapping
 from contextlib import suppress
@@ -15,6 +16,8 @@ import openvino as ov
 from common.errors import UsageError
 from infer_node.models.family import Convention
 from infer_node.models.labels import labels_in, read_data, read_labels
+
+log = logging.getLogger(__name__)
 
 _FITS = {
     "standard": {"fit": "stretch"},
@@ -64,7 +67,15 @@ def labels_beside(path: Path) -> dict[int, str]:
     files = [file for file in path.parent.glob("[!.]*") if file.suffix in (".txt", ".names", ".labels")]
     own = [file for file in files if file.stem == path.stem]
     files = own or [file for file in files if re.search("(?i)label|classes|names", file.name)]
-    return read_labels(files[0]) if len(files) == 1 else {}
+    if len(files) != 1:
+        return {}
+    try:
+        labels = read_labels(files[0])
+    except UsageError as error:  # it was only a guess that these are labels
+        log.warning("took no labels from beside the model: %s", error)
+        return {}
+    log.info("labels: %s", files[0])
+    return labels
 
 
 def _from_model_api(info: dict[str, str], found: Metadata) -> None:

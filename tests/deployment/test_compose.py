@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import time
@@ -58,11 +59,17 @@ def own_site(compose, model, clip, tmp_path):
     compose.env["SITE_DIR"] = str(folder)
 
 
-def test_the_services_run_in_their_profiles(compose, docker, own_site, listen):
+def test_the_services_run_in_their_profiles_with_encryption(compose, docker, own_site, listen, start, tmp_path):
+    start("keygen", key := tmp_path / "site/keys/node").wait()
+    call("chmod", "-R", "a+rX", key.parent)
+    compose.env |= re.findall(r"^(FRAMEBUS_\w+_KEYS?)=(.*)", (ROOT / "docs/deployment.md").read_text(), re.MULTILINE)
+    keys = {"secret_key": f"{key}.key_secret", "server_key": f"{key}.key"}
     docker.build("framebus:track", "EXTRAS=track")
     compose.env |= {"LISTEN_TO": "tcp://track:5556", "COMPOSE_PROFILES": "track,view,bridge,record"}
     compose.env |= {"FRAMEBUS_TOKEN": "t", "DECODERS": "1"}
-    tracked, replayed = (listen(["event"], f"tcp://127.0.0.1:{compose.env[f'{n}_PORT']}") for n in ("TRACK", "REPLAY"))
+    tracked, replayed = (
+        listen(["event"], f"tcp://127.0.0.1:{compose.env[f'{n}_PORT']}", **keys) for n in ("TRACK", "REPLAY")
+    )
     compose("up", "--detach", "--no-build", "--wait")
     wait_for(lambda: len(tracked.others) > 3, 120)
     page = build_opener(HTTPCookieProcessor())

@@ -7,7 +7,7 @@ import pytest
 from common.errors import UsageError
 from decoder_node.settings import settings_for
 from framebus_tools.site.reading import read_site
-from framebus_tools.site.watching import owner
+from framebus_tools.site.sharding import owner
 
 PLAIN = "model: m\nfps: 5\ncameras:\n  gate:\n    source: rtsp://gate.example/a\n    user: é\n    password: '0123'\n"
 

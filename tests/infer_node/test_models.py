@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from benchmarks import synthetic
 from common.errors import UsageError
 from framebus_tools.agreement import iou
-from infer_node.models.labels import read_labels
+from infer_node.models.labels import class_ids, read_labels
 from infer_node.models.loading import load_detector
 from infer_node.models.selection import Selection
 from infer_node.settings import ModelSettings
@@ -78,7 +78,7 @@ def test_onnx_metadata_gives_size_and_labels_and_the_user_beats_it(tmp_path, cap
     detector = load(path, 2)
     assert str(detector).startswith("a is yolov8: 128×96 RGB, letterboxed (centre, grey 114), mean 0, scale 255")
     assert (detector.labels, detector.fixed_batch) == ({0: "hard hat", 1: "vest"}, None)
-    assert detector.class_ids(["Hard_Hat, 7"]) == {0, 7}
+    assert class_ids(detector.labels, ["Hard_Hat, 7"]) == {0, 7}
     (tmp_path / "own").write_text("x\ny\n")
     options = {"input_size": "64x32", "colour_order": "bgr", "mean": "1,2,3", "scale": "4", "fit": "stretch"}
     detector = load(path, labels=str(tmp_path / "own"), **options)
@@ -127,6 +127,8 @@ def test_what_cannot_be_loaded_is_named_with_its_cause(tmp_path):
     save(ov.Model([ops.relu(image)], [image]), tmp_path / "classifier.xml")
     save(synthetic.square_finder(), tmp_path / "orphan.xml").with_suffix(".bin").unlink()
     yolo = save(families.yolov8(), tmp_path / "yolo.xml")
+    f = families.Finder()
+    turned = f.table(families.CELLS, f.centres, ops.softmax(f.scores, 1))
     for name in ("text.onnx", "best.pt", "gaps"):
         (tmp_path / name).write_text("not a\n\nmodel")
     for model, settings, complaint in [
@@ -139,6 +141,8 @@ def test_what_cannot_be_loaded_is_named_with_its_cause(tmp_path):
         ("vehicle-detection-200", {}, "did you mean the name vehicle-detection-0200"),
         (yolo, {"family": "yolo"}, "no --family yolo, only ssd"),
         (yolo, {"family": "detr"}, "detr cannot read outputs"),
+        (yolo, {"family": "ssd"}, "ssd cannot read outputs"),
+        (save(f.model(output0=turned), tmp_path / "turned.xml"), {}, "may be yolox or yolov8"),
         (yolo, {"input_size": "64"}, "cannot take 64×64"),
         (yolo, {"mean": "1,2"}, "--mean must be 1 or 3 numbers"),
         (yolo, {"labels": str(tmp_path / "gaps")}, "line 2 is empty"),

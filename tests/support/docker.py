@@ -80,6 +80,8 @@ def docker():
     if os.geteuid():
         pytest.skip("needs root, to start a Docker engine")
     engine = Engine(folder := Path(tempfile.mkdtemp(prefix="fb-docker", dir="/tmp")))
+    # Overlays cannot stack on a container's own, and without them each layer is a whole copy.
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=6g", "tmpfs", folder], capture_output=True)
     places = "--data-root", folder / "data", "--exec-root", folder / "exec", "--pidfile", folder / "pid"
     hands_off = "--iptables=false", "--ip-forward=false", "--ip-masq=false", "--bridge=none"
     with (folder / "log").open("w") as log:
@@ -93,5 +95,5 @@ def docker():
     finally:
         daemon.terminate()
         daemon.wait()
-        subprocess.run(["umount", folder / "exec/netns/default"], capture_output=True)  # the build's host network
+        subprocess.run(["umount", "--lazy", "--recursive", folder], capture_output=True)
         shutil.rmtree(folder, ignore_errors=True)

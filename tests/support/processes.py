@@ -122,8 +122,8 @@ def analyse(start, model):
 class Listener:
     """Collects what a node publishes, with the time of each arrival."""
 
-    def __init__(self, endpoint, topics=("det", "status")):
-        self.endpoint, self._topics = endpoint, topics
+    def __init__(self, endpoint, topics=("det", "status"), **keys):
+        self.endpoint, self._options = endpoint, {"topics": topics, **keys}
         self.frames, self.statuses, self.others = [], [], []
         self._stop = threading.Event()
         self._thread = threading.Thread(target=self._listen)
@@ -152,7 +152,7 @@ class Listener:
         self._thread.join()
 
     def _listen(self):
-        with Subscriber(self.endpoint, topics=self._topics) as subscriber:
+        with Subscriber(self.endpoint, **self._options) as subscriber:
             while not self._stop.is_set():
                 with contextlib.suppress(TimeoutError):
                     message = next(subscriber.messages(timeout=0.1))
@@ -172,8 +172,8 @@ def listener():
 def listen():
     """listen(topics) is another listener, on a new endpoint unless one is given."""
     with contextlib.ExitStack() as stack:
-        yield lambda topics, endpoint=None: stack.enter_context(
-            contextlib.closing(Listener(endpoint or f"tcp://127.0.0.1:{free_port()}", topics))
+        yield lambda topics, endpoint=None, **keys: stack.enter_context(
+            contextlib.closing(Listener(endpoint or f"tcp://127.0.0.1:{free_port()}", topics, **keys))
         )
 
 

@@ -133,3 +133,11 @@ def test_a_decoder_may_start_before_the_node(decode, node, clip, listener):
 def test_telemetry_is_off_before_openvino_is_imported(spawn):
     code = "import infer_node.node, openvino_telemetry.main as t; print(t.Telemetry.opted_out_by_env())"
     assert spawn(sys.executable, "-c", code, env={"OPENVINO_TELEMETRY_OPTOUT": "0"}).wait().stdout == "True\n"
+
+
+def test_max_frames_counts_results_even_when_live_frames_are_dropped(analyse, clip, tmp_path):
+    model = media.save(synthetic.square_finder(ballast=12), tmp_path / "slower.xml")
+    options = "--live", "--loop", "-fr", 5, "-m", model, "-nr", 1, "--threads", 1
+    results = analyse(*["-i", clip(0, 500)] * 4, *options).results
+    assert [len(frames_of(results, channel)) for channel in range(4)] == [5] * 4
+    assert max(result["frame"] for result in results) > 4

@@ -134,3 +134,9 @@ def test_a_quantized_model_stands_alone_and_finds_the_same_cars(start, analyse):
     assert "must be a new .xml" in start(*command).wait(2).log
     assert analyse("-i", media.cars(), "-m", "small.xml", "-fr", 1).results[0]["objects"][0]["label"] == "vehicle"
     assert "quantized already" in start("quantize", "-m", "small.xml", *footage, "-o", "b.xml").wait(2).log
+
+
+def test_fps_follows_a_camera_that_slows_down(analyse, clip, tmp_path):
+    slowing = "setpts='if(lt(N,50),N/25,2.1+(N-50)/5)/TB'"
+    video = encoded(clip, tmp_path, "night.mkv", "-vf", slowing, "-fps_mode", "passthrough", "-c:v", "mjpeg")
+    assert [int(result["pts"]) for result in analyse("-i", video, "--fps", 1).results] == list(range(12))

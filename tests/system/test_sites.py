@@ -21,6 +21,8 @@ def test_an_edit_restarts_only_its_cameras_and_a_bad_one_none(command, start, si
 
     path.write_text("cameras: {kept: {fsp: 1}}")
     assert "did you mean fps?" in main.wait_for_log("the configuration stays as it was").log
+    site(kept={"classes": ["cat"]})
+    main.wait_for_log("cameras.kept.classes is wrong")
     listener.wait_for_frames("removed")
 
     site(kept=0, changed=3, added=4)

@@ -23,6 +23,7 @@ from framebus_tools.site.watching import ShapeWatcher
 
 log = logging.getLogger(__name__)
 
+_SCORES_JUDGED = 200
 _BREAK_SECONDS = 30.0  # with no frame for this long, nothing in the next one is known
 
 
@@ -46,6 +47,7 @@ class Tracker:
         self._scenes: dict[str, _Scene] = {}
         self._previews: dict[str, Preview] = {}
         self._ids, self._warned = count(1), False
+        self._scores: Counter[bool] = Counter()
 
     def take(self, message: Message) -> None:
         if isinstance(message, Frame):
@@ -82,10 +84,17 @@ class Tracker:
             self._announce(scene, scene.crossings.reshape(shapes))
         scene.last, scene.shapes, scene.heard = frame, shapes, time.monotonic()
         objects = scene.tracks.update(frame, step)
+        self._note_weak(objects)
         if preview and (preview.epoch, preview.frame) == (frame.epoch, frame.frame):
             scene.pictured = preview.jpeg, frame, objects
         self._publisher.publish("det", frame.channel, {**frame.raw, **_with_ids(frame, objects)})
         self._announce(scene, scene.crossings.update(objects, scene.tracks.alive, _seconds(frame)))
+
+    def _note_weak(self, objects: list[Detection]) -> None:
+        for item in objects:
+            self._scores[item.score >= self._threshold] += 1
+            if self._scores.total() == _SCORES_JUDGED and self._scores[False] > self._scores[True]:
+                log.warning("most objects score under %g, and are not tracked: see --track-threshold", self._threshold)
 
     def _end(self, channel: str) -> None:
         self._previews.pop(channel, None)
@@ -132,16 +141,12 @@ def serve(listen: ListenSettings, publish: PublishSettings, settings: TrackSetti
         tracker = Tracker(settings, publisher, totals)
         with subscribed(listen, ("det", "status", *["preview"] * bool(settings.snapshots))) as subscriber:
             log.info("ready: publishing on %s", publish.publish)
-            missed = 0
             while True:
                 for message in messages_for(subscriber, 1):
                     tracker.take(message)
                 tracker.tick(subscriber.statuses)
                 publisher.read_subscriptions()
                 publisher.show_life()
-                if subscriber.missed > missed:
-                    log.warning("missed %d frames, so the counts may be low", subscriber.missed - missed)
-                missed = subscriber.missed
 
 
 def _seconds(frame: Frame) -> float:

@@ -52,13 +52,13 @@ class Scene:
             self._site.refresh()
             channels = [
                 {
-                    "name": (name := line.status.channel),
+                    "name": line.channel,
                     "state": line.state,
-                    "reason": line.status.reason,
+                    "reason": line.status.reason if line.status else "",
                     "rate": line.rate,
                     "age": line.age,
-                    "shapes": asdict(self._site.shapes.get(name, Shapes())),
-                    "count": counts.get(name),
+                    "shapes": asdict(self._site.shapes.get(line.channel, Shapes())),
+                    "count": counts.get(line.channel),
                 }
                 for line in board.lines()
             ]

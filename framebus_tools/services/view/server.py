@@ -42,7 +42,9 @@ def serve(listen: ListenSettings, settings: ViewSettings) -> None:
         host, port = sock.getsockname()[:2]
         made_up = None if settings.token or ip_address(host).is_loopback else secrets.token_urlsafe(16)
         shown = "127.0.0.1" if ip_address(host).is_unspecified else f"[{host}]" if ":" in host else host
-        log.info("open http://%s:%d/%s", shown, port, f"?token={made_up}" if made_up else "")
+        log.info(
+            "open http://%s:%d/%s", shown, port, f"?token={made_up}" if made_up else "?token=…" * bool(settings.token)
+        )
         app = _application(scene, settings.token or made_up, f"framebus-{port}")
         asyncio.run(_run(app, sock, partial(scene.follow_states, subscriber), scene.follow_pictures))
 
@@ -69,7 +71,7 @@ def _application(scene: Scene, token: str | None, cookie: str) -> web.Applicatio
             welcome.set_cookie(cookie, quote(token, safe=""), httponly=True, samesite="Lax", max_age=365 * 86400)
             raise welcome
         elif not _matches(unquote(request.cookies.get(cookie, "")), token):
-            raise web.HTTPUnauthorized(text="Add ?token=… to the address. It is in the log of `framebus view`.")
+            raise web.HTTPUnauthorized(text="Add ?token=… to the address. Unless you set it, it is in the log.")
         return await handler(request)
 
     async def file(request: web.Request) -> web.StreamResponse:

@@ -20,10 +20,11 @@ class YoloV8:
     nms_iou: float | None = 0.7
 
     def recognises(self, model: Signature) -> bool:
-        """Cells come last. The other way round it looks like YOLOX, so only the metadata can tell."""
+        """Cells come last. The other way round it looks like YOLOX, which however has no Softmax."""
         first, last = model.only_output
         cells = cell_counts(model)
-        return (last in cells and first > 4) or (first in cells and last > 4 and model.model_type == "yolo")
+        hinted = model.model_type == "yolo" or "Softmax" in model.operations
+        return (last in cells and first > 4) or (first in cells and last > 4 and hinted)
 
     def decode(self, outputs: Mapping[str, Array], model: Signature, threshold: float) -> Rows:
         (table,) = outputs.values()

@@ -4,6 +4,7 @@ import time
 import pytest
 
 from framebus import Preview
+from framebus_tools.services.replay import _paced
 from tests.support.processes import connections, wait_for
 
 HEADER = ("node", "seq", "received", "topic")
@@ -74,3 +75,8 @@ def test_what_run_printed_replays_and_each_lap_is_a_new_epoch(analyse, start, cl
 def test_another_kind_of_file_is_refused(start, bus, tmp_path, text, complaint):
     (tmp_path / "other.jsonl").write_text(text)
     assert complaint in start("replay", "other.jsonl", "--publish", f"ipc://{bus}/out").wait(2).log
+
+
+def test_files_of_different_rates_take_as_long_as_the_longest():
+    entries = [(rate, index / rate, "det", {}) for index in range(121) for rate in (12, 30)]
+    assert sum(pause for pause, *_ in _paced(entries)) == pytest.approx(10, abs=0.1)

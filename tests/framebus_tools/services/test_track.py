@@ -105,9 +105,10 @@ def test_a_restarted_camera_starts_afresh_and_repeats_count_for_nothing(yard):
     assert (yard.events, yard.ids) == ([("enter", None), ("exit", None)], {1, 2})
 
 
-def test_one_who_vanishes_leaves_and_a_weak_object_is_kept_apart(yard):
+def test_one_who_vanishes_leaves_and_a_weak_object_is_kept_apart(yard, caplog):
     yard.walk([700] * 5 + [None] * 40)
-    yard.walk([700] * 3, score=0.55)
+    yard.walk([700] * 200, score=0.55)
+    assert "--track-threshold" in caplog.text
     assert yard.events == [("enter", None), ("exit", None)]
     assert (yard.sent[-1][1]["objects"], len(yard.sent[-1][1]["untracked"])) == ([], 1)
 
@@ -117,7 +118,8 @@ def test_an_edit_moves_a_line_without_a_crossing_and_a_bad_one_changes_nothing(y
     for text in ("cameras: {gate: {zones: {z: [[0, 0]]}}}", "cameras: {gate: {lines: {door: [[0.9, 0], [0.9, 1]]}}}"):
         assert yard.events == [("enter", None)]
         yard.path.write_text(text)
-        yard.tracker.tick([])
+        for _ in range(2):
+            yard.tracker.tick([])
         yard.walk([700] * 3)
     assert yard.events == [("enter", None), ("exit", None)]
 

@@ -37,7 +37,7 @@ def page():
 
 
 def address_of(view):
-    return re.search(r"open (http\S+)", view.wait_for_log("open http").log)[1]
+    return re.search(r"open (http\S+)", view.wait_for_log("open http").log)[1].removesuffix("?token=…")
 
 
 def test_boxes_fit_their_picture_a_shape_is_copied_and_a_restart_is_survived(
