@@ -23,6 +23,6 @@ class Ssd:
     def decode(self, outputs: Mapping[str, Array], model: Signature, threshold: float) -> Rows:
         """All images' rows are packed together. An image of -1 ends them, and what follows is stale."""
         (table,) = outputs.values()
-        rows = table.reshape(table.shape[2], 7)
+        rows = table[0, 0]
         valid = np.logical_and.accumulate(rows[:, 0] >= 0)
         return np.asarray(rows[valid & (rows[:, 2] >= threshold)], np.float32)
