@@ -1,10 +1,15 @@
-"""The most that these cores can do: decode, scale and the model side by side, with no bus between them."""
+"""The most that these cores can do: decode, scale and the model side by side, with no bus between them.
 
+It runs until it is stopped, and prints a line for each frame. Usage: python -m benchmarks.ceiling SETTINGS_AS_JSON
+"""
+
+import json
 import multiprocessing
+import os
+import sys
 import threading
 import time
 from multiprocessing.synchronize import Semaphore
-from pathlib import Path
 from typing import cast
 
 import av
@@ -13,6 +18,7 @@ import openvino as ov
 from av.video.codeccontext import VideoCodecContext
 from av.video.reformatter import VideoReformatter
 
+from common.lifeline import die_with_parent
 from decoder_node.fitting import interpolation
 from infer_node.models.loading import load_detector
 from infer_node.models.preprocessing import for_nv12
@@ -21,15 +27,13 @@ from infer_node.settings import NodeSettings
 _HEAD_START = 16  # frames a channel that decoding may run ahead of the model
 
 
-def measure(
-    clip: Path, channels: int, model: str, device: str, batch: int, streams: int, seconds: float, on_nvdec: int = 0
-) -> float:
-    """Frames a second. No pixel leaves a decoder: a semaphore only keeps the two sides' counts level."""
+def main(clip: str, channels: int, model: str, device: str, batch: int, streams: int, on_nvdec: int = 0) -> None:
+    """No pixel leaves a decoder: a semaphore only keeps the two sides' counts level."""
     core = ov.Core()
     detector = load_detector(core, NodeSettings(model=model))
     width, height = detector.canvas.width, detector.canvas.height
     properties = {"PERFORMANCE_HINT": "THROUGHPUT", "NUM_STREAMS": str(streams), "ALLOW_AUTO_BATCHING": False}
-    core.set_property({"CACHE_DIR": str(clip.parent)})
+    core.set_property({"CACHE_DIR": os.path.dirname(clip)})
     if device == "CPU":
         core.set_property("CPU", {"ENABLE_CPU_PINNING": False})
     compiled = core.compile_model(for_nv12(detector, ov.Dimension(batch), None), device, properties)
@@ -43,41 +47,29 @@ def measure(
         spawn.Process(target=_decode, args=(clip, width, height, index < on_nvdec, room, decoded))
         for index in range(channels)
     ]
-    stop, finished = threading.Event(), list[float]()
+    lines = b'{"channel": "0"}\n' * batch
 
     def infer() -> None:
         request = compiled.create_infer_request()
         request.infer([np.repeat(y, batch, 0), np.repeat(uv, batch, 0)])
-        while not stop.is_set():
+        while True:
             for _ in range(batch):
                 decoded.acquire()
                 room.release()
             request.start_async()
             request.wait()
-            finished.append(time.monotonic())
+            os.write(1, lines)
 
-    workers = [threading.Thread(target=infer) for _ in range(2 * streams)]
-    try:
-        for decoder in decoders:
-            decoder.start()
-        for worker in workers:
-            worker.start()
-        while not finished:
-            time.sleep(0.1)
-        time.sleep(on_nvdec / 2)  # each starts CUDA
-        start = time.monotonic() + 2
-        time.sleep(2 + seconds)
-        stop.set()
-        for worker in workers:
-            worker.join()
-    finally:
-        stop.set()
-        for decoder in decoders:
-            decoder.kill()
-    return batch * sum(start <= moment < start + seconds for moment in finished) / seconds
+    for decoder in decoders:
+        decoder.start()
+    time.sleep(on_nvdec / 2)  # each starts CUDA
+    for _ in range(2 * streams):
+        threading.Thread(target=infer, daemon=True).start()
+    threading.Event().wait()
 
 
-def _decode(clip: Path, width: int, height: int, on_nvdec: bool, room: Semaphore, decoded: Semaphore) -> None:
+def _decode(clip: str, width: int, height: int, on_nvdec: bool, room: Semaphore, decoded: Semaphore) -> None:
+    die_with_parent()
     reformatter = VideoReformatter()
     while True:
         with av.open(clip) as container:
@@ -93,3 +85,7 @@ def _decode(clip: Path, width: int, height: int, on_nvdec: bool, room: Semaphore
                     )
                     room.acquire()
                     decoded.release()
+
+
+if __name__ == "__main__":
+    main(**json.loads(sys.argv[1]))

@@ -119,7 +119,7 @@ def _search(copes: Callable[[int], bool]) -> Iterator[int]:
     """The most so far, after each trial. It ends within 5%."""
     good, bad = 0, 0
     while not bad or bad - good > max(1, good // 20):
-        count = (good + bad) // 2 if bad else min(256, max(32, good * 3 // 2))
+        count = (good + bad) // 2 if bad else min(256, max(16, good * 3 // 2))
         good, bad = (count, bad or 257 * (count == 256)) if copes(count) else (good, count)
         yield good
 

@@ -3,20 +3,21 @@
 import json
 import os
 import select
+import signal
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import psutil
 
 COMMAND = [sys.executable, "-P", "-m", "framebus_tools"]
-_PATIENCE_SECONDS = 180
+_PATIENCE_SECONDS, _TURN_SECONDS = 180, 0.25
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class Window:
     seconds: float
     chunks: list[tuple[float, bytes]]
     cpu_seconds: float
-    megabytes: float
+    megabytes: float = 0.0
 
     @property
     def rate(self) -> float:
@@ -50,32 +51,87 @@ def peer(python: Path, sources: Sequence[object], **settings: object) -> list[st
     return [str(python), "-P", str(Path(__file__).with_name("peer.py")), json.dumps(settings), *map(str, sources)]
 
 
+def ceiling(**settings: object) -> list[str]:
+    return [sys.executable, "-m", "benchmarks.ceiling", json.dumps(settings, default=str)]
+
+
+class _Running:
+    def __init__(self, command: Sequence[str], stack: ExitStack) -> None:
+        self._command, self._log = command, stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        process = stack.enter_context(subprocess.Popen(command, stdout=subprocess.PIPE, stderr=self._log))
+        assert process.stdout
+        self._read, self.family = _reader(process.stdout.fileno()), [psutil.Process(process.pid)]
+        stack.callback(self.signal, signal.SIGCONT)
+        stack.callback(process.terminate)
+        self._seen: set[str] = set()
+
+    def has_started(self, channels: int, deadline: float) -> bool:
+        self._seen |= {json.loads(line)["channel"] for _, chunk in self.read(0.05) for line in chunk.splitlines()}
+        if len(self._seen) < channels and time.monotonic() > deadline:
+            self._give_up()
+        self.family[1:] = self.family[0].children(recursive=True)
+        return len(self._seen) >= channels
+
+    def read(self, seconds: float) -> list[tuple[float, bytes]]:
+        try:
+            return self._read(seconds)
+        except EOFError:
+            self._give_up()
+
+    def signal(self, number: int) -> None:
+        for process in self.family:
+            with suppress(psutil.NoSuchProcess):
+                process.send_signal(number)
+
+    def _give_up(self) -> NoReturn:
+        self._log.seek(0)
+        raise SystemExit(f"{self._command[:8]} stopped giving results:\n{self._log.read().decode()[-3000:]}")
+
+
 def watch(command: Sequence[str], channels: int, seconds: float, warm_up: float = 2, windows: int = 1) -> list[Window]:
     """Measures once every channel has given a result, and `warm_up` seconds more have passed."""
-    with tempfile.TemporaryFile() as log, subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log) as process:
-        assert process.stdout
-        read, root, seen = _reader(process.stdout.fileno()), psutil.Process(process.pid), set[str]()
-        try:
-            deadline = time.monotonic() + _PATIENCE_SECONDS
-            while len(seen) < channels:
-                seen |= {json.loads(line)["channel"] for _, chunk in read(0.2) for line in chunk.splitlines()}
-                if time.monotonic() > deadline:
-                    raise EOFError
-            read(warm_up)
-            measured = []
-            for _ in range(windows):
-                read(0.1)  # what came while the memory was read
-                family = [root, *root.children(recursive=True)]
-                cpu, chunks = _cpu_seconds(family), read(seconds)
-                cpu = _cpu_seconds(family) - cpu
-                measured.append(Window(seconds, chunks, cpu, sum(p.memory_full_info().pss for p in family) / 1e6))
-            return measured
-        except EOFError:
-            log.seek(0)
-            raise SystemExit(f"{command[:8]} stopped giving results:\n{log.read().decode()[-3000:]}") from None
-        finally:
-            process.terminate()
-            process.stdout.close()
+    with ExitStack() as stack:
+        run, deadline, measured = _Running(command, stack), time.monotonic() + _PATIENCE_SECONDS, []
+        while not run.has_started(channels, deadline):
+            pass
+        run.read(warm_up)
+        for _ in range(windows):
+            run.read(0.1)  # what came while the memory was read
+            cpu, chunks = _cpu_seconds(run.family), run.read(seconds)
+            cpu = _cpu_seconds(run.family) - cpu
+            measured.append(Window(seconds, chunks, cpu, sum(p.memory_full_info().pss for p in run.family) / 1e6))
+        return measured
+
+
+def watch_in_turns(
+    commands: Mapping[str, tuple[list[str], int]], seconds: float, rounds: int
+) -> dict[str, list[Window]]:
+    """Each command, with its channels, has the machine for a quarter of a second, while the others are suspended.
+
+    A virtual machine's speed can change by a third within seconds, and this way it does so for all alike.
+    """
+    with ExitStack() as stack:
+        runs = {name: _Running(command, stack) for name, (command, _) in commands.items()}
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while not all([run.has_started(commands[name][1], deadline) for name, run in runs.items()]):  # noqa: C419
+            pass
+        for run in runs.values():
+            run.signal(signal.SIGSTOP)
+        measured = [_take_turns(runs, seconds) for _ in range(1 + rounds)][1:]  # the first is a warm-up
+        return {name: [windows[name] for windows in measured] for name in runs}
+
+
+def _take_turns(runs: Mapping[str, _Running], seconds: float) -> dict[str, Window]:
+    cpu, took = {name: _cpu_seconds(run.family) for name, run in runs.items()}, dict.fromkeys(runs, 0.0)
+    chunks: dict[str, list[tuple[float, bytes]]] = {name: [] for name in runs}
+    for _ in range(round(seconds / _TURN_SECONDS)):
+        for name, run in runs.items():
+            began = time.monotonic()
+            run.signal(signal.SIGCONT)
+            chunks[name] += run.read(_TURN_SECONDS)
+            run.signal(signal.SIGSTOP)
+            took[name] += time.monotonic() - began
+    return {name: Window(took[name], chunks[name], _cpu_seconds(run.family) - cpu[name]) for name, run in runs.items()}
 
 
 def _reader(fd: int) -> Callable[[float], list[tuple[float, bytes]]]:

@@ -1,6 +1,6 @@
 """A place in a source, from which a channel goes on after the node or its decoder has restarted."""
 
-import secrets
+import os
 
 from msgspec import Struct, field
 
@@ -8,7 +8,7 @@ from msgspec import Struct, field
 class Bookmark(Struct, frozen=True):
     """The next frame to send. `lap` counts the source's openings, and `sent` the frames before this one."""
 
-    series: str = field(default_factory=lambda: secrets.token_hex(4))
+    series: str = field(default_factory=lambda: os.urandom(4).hex())
     lap: int = 0
     frame: int = 0
     sent: int = 0
