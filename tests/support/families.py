@@ -112,3 +112,16 @@ MODELS = [
     (rt_detr_ultralytics, "rt-detr", False),
     (rt_detr_older_ultralytics, "rt-detr", False),
 ]
+
+
+def acme():
+    """A model for the plug-in of docs/models.md."""
+    f = Finder()
+    return f.model(acme_objects=f.table(10, f.class_id, f.score, f.corners, f.sure))
+
+
+def install_plug_in(folder, **entry_points):
+    (info := folder / "acme-1.dist-info").mkdir()
+    (info / "METADATA").write_text("Name: acme\nVersion: 1\n")
+    lines = "".join(f"{name} = {target}\n" for name, target in entry_points.items())
+    (info / "entry_points.txt").write_text(f"[framebus.families]\n{lines}")

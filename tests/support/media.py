@@ -17,6 +17,7 @@ from infer_node.settings import NodeSettings
 from tests.support.processes import program
 
 ROOT = Path(__file__).parents[2]
+RELEASED = ROOT / "tests/released/fixtures"
 DATA = Path(os.environ.get("TEST_DATA", ROOT.parent / "shared/data")).absolute()
 
 # Intel's published output for cars_320x240.h265: the three cars that stand clear, in frames 0 and 1.

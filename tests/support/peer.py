@@ -31,8 +31,8 @@ class Peer:
         data = self.control.recv(1 << 17)
         return protocol.decode(protocol.CONTROL_TO_DECODER, data) if data else None
 
-    def join(self, channel="peer", live=False):
-        self.welcome = self.say(Hello(protocol.VERSION, channel, live, ("memfd", "dmabuf")))
+    def join(self, channel="peer", live=False, hello=None):
+        self.welcome = self.say(hello or Hello(protocol.VERSION, channel, live, ("memfd", "dmabuf")))
         self.layout = Layout.packed(self.welcome.canvas.width, self.welcome.canvas.height)
         self.frames.routing_id = self.welcome.token
         self.frames.connect(self._bus.frames_endpoint)

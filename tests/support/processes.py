@@ -9,6 +9,8 @@ import subprocess
 import sys
 import threading
 import time
+import urllib.error
+import urllib.request
 from pathlib import Path
 
 import psutil
@@ -196,6 +198,17 @@ def decode(start, bus):
     return lambda source, channel, *options, **more: start(
         "decode", "-i", source, "--channel", channel, "--bus", bus, *options, **more
     )
+
+
+def get(port, path, body=True):
+    try:
+        with urllib.request.urlopen(f"http://127.0.0.1:{port}{path}", timeout=5) as response:
+            return response.status, response.read().decode() if body else ""
+    except urllib.error.HTTPError as error:
+        with error:
+            return error.code, error.read().decode()
+    except OSError:
+        return None, ""
 
 
 def connections(pid):

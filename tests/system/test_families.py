@@ -90,11 +90,8 @@ def test_vpp_is_given_the_crop(start, rig, model, clip):
 def test_the_documented_family_of_a_users_own_works(analyse, start, clip, tmp_path):
     code = re.search(r"```python\n(.*?)```", (media.ROOT / "docs/models.md").read_text(), re.DOTALL)[1]
     (tmp_path / "acme.py").write_text(textwrap.dedent(code))
-    (tmp_path / "acme-1.dist-info").mkdir()
-    (tmp_path / "acme-1.dist-info/METADATA").write_text("Name: acme\nVersion: 1\n")
-    (tmp_path / "acme-1.dist-info/entry_points.txt").write_text("[framebus.families]\nacme = acme:Acme\nbad = no:No\n")
-    f = families.Finder()
-    model = save(f.model(acme_objects=f.table(10, f.class_id, f.score, f.corners, f.sure)), tmp_path / "own.xml")
+    families.install_plug_in(tmp_path, acme="acme:Acme", bad="no:No")
+    model = save(families.acme(), tmp_path / "own.xml")
     run = analyse("-i", clip(), "-m", model, env={"PYTHONPATH": tmp_path})
     assert_own_pixels(run.results)
     assert "cannot load the family bad" in run.log

@@ -3,8 +3,6 @@
 import json
 import re
 import stat
-import urllib.error
-import urllib.request
 from time import monotonic
 from types import SimpleNamespace
 
@@ -15,18 +13,7 @@ from benchmarks.cameras import free_port
 from framebus import Subscriber
 from infer_node.health import Health
 from tests.support.media import ffmpeg
-from tests.support.processes import listening_addresses, wait_for
-
-
-def get(port, path):
-    try:
-        with urllib.request.urlopen(f"http://127.0.0.1:{port}{path}", timeout=5) as response:
-            return response.status, response.read().decode()
-    except urllib.error.HTTPError as error:
-        with error:
-            return error.code, error.read().decode()
-    except OSError:
-        return None, ""
+from tests.support.processes import get, listening_addresses, wait_for
 
 
 def metrics(port):
