@@ -18,7 +18,7 @@ import openvino as ov
 from av.video.codeccontext import VideoCodecContext
 from av.video.reformatter import VideoReformatter
 
-from common.lifeline import die_with_parent
+from common.process.lifeline import die_with_parent
 from decoder_node.fitting import interpolation
 from infer_node.models.loading import load_detector
 from infer_node.models.preprocessing import for_nv12

@@ -2,8 +2,8 @@
 
 import sys
 
-from common.lifeline import serve_parent
 from common.log import start_logging
+from common.process.lifeline import serve_parent
 from decoder_node.bookmark import Bookmark
 from decoder_node.settings import DecoderSettings
 from decoder_node.source import Source

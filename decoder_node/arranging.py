@@ -3,8 +3,8 @@
 import numpy as np
 from av.video.plane import VideoPlane
 
+from common.bus.layout import Planes
 from common.geometry import Canvas
-from common.layout import Planes
 from decoder_node.picture import Placement
 
 _NO_COLOUR = 128

@@ -6,9 +6,9 @@ from contextlib import ExitStack, closing
 from itertools import chain
 from typing import TYPE_CHECKING, Self
 
+from common.bus.protocol import Welcome
 from common.errors import FramebusError, ProtocolError, UsageError
-from common.protocol import Welcome
-from common.render_nodes import intel_render_node
+from common.gpu.render_nodes import intel_render_node
 from decoder_node import software
 from decoder_node.buffers import MemfdBuffer, Writable
 from decoder_node.errors import DeviceLost, SourceError, UnfitSource
@@ -17,7 +17,7 @@ from decoder_node.pool import Pool
 from decoder_node.video import Video
 
 if TYPE_CHECKING:
-    from common.va import Display
+    from common.gpu.va import Display
 
 log = logging.getLogger(__name__)
 
@@ -98,7 +98,7 @@ class Backends:
     def _open_display(self) -> "Display":
         if self._display is None:
             render_node = self._welcome.render_node or intel_render_node()
-            from common.va import Display
+            from common.gpu.va import Display
 
             self._display = self._stack.enter_context(Display(render_node))
         return self._display

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import Protocol
 
-from common import memfd
-from common.layout import Layout, Packed, Pixels
+from common.bus import memfd
+from common.bus.layout import Layout, Packed, Pixels
 
 
 class Exportable(Protocol):

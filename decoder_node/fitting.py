@@ -6,8 +6,8 @@ from av import VideoFrame
 from av.filter import Graph
 from av.video.reformatter import ColorPrimaries, ColorRange, Colorspace, ColorTrc, Interpolation, VideoReformatter
 
+from common.bus.layout import Packed, Pixels
 from common.geometry import Canvas, Fractions, Rect
-from common.layout import Packed, Pixels
 from decoder_node.orientation import Orientation
 from decoder_node.picture import Placement
 

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from common.layout import Pixels
+from common.bus.layout import Pixels
 
 _BLOCK = 8
 _LEVELS = 10  # by which one block's mean must change; noise and compression average out to less

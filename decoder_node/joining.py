@@ -6,10 +6,10 @@ import time
 from contextlib import ExitStack
 from typing import TypeVar
 
-from common import control, protocol
-from common.bus import Bus
+from common.bus import control, protocol
+from common.bus.directory import Bus
+from common.bus.protocol import Message, Refusal
 from common.errors import UsageError
-from common.protocol import Message, Refusal
 
 log = logging.getLogger(__name__)
 

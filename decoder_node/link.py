@@ -10,9 +10,9 @@ from typing import NoReturn, Self
 
 import zmq
 
-from common import control, protocol
-from common.bus import Bus
-from common.protocol import (
+from common.bus import control, protocol
+from common.bus.directory import Bus
+from common.bus.protocol import (
     Acknowledge,
     Announce,
     Counters,

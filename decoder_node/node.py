@@ -4,11 +4,11 @@ import logging
 from contextlib import suppress
 from dataclasses import replace
 
-from common import protocol
-from common.bus import Bus
+from common.bus import protocol
+from common.bus.directory import Bus
+from common.bus.protocol import Hello
 from common.errors import FramebusError
-from common.fds import BASE_FDS, require_fds
-from common.protocol import Hello
+from common.process.fd_limits import BASE_FDS, require_fds
 from decoder_node.backends import Backends
 from decoder_node.bookmark import Bookmark
 from decoder_node.errors import IsRecording

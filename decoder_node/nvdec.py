@@ -9,7 +9,7 @@ import av
 from av.video.codeccontext import VideoCodecContext
 
 from common.errors import FramebusError
-from common.likeness import TOLERANCE, difference
+from common.gpu.comparison import TOLERANCE, difference
 from decoder_node import software
 from decoder_node.errors import DeviceLost
 from decoder_node.fitting import Fitter

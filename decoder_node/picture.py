@@ -6,9 +6,9 @@ from typing import NamedTuple, Protocol
 
 from av import VideoFrame
 
+from common.bus.layout import Pixels
+from common.bus.protocol import MemoryKind
 from common.geometry import Canvas, Fractions, Rect
-from common.layout import Pixels
-from common.protocol import MemoryKind
 from decoder_node.buffers import Borrowed
 from decoder_node.orientation import Orientation
 

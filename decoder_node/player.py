@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 
 from msgspec import structs
 
-from common.backoff import Backoff
-from common.protocol import Ready
+from common.bus.protocol import Ready
+from common.process.backoff import Backoff
 from decoder_node.backends import Backends
 from decoder_node.bookmark import Bookmark
 from decoder_node.errors import DeviceLost, SourceError

@@ -4,9 +4,9 @@ import time
 from collections.abc import Callable
 from typing import Self
 
+from common.bus.layout import Pixels
+from common.bus.protocol import Announce, Ready
 from common.geometry import Fractions
-from common.layout import Pixels
-from common.protocol import Announce, Ready
 from decoder_node.bookmark import Bookmark
 from decoder_node.buffers import Borrowed, Exportable, Writable
 from decoder_node.link import Link

@@ -7,10 +7,10 @@ from typing import Any, Literal
 
 import msgspec
 
+from common.bus.protocol import Camera, Filter
 from common.errors import UsageError
 from common.geometry import Fractions
 from common.options import numbers, option
-from common.protocol import Camera, Filter
 from common.text import read_secret
 
 

@@ -5,11 +5,11 @@ import time
 from collections.abc import Mapping
 from typing import Any, NoReturn
 
-from common import protocol
-from common.bus import Bus
+from common.bus import protocol
+from common.bus.directory import Bus
+from common.bus.protocol import Camera, Hello, Volunteer
 from common.errors import FramebusError
 from common.log import start_logging
-from common.protocol import Camera, Hello, Volunteer
 from decoder_node.bookmark import Bookmark
 from decoder_node.joining import Refused, introduce
 from decoder_node.link import Link

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from common.errors import INTERRUPTED, UsageError
 from common.log import start_logging
-from common.signals import StopSignal
+from common.process.signals import StopSignal
 from decoder_node.bookmark import Bookmark
 from decoder_node.node import serve
 from decoder_node.settings import DecoderSettings

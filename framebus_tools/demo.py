@@ -16,9 +16,9 @@ from PIL import Image
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress
 
-from common.addresses import listen_on
 from common.errors import FramebusError, UsageError
-from common.lifeline import die_with_parent
+from common.http_address import listen_on
+from common.process.lifeline import die_with_parent
 from decoder_node.bookmark import Bookmark
 from decoder_node.settings import DecoderSettings
 from decoder_node.source import Source

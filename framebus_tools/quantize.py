@@ -17,8 +17,8 @@ import nncf
 import openvino as ov
 import openvino.opset13 as ops
 
+from common.bus.layout import Planes
 from common.errors import FramebusError, UsageError
-from common.layout import Planes
 from decoder_node.settings import DecoderSettings
 from framebus_tools.agreement import Objects, matches
 from framebus_tools.sampling import sample

@@ -5,10 +5,10 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from itertools import islice
 
+from common.bus.layout import Pixels, Planes
+from common.bus.protocol import MemoryKind
 from common.errors import FramebusError
 from common.geometry import Canvas, Fractions
-from common.layout import Pixels, Planes
-from common.protocol import MemoryKind
 from decoder_node import software
 from decoder_node.buffers import Borrowed
 from decoder_node.picture import Picture

@@ -12,7 +12,7 @@ from itertools import cycle, islice
 import numpy as np
 import openvino as ov
 
-from common.layout import Planes
+from common.bus.layout import Planes
 from infer_node.engine import Engine
 from infer_node.memory import Buffer
 from infer_node.memory.memfd import MemfdMemory

@@ -1,7 +1,7 @@
 """The node as a child of `framebus run`."""
 
-from common.lifeline import serve_parent
 from common.log import start_logging
+from common.process.lifeline import serve_parent
 from infer_node.settings import NodeSettings
 
 

@@ -6,8 +6,8 @@ from typing import Literal
 
 from msgspec.structs import asdict
 
+from common.bus.protocol import MAX_CHANNELS, REMOVED, Counters, Heartbeat, SourceState
 from common.errors import ProtocolError
-from common.protocol import MAX_CHANNELS, REMOVED, Counters, Heartbeat, SourceState
 from infer_node.statistics import AGE_BOUNDS, Histogram
 
 _FINISHED = ("ended", "failed")

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from common.bus.protocol import Announce, Free, Ready
 from common.errors import ProtocolError
-from common.protocol import Announce, Free, Ready
 from infer_node.channels import Channel
 from infer_node.memory import Buffer, Memory
 from infer_node.models.selection import Selection

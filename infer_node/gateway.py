@@ -12,10 +12,10 @@ from typing import Self
 
 import zmq
 
-from common import control, protocol
-from common.bus import Bus
+from common.bus import control, protocol
+from common.bus.directory import Bus
+from common.bus.protocol import Acknowledge, Announce, Free, Heartbeat, Hello, Message, Refusal, Volunteer, Welcome
 from common.errors import FramebusError, ProtocolError
-from common.protocol import Acknowledge, Announce, Free, Heartbeat, Hello, Message, Refusal, Volunteer, Welcome
 from infer_node.channels import NotNow
 from infer_node.connection import Connection
 from infer_node.pipeline import Pipeline

@@ -13,7 +13,7 @@ from typing import Any
 
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, ProcessCollector, generate_latest
 
-from common.addresses import listen_on
+from common.http_address import listen_on
 from infer_node.health import Health
 from infer_node.metrics import NodeCollector
 

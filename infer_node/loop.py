@@ -10,9 +10,9 @@ from dataclasses import dataclass
 
 import zmq
 
-from common.protocol import Camera
-from common.publisher import Publisher
-from common.signals import StopSignal
+from common.bus.protocol import Camera
+from common.process.signals import StopSignal
+from common.publish.publisher import Publisher
 from infer_node.feed import Feed
 from infer_node.gateway import Gateway
 from infer_node.health import Health

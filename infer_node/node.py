@@ -11,12 +11,12 @@ import msgpack
 import openvino as ov
 import zmq
 
-from common.bus import Bus
+from common.bus.directory import Bus
+from common.bus.protocol import Camera
 from common.errors import UsageError
-from common.fds import BASE_FDS, FDS_A_CHANNEL, require_fds
-from common.protocol import Camera
-from common.publisher import Publisher
-from common.signals import StopSignal
+from common.process.fd_limits import BASE_FDS, FDS_A_CHANNEL, require_fds
+from common.process.signals import StopSignal
+from common.publish.publisher import Publisher
 from infer_node.channels import Channels
 from infer_node.connection import Frame
 from infer_node.engine import Engine

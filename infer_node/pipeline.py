@@ -5,9 +5,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import Protocol
 
+from common.bus.protocol import Filter, Free, Hello, Ready
 from common.errors import ProtocolError
-from common.fds import BASE_FDS, FDS_A_CHANNEL, FDS_A_SURFACE, require_fds
-from common.protocol import Filter, Free, Hello, Ready
+from common.process.fd_limits import BASE_FDS, FDS_A_CHANNEL, FDS_A_SURFACE, require_fds
 from infer_node.channels import Channels
 from infer_node.connection import Connection, Frame
 from infer_node.memory import Memory

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import openvino as ov
 
 from common.errors import FramebusError, UsageError
-from common.render_nodes import intel_render_node, open_render_node
+from common.gpu.render_nodes import intel_render_node, open_render_node
 from infer_node.settings import NodeSettings
 
 log = logging.getLogger(__name__)

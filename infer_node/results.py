@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import msgpack
 
+from common.bus.protocol import Filter
 from common.geometry import Rect
-from common.protocol import Filter
-from common.publisher import Publisher
+from common.publish.publisher import Publisher
 from infer_node.channels import Channel
 from infer_node.connection import Frame
 from infer_node.feed import Feed, Record

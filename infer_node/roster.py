@@ -3,8 +3,8 @@
 import logging
 from collections.abc import Mapping
 
+from common.bus.protocol import Camera, Hello
 from common.errors import ProtocolError
-from common.protocol import Camera, Hello
 from infer_node.channels import Channels, NotNow
 
 log = logging.getLogger(__name__)

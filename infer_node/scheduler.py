@@ -4,7 +4,7 @@ from collections import deque
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
-from common.protocol import MAX_SLOTS
+from common.bus.protocol import MAX_SLOTS
 
 F = TypeVar("F")
 

@@ -10,9 +10,9 @@ import numpy as np
 from av import VideoFrame
 from av.video.reformatter import ColorRange
 
-from common.layout import Planes
-from common.likeness import TOLERANCE, difference
-from common.va import Display, VaError
+from common.bus.layout import Planes
+from common.gpu.comparison import TOLERANCE, difference
+from common.gpu.va import Display, VaError
 from decoder_node import software
 from decoder_node.errors import DeviceLost
 from decoder_node.fitting import Fitter

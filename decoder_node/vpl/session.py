@@ -5,9 +5,9 @@ import time
 from contextlib import AbstractContextManager, ExitStack
 from typing import Any, Self
 
+from common.bus.layout import Layout
 from common.errors import FramebusError
-from common.layout import Layout
-from common.va import Display, Surface
+from common.gpu.va import Display, Surface
 from decoder_node.errors import DeviceLost
 from decoder_node.vpl.abi import MFX, Status, ffi
 

@@ -6,12 +6,12 @@ import resource
 from collections.abc import Iterator
 from importlib.metadata import version
 
-from common.apart import call_apart
+from common.bus.protocol import MAX_CHANNELS
 from common.errors import FramebusError
-from common.fds import BASE_FDS, FDS_A_CHANNEL
-from common.likeness import TOLERANCE
-from common.protocol import MAX_CHANNELS
-from common.render_nodes import RenderNode, open_render_node, render_nodes
+from common.gpu.comparison import TOLERANCE
+from common.gpu.render_nodes import RenderNode, open_render_node, render_nodes
+from common.process.fd_limits import BASE_FDS, FDS_A_CHANNEL
+from common.process.isolated import call_apart
 from decoder_node import srt
 from framebus_tools.doctor import Finding, Verdict, decoding, inference
 from infer_node.memory import probe

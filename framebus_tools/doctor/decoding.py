@@ -7,11 +7,11 @@ from pathlib import Path
 import av
 import numpy as np
 
+from common.bus.layout import Planes
 from common.errors import FramebusError
 from common.geometry import Canvas
-from common.layout import Planes
-from common.likeness import difference
-from common.va import Display
+from common.gpu.comparison import difference
+from common.gpu.va import Display
 from decoder_node import software
 from decoder_node.settings import DecoderSettings
 from decoder_node.source import Source

@@ -4,8 +4,8 @@ import logging
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from common.bus.protocol import Camera
 from common.errors import FramebusError
-from common.protocol import Camera
 from decoder_node.settings import DecoderSettings, settings_for
 from decoder_node.source import Source
 from framebus_tools.run.job import Job

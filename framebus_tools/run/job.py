@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from common.backoff import Backoff
 from common.errors import FramebusError
+from common.process.backoff import Backoff
 from decoder_node.bookmark import Bookmark
 from decoder_node.settings import DecoderSettings
 from decoder_node.source import Source

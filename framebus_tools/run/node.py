@@ -9,8 +9,8 @@ from typing import Self
 
 import msgpack
 
-from common.backoff import Backoff
 from common.errors import FramebusError
+from common.process.backoff import Backoff
 from framebus_tools.printing import Result
 from framebus_tools.run.child import Child
 from infer_node.feed import Record

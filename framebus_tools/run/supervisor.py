@@ -10,11 +10,11 @@ from contextlib import ExitStack, suppress
 from dataclasses import replace
 from typing import Protocol, Self
 
-from common import control, protocol
-from common.bus import MAX_PATH_BYTES, Bus
+from common.bus import control, protocol
+from common.bus.directory import MAX_PATH_BYTES, Bus
+from common.bus.protocol import MAX_CHANNELS
 from common.errors import FramebusError, UsageError
-from common.fds import BASE_FDS, FDS_A_CHANNEL, require_fds
-from common.protocol import MAX_CHANNELS
+from common.process.fd_limits import BASE_FDS, FDS_A_CHANNEL, require_fds
 from framebus_tools.printing import Result
 from framebus_tools.run.child import Child
 from framebus_tools.run.job import Job

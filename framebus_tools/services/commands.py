@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 import click
 
 from common.log import LogSettings
-from common.signals import StopSignal
+from common.process.signals import StopSignal
 from framebus_tools.extras import require_extra
 from framebus_tools.flags import flags
 from framebus_tools.layers import Layers

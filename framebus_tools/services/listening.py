@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import zmq
 
 from common.errors import UsageError
-from common.publisher import Publisher
+from common.publish.publisher import Publisher
 from framebus import Subscriber
 from framebus.messages import Message
 from framebus_tools.settings import ListenSettings, PublishSettings

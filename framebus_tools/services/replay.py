@@ -13,7 +13,7 @@ from typing import Any
 import msgpack
 
 from common.errors import UsageError
-from common.publisher import Publisher
+from common.publish.publisher import Publisher
 from framebus.messages import KINDS, check_channel, parse
 from framebus_tools.settings import ReplaySettings
 

@@ -10,10 +10,10 @@ from typing import Any
 
 import click
 
+from common.bus.protocol import Camera, Filter
 from common.errors import UsageError
 from common.log import LogSettings
 from common.options import options_of
-from common.protocol import Camera, Filter
 from common.text import read_secret
 from decoder_node import address
 from decoder_node.settings import DecoderSettings, settings_for

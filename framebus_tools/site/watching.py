@@ -5,8 +5,8 @@ import os
 from collections.abc import Iterable, Mapping
 from dataclasses import fields
 
+from common.bus.protocol import Camera
 from common.errors import UsageError
-from common.protocol import Camera
 from decoder_node.settings import DecoderSettings
 from framebus_tools.site.reading import Site, read_shapes, read_site
 from framebus_tools.site.sharding import Shard

@@ -6,9 +6,9 @@ from typing import Protocol
 
 import openvino as ov
 
+from common.bus.layout import Layout
+from common.bus.protocol import MemoryKind
 from common.geometry import Canvas
-from common.layout import Layout
-from common.protocol import MemoryKind
 
 
 @dataclass(eq=False)

@@ -8,10 +8,10 @@ from contextlib import ExitStack, contextmanager, suppress
 
 import openvino as ov
 
-from common.apart import call_apart
 from common.errors import FramebusError, UsageError
 from common.geometry import Canvas
-from common.render_nodes import intel_render_node, open_render_node
+from common.gpu.render_nodes import intel_render_node, open_render_node
+from common.process.isolated import call_apart
 from infer_node.memory import Memory, probe
 from infer_node.memory.memfd import MemfdMemory
 from infer_node.settings import NodeSettings
@@ -64,7 +64,7 @@ def _require_intel_gpu(core: ov.Core, device: str) -> None:
 
 
 def _open_dmabuf(stack: ExitStack, core: ov.Core, render_node: str, canvas: Canvas, prove: bool) -> Memory:
-    from common.va import Display
+    from common.gpu.va import Display
     from infer_node.memory.dmabuf import DmabufMemory
 
     if prove:

@@ -7,11 +7,11 @@ import numpy as np
 import openvino as ov
 import openvino.opset13 as ops
 
+from common.bus.layout import Layout
+from common.bus.protocol import MemoryKind
 from common.errors import ProtocolError
 from common.geometry import Canvas
-from common.layout import Layout
-from common.protocol import MemoryKind
-from common.va import Display, Surface
+from common.gpu.va import Display, Surface
 from infer_node.memory import Buffer
 from infer_node.models.preprocessing import accept_nv12
 from infer_node.vendor import gist

@@ -2,11 +2,11 @@
 
 import openvino as ov
 
+from common.bus.layout import Layout
+from common.bus.memfd import Mapping
+from common.bus.protocol import MemoryKind
 from common.errors import ProtocolError
 from common.geometry import Canvas
-from common.layout import Layout
-from common.memfd import Mapping
-from common.protocol import MemoryKind
 from infer_node.memory import Buffer
 
 

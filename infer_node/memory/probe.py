@@ -8,10 +8,10 @@ import openvino as ov
 import openvino.opset13 as ops
 from numpy.typing import NDArray
 
+from common.bus.layout import Planes
 from common.errors import FramebusError
 from common.geometry import Canvas
-from common.layout import Planes
-from common.likeness import TOLERANCE
+from common.gpu.comparison import TOLERANCE
 from infer_node.memory import Buffer, Memory
 from infer_node.models.preprocessing import accept_nv12
 
@@ -56,7 +56,7 @@ def verify(memory: Memory, buffers: Sequence[Buffer]) -> None:
 
 def probe_dmabuf(render_node: str, canvas: Canvas) -> None:
     """Call it apart. The two displays stand for a decoder and the node."""
-    from common.va import Display
+    from common.gpu.va import Display
     from infer_node.memory.dmabuf import DmabufMemory
 
     with Display(render_node) as exporter, Display(render_node) as importer, ExitStack() as stack:

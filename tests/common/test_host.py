@@ -6,11 +6,11 @@ import time
 
 import pytest
 
-from common import render_nodes
-from common.apart import call_apart
-from common.backoff import Backoff
-from common.bus import Bus
+from common.bus.directory import Bus
 from common.errors import FramebusError, UsageError
+from common.gpu import render_nodes
+from common.process.backoff import Backoff
+from common.process.isolated import call_apart
 
 NOBODY = 65534
 

@@ -1,8 +1,8 @@
 import pytest
 from msgspec.structs import replace
 
+from common.bus.layout import Y_TILED, Layout
 from common.errors import ProtocolError
-from common.layout import Y_TILED, Layout
 
 GOOD = Layout(300, 300, 196608, (0, 122880), (384, 384), Y_TILED)  # as Intel's driver exports it
 

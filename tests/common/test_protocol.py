@@ -10,11 +10,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from common import control, memfd, protocol
+from common.bus import control, memfd, protocol
+from common.bus.layout import Layout
+from common.bus.protocol import Acknowledge, Announce, Counters, Free, Heartbeat, Hello, Ready, Refusal, Welcome
 from common.errors import ProtocolError
 from common.geometry import Canvas, Rect
-from common.layout import Layout
-from common.protocol import Acknowledge, Announce, Counters, Free, Heartbeat, Hello, Ready, Refusal, Welcome
 from tests.support.media import assert_own_pixels
 from tests.support.peer import Peer
 from tests.support.processes import resources, wait_for

@@ -2,10 +2,10 @@ import socket
 
 import numpy as np
 
-from common import control, protocol
-from common.layout import Planes
-from common.va import Display
-from common.va.abi import VA, ffi
+from common.bus import control, protocol
+from common.bus.layout import Planes
+from common.gpu.va import Display
+from common.gpu.va.abi import VA, ffi
 from tests.rig.fixtures import RENDER_NODE
 from tests.support import headers
 

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from common.geometry import Canvas, Rect
-from common.likeness import difference
+from common.gpu.comparison import difference
 from decoder_node.fitting import Fitter
 from tests.support.media import cars, ffmpeg
 

@@ -7,7 +7,7 @@ import pytest
 from benchmarks import synthetic
 from common.errors import FramebusError
 from common.geometry import Canvas
-from common.likeness import TOLERANCE, difference
+from common.gpu.comparison import TOLERANCE, difference
 from decoder_node import nvdec, software
 from decoder_node.settings import DecoderSettings
 from decoder_node.source import Source

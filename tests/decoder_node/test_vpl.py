@@ -7,7 +7,7 @@ import pytest
 
 from common.errors import FramebusError
 from common.geometry import Canvas
-from common.va import Display
+from common.gpu.va import Display
 from decoder_node.orientation import Orientation
 from decoder_node.picture import Placement
 from decoder_node.settings import DecoderSettings

@@ -5,9 +5,9 @@ import os
 import pytest
 from msgspec.structs import replace
 
-from common import memfd, protocol
+from common.bus import memfd, protocol
+from common.bus.protocol import Acknowledge, Announce, Free, Hello
 from common.geometry import Rect
-from common.protocol import Acknowledge, Announce, Free, Hello
 from tests.support.media import assert_own_pixels
 from tests.support.peer import Peer
 from tests.support.processes import resources, wait_for

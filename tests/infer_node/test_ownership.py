@@ -14,10 +14,10 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
-from common import protocol
+from common.bus import protocol
+from common.bus.protocol import Announce, Hello, Ready
 from common.errors import ProtocolError
 from common.geometry import Canvas, Rect
-from common.protocol import Announce, Hello, Ready
 from infer_node.channels import Channels
 from infer_node.pipeline import Pipeline
 from infer_node.requests import RequestPool

@@ -6,10 +6,10 @@ import openvino as ov
 import pytest
 from av.video.reformatter import Interpolation
 
+from common.bus.layout import Planes
 from common.errors import FramebusError
 from common.geometry import Canvas
-from common.layout import Planes
-from common.likeness import TOLERANCE, difference
+from common.gpu.comparison import TOLERANCE, difference
 from decoder_node.buffers import MemfdBuffer
 from decoder_node.fitting import Fitter
 from infer_node.memory import probe

@@ -12,7 +12,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 import framebus
 from benchmarks.cameras import free_port
-from common import memfd, protocol
+from common.bus import memfd, protocol
 from framebus.messages import parse
 from framebus_tools import cli
 from tests.support import families

@@ -6,11 +6,11 @@ import time
 
 import zmq
 
-from common import control, memfd, protocol
-from common.bus import Bus
+from common.bus import control, memfd, protocol
+from common.bus.directory import Bus
+from common.bus.layout import Layout
+from common.bus.protocol import Announce, Hello, Ready
 from common.geometry import Rect
-from common.layout import Layout
-from common.protocol import Announce, Hello, Ready
 
 
 class Peer:

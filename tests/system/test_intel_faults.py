@@ -6,8 +6,8 @@ import pytest
 
 from common.errors import FramebusError
 from common.geometry import Canvas
-from common.render_nodes import intel_render_node
-from common.va import Display
+from common.gpu.render_nodes import intel_render_node
+from common.gpu.va import Display
 from decoder_node.settings import DecoderSettings
 from decoder_node.source import Source
 from decoder_node.video import Video

@@ -6,7 +6,7 @@ import zmq
 from PIL import Image
 
 from benchmarks import synthetic
-from common.protocol import Free
+from common.bus.protocol import Free
 from framebus import Preview, Subscriber
 from framebus_tools.services.listening import messages_for
 from tests.support import media

@@ -14,8 +14,8 @@ import pytest
 import zmq
 
 from benchmarks import synthetic
-from common import protocol
-from common.protocol import Hello
+from common.bus import protocol
+from common.bus.protocol import Hello
 from framebus import Subscriber
 from tests.support.media import assert_in_step, assert_own_pixels, frames_of, save
 from tests.support.peer import Peer

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from itertools import count
 from typing import NoReturn
 
-from common.publisher import Publisher
+from common.publish.publisher import Publisher
 from framebus import Detection, Frame, Preview, Status
 from framebus.messages import Message
 from framebus_tools.services.listening import messages_for, publishing, subscribed

@@ -15,8 +15,8 @@ from urllib.parse import quote, unquote
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from common.addresses import listen_on
 from common.errors import FramebusError
+from common.http_address import listen_on
 from framebus_tools.services.listening import subscribed
 from framebus_tools.services.view.scene import Scene
 from framebus_tools.settings import ListenSettings, ViewSettings

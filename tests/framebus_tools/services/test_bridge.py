@@ -8,7 +8,7 @@ import pytest
 import zmq
 
 from benchmarks.cameras import free_port
-from common.publisher import Publisher
+from common.publish.publisher import Publisher
 from tests.support.docker import call
 from tests.support.processes import program, wait_for
 

@@ -6,10 +6,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Self
 
+from common.bus.layout import Layout, Pixels, Planes
 from common.errors import FramebusError
-from common.layout import Layout, Pixels, Planes
-from common.render_nodes import open_render_node
-from common.va.abi import VA, ffi
+from common.gpu.render_nodes import open_render_node
+from common.gpu.va.abi import VA, ffi
 
 
 class VaError(FramebusError):

@@ -8,9 +8,9 @@ from typing import Annotated, Any, Literal, TypeVar, get_args
 import msgspec
 from msgspec import Meta, Struct
 
+from common.bus.layout import Layout
 from common.errors import ProtocolError
 from common.geometry import Canvas, Rect, Side
-from common.layout import Layout
 from framebus.messages import CHANNEL_PATTERN
 
 VERSION = 1

@@ -9,7 +9,7 @@ from signal import strsignal
 from typing import TypeVar, cast
 
 from common.errors import FramebusError
-from common.lifeline import die_with_parent
+from common.process.lifeline import die_with_parent
 
 T = TypeVar("T")
 

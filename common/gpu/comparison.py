@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from common.bus.layout import Pixels
 from common.geometry import Rect
-from common.layout import Pixels
 
 TOLERANCE = 8.0
 """In levels of 255. Two scalers differ by one or two; a blank, tiled or shifted picture by tens."""

@@ -5,8 +5,7 @@ import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from common.errors import ProtocolError
-from common.protocol import (
+from common.bus.protocol import (
     CONTROL_TO_NODE,
     MAX_MESSAGE_BYTES,
     Announce,
@@ -14,6 +13,7 @@ from common.protocol import (
     decode,
     encode,
 )
+from common.errors import ProtocolError
 
 
 def new_socket() -> socket.socket:

@@ -40,7 +40,7 @@ class Publisher:
             self.socket.sndhwm, self.socket.linger = QUEUE_LIMIT, _LINGER_MS
             self.socket.maxmsgsize = _MAX_SUBSCRIPTION_BYTES
             if secret_key or allowed_keys:
-                from common.encryption import encrypted
+                from common.publish.encryption import encrypted
 
                 guard.enter_context(encrypted(self.socket, secret_key, allowed_keys))
             try:

@@ -1,0 +1,1 @@
+"""Render nodes, libva, and the comparison that checks a GPU's pictures."""

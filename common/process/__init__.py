@@ -1,0 +1,1 @@
+"""Signals, child processes, limits and retries."""

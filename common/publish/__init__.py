@@ -1,0 +1,1 @@
+"""The socket that subscribers connect to, and its encryption."""
