@@ -19,7 +19,7 @@ from av.video.codeccontext import VideoCodecContext
 from av.video.reformatter import VideoReformatter
 
 from common.process.lifeline import die_with_parent
-from decoder_node.fitting import interpolation
+from decoder_node.picture.fitting import interpolation
 from infer_node.models.loading import load_detector
 from infer_node.models.preprocessing import for_nv12
 from infer_node.settings import NodeSettings

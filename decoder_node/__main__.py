@@ -4,9 +4,9 @@ import sys
 
 from common.log import start_logging
 from common.process.lifeline import serve_parent
-from decoder_node.bookmark import Bookmark
+from decoder_node.position import Bookmark
 from decoder_node.settings import DecoderSettings
-from decoder_node.source import Source
+from decoder_node.sources.source import Source
 
 
 def _work(source: Source, bus: str, settings: DecoderSettings, start: Bookmark) -> object:

@@ -9,15 +9,15 @@ from common.bus.directory import Bus
 from common.bus.protocol import Hello
 from common.errors import FramebusError
 from common.process.fd_limits import BASE_FDS, require_fds
-from decoder_node.backends import Backends
-from decoder_node.bookmark import Bookmark
+from decoder_node.backends.choice import Backends
+from decoder_node.bus.handshake import LinkLost, Refused
+from decoder_node.bus.link import Link
+from decoder_node.bus.pool import Pool
 from decoder_node.errors import IsRecording
-from decoder_node.joining import LinkLost, Refused
-from decoder_node.link import Link
 from decoder_node.player import Player
-from decoder_node.pool import Pool
+from decoder_node.position import Bookmark
 from decoder_node.settings import DecoderSettings
-from decoder_node.source import Source
+from decoder_node.sources.source import Source
 
 log = logging.getLogger(__name__)
 

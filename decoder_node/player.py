@@ -11,20 +11,20 @@ from msgspec import structs
 
 from common.bus.protocol import Ready
 from common.process.backoff import Backoff
-from decoder_node.backends import Backends
-from decoder_node.bookmark import Bookmark
+from decoder_node.backends.choice import Backends
+from decoder_node.bus.link import Link
+from decoder_node.bus.pool import Pool
 from decoder_node.errors import DeviceLost, SourceError
-from decoder_node.link import Link
-from decoder_node.picture import Filled, Picture, Placement
-from decoder_node.pool import Pool
-from decoder_node.preview import make_preview
+from decoder_node.picture.picture import Filled, Picture, Placement
+from decoder_node.picture.preview import make_preview
+from decoder_node.position import Bookmark
 from decoder_node.settings import DecoderSettings
-from decoder_node.source import Source
-from decoder_node.timing import Pace, RateLimit
-from decoder_node.video import Video
+from decoder_node.sources.container import Video
+from decoder_node.sources.source import Source
+from decoder_node.sources.timing import Pace, RateLimit
 
 if TYPE_CHECKING:
-    from decoder_node.gate import Gate
+    from decoder_node.picture.motion_gate import Gate
 
 log = logging.getLogger(__name__)
 
@@ -86,7 +86,7 @@ class Player:
     def _play_lap(self) -> None:
         pace, index, self.damage, self._previews = Pace(), -1, 0, RateLimit(_PREVIEWS_A_SECOND)
         if self.settings.motion_gate:
-            from decoder_node.gate import Gate
+            from decoder_node.picture.motion_gate import Gate
 
             self._gate = Gate()
         with closing(self._pictures()) as pictures:
@@ -106,7 +106,7 @@ class Player:
     def _pictures(self) -> Generator[tuple[Picture, float, RateLimit, bool], None, None]:
         """Each picture, its time in the source, the source's rate limit, and whether it must wait for its time."""
         if self.source.kind == "images":
-            from decoder_node import images
+            from decoder_node.sources import images
 
             rate = RateLimit(self.settings.fps)
             for index, picture in enumerate(images.pictures(self.source, self.pool, self._count_damage)):

@@ -8,11 +8,11 @@ from pathlib import Path
 from common.errors import INTERRUPTED, UsageError
 from common.log import start_logging
 from common.process.signals import StopSignal
-from decoder_node.bookmark import Bookmark
+from decoder_node.bus.standby import stand_by
 from decoder_node.node import serve
+from decoder_node.position import Bookmark
 from decoder_node.settings import DecoderSettings
-from decoder_node.source import Source
-from decoder_node.standby import stand_by
+from decoder_node.sources.source import Source
 from framebus.messages import check_channel
 from framebus_tools.layers import Layers
 from framebus_tools.settings import DecodeSettings

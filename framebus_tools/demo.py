@@ -19,9 +19,9 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress
 from common.errors import FramebusError, UsageError
 from common.http_address import listen_on
 from common.process.lifeline import die_with_parent
-from decoder_node.bookmark import Bookmark
+from decoder_node.position import Bookmark
 from decoder_node.settings import DecoderSettings
-from decoder_node.source import Source
+from decoder_node.sources.source import Source
 from framebus import Frame, Subscriber
 from framebus.messages import parse
 from framebus_tools.drawing import annotate, grid

@@ -9,12 +9,12 @@ from common.bus.layout import Pixels, Planes
 from common.bus.protocol import MemoryKind
 from common.errors import FramebusError
 from common.geometry import Canvas, Fractions
-from decoder_node import software
-from decoder_node.buffers import Borrowed
-from decoder_node.picture import Picture
+from decoder_node.backends import software
+from decoder_node.bus.buffers import Borrowed
+from decoder_node.picture.picture import Picture
 from decoder_node.settings import DecoderSettings
-from decoder_node.source import Source
-from decoder_node.video import Video
+from decoder_node.sources.container import Video
+from decoder_node.sources.source import Source
 from framebus_tools.run.inputs import gather
 from framebus_tools.settings import RunSettings
 
@@ -66,7 +66,7 @@ def _spread(source: Source, settings: DecoderSettings, album: Album, count: int)
 
 def _pictures(source: Source, settings: DecoderSettings, album: Album) -> Generator[Picture, None, None]:
     if source.kind == "images":
-        from decoder_node import images
+        from decoder_node.sources import images
 
         yield from images.pictures(source, album, lambda: None)
         return

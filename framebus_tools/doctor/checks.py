@@ -12,7 +12,7 @@ from common.gpu.comparison import TOLERANCE
 from common.gpu.render_nodes import RenderNode, open_render_node, render_nodes
 from common.process.fd_limits import BASE_FDS, FDS_A_CHANNEL
 from common.process.isolated import call_apart
-from decoder_node import srt
+from decoder_node.sources import srt
 from framebus_tools.doctor import Finding, Verdict, decoding, inference
 from infer_node.memory import probe
 

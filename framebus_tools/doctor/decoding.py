@@ -12,12 +12,12 @@ from common.errors import FramebusError
 from common.geometry import Canvas
 from common.gpu.comparison import difference
 from common.gpu.va import Display
-from decoder_node import software
+from decoder_node.backends import software
+from decoder_node.backends.vpl import backend
+from decoder_node.backends.vpl.session import Session
 from decoder_node.settings import DecoderSettings
-from decoder_node.source import Source
-from decoder_node.video import Video
-from decoder_node.vpl import backend
-from decoder_node.vpl.session import Session
+from decoder_node.sources.container import Video
+from decoder_node.sources.source import Source
 from framebus_tools.sampling import Album
 
 CODECS = {

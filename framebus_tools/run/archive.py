@@ -13,8 +13,8 @@ from typing import Self
 
 from common.errors import FramebusError, UsageError
 from common.log import printable
-from decoder_node import folders
 from decoder_node.settings import DecoderSettings
+from decoder_node.sources import folders
 from framebus_tools.printing import Result, as_jsonl
 from framebus_tools.run.job import Job
 from framebus_tools.run.manifest import Entry, Manifest, ManifestFile, Model, write_through

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from common.bus.protocol import Camera
 from common.errors import FramebusError
 from decoder_node.settings import DecoderSettings, settings_for
-from decoder_node.source import Source
+from decoder_node.sources.source import Source
 from framebus_tools.run.job import Job
 
 if TYPE_CHECKING:

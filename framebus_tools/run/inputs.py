@@ -10,10 +10,10 @@ from typing import Final
 from common.errors import UsageError
 from common.log import printable
 from common.text import read_text
-from decoder_node import address, folders
 from decoder_node.errors import SourceError
 from decoder_node.settings import DecoderSettings
-from decoder_node.source import Source, split_inputs
+from decoder_node.sources import address, folders
+from decoder_node.sources.source import Source, split_inputs
 from framebus_tools.run.job import Job
 from framebus_tools.settings import RunSettings
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 
 from common.errors import FramebusError
 from common.process.backoff import Backoff
-from decoder_node.bookmark import Bookmark
+from decoder_node.position import Bookmark
 from decoder_node.settings import DecoderSettings
-from decoder_node.source import Source
+from decoder_node.sources.source import Source
 from framebus_tools.printing import Result
 
 

@@ -15,8 +15,8 @@ from common.errors import UsageError
 from common.log import LogSettings
 from common.options import options_of
 from common.text import read_secret
-from decoder_node import address
 from decoder_node.settings import DecoderSettings, settings_for
+from decoder_node.sources import address
 from framebus.messages import check_channel
 from framebus_tools.flags import flags
 from framebus_tools.settings import RunSettings, SiteSettings

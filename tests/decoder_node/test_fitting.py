@@ -4,7 +4,7 @@ import pytest
 
 from common.geometry import Canvas, Rect
 from common.gpu.comparison import difference
-from decoder_node.fitting import Fitter
+from decoder_node.picture.fitting import Fitter
 from tests.support.media import cars, ffmpeg
 
 

@@ -8,10 +8,10 @@ from benchmarks import synthetic
 from common.errors import FramebusError
 from common.geometry import Canvas
 from common.gpu.comparison import TOLERANCE, difference
-from decoder_node import nvdec, software
+from decoder_node.backends import nvdec, software
 from decoder_node.settings import DecoderSettings
-from decoder_node.source import Source
-from decoder_node.video import Video
+from decoder_node.sources.container import Video
+from decoder_node.sources.source import Source
 from framebus_tools.sampling import Album
 from tests.support.media import ffmpeg
 

@@ -1,7 +1,7 @@
 import pytest
 
 from common.errors import UsageError
-from decoder_node.source import Source, split_inputs
+from decoder_node.sources.source import Source, split_inputs
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 import pytest
 
-from decoder_node.timing import Pace, RateLimit, Timeline
+from decoder_node.sources.timing import Pace, RateLimit, Timeline
 
 
 @pytest.mark.parametrize(

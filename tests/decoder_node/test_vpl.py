@@ -8,17 +8,17 @@ import pytest
 from common.errors import FramebusError
 from common.geometry import Canvas
 from common.gpu.va import Display
-from decoder_node.orientation import Orientation
-from decoder_node.picture import Placement
+from decoder_node.backends.vpl import session as session_module
+from decoder_node.backends.vpl.abi import MFX, Status, ffi
+from decoder_node.backends.vpl.access_units import Units, seconds
+from decoder_node.backends.vpl.decoder import Decoder
+from decoder_node.backends.vpl.scaler import Colours, Scaler
+from decoder_node.backends.vpl.session import Session
+from decoder_node.picture.orientation import Orientation
+from decoder_node.picture.picture import Placement
 from decoder_node.settings import DecoderSettings
-from decoder_node.source import Source
-from decoder_node.video import Video
-from decoder_node.vpl import session as session_module
-from decoder_node.vpl.abi import MFX, Status, ffi
-from decoder_node.vpl.decoder import Decoder
-from decoder_node.vpl.scaler import Colours, Scaler
-from decoder_node.vpl.session import Session
-from decoder_node.vpl.units import Units, seconds
+from decoder_node.sources.container import Video
+from decoder_node.sources.source import Source
 from tests.rig.fixtures import RENDER_NODE
 from tests.support import headers
 

@@ -10,8 +10,8 @@ from common.bus.layout import Planes
 from common.errors import FramebusError
 from common.geometry import Canvas
 from common.gpu.comparison import TOLERANCE, difference
-from decoder_node.buffers import MemfdBuffer
-from decoder_node.fitting import Fitter
+from decoder_node.bus.buffers import MemfdBuffer
+from decoder_node.picture.fitting import Fitter
 from infer_node.memory import probe
 from infer_node.memory.memfd import MemfdMemory
 from tests.support.media import cars

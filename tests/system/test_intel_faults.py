@@ -8,10 +8,10 @@ from common.errors import FramebusError
 from common.geometry import Canvas
 from common.gpu.render_nodes import intel_render_node
 from common.gpu.va import Display
+from decoder_node.backends.vpl import backend
 from decoder_node.settings import DecoderSettings
-from decoder_node.source import Source
-from decoder_node.video import Video
-from decoder_node.vpl import backend
+from decoder_node.sources.container import Video
+from decoder_node.sources.source import Source
 from framebus_tools.doctor.decoding import Album
 from tests.rig.fixtures import FAST_PATH, RENDER_NODE
 from tests.support import media

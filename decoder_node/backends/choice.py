@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Self
 from common.bus.protocol import Welcome
 from common.errors import FramebusError, ProtocolError, UsageError
 from common.gpu.render_nodes import intel_render_node
-from decoder_node import software
-from decoder_node.buffers import MemfdBuffer, Writable
+from decoder_node.backends import software
+from decoder_node.bus.buffers import MemfdBuffer, Writable
+from decoder_node.bus.pool import Pool
 from decoder_node.errors import DeviceLost, SourceError, UnfitSource
-from decoder_node.picture import Picture, Slots
-from decoder_node.pool import Pool
-from decoder_node.video import Video
+from decoder_node.picture.picture import Picture, Slots
+from decoder_node.sources.container import Video
 
 if TYPE_CHECKING:
     from common.gpu.va import Display
@@ -86,12 +86,12 @@ class Backends:
 
     def _vpl(self, video: Video, pool: Slots) -> Generator[Picture, None, None]:
         display = self._open_display()
-        from decoder_node.vpl import backend
+        from decoder_node.backends.vpl import backend
 
         yield from backend.pictures(video, pool, display, verify=self._choice == "auto")
 
     def _nvdec(self, video: Video, pool: Slots) -> Generator[Picture, None, None]:
-        from decoder_node import nvdec
+        from decoder_node.backends import nvdec
 
         return nvdec.pictures(video, pool)
 

@@ -10,12 +10,12 @@ from common.bus.directory import Bus
 from common.bus.protocol import Camera, Hello, Volunteer
 from common.errors import FramebusError
 from common.log import start_logging
-from decoder_node.bookmark import Bookmark
-from decoder_node.joining import Refused, introduce
-from decoder_node.link import Link
+from decoder_node.bus.handshake import Refused, introduce
+from decoder_node.bus.link import Link
 from decoder_node.node import serve
+from decoder_node.position import Bookmark
 from decoder_node.settings import settings_for
-from decoder_node.source import Source
+from decoder_node.sources.source import Source
 
 log = logging.getLogger(__name__)
 

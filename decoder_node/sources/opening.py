@@ -13,7 +13,7 @@ from av.container import InputContainer
 from common.geometry import MAX_SIDE
 from decoder_node.errors import SourceError, WrongPassword
 from decoder_node.settings import DecoderSettings
-from decoder_node.source import Source
+from decoder_node.sources.source import Source
 
 MAX_PIXELS = {"max_pixels": str((MAX_SIDE + 64) ** 2)}  # FFmpeg refuses more before it allocates it
 HLS_PATIENCE = 4  # time-outs, since a whole segment must be made before any of it comes
@@ -68,7 +68,7 @@ def _open(source: Source, location: str, settings: DecoderSettings, stack: ExitS
         if source.kind == "video":
             return _open_file(source, attempt, stack)
         if scheme == "srt":
-            from decoder_node.srt import SrtReader
+            from decoder_node.sources.srt import SrtReader
 
             secret = {"passphrase": settings.secret} if settings.secret else {}
             return attempt(stack.enter_context(SrtReader(location, secret | own, timeout)), _CAMERA)

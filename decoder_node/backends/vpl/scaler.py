@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from common.geometry import Canvas, align
-from decoder_node.picture import Placement
-from decoder_node.vpl.abi import MFX, Status, ffi
-from decoder_node.vpl.session import Session, VplError, VplSurface, check
+from decoder_node.backends.vpl.abi import MFX, Status, ffi
+from decoder_node.backends.vpl.session import Session, VplError, VplSurface, check
+from decoder_node.picture.picture import Placement
 
 _POOL_WAIT_MS = 20
 

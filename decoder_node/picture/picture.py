@@ -9,8 +9,8 @@ from av import VideoFrame
 from common.bus.layout import Pixels
 from common.bus.protocol import MemoryKind
 from common.geometry import Canvas, Fractions, Rect
-from decoder_node.buffers import Borrowed
-from decoder_node.orientation import Orientation
+from decoder_node.bus.buffers import Borrowed
+from decoder_node.picture.orientation import Orientation
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,9 @@ from typing import Self
 from common.bus.layout import Pixels
 from common.bus.protocol import Announce, Ready
 from common.geometry import Fractions
-from decoder_node.bookmark import Bookmark
-from decoder_node.buffers import Borrowed, Exportable, Writable
-from decoder_node.link import Link
+from decoder_node.bus.buffers import Borrowed, Exportable, Writable
+from decoder_node.bus.link import Link
+from decoder_node.position import Bookmark
 
 _LIVE_PATIENCE_SECONDS = 10.0
 

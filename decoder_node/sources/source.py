@@ -8,8 +8,8 @@ from urllib.parse import unquote
 
 from common.errors import UsageError
 from common.log import printable
-from decoder_node import address, folders
 from decoder_node.errors import SourceError
+from decoder_node.sources import address, folders
 
 
 @dataclass(frozen=True)

@@ -10,11 +10,11 @@ from av.video.codeccontext import VideoCodecContext
 
 from common.errors import FramebusError
 from common.gpu.comparison import TOLERANCE, difference
-from decoder_node import software
+from decoder_node.backends import software
 from decoder_node.errors import DeviceLost
-from decoder_node.fitting import Fitter
-from decoder_node.picture import Filled, Picture, Placement, Slots
-from decoder_node.video import Video
+from decoder_node.picture.fitting import Fitter
+from decoder_node.picture.picture import Filled, Picture, Placement, Slots
+from decoder_node.sources.container import Video
 
 _CODECS = {"h264": "h264", "hevc": "hevc", "av1": "av1", "vp9": "vp9", "mpeg4": "mpeg4", "mpeg2video": "mpeg2"}
 _HEADER_BYTES = 48  # of a key frame: enough to hold the picture's size, if it is there at all

@@ -8,8 +8,8 @@ from typing import Any, Self
 from common.bus.layout import Layout
 from common.errors import FramebusError
 from common.gpu.va import Display, Surface
+from decoder_node.backends.vpl.abi import MFX, Status, ffi
 from decoder_node.errors import DeviceLost
-from decoder_node.vpl.abi import MFX, Status, ffi
 
 PATIENCE_SECONDS = 5.0
 _API_VERSION = 2 << 16 | 6  # for allocation hints, and for choosing a GPU

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Generator, Iterable, Iterator
 from typing import Any
 
-from decoder_node.vpl.abi import MFX, Status, ffi
-from decoder_node.vpl.session import Session, VplError, VplSurface, check
+from decoder_node.backends.vpl.abi import MFX, Status, ffi
+from decoder_node.backends.vpl.session import Session, VplError, VplSurface, check
 
 _MAX_IDLE_CALLS = 100
 _BAD_DATA = {Status.ERR_UNDEFINED_BEHAVIOR, Status.ERR_NOT_ENOUGH_BUFFER}

@@ -7,7 +7,7 @@ from typing import Any
 import av
 from av.video.codeccontext import VideoCodecContext
 
-from decoder_node.video import Video
+from decoder_node.sources.container import Video
 
 _ONE_TEMPORAL_LAYER = b"\x40\x01\x0c\x01"  # the start of such an HEVC stream's parameter set
 

@@ -12,10 +12,10 @@ from av.video.stream import VideoStream
 
 from common.geometry import MAX_SIDE
 from decoder_node.errors import IsRecording, SourceError, UnfitSource
-from decoder_node.opening import HLS_PATIENCE, explain, open_container
 from decoder_node.settings import DecoderSettings
-from decoder_node.source import Source
-from decoder_node.timing import RateLimit, Timeline
+from decoder_node.sources.opening import HLS_PATIENCE, explain, open_container
+from decoder_node.sources.source import Source
+from decoder_node.sources.timing import RateLimit, Timeline
 
 _DEFAULT_RATE, _MAX_RATE = 25, 480
 _FRAME_PATIENCE = 3  # time-outs, since a camera's key frames may be ten seconds apart

@@ -23,7 +23,7 @@ from common.bus.protocol import (
     SourceState,
     Welcome,
 )
-from decoder_node.joining import LinkLost, introduce, read_answer
+from decoder_node.bus.handshake import LinkLost, introduce, read_answer
 
 log = logging.getLogger(__name__)
 

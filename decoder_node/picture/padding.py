@@ -5,7 +5,7 @@ from av.video.plane import VideoPlane
 
 from common.bus.layout import Planes
 from common.geometry import Canvas
-from decoder_node.picture import Placement
+from decoder_node.picture.picture import Placement
 
 _NO_COLOUR = 128
 

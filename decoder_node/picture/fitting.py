@@ -8,8 +8,8 @@ from av.video.reformatter import ColorPrimaries, ColorRange, Colorspace, ColorTr
 
 from common.bus.layout import Packed, Pixels
 from common.geometry import Canvas, Fractions, Rect
-from decoder_node.orientation import Orientation
-from decoder_node.picture import Placement
+from decoder_node.picture.orientation import Orientation
+from decoder_node.picture.picture import Placement
 
 _HDR = (ColorTrc.SMPTE2084, ColorTrc.ARIB_STD_B67)
 _UPRIGHT = Orientation()
@@ -52,7 +52,7 @@ class Fitter:
         as_it_is = orientation == _UPRIGHT and rect.width == self._canvas.width and rect.height == self._canvas.height
         if as_it_is and y.line_size == uv.line_size == width:
             return Packed(memoryview(y), memoryview(uv), width)
-        from decoder_node.arranging import arrange
+        from decoder_node.picture.padding import arrange
 
         return arrange(y, uv, placement, self._canvas)
 

@@ -13,17 +13,17 @@ from av.video.reformatter import ColorRange
 from common.bus.layout import Planes
 from common.gpu.comparison import TOLERANCE, difference
 from common.gpu.va import Display, VaError
-from decoder_node import software
+from decoder_node.backends import software
+from decoder_node.backends.vpl.abi import MFX
+from decoder_node.backends.vpl.access_units import Units, seconds
+from decoder_node.backends.vpl.decoder import Decoder
+from decoder_node.backends.vpl.scaler import Colours, Scaler
+from decoder_node.backends.vpl.session import Session, VplError, VplSurface
 from decoder_node.errors import DeviceLost
-from decoder_node.fitting import Fitter
-from decoder_node.orientation import Orientation
-from decoder_node.picture import Filled, Picture, Placement, Slots
-from decoder_node.video import Video
-from decoder_node.vpl.abi import MFX
-from decoder_node.vpl.decoder import Decoder
-from decoder_node.vpl.scaler import Colours, Scaler
-from decoder_node.vpl.session import Session, VplError, VplSurface
-from decoder_node.vpl.units import Units, seconds
+from decoder_node.picture.fitting import Fitter
+from decoder_node.picture.orientation import Orientation
+from decoder_node.picture.picture import Filled, Picture, Placement, Slots
+from decoder_node.sources.container import Video
 
 CODECS = {
     "h264": MFX.CODEC_AVC,

@@ -13,11 +13,11 @@ from pillow_heif import register_heif_opener
 
 from common.geometry import MAX_SIDE
 from common.log import printable
-from decoder_node import folders
 from decoder_node.errors import SourceError
-from decoder_node.fitting import Fitter
-from decoder_node.picture import Filled, Picture, Slots
-from decoder_node.source import Source
+from decoder_node.picture.fitting import Fitter
+from decoder_node.picture.picture import Filled, Picture, Slots
+from decoder_node.sources import folders
+from decoder_node.sources.source import Source
 
 log = logging.getLogger(__name__)
 

@@ -8,12 +8,12 @@ from typing import Any
 import av
 from av.video.codeccontext import VideoCodecContext
 
+from decoder_node.backends.frame_skipping import Sparing, key_frames
 from decoder_node.errors import SourceError
-from decoder_node.fitting import Fitter
-from decoder_node.opening import MAX_PIXELS
-from decoder_node.picture import Filled, Picture, Slots
-from decoder_node.sparing import Sparing, key_frames
-from decoder_node.video import Video
+from decoder_node.picture.fitting import Fitter
+from decoder_node.picture.picture import Filled, Picture, Slots
+from decoder_node.sources.container import Video
+from decoder_node.sources.opening import MAX_PIXELS
 
 _PIXELS_A_THREAD = 2_500_000  # up to 1080p one thread keeps up, and wastes the least
 

@@ -6,8 +6,8 @@ from itertools import dropwhile
 import av
 from av.bitstream import BitStreamFilterContext
 
-from decoder_node.video import Video
-from decoder_node.vpl.abi import MFX
+from decoder_node.backends.vpl.abi import MFX
+from decoder_node.sources.container import Video
 
 _TICKS_A_SECOND = 90_000
 _ORIGIN = 2**40  # oneVPL's timestamps are unsigned, and FFmpeg's may start below zero

@@ -1,0 +1,1 @@
+"""The decoders: FFmpeg in software, NVDEC and oneVPL."""

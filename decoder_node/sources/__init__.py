@@ -1,0 +1,1 @@
+"""Files, folders and cameras: naming them, opening them, and their timestamps."""
