@@ -20,9 +20,9 @@ from pycocotools.cocoeval import COCOeval
 from benchmarks.pipeline import COMMAND
 from common.geometry import Rect
 from decoder_node.picture.fitting import Fitter
+from infer_node.models.detections import Selection
 from infer_node.models.loading import load_detector
 from infer_node.models.preprocessing import for_nv12
-from infer_node.models.selection import Selection
 from infer_node.settings import ModelSettings
 
 

@@ -25,14 +25,14 @@ from framebus_tools.sampling import sample
 from framebus_tools.settings import QuantizeSettings
 from framebus_tools.trial import Trial
 from infer_node.models.batching import with_batch
+from infer_node.models.detections import Selection
 from infer_node.models.detector import Detector
 from infer_node.models.family import Array
 from infer_node.models.loading import load_detector
 from infer_node.models.metadata import write_metadata
 from infer_node.models.preprocessing import for_nv12
-from infer_node.models.selection import Selection
-from infer_node.plan import make_plan
 from infer_node.settings import ModelSettings, NodeSettings
+from infer_node.stage.plan import make_plan
 
 log = logging.getLogger(__name__)
 

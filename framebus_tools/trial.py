@@ -13,12 +13,12 @@ import numpy as np
 import openvino as ov
 
 from common.bus.layout import Planes
-from infer_node.engine import Engine
 from infer_node.memory import Buffer
 from infer_node.memory.memfd import MemfdMemory
 from infer_node.models.detector import Detector
-from infer_node.plan import make_plan
 from infer_node.settings import NodeSettings
+from infer_node.stage.engine import Engine
+from infer_node.stage.plan import make_plan
 
 
 @dataclass(frozen=True)

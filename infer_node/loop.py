@@ -13,10 +13,10 @@ import zmq
 from common.bus.protocol import Camera
 from common.process.signals import StopSignal
 from common.publish.publisher import Publisher
-from infer_node.feed import Feed
-from infer_node.gateway import Gateway
-from infer_node.health import Health
+from infer_node.bus.gateway import Gateway
+from infer_node.monitoring.health import Health
 from infer_node.pipeline import Pipeline
+from infer_node.publish.feed import Feed
 
 log = logging.getLogger(__name__)
 

@@ -17,23 +17,23 @@ from common.errors import UsageError
 from common.process.fd_limits import BASE_FDS, FDS_A_CHANNEL, require_fds
 from common.process.signals import StopSignal
 from common.publish.publisher import Publisher
-from infer_node.channels import Channels
-from infer_node.connection import Frame
-from infer_node.engine import Engine
-from infer_node.feed import Feed, Record
-from infer_node.gateway import Gateway
-from infer_node.health import Health
+from infer_node.bus.channels import Channels
+from infer_node.bus.connection import Frame
+from infer_node.bus.gateway import Gateway
 from infer_node.loop import Loop, wait_for_subscriber
 from infer_node.memory.choice import open_memory
+from infer_node.models.detections import Selection
 from infer_node.models.labels import class_ids
 from infer_node.models.loading import load_detector
-from infer_node.models.selection import Selection
+from infer_node.monitoring.health import Health
 from infer_node.pipeline import Pipeline
-from infer_node.plan import make_plan, on_nvidia
-from infer_node.requests import RequestPool
-from infer_node.results import Results
-from infer_node.scheduler import Scheduler
+from infer_node.publish.feed import Feed, Record
+from infer_node.publish.results import Results
 from infer_node.settings import NodeSettings
+from infer_node.stage.engine import Engine
+from infer_node.stage.plan import make_plan, on_nvidia
+from infer_node.stage.requests import RequestPool
+from infer_node.stage.scheduler import Scheduler
 
 log = logging.getLogger(__name__)
 
@@ -54,7 +54,7 @@ def serve(settings: NodeSettings, feed_fd: int | None = None, new_cameras: NewCa
             Publisher(context, settings.publish, settings.secret_key, settings.allowed_keys)
         )
         if settings.http:
-            from infer_node.http import serve_http
+            from infer_node.monitoring.http import serve_http
 
             stack.enter_context(serve_http(settings.http, health))
         core = ov.Core()

@@ -8,16 +8,16 @@ from typing import Protocol
 from common.bus.protocol import Filter, Free, Hello, Ready
 from common.errors import ProtocolError
 from common.process.fd_limits import BASE_FDS, FDS_A_CHANNEL, FDS_A_SURFACE, require_fds
-from infer_node.channels import Channels
-from infer_node.connection import Connection, Frame
+from infer_node.bus.assignment import Roster
+from infer_node.bus.channels import Channels
+from infer_node.bus.connection import Connection, Frame
+from infer_node.histogram import FILL_BOUNDS, Histogram
 from infer_node.memory import Memory
+from infer_node.models.detections import Selection
 from infer_node.models.detector import Outputs
-from infer_node.models.selection import Selection
-from infer_node.requests import RequestPool
-from infer_node.roster import Roster
-from infer_node.scheduler import Lane, Scheduler
-from infer_node.statistics import FILL_BOUNDS, Histogram
-from infer_node.vendor import gist
+from infer_node.openvino_errors import gist
+from infer_node.stage.requests import RequestPool
+from infer_node.stage.scheduler import Lane, Scheduler
 
 log = logging.getLogger(__name__)
 

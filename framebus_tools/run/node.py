@@ -13,7 +13,7 @@ from common.errors import FramebusError
 from common.process.backoff import Backoff
 from framebus_tools.printing import Result
 from framebus_tools.run.child import Child
-from infer_node.feed import Record
+from infer_node.publish.feed import Record
 from infer_node.settings import NodeSettings
 
 log = logging.getLogger(__name__)

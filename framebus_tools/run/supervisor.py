@@ -19,7 +19,7 @@ from framebus_tools.printing import Result
 from framebus_tools.run.child import Child
 from framebus_tools.run.job import Job
 from framebus_tools.run.node import MAX_CRASHES, NodeProcess
-from infer_node.feed import Record
+from infer_node.publish.feed import Record
 from infer_node.settings import NodeSettings
 
 log = logging.getLogger(__name__)

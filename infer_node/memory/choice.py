@@ -14,8 +14,8 @@ from common.gpu.render_nodes import intel_render_node, open_render_node
 from common.process.isolated import call_apart
 from infer_node.memory import Memory, probe
 from infer_node.memory.memfd import MemfdMemory
+from infer_node.openvino_errors import gist
 from infer_node.settings import NodeSettings
-from infer_node.vendor import gist
 
 log = logging.getLogger(__name__)
 

@@ -14,7 +14,7 @@ from common.geometry import Canvas
 from common.gpu.va import Display, Surface
 from infer_node.memory import Buffer
 from infer_node.models.preprocessing import accept_nv12
-from infer_node.vendor import gist
+from infer_node.openvino_errors import gist
 
 _MAX_ALIGNMENT = 64  # oneVPL rounds a surface's sides up to 16 or 32
 

@@ -8,8 +8,8 @@ from operator import itemgetter
 import openvino as ov
 
 from common.geometry import Canvas, align
+from infer_node.models.detections import Selection
 from infer_node.models.family import Array, Convention, Family, Signature
-from infer_node.models.selection import Selection
 
 Outputs = list[Array]
 

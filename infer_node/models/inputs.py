@@ -8,7 +8,7 @@ import openvino.opset13 as ops
 
 from common.errors import UsageError
 from common.geometry import MAX_SIDE
-from infer_node.vendor import gist
+from infer_node.openvino_errors import gist
 
 log = logging.getLogger(__name__)
 

@@ -13,15 +13,15 @@ from common.errors import UsageError
 from common.log import printable
 from common.options import numbers
 from infer_node.models import batching, catalogue
+from infer_node.models.detections import Selection
 from infer_node.models.detector import Detector
 from infer_node.models.families import all_families
 from infer_node.models.family import Convention, Family, Signature
 from infer_node.models.inputs import fix_input, image_size
 from infer_node.models.labels import read_labels
 from infer_node.models.metadata import Metadata, labels_beside, read_metadata
-from infer_node.models.selection import Selection
+from infer_node.openvino_errors import gist
 from infer_node.settings import ModelSettings
-from infer_node.vendor import gist
 
 log = logging.getLogger(__name__)
 

@@ -18,10 +18,10 @@ from common.bus import protocol
 from common.bus.protocol import Announce, Hello, Ready
 from common.errors import ProtocolError
 from common.geometry import Canvas, Rect
-from infer_node.channels import Channels
+from infer_node.bus.channels import Channels
 from infer_node.pipeline import Pipeline
-from infer_node.requests import RequestPool
-from infer_node.scheduler import Scheduler
+from infer_node.stage.requests import RequestPool
+from infer_node.stage.scheduler import Scheduler
 
 WAIT = 10
 picks = st.integers(0, 99)

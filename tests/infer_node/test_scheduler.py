@@ -1,6 +1,6 @@
 import math
 
-from infer_node.scheduler import Scheduler
+from infer_node.stage.scheduler import Scheduler
 
 
 def fill(scheduler, lane, frames, now=0):

@@ -11,7 +11,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from benchmarks.cameras import free_port
 from framebus import Subscriber
-from infer_node.health import Health
+from infer_node.monitoring.health import Health
 from tests.support.media import ffmpeg
 from tests.support.processes import get, listening_addresses, wait_for
 

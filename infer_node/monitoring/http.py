@@ -14,8 +14,8 @@ from typing import Any
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, ProcessCollector, generate_latest
 
 from common.http_address import listen_on
-from infer_node.health import Health
-from infer_node.metrics import NodeCollector
+from infer_node.monitoring.health import Health
+from infer_node.monitoring.metrics import NodeCollector
 
 _MAX_CLIENTS = 16  # so that idle connections cannot use up the fds that decoders need
 

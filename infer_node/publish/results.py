@@ -9,12 +9,12 @@ import msgpack
 from common.bus.protocol import Filter
 from common.geometry import Rect
 from common.publish.publisher import Publisher
-from infer_node.channels import Channel
-from infer_node.connection import Frame
-from infer_node.feed import Feed, Record
+from infer_node.bus.channels import Channel
+from infer_node.bus.connection import Frame
+from infer_node.models.detections import Selection
 from infer_node.models.detector import Detector, Outputs
 from infer_node.models.labels import class_ids
-from infer_node.models.selection import Selection
+from infer_node.publish.feed import Feed, Record
 
 
 @dataclass(frozen=True)

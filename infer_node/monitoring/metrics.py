@@ -6,10 +6,10 @@ from itertools import accumulate
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from infer_node.channels import Channel
-from infer_node.health import Health
+from infer_node.bus.channels import Channel
+from infer_node.histogram import Histogram
+from infer_node.monitoring.health import Health
 from infer_node.pipeline import Pipeline
-from infer_node.statistics import Histogram
 
 _COUNTERS = {
     "decoded": ("framebus_frames_decoded", "Frames decoded."),

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from queue import SimpleQueue
 from typing import Protocol, Self
 
-from infer_node.connection import Frame, Pool
+from infer_node.bus.connection import Frame, Pool
 from infer_node.memory import Buffer
 from infer_node.models.detector import Outputs
 

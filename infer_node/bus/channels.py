@@ -8,7 +8,7 @@ from msgspec.structs import asdict
 
 from common.bus.protocol import MAX_CHANNELS, REMOVED, Counters, Heartbeat, SourceState
 from common.errors import ProtocolError
-from infer_node.statistics import AGE_BOUNDS, Histogram
+from infer_node.histogram import AGE_BOUNDS, Histogram
 
 _FINISHED = ("ended", "failed")
 _FINISHED_REPEATS = 60  # a finished channel's status is repeated for a minute

@@ -16,8 +16,8 @@ from common.bus import control, protocol
 from common.bus.directory import Bus
 from common.bus.protocol import Acknowledge, Announce, Free, Heartbeat, Hello, Message, Refusal, Volunteer, Welcome
 from common.errors import FramebusError, ProtocolError
-from infer_node.channels import NotNow
-from infer_node.connection import Connection
+from infer_node.bus.channels import NotNow
+from infer_node.bus.connection import Connection
 from infer_node.pipeline import Pipeline
 
 log = logging.getLogger(__name__)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from common.bus.protocol import Camera, Hello
 from common.errors import ProtocolError
-from infer_node.channels import Channels, NotNow
+from infer_node.bus.channels import Channels, NotNow
 
 log = logging.getLogger(__name__)
 

@@ -10,8 +10,8 @@ from common.errors import UsageError
 from infer_node.memory import Buffer, Memory
 from infer_node.models.detector import Detector, Outputs
 from infer_node.models.preprocessing import for_nv12
-from infer_node.plan import Plan
-from infer_node.vendor import gist
+from infer_node.openvino_errors import gist
+from infer_node.stage.plan import Plan
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 
 from common.bus.protocol import Announce, Free, Ready
 from common.errors import ProtocolError
-from infer_node.channels import Channel
+from infer_node.bus.channels import Channel
 from infer_node.memory import Buffer, Memory
-from infer_node.models.selection import Selection
-from infer_node.scheduler import Lane
+from infer_node.models.detections import Selection
+from infer_node.stage.scheduler import Lane
 
 
 @dataclass(eq=False)

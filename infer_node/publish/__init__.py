@@ -1,0 +1,1 @@
+"""Results, on their way to subscribers and to `framebus run`."""
