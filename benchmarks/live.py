@@ -20,9 +20,9 @@ from benchmarks.pipeline import COMMAND, Window, framebus, peer, watch
 from benchmarks.rows import Row, interleaved, verdict
 from decoder_node.settings import DecoderSettings
 from framebus import Subscriber
-from framebus_tools.agreement import Objects, matches
-from framebus_tools.sampling import sample
-from framebus_tools.trial import Trial
+from framebus_tools.modelling.agreement import Objects, matches
+from framebus_tools.modelling.load_test import Trial
+from framebus_tools.modelling.sampling import sample
 from infer_node.models.loading import load_detector
 from infer_node.settings import NodeSettings
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from benchmarks.pipeline import COMMAND
 from framebus import Frame, Subscriber
-from framebus_tools.agreement import iou
+from framebus_tools.modelling.agreement import iou
 
 
 def score(sequence: Path) -> dict[str, float]:

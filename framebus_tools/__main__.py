@@ -1,5 +1,5 @@
 """The `framebus` command, for a process that starts it as its child."""
 
-from framebus_tools.cli import main
+from framebus_tools.cli.command import main
 
 main()

@@ -6,7 +6,7 @@ import shlex
 import click
 import pytest
 
-from framebus_tools.cli import framebus
+from framebus_tools.cli.command import framebus
 from tests.support.media import ROOT
 
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]

@@ -18,7 +18,7 @@ from decoder_node.backends.vpl.session import Session
 from decoder_node.settings import DecoderSettings
 from decoder_node.sources.container import Video
 from decoder_node.sources.source import Source
-from framebus_tools.sampling import Album
+from framebus_tools.modelling.sampling import Album
 
 CODECS = {
     "H.264": ("libx264", "yuv420p"),

@@ -10,13 +10,13 @@ from contextlib import ExitStack
 from common.errors import INTERRUPTED, UsageError
 from decoder_node.settings import DecoderSettings
 from framebus_tools import printing
-from framebus_tools.layers import Layers
+from framebus_tools.cli.precedence import Layers
 from framebus_tools.printing import Result
 from framebus_tools.run import inputs
-from framebus_tools.run.archive import Archive
 from framebus_tools.run.cameras import CameraJobs
 from framebus_tools.run.job import Job
 from framebus_tools.run.node import Reported
+from framebus_tools.run.output_folder import Archive
 from framebus_tools.run.progress import Progress
 from framebus_tools.run.supervisor import Edits, Sink, Supervisor
 from framebus_tools.settings import RunSettings

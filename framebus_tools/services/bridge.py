@@ -14,7 +14,7 @@ from paho.mqtt.reasoncodes import ReasonCode
 from common.errors import UsageError
 from common.text import read_secret
 from framebus import Count, Event, Frame
-from framebus_tools.services.board import Board
+from framebus_tools.services.channel_table import Board
 from framebus_tools.services.listening import messages_for, subscribed
 from framebus_tools.settings import BridgeSettings, ListenSettings
 

@@ -10,7 +10,7 @@ from rich.text import Text
 
 from common.log import printable
 from framebus import Subscriber
-from framebus_tools.services.board import WINDOW_SECONDS, Board
+from framebus_tools.services.channel_table import WINDOW_SECONDS, Board
 from framebus_tools.services.listening import messages_for
 
 _COLOURS = {"online": "green", "starting": "yellow", "unassigned": "yellow", "ended": "dim"}

@@ -18,7 +18,7 @@ from common.text import read_secret
 from decoder_node.settings import DecoderSettings, settings_for
 from decoder_node.sources import address
 from framebus.messages import check_channel
-from framebus_tools.flags import flags
+from framebus_tools.cli.flags import flags
 from framebus_tools.settings import RunSettings, SiteSettings
 from framebus_tools.site.document import Value
 from framebus_tools.site.shapes import Shapes, shapes_of

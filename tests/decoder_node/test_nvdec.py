@@ -12,7 +12,7 @@ from decoder_node.backends import nvdec, software
 from decoder_node.settings import DecoderSettings
 from decoder_node.sources.container import Video
 from decoder_node.sources.source import Source
-from framebus_tools.sampling import Album
+from framebus_tools.modelling.sampling import Album
 from tests.support.media import ffmpeg
 
 

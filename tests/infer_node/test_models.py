@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from benchmarks import synthetic
 from common.errors import UsageError
-from framebus_tools.agreement import iou
+from framebus_tools.modelling.agreement import iou
 from infer_node.models.detections import Selection
 from infer_node.models.labels import class_ids, read_labels
 from infer_node.models.loading import load_detector

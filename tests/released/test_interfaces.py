@@ -14,7 +14,7 @@ import framebus
 from benchmarks.cameras import free_port
 from common.bus import memfd, protocol
 from framebus.messages import parse
-from framebus_tools import cli
+from framebus_tools.cli import command as cli
 from tests.support import families
 from tests.support.media import RELEASED, assert_own_pixels, save
 from tests.support.peer import Peer

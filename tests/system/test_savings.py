@@ -5,8 +5,8 @@ import re
 import pytest
 
 from benchmarks import synthetic
-from framebus_tools.agreement import matches
-from framebus_tools.tune import Row, choose
+from framebus_tools.modelling.agreement import matches
+from framebus_tools.modelling.tune import Row, choose
 from tests.rig.fixtures import FAST_PATH
 from tests.support import media
 from tests.support.media import assert_own_pixels, frames_of

@@ -18,7 +18,7 @@ from aiohttp.typedefs import Handler
 from common.errors import FramebusError
 from common.http_address import listen_on
 from framebus_tools.services.listening import subscribed
-from framebus_tools.services.view.scene import Scene
+from framebus_tools.services.view.page_state import Scene
 from framebus_tools.settings import ListenSettings, ViewSettings
 from framebus_tools.site.watching import ShapeWatcher
 

@@ -8,7 +8,7 @@ from PIL import Image
 
 from framebus import Count, Event
 from framebus.messages import parse
-from framebus_tools.services.track.totals import open_totals
+from framebus_tools.analytics.totals import open_totals
 from framebus_tools.settings import TrackSettings
 from tests.support.media import data
 from tests.support.processes import connections, wait_for
@@ -16,7 +16,7 @@ from tests.support.processes import connections, wait_for
 pytest.importorskip("trackers")
 
 from benchmarks import mot
-from framebus_tools.services.track.service import Tracker
+from framebus_tools.services.track import Tracker
 
 SITE = """
 cameras:

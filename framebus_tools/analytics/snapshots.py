@@ -11,7 +11,7 @@ from PIL import Image
 
 from common.errors import UsageError
 from framebus import Detection, Frame
-from framebus_tools.drawing import annotate
+from framebus_tools.analytics.drawing import annotate
 from framebus_tools.site.shapes import Shapes
 
 log = logging.getLogger(__name__)

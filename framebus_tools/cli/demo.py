@@ -24,8 +24,8 @@ from decoder_node.settings import DecoderSettings
 from decoder_node.sources.source import Source
 from framebus import Frame, Subscriber
 from framebus.messages import parse
-from framebus_tools.drawing import annotate, grid
-from framebus_tools.extras import require_extra
+from framebus_tools.analytics.drawing import annotate, grid
+from framebus_tools.cli.extras import require_extra
 from framebus_tools.printing import Result, as_sentence
 from framebus_tools.run.command import run_jobs
 from framebus_tools.run.job import Job

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from common.errors import FramebusError, UsageError
-from framebus_tools.services.track.crossings import Happening
+from framebus_tools.analytics.crossings import Happening
 from framebus_tools.site.shapes import Shapes
 
 VERSION = 1

@@ -12,10 +12,10 @@ import click
 from common.errors import INTERRUPTED, FramebusError
 from common.log import LogSettings, start_logging
 from decoder_node.settings import DecoderSettings
-from framebus_tools.extras import require_extra
-from framebus_tools.flags import flags
-from framebus_tools.layers import Layers
-from framebus_tools.services.commands import COMMANDS
+from framebus_tools.cli.extras import require_extra
+from framebus_tools.cli.flags import flags
+from framebus_tools.cli.precedence import Layers
+from framebus_tools.cli.services import COMMANDS
 from framebus_tools.services.listening import DEFAULT_ENDPOINT
 from framebus_tools.settings import (
     DecodeSettings,
@@ -74,7 +74,7 @@ def decode(**values: Any) -> None:
     framebus decode -i rtsp://gate.example/stream --channel gate --bus /run/framebus
     framebus decode --bus /run/framebus
     """
-    from framebus_tools.decode import decode_channel
+    from framebus_tools.cli.decode import decode_channel
 
     decode_channel(Layers(values, "framebus decoder"))
 
@@ -87,7 +87,7 @@ def keygen(name: Path) -> None:
     \b
     framebus keygen keys/node
     """
-    from framebus_tools.keygen import generate
+    from framebus_tools.cli.keygen import generate
 
     generate(name)
 
@@ -100,7 +100,7 @@ def demo(picture: Path, **values: Any) -> NoReturn:
     \b
     framebus demo demo.jpg
     """
-    from framebus_tools.demo import show
+    from framebus_tools.cli.demo import show
 
     sys.exit(show(Layers(values).of(NodeSettings), picture))
 
@@ -113,7 +113,7 @@ def models(name: str | None, **values: Any) -> None:
     \b
     framebus models yolo11n.onnx
     """
-    from framebus_tools.models import describe, list_catalogue
+    from framebus_tools.modelling.models import describe, list_catalogue
 
     if model := name or values["model"]:
         describe(Layers(values | {"model": model}).of(ModelSettings))
@@ -128,7 +128,7 @@ def tune(**values: Any) -> NoReturn:
     \b
     framebus tune -m yolox-nano --device GPU --latency-ms 100
     """
-    from framebus_tools.tune import tune
+    from framebus_tools.modelling.tune import tune
 
     layers = Layers(values)
     sys.exit(tune(layers.of(NodeSettings), layers.of(TuneSettings)))
@@ -144,7 +144,7 @@ def quantize(**values: Any) -> None:
     framebus quantize -m yolox-nano -i recordings/ -o yolox-int8.xml
     """
     require_extra("quantize", "nncf")
-    from framebus_tools.quantize import quantize
+    from framebus_tools.modelling.quantize import quantize
 
     layers = Layers(values)
     quantize(layers.of(ModelSettings), layers.of(DecoderSettings), layers.of(QuantizeSettings), values["device"])

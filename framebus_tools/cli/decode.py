@@ -14,7 +14,7 @@ from decoder_node.position import Bookmark
 from decoder_node.settings import DecoderSettings
 from decoder_node.sources.source import Source
 from framebus.messages import check_channel
-from framebus_tools.layers import Layers
+from framebus_tools.cli.precedence import Layers
 from framebus_tools.settings import DecodeSettings
 
 

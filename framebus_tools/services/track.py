@@ -12,11 +12,11 @@ from typing import NoReturn
 from common.publish.publisher import Publisher
 from framebus import Detection, Frame, Preview, Status
 from framebus.messages import Message
+from framebus_tools.analytics.crossings import Crossings, Happening
+from framebus_tools.analytics.snapshots import Snapshots
+from framebus_tools.analytics.totals import Totals, open_totals
+from framebus_tools.analytics.tracks import Tracks
 from framebus_tools.services.listening import messages_for, publishing, subscribed
-from framebus_tools.services.track.crossings import Crossings, Happening
-from framebus_tools.services.track.snapshots import Snapshots
-from framebus_tools.services.track.totals import Totals, open_totals
-from framebus_tools.services.track.tracking import Tracks
 from framebus_tools.settings import ListenSettings, PublishSettings, TrackSettings
 from framebus_tools.site.shapes import Shapes
 from framebus_tools.site.watching import ShapeWatcher

@@ -20,10 +20,10 @@ import openvino.opset13 as ops
 from common.bus.layout import Planes
 from common.errors import FramebusError, UsageError
 from decoder_node.settings import DecoderSettings
-from framebus_tools.agreement import Objects, matches
-from framebus_tools.sampling import sample
+from framebus_tools.modelling.agreement import Objects, matches
+from framebus_tools.modelling.load_test import Trial
+from framebus_tools.modelling.sampling import sample
 from framebus_tools.settings import QuantizeSettings
-from framebus_tools.trial import Trial
 from infer_node.models.batching import with_batch
 from infer_node.models.detections import Selection
 from infer_node.models.detector import Detector

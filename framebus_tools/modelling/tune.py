@@ -12,9 +12,9 @@ from rich.table import Table
 
 from common.errors import UsageError
 from decoder_node.settings import DecoderSettings
-from framebus_tools.sampling import sample
+from framebus_tools.modelling.load_test import Trial
+from framebus_tools.modelling.sampling import sample
 from framebus_tools.settings import TuneSettings
-from framebus_tools.trial import Trial
 from infer_node.memory.probe import known_pictures
 from infer_node.models.loading import load_detector
 from infer_node.settings import NodeSettings

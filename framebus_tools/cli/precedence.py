@@ -10,7 +10,7 @@ from click.core import ParameterSource
 from common.errors import UsageError
 from common.log import FORMAT_VARIABLE, start_logging
 from common.options import options_of
-from framebus_tools.flags import flag_of
+from framebus_tools.cli.flags import flag_of
 
 if TYPE_CHECKING:
     from framebus_tools.site.watching import Watcher

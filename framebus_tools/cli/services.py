@@ -9,9 +9,9 @@ import click
 
 from common.log import LogSettings
 from common.process.signals import StopSignal
-from framebus_tools.extras import require_extra
-from framebus_tools.flags import flags
-from framebus_tools.layers import Layers
+from framebus_tools.cli.extras import require_extra
+from framebus_tools.cli.flags import flags
+from framebus_tools.cli.precedence import Layers
 from framebus_tools.services.listening import DEFAULT_ENDPOINT, publishing, subscribed
 from framebus_tools.settings import (
     BridgeSettings,
@@ -84,7 +84,7 @@ def track(**values: Any) -> None:
     """
     require_extra("track", "trackers")
     layers, listen = _start(values)
-    from framebus_tools.services.track.service import serve
+    from framebus_tools.services.track import serve
 
     publish = layers.of(PublishSettings)
     if bool(publish.allowed_keys) != bool(listen.server_key):  # our one key is for just one of the two ends

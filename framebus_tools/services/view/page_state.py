@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 import msgspec
 
 from framebus import Count, Event, Frame, Preview, Subscriber
-from framebus_tools.services.board import Board
+from framebus_tools.services.channel_table import Board
 from framebus_tools.services.listening import messages_for, subscribed
 from framebus_tools.settings import ListenSettings
 from framebus_tools.site.shapes import Shapes

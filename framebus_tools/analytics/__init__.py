@@ -1,0 +1,1 @@
+"""Tracks, the rules for zones and lines, and their totals. No sockets."""

@@ -1,0 +1,1 @@
+"""`framebus models`, `tune` and `quantize`."""

@@ -1,1 +1,0 @@
-"""`framebus track`: detections → tracks → events → totals."""
