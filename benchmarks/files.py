@@ -8,10 +8,10 @@ from pathlib import Path
 
 import openvino as ov
 
-from benchmarks import synthetic
 from benchmarks.bench import Bench
 from benchmarks.pipeline import ceiling, framebus, peer, watch, watch_in_turns
 from benchmarks.rows import Row, interleaved, verdict
+from testkit import synthetic
 
 Shape = tuple[int, int]
 """Batch size and streams."""

@@ -23,10 +23,10 @@ import click
 import openvino as ov
 import psutil
 
-from benchmarks import synthetic
-from benchmarks.cameras import CameraServer
 from benchmarks.pipeline import COMMAND
-from benchmarks.proxy import Proxy
+from testkit import synthetic
+from testkit.cameras import CameraServer
+from testkit.proxy import Proxy
 
 FAULTS = ("kill the decoder", "freeze the decoder", "freeze the network", "cut the network")
 MAX_GAP, MAX_RECOVERY, MAX_GROWTH_MB = 1.0, 5.0, 5.0

@@ -10,7 +10,7 @@ from urllib.request import HTTPCookieProcessor, build_opener
 
 import pytest
 
-from benchmarks.cameras import free_port
+from testkit.cameras import free_port
 from tests.support.docker import call
 from tests.support.media import ROOT, assert_own_pixels
 from tests.support.processes import longest_gap, program, wait_for

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from benchmarks.cameras import free_port
+from testkit.cameras import free_port
 from tests.support.docker import call
 from tests.support.media import ROOT
 from tests.support.processes import program, wait_for

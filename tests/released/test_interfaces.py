@@ -11,10 +11,10 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 import framebus
-from benchmarks.cameras import free_port
 from common.bus import memfd, protocol
 from framebus.messages import parse
 from framebus_tools.cli import command as cli
+from testkit.cameras import free_port
 from tests.support import families
 from tests.support.media import RELEASED, assert_own_pixels, save
 from tests.support.peer import Peer

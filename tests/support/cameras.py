@@ -3,9 +3,9 @@ import functools
 
 import pytest
 
-from benchmarks import synthetic
-from benchmarks.cameras import CameraServer
-from benchmarks.proxy import Proxy
+from testkit import synthetic
+from testkit.cameras import CameraServer
+from testkit.proxy import Proxy
 from tests.support.processes import program
 
 

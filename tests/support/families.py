@@ -7,7 +7,7 @@ import numpy as np
 import openvino as ov
 import openvino.opset13 as ops
 
-from benchmarks.synthetic import find_square
+from testkit.synthetic import find_square
 
 WIDTH, HEIGHT = 192, 128
 CELLS = 24 * 16 + 12 * 8 + 6 * 4

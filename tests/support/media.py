@@ -10,10 +10,10 @@ import numpy as np
 import openvino as ov
 import pytest
 
-from benchmarks import synthetic
 from common.errors import FramebusError
 from infer_node.models import catalogue
 from infer_node.settings import NodeSettings
+from testkit import synthetic
 from tests.support.processes import program
 
 ROOT = Path(__file__).parents[2]

@@ -16,8 +16,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from benchmarks.cameras import free_port
 from framebus import Frame, Status, Subscriber
+from testkit.cameras import free_port
 
 FRAMEBUS = Path(sys.executable).with_name("framebus")
 

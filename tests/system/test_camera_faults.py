@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from benchmarks.cameras import HOST, free_port
+from testkit.cameras import HOST, free_port
 from tests.support.media import assert_in_step
 from tests.support.processes import alive, longest_gap, wait_for
 

@@ -6,7 +6,8 @@ import textwrap
 import numpy as np
 import pytest
 
-from benchmarks import accuracy, synthetic
+from benchmarks import accuracy
+from testkit import synthetic
 from tests.rig.fixtures import FAST_PATH
 from tests.support import families, media
 from tests.support.media import assert_own_pixels, frames_of, save

@@ -12,7 +12,7 @@ import pytest
 from PIL import Image
 from pillow_heif import register_heif_opener
 
-from benchmarks import synthetic
+from testkit import synthetic
 from tests.rig.fixtures import FAST_PATH
 from tests.support.media import assert_own_pixels, data, ffmpeg, frames_of, save
 

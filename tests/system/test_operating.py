@@ -9,9 +9,9 @@ from types import SimpleNamespace
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from benchmarks.cameras import free_port
 from framebus import Subscriber
 from infer_node.monitoring.health import Health
+from testkit.cameras import free_port
 from tests.support.media import ffmpeg
 from tests.support.processes import get, listening_addresses, wait_for
 

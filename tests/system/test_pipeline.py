@@ -5,7 +5,7 @@ import sys
 import numpy as np
 import pytest
 
-from benchmarks import synthetic
+from testkit import synthetic
 from tests.support import media
 from tests.support.media import ROOT, assert_own_pixels, frames_of
 from tests.support.processes import connections, program, wait_for

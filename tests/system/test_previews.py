@@ -5,10 +5,10 @@ import pytest
 import zmq
 from PIL import Image
 
-from benchmarks import synthetic
 from common.bus.protocol import Free
 from framebus import Preview, Subscriber
 from framebus_tools.services.listening import messages_for
+from testkit import synthetic
 from tests.support import media
 from tests.support.peer import Peer
 from tests.support.processes import connections, wait_for

@@ -13,10 +13,10 @@ import psutil
 import pytest
 import zmq
 
-from benchmarks import synthetic
 from common.bus import protocol
 from common.bus.protocol import Hello
 from framebus import Subscriber
+from testkit import synthetic
 from tests.support.media import assert_in_step, assert_own_pixels, frames_of, save
 from tests.support.peer import Peer
 from tests.support.processes import longest_gap, resources, wait_for

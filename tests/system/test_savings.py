@@ -4,9 +4,9 @@ import re
 
 import pytest
 
-from benchmarks import synthetic
 from framebus_tools.modelling.agreement import matches
 from framebus_tools.modelling.tune import Row, choose
+from testkit import synthetic
 from tests.rig.fixtures import FAST_PATH
 from tests.support import media
 from tests.support.media import assert_own_pixels, frames_of

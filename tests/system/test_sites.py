@@ -4,8 +4,8 @@ import time
 
 import pytest
 
-from benchmarks.cameras import free_port
 from framebus import Subscriber
+from testkit.cameras import free_port
 from tests.support.media import assert_own_pixels
 from tests.support.processes import wait_for
 

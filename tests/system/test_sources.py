@@ -14,10 +14,10 @@ from urllib.parse import quote
 import pytest
 from PIL import Image
 
-from benchmarks import synthetic
-from benchmarks.cameras import HOST, free_port, play
 from decoder_node.errors import UnfitSource
 from decoder_node.sources import srt
+from testkit import synthetic
+from testkit.cameras import HOST, free_port, play
 from tests.support import headers
 from tests.support.media import ROOT, assert_in_step, assert_own_pixels, frames_of
 from tests.support.processes import program, wait_for

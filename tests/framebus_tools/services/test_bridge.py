@@ -7,8 +7,8 @@ import signal
 import pytest
 import zmq
 
-from benchmarks.cameras import free_port
 from common.publish.publisher import Publisher
+from testkit.cameras import free_port
 from tests.support.docker import call
 from tests.support.processes import program, wait_for
 

@@ -7,9 +7,9 @@ import urllib.request
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from benchmarks import synthetic
-from benchmarks.cameras import free_port
 from framebus_tools.site.reading import read_shapes
+from testkit import synthetic
+from testkit.cameras import free_port
 from tests.support.processes import FRAMEBUS, connections, listening_addresses, program, wait_for
 
 # The bounds of the red square in a canvas, and of the box that is drawn in its class's pink, as fractions.

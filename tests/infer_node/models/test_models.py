@@ -8,13 +8,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchmarks import synthetic
 from common.errors import UsageError
 from framebus_tools.modelling.agreement import iou
 from infer_node.models.detections import Selection
 from infer_node.models.labels import class_ids, read_labels
 from infer_node.models.loading import load_detector
 from infer_node.settings import ModelSettings
+from testkit import synthetic
 from tests.support import families
 from tests.support.media import data, save
 

@@ -4,7 +4,6 @@ import av
 import numpy as np
 import pytest
 
-from benchmarks import synthetic
 from common.errors import FramebusError
 from common.geometry import Canvas
 from common.gpu.comparison import TOLERANCE, difference
@@ -13,6 +12,7 @@ from decoder_node.settings import DecoderSettings
 from decoder_node.sources.container import Video
 from decoder_node.sources.source import Source
 from framebus_tools.modelling.sampling import Album
+from testkit import synthetic
 from tests.support.media import ffmpeg
 
 

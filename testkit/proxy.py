@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Literal, Self
 
-from benchmarks.cameras import HOST
+from testkit.cameras import HOST
 
 _POLL_SECONDS = 0.05
 

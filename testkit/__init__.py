@@ -1,0 +1,1 @@
+"""Synthetic clips and models, RTSP cameras and scoring, for both the tests and the benchmarks."""
