@@ -7,7 +7,7 @@ import time
 import click
 import psutil
 
-from benchmarks.pipeline import COMMAND
+from testkit import COMMAND
 
 
 @click.command(help=__doc__)

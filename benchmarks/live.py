@@ -16,15 +16,16 @@ import openvino as ov
 
 from benchmarks.bench import Bench
 from benchmarks.broadcast import Broadcast, Reel, reel
-from benchmarks.pipeline import COMMAND, Window, framebus, peer, watch
+from benchmarks.pipeline import Window, framebus, peer, watch
 from benchmarks.rows import Row, interleaved, verdict
 from decoder_node.settings import DecoderSettings
 from framebus import Subscriber
 from framebus_tools.modelling.agreement import Objects, matches
-from framebus_tools.modelling.load_test import Trial
+from framebus_tools.modelling.load_test import LoadTest
 from framebus_tools.modelling.sampling import sample
 from infer_node.models.loading import load_detector
 from infer_node.settings import NodeSettings
+from testkit import COMMAND
 
 FIXED_CAMERAS = ("car-detection.mp4", "one-by-one-person-detection.mp4", "person-bicycle-car-detection-7sec.mp4")
 _RATE, _MAX_AGE = 5, 0.5
@@ -35,7 +36,7 @@ Command = Callable[[Sequence[str]], list[str]]
 
 def latency(bench: Bench) -> Iterator[Row]:
     clip, seconds, endpoint = bench.clip("360p"), 3 * bench.seconds, f"ipc://{bench.folder}/out"
-    trial = _trial(bench, mode="latency")
+    load_test = _load_test(bench, mode="latency")
 
     def through_the_bus() -> float:
         options = "-m", bench.model(), "--mode", "latency", "--publish", endpoint, "--format", "none"
@@ -50,7 +51,7 @@ def latency(bench: Bench) -> Iterator[Row]:
                 run.terminate()
         return 1000 * float(np.percentile(ages[50:], 99))
 
-    runs = {"bare": lambda: trial.run(1, seconds, interval=1 / 25).latency_ms(99), "framebus": through_the_bus}
+    runs = {"bare": lambda: load_test.run(1, seconds, interval=1 / 25).latency_ms(99), "framebus": through_the_bus}
     bare, ours = interleaved(runs, bench.rounds).values()
     work, extra = "One live channel, `--mode latency`, p99", float(np.median(ours) - np.median(bare))
     yield Row(work, "bare inference, 25 a second", "ms", bare)
@@ -59,8 +60,8 @@ def latency(bench: Bench) -> Iterator[Row]:
 
 def overload(bench: Bench) -> Iterator[Row]:
     """Small pictures, so that it is the model that cannot keep up, and not the decoding."""
-    trial = _trial(bench)
-    count = -int(-3 * trial.run(trial.engine.requests, 3).rate // 25)
+    load_test = _load_test(bench)
+    count = -int(-3 * load_test.run(load_test.engine.requests, 3).rate // 25)
     with Broadcast([reel(bench.clip("64"), 0)] * count) as cameras:
         windows = watch(framebus(cameras.addresses, "-m", bench.model()), count, bench.seconds, 5, 2 * bench.rounds)
     ages = [1000 * float(np.percentile(_ages(window, cameras), 99)) for window in windows]
@@ -146,7 +147,7 @@ def _boxes(clips: Sequence[Path], options: Sequence[str]) -> list[Objects]:
     return [[[item["class_id"], item["score"], *item["box"]] for item in result["objects"]] for result in results]
 
 
-def _trial(bench: Bench, mode: Literal["throughput", "latency"] = "throughput") -> Trial:
+def _load_test(bench: Bench, mode: Literal["throughput", "latency"] = "throughput") -> LoadTest:
     settings = NodeSettings(model=bench.model(), mode=mode)
     detector = load_detector(ov.Core(), settings)
-    return Trial(detector, settings, sample([str(bench.clip("360p"))], DecoderSettings(), detector.canvas, 16)[0])
+    return LoadTest(detector, settings, sample([str(bench.clip("360p"))], DecoderSettings(), detector.canvas, 16)[0])

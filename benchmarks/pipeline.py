@@ -16,8 +16,9 @@ from typing import Any, NoReturn
 
 import psutil
 
-COMMAND = [sys.executable, "-P", "-m", "framebus_tools"]
-_PATIENCE_SECONDS, _TURN_SECONDS = 180, 0.25
+from testkit import COMMAND
+
+_TIMEOUT_SECONDS, _TURN_SECONDS = 180, 0.25
 
 
 @dataclass(frozen=True)
@@ -91,7 +92,7 @@ class _Running:
 def watch(command: Sequence[str], channels: int, seconds: float, warm_up: float = 2, windows: int = 1) -> list[Window]:
     """Measures once every channel has given a result, and `warm_up` seconds more have passed."""
     with ExitStack() as stack:
-        run, deadline, measured = _Running(command, stack), time.monotonic() + _PATIENCE_SECONDS, []
+        run, deadline, measured = _Running(command, stack), time.monotonic() + _TIMEOUT_SECONDS, []
         while not run.has_started(channels, deadline):
             pass
         run.read(warm_up)
@@ -112,7 +113,7 @@ def watch_in_turns(
     """
     with ExitStack() as stack:
         runs = {name: _Running(command, stack) for name, (command, _) in commands.items()}
-        deadline = time.monotonic() + _PATIENCE_SECONDS
+        deadline = time.monotonic() + _TIMEOUT_SECONDS
         while not all([run.has_started(commands[name][1], deadline) for name, run in runs.items()]):  # noqa: C419
             pass
         for run in runs.values():

@@ -23,8 +23,7 @@ import click
 import openvino as ov
 import psutil
 
-from benchmarks.pipeline import COMMAND
-from testkit import synthetic
+from testkit import COMMAND, synthetic
 from testkit.cameras import CameraServer
 from testkit.proxy import Proxy
 
@@ -143,12 +142,12 @@ def _inflict(fault: Fault, seconds: float, run: psutil.Process, proxy: Proxy) ->
     fault.ended = time.monotonic()
 
 
-def _child(run: psutil.Process, last_word: str) -> psutil.Process:
+def _child(run: psutil.Process, outcome: str) -> psutil.Process:
     for child in run.children():
         with suppress(psutil.Error):
-            if child.cmdline()[-1:] == [last_word]:
+            if child.cmdline()[-1:] == [outcome]:
                 return child
-    raise LookupError(last_word)
+    raise LookupError(outcome)
 
 
 def _report(record: Record) -> bool:

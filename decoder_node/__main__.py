@@ -4,12 +4,12 @@ import sys
 
 from common.log import start_logging
 from common.process.lifeline import serve_parent
-from decoder_node.position import Bookmark
+from decoder_node.position import Position
 from decoder_node.settings import DecoderSettings
 from decoder_node.sources.source import Source
 
 
-def _work(source: Source, bus: str, settings: DecoderSettings, start: Bookmark) -> object:
+def _work(source: Source, bus: str, settings: DecoderSettings, start: Position) -> object:
     from decoder_node.node import serve  # slow, so not before the lifeline beats
 
     return serve(source, sys.argv[1], bus, settings, start)

@@ -15,7 +15,7 @@ from decoder_node.bus.link import Link
 from decoder_node.bus.pool import Pool
 from decoder_node.errors import IsRecording
 from decoder_node.player import Player
-from decoder_node.position import Bookmark
+from decoder_node.position import Position
 from decoder_node.settings import DecoderSettings
 from decoder_node.sources.source import Source
 
@@ -29,15 +29,15 @@ def serve(
     channel: str,
     bus_directory: str | None,
     settings: DecoderSettings,
-    place: Bookmark,
+    position: Position,
     revision: str = "",
 ) -> int:
     """Run until the source is done. Return how many faults were skipped."""
     bus = Bus(bus_directory)
     require_fds(BASE_FDS, "a decoder")
-    start = place
+    start = position
     if source.camera:  # it opens anew, so nothing of an earlier decoder's numbering holds
-        place = Bookmark(sent=place.sent)
+        position = Position(sent=position.sent)
     while True:
         hello = Hello(
             protocol.VERSION, channel, source.camera or settings.live, protocol.MEMORY_KINDS, revision, settings.filter
@@ -45,17 +45,17 @@ def serve(
         with (
             Link(bus, hello, _STUCK_TIMEOUTS * settings.source_timeout + _STUCK_SECONDS) as link,
             Backends(settings.decoder, link.welcome) as backends,
-            Pool(link, hello.live, backends.allocate, settings.region) as pool,
+            Pool(link, hello.live, backends.allocate, settings.crop_fractions) as pool,
         ):
-            player = Player(source, settings, link, backends, pool, place)
+            player = Player(source, settings, link, backends, pool, position)
             try:
                 player.play()
             except LinkLost as error:
                 log.warning("%s; joining again", error)
-                place = player.resume_from()
+                position = player.resume_from()
                 continue
             except IsRecording:
-                source, place = replace(source, camera=False), start
+                source, position = replace(source, camera=False), start
                 continue
             except FramebusError as error:
                 with suppress(LinkLost, Refused):

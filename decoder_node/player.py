@@ -17,19 +17,19 @@ from decoder_node.bus.pool import Pool
 from decoder_node.errors import DeviceLost, SourceError
 from decoder_node.picture.picture import Filled, Picture, Placement
 from decoder_node.picture.preview import make_preview
-from decoder_node.position import Bookmark
+from decoder_node.position import Position
 from decoder_node.settings import DecoderSettings
 from decoder_node.sources.container import Video
 from decoder_node.sources.source import Source
-from decoder_node.sources.timing import Pace, RateLimit
+from decoder_node.sources.timing import Pacer, RateLimit
 
 if TYPE_CHECKING:
-    from decoder_node.picture.motion_gate import Gate
+    from decoder_node.picture.motion_gate import MotionGate
 
 log = logging.getLogger(__name__)
 
 _MAX_FILE_ATTEMPTS = 10
-_PREVIEWS_A_SECOND = 12.5
+_PREVIEWS_PER_SECOND = 12.5
 _IMAGE_INTERVAL = 1 / 25  # for --live and --fps, which need a rate
 
 
@@ -40,10 +40,10 @@ class Player:
     link: Link
     backends: Backends
     pool: Pool
-    place: Bookmark
+    position: Position
     damage: int = 0
     _online: bool = False
-    _gate: "Gate | None" = None
+    _gate: "MotionGate | None" = None
     _previews: RateLimit = field(init=False)
 
     def play(self) -> None:
@@ -51,12 +51,12 @@ class Player:
         backoff, last_reason, camera = Backoff(), "", self.source.camera
         while not self._enough():
             try:
-                self._play_lap()
+                self._play_epoch()
                 if self._enough() or not (camera or self.settings.loop):
                     break
                 if camera:
                     raise SourceError(f"{self.source.name}: the stream ended")
-                self.place = self.place.next_lap()
+                self.position = self.position.next_epoch()
             except (SourceError, DeviceLost) as error:
                 if self._online:
                     backoff.reset()
@@ -69,11 +69,11 @@ class Player:
                 self._go_offline(last_reason, backoff.next_pause())
         self.pool.wait_for_all()
 
-    def resume_from(self) -> Bookmark:
+    def resume_from(self) -> Position:
         """A file goes back to the first frame that was not freed. A camera cannot go back."""
         if self.source.camera:
-            return self.place.next_lap()
-        return next(iter(self.pool.lent.values()), self.place)
+            return self.position.next_epoch()
+        return next(iter(self.pool.lent.values()), self.position)
 
     def _go_offline(self, reason: str, pause: float) -> None:
         self._online = False
@@ -81,26 +81,26 @@ class Player:
         self.pool.idle(pause)
         self.link.counters.reconnects += 1
         if self.source.camera:
-            self.place = self.place.next_lap()
+            self.position = self.position.next_epoch()
 
-    def _play_lap(self) -> None:
-        pace, index, self.damage, self._previews = Pace(), -1, 0, RateLimit(_PREVIEWS_A_SECOND)
+    def _play_epoch(self) -> None:
+        pace, index, self.damage, self._previews = Pacer(), -1, 0, RateLimit(_PREVIEWS_PER_SECOND)
         if self.settings.motion_gate:
-            from decoder_node.picture.motion_gate import Gate
+            from decoder_node.picture.motion_gate import MotionGate
 
-            self._gate = Gate()
+            self._gate = MotionGate()
         with closing(self._pictures()) as pictures:
             for index, (picture, seconds, rate, paced) in enumerate(pictures):
                 self.link.touch()
                 wanted = picture.fill is not None and rate.admits(seconds)
-                if index < self.place.frame:  # these have their results from before a restart
+                if index < self.position.frame:  # these have their results from before a restart
                     continue
                 if paced:
                     self.pool.idle(pace.delay(seconds, time.monotonic()))
                 self._offer(picture, seconds, wanted)
                 if self._enough():
                     break
-        if index < 0 or not (self.place.sent or self.source.camera):
+        if index < 0 or not (self.position.sent or self.source.camera):
             raise SourceError(f"{self.source.name}: no picture in it could be decoded")
 
     def _pictures(self) -> Generator[tuple[Picture, float, RateLimit, bool], None, None]:
@@ -118,7 +118,7 @@ class Player:
                 for picture in pictures:
                     yield (
                         picture,
-                        video.timeline.advance(picture.stamp if video.has_true_stamps else None),
+                        video.timeline.advance(picture.timestamp if video.has_pts else None),
                         video.rate,
                         paced,
                     )
@@ -127,15 +127,15 @@ class Player:
         if not self._online:
             self._online = True
             self.link.report("online", decoder=picture.decoder)
-        place, counters, read_at = self.place, self.link.counters, time.time()
+        position, counters, read_at = self.position, self.link.counters, time.time()
         room = self.pool.make_room()  # also for a skipped frame, since that is how a dead node is noticed
         filled = picture.fill() if picture.fill and wanted and room else None
         if filled:
-            self.pool.lend(self._describe(picture, filled, seconds, read_at), place)
+            self.pool.lend(self._describe(picture, filled, seconds, read_at), position)
         counters.decoded += picture.fill is not None
         counters.skipped += not wanted
         counters.dropped += wanted and not room
-        self.place = Bookmark(place.series, place.lap, place.frame + 1, place.sent + bool(filled))
+        self.position = Position(position.series, position.opening, position.frame + 1, position.sent + bool(filled))
 
     def _describe(self, picture: Picture, filled: Filled, seconds: float, read_at: float) -> Ready:
         at, jpeg = filled.placement, None
@@ -145,15 +145,15 @@ class Player:
         return Ready(
             self.pool.generation,
             filled.slot,
-            self.place.epoch,
-            self.place.frame,
+            self.position.epoch,
+            self.position.frame,
             None if self.source.kind == "images" else seconds,
             read_at,
             at.width,
             at.height,
             at.rect,
             picture.file or (self.source.name if self.source.kind == "video" else None),
-            at.region,
+            at.crop,
             self._unchanged(at, seconds),
             jpeg,
         )
@@ -166,11 +166,11 @@ class Player:
 
     def _enough(self) -> bool:
         """A live frame may yet be dropped, so the last one must be back before that is certain."""
-        if self.settings.max_frames is None or self.place.sent < self.settings.max_frames:
+        if self.settings.max_frames is None or self.position.sent < self.settings.max_frames:
             return False
         self.pool.wait_for_all()
-        self.place, self.pool.unused = structs.replace(self.place, sent=self.place.sent - self.pool.unused), 0
-        return self.place.sent >= self.settings.max_frames
+        self.position, self.pool.unused = structs.replace(self.position, sent=self.position.sent - self.pool.unused), 0
+        return self.position.sent >= self.settings.max_frames
 
     def _count_damage(self) -> None:
         self.damage += 1

@@ -5,24 +5,24 @@ import os
 from msgspec import Struct, field
 
 
-class Bookmark(Struct, frozen=True):
-    """The next frame to send. `lap` counts the source's openings, and `sent` the frames before this one."""
+class Position(Struct, frozen=True):
+    """The next frame to send. `opening` counts the source's openings, and `sent` the frames before this one."""
 
     series: str = field(default_factory=lambda: os.urandom(4).hex())
-    lap: int = 0
+    opening: int = 0
     frame: int = 0
     sent: int = 0
 
     @property
     def epoch(self) -> str:
-        return f"{self.series}-{self.lap}"
+        return f"{self.series}-{self.opening}"
 
-    def next_lap(self) -> "Bookmark":
-        return Bookmark(self.series, self.lap + 1, 0, self.sent)
+    def next_epoch(self) -> "Position":
+        return Position(self.series, self.opening + 1, 0, self.sent)
 
-    def past(self, epoch: str, frame: int) -> "Bookmark | None":
+    def past(self, epoch: str, frame: int) -> "Position | None":
         """The place after that frame, or None if it is already behind us."""
-        series, _, lap = epoch.partition("-")
-        if series == self.series and (int(lap), frame) < (self.lap, self.frame):
+        series, _, opening = epoch.partition("-")
+        if series == self.series and (int(opening), frame) < (self.opening, self.frame):
             return None
-        return Bookmark(series, int(lap), frame + 1, self.sent + 1)
+        return Position(series, int(opening), frame + 1, self.sent + 1)

@@ -24,7 +24,7 @@ class DecoderSettings:
     key_frames_only: bool = option(False, "Decode and analyse only the key frames.")
     motion_gate: bool = option(False, "Give a frame that has not changed the objects of the last that had.")
     crop: str | None = option(
-        None, "Analyse only this region, in fractions of the frame.", "--roi", metavar="X1,Y1,X2,Y2"
+        None, "Analyse only this part, in fractions of the frame.", "--roi", metavar="X1,Y1,X2,Y2"
     )
     live: bool = option(False, "Play a file at its own pace, and drop frames as a camera would.")
     loop: bool = option(False, "Repeat a file for ever.")
@@ -37,7 +37,7 @@ class DecoderSettings:
     filter: Filter = field(default_factory=Filter)
 
     def __post_init__(self) -> None:
-        _ = self.region
+        _ = self.crop_fractions
         if not all(key and equals for key, equals, _ in (text.partition("=") for text in self.ffmpeg_option)):
             raise UsageError("write each --ffmpeg-option as KEY=VALUE")
         if self.key_frames_only and self.decoder not in ("auto", "software"):
@@ -50,7 +50,7 @@ class DecoderSettings:
         return {key.lstrip("-"): value for key, _, value in (text.partition("=") for text in self.ffmpeg_option)}
 
     @cached_property
-    def region(self) -> Fractions | None:
+    def crop_fractions(self) -> Fractions | None:
         if self.crop is None:
             return None
         x1, y1, x2, y2 = numbers(self.crop, "--crop", 4)

@@ -1,6 +1,7 @@
 """Read detections from a framebus node. Only the names exported here are public."""
 
-from framebus.messages import Count, Detection, Event, Frame, Preview, Status
+from framebus.detection import Detection
+from framebus.messages import Count, Event, Frame, Preview, Status
 from framebus.subscriber import Subscriber
 
 __all__ = ["Count", "Detection", "Event", "Frame", "Preview", "Status", "Subscriber"]

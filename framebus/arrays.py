@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from framebus.messages import Detection
+from framebus.detection import Detection
 
 if TYPE_CHECKING:
     from supervision import Detections

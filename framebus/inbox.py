@@ -19,7 +19,7 @@ Delivery = tuple[str, list[bytes]]
 
 
 @dataclass
-class _Line:
+class _Connection:
     endpoint: str
     socket: "zmq.Socket[bytes]"
     heard: float = field(default_factory=time.monotonic)
@@ -34,12 +34,12 @@ class Inbox:
         topics: list[bytes],
         keys: tuple[KeyFile, KeyFile] | None,
     ) -> None:
-        self._lines = [_Line(endpoint, context.socket(zmq.SUB)) for endpoint in endpoints]
-        self._turns = deque(self._lines)
-        self.sockets = [line.socket for line in self._lines]
-        for line in self._lines:
-            socket = line.socket
-            socket.ipv6 = "[" in line.endpoint
+        self._connections = [_Connection(endpoint, context.socket(zmq.SUB)) for endpoint in endpoints]
+        self._turns = deque(self._connections)
+        self.sockets = [connection.socket for connection in self._connections]
+        for connection in self._connections:
+            socket = connection.socket
+            socket.ipv6 = "[" in connection.endpoint
             # A SUB sends nothing, so without these it would wait for ever on a host that lost power.
             socket.tcp_keepalive, socket.tcp_keepalive_idle = 1, 5
             socket.tcp_keepalive_intvl, socket.tcp_keepalive_cnt = 2, 3
@@ -49,27 +49,31 @@ class Inbox:
             for prefix in (ALIVE_TOPIC, *topics):
                 socket.subscribe(prefix)
             try:
-                socket.connect(line.endpoint)
+                socket.connect(connection.endpoint)
             except zmq.ZMQError:
-                raise ValueError(f"{line.endpoint!r} is not an endpoint: write tcp://HOST:PORT or ipc://PATH") from None
+                raise ValueError(
+                    f"{connection.endpoint!r} is not an endpoint: write tcp://HOST:PORT or ipc://PATH"
+                ) from None
 
     @property
     def silent(self) -> list[str]:
-        return [line.endpoint for line in self._lines if line.silent]
+        return [connection.endpoint for connection in self._connections if connection.silent]
 
     def take(self) -> Delivery | None:
         """A waiting message, from each node in turn. Only a socket that is empty can count as silent."""
-        for _ in self._lines:
+        for _ in self._connections:
             self._turns.rotate()
-            line = self._turns[0]
-            while line.socket.poll(0):
-                parts = line.socket.recv_multipart()
-                if line.silent:
-                    log.info("%s is back", line.endpoint)
-                line.heard, line.silent = time.monotonic(), False
+            connection = self._turns[0]
+            while connection.socket.poll(0):
+                parts = connection.socket.recv_multipart()
+                if connection.silent:
+                    log.info("%s is back", connection.endpoint)
+                connection.heard, connection.silent = time.monotonic(), False
                 if parts[0] != ALIVE_TOPIC:
-                    return line.endpoint, parts
-            if not line.silent and time.monotonic() - line.heard > SILENCE_SECONDS:
-                line.silent = True
-                log.warning("%s is silent: its node is down or starting, or does not accept our key", line.endpoint)
+                    return connection.endpoint, parts
+            if not connection.silent and time.monotonic() - connection.heard > SILENCE_SECONDS:
+                connection.silent = True
+                log.warning(
+                    "%s is silent: its node is down or starting, or does not accept our key", connection.endpoint
+                )
         return None

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import msgpack
 
+from framebus.detection import Detection
+
 if TYPE_CHECKING:
     from supervision import Detections
 
@@ -15,17 +17,6 @@ if TYPE_CHECKING:
 VERSION = 1
 ALIVE_TOPIC = b"alive/"
 CHANNEL_PATTERN = r"\A[A-Za-z0-9_.-]{1,64}\Z"
-
-
-@dataclass(frozen=True, slots=True)
-class Detection:
-    """One object. `box` is (x1, y1, x2, y2) in the source frame's pixels. Only `framebus track` gives an id."""
-
-    box: tuple[float, float, float, float]
-    score: float
-    class_id: int
-    label: str
-    track_id: int | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

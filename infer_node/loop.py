@@ -21,7 +21,7 @@ from infer_node.publish.feed import Feed
 log = logging.getLogger(__name__)
 
 _TICK_SECONDS = 0.25
-_TICKS_A_STATUS = 4
+_TICKS_PER_STATUS = 4
 
 
 @dataclass
@@ -69,10 +69,10 @@ class Loop:
         if (cameras := self.new_cameras()) is not None:
             self.pipeline.roster.update(cameras)
             self.gateway.drop_the_outdated()
-        self.gateway.drop_the_silent(now)
-        if self._ticks % _TICKS_A_STATUS == 0:
+        self.gateway.drop_silent_decoders(now)
+        if self._ticks % _TICKS_PER_STATUS == 0:
             self.pipeline.channels.repeat()
-            self.publisher.show_life()
+            self.publisher.publish_alive()
             self._exit_if_hung()
         self._ticks += 1
 
@@ -89,7 +89,7 @@ class Loop:
 def wait_for_subscriber(publisher: Publisher, stop: StopSignal) -> bool:
     """Decoders wait too, since the bus has no sockets yet. False if a signal came first."""
     log.info("waiting for a subscriber")
-    while not publisher.has_listener:
+    while not publisher.has_subscriber:
         if stop.fileno() in zmq.select([publisher.socket, stop.fileno()], [], [])[0]:
             return False
         publisher.read_subscriptions()

@@ -14,7 +14,7 @@ import zmq
 from common.bus.directory import Bus
 from common.bus.protocol import Camera
 from common.errors import UsageError
-from common.process.fd_limits import BASE_FDS, FDS_A_CHANNEL, require_fds
+from common.process.fd_limits import BASE_FDS, FDS_PER_CHANNEL, require_fds
 from common.process.signals import StopSignal
 from common.publish.publisher import Publisher
 from infer_node.bus.channels import Channels
@@ -44,7 +44,7 @@ NewCameras = Callable[[Mapping[int, str]], Mapping[str, Camera] | None]
 def serve(settings: NodeSettings, feed_fd: int | None = None, new_cameras: NewCameras = lambda _: None) -> None:
     """Run until SIGINT or SIGTERM."""
     stop, bus, health = StopSignal(), Bus(settings.bus), Health(settings.request_timeout)
-    require_fds(BASE_FDS + FDS_A_CHANNEL, "a node")
+    require_fds(BASE_FDS + FDS_PER_CHANNEL, "a node")
     if settings.wait_for_subscriber and not settings.publish:
         raise UsageError("--wait-for-subscriber needs --publish")
     with ExitStack() as stack:

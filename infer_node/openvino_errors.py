@@ -5,5 +5,5 @@ import re
 _SOURCE_LOCATION = re.compile(r"(Exception from|Check '.*' failed at) \S+:\d+:?")
 
 
-def gist(error: object) -> str:
+def summarise(error: object) -> str:
     return " ".join(_SOURCE_LOCATION.sub("", str(error)).split())[:400]

@@ -5,8 +5,8 @@ import resource
 from common.errors import UsageError
 
 BASE_FDS = 48  # ZeroMQ's, the libraries' and our own, before any channel
-FDS_A_CHANNEL = 2  # in the node: its two sockets. A memfd slot costs none.
-FDS_A_SURFACE = 2
+FDS_PER_CHANNEL = 2  # in the node: its two sockets. A memfd slot costs none.
+FDS_PER_SURFACE = 2
 
 
 def require_fds(needed: int, purpose: str) -> None:

@@ -14,7 +14,7 @@ from common.process.lifeline import die_with_parent
 T = TypeVar("T")
 
 
-def call_apart(timeout: float, function: Callable[..., T], *arguments: object) -> T:
+def call_isolated(timeout: float, function: Callable[..., T], *arguments: object) -> T:
     """Return its result. Whatever else becomes of it is a `FramebusError`."""
     command, call = [sys.executable, "-P", "-m", __name__], pickle.dumps((function, arguments))
     try:  # OpenCL's loader edits the real environment, so pass on Python's copy

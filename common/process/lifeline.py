@@ -13,7 +13,7 @@ from typing import NoReturn
 
 from common.errors import FramebusError
 
-BEAT_SECONDS = 0.5
+HEARTBEAT_SECONDS = 0.5
 _PR_SET_PDEATHSIG = 1
 
 
@@ -40,7 +40,7 @@ def serve_parent(work: Callable[..., object]) -> NoReturn:
     def beat() -> None:
         while True:
             send(None)
-            time.sleep(BEAT_SECONDS)
+            time.sleep(HEARTBEAT_SECONDS)
 
     threading.Thread(target=beat, name="lifeline", daemon=True).start()
     try:

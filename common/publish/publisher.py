@@ -65,7 +65,7 @@ class Publisher:
             self.socket.send_multipart((topic, payload))
         return payload
 
-    def show_life(self) -> None:
+    def publish_alive(self) -> None:
         """For those who ask for it by name. A node with no channels would otherwise seem dead."""
         if messages.ALIVE_TOPIC in self.subscriptions:
             self._send(messages.ALIVE_TOPIC, "", {})
@@ -76,7 +76,7 @@ class Publisher:
         return any(prefix.startswith(b"preview/") and topic.startswith(prefix) for prefix in self.subscriptions)
 
     @property
-    def has_listener(self) -> bool:
+    def has_subscriber(self) -> bool:
         return any(b"det/".startswith(prefix[:4]) for prefix in self.subscriptions)
 
     def read_subscriptions(self) -> None:

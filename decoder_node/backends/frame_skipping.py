@@ -1,4 +1,4 @@
-"""Decoding less than every frame. A frame that is left out is still reported, by its stamp, so that indices hold."""
+"""Skips the decoding of frames that are not wanted. Each is still reported, so that frame indices stay right."""
 
 from collections.abc import Iterator
 from heapq import heappop, heappush
@@ -12,16 +12,16 @@ from decoder_node.sources.container import Video
 _ONE_TEMPORAL_LAYER = b"\x40\x01\x0c\x01"  # the start of such an HEVC stream's parameter set
 
 
-class Sparing:
+class FrameSkipper:
     """Tells the codec to leave out the unwanted frames that no other frame refers to."""
 
     def __init__(self, video: Video, codec: VideoCodecContext) -> None:
         self._video, self._codec = video, codec
-        self._doubtful: list[int] = []  # a heap of the stamps that may not come out
+        self._doubtful: list[int] = []  # a heap of the timestamps that may not come out
         self._shown: int | None = None
         # HEVC's "non-reference" frames may still be referred to from a higher temporal layer.
         hevc = codec.name == "hevc" and _ONE_TEMPORAL_LAYER in (codec.extradata or b"")
-        self._safe = video.has_true_stamps and (hevc or codec.name in ("h264", "mjpeg"))
+        self._safe = video.has_pts and (hevc or codec.name in ("h264", "mjpeg"))
 
     def before(self, packet: "av.Packet[Any]") -> bool:
         """Whether the packet is for the codec at all. In MJPEG, where every frame stands alone, it need not be."""
@@ -41,8 +41,8 @@ class Sparing:
         pts = frame.pts if frame else None
         jumped = pts is None or (self._shown is not None and pts < self._shown)
         while self._doubtful and (pts is None or jumped or self._doubtful[0] <= pts):
-            if (stamp := heappop(self._doubtful)) != pts:
-                yield stamp
+            if (timestamp := heappop(self._doubtful)) != pts:
+                yield timestamp
         self._shown = pts
         self._safe = self._safe and not (frame and frame.interlaced_frame)  # a field may be a packet of its own
 

@@ -36,8 +36,8 @@ def pictures(video: Video, slots: Slots) -> Generator[Picture, None, None]:
         raise FramebusError(f"its first picture differs from FFmpeg's by {error:.0f} levels")
     for frame, placement in chain([first], frames):
         video.note_frame(placement.width, placement.height)
-        stamp = None if reference.pts is None else video.seconds(frame.pts)  # for a raw stream, NVDEC makes them up
-        yield Picture("nvdec", stamp, partial(fill, frame, placement))
+        timestamp = None if reference.pts is None else video.seconds(frame.pts)  # for a raw stream, NVDEC makes them up
+        yield Picture("nvdec", timestamp, partial(fill, frame, placement))
 
 
 def open_codec(video: Video, options: dict[str, str]) -> VideoCodecContext:
@@ -76,7 +76,7 @@ def _frames(
 
 def _geometry(frame: av.VideoFrame, placement: Placement) -> dict[str, str]:
     options = {"resize": "{}x{}".format(*placement.orientation.size(placement.rect.width, placement.rect.height))}
-    if part := placement.window:
+    if part := placement.stored_crop:
         bottom, right = frame.height - part.y - part.height, frame.width - part.x - part.width
         options["crop"] = f"{part.y}x{bottom}x{part.x}x{right}"
     return options

@@ -8,17 +8,17 @@ from typing import Any
 import av
 from av.video.codeccontext import VideoCodecContext
 
-from decoder_node.backends.frame_skipping import Sparing, key_frames
+from decoder_node.backends.frame_skipping import FrameSkipper, key_frames
 from decoder_node.errors import SourceError
 from decoder_node.picture.fitting import Fitter
 from decoder_node.picture.picture import Filled, Picture, Slots
 from decoder_node.sources.container import Video
 from decoder_node.sources.opening import MAX_PIXELS
 
-_PIXELS_A_THREAD = 2_500_000  # up to 1080p one thread keeps up, and wastes the least
+_PIXELS_PER_THREAD = 2_500_000  # up to 1080p one thread keeps up, and wastes the least
 
 LeftOut = int | None
-"""A frame that was not decoded: its stamp, if it has one."""
+"""A frame that was not decoded: its timestamp, if it has one."""
 
 
 def pictures(video: Video, slots: Slots) -> Iterator[Picture]:
@@ -62,19 +62,19 @@ def decode_alone(video: Video, packet: "av.Packet[Any]") -> av.VideoFrame | None
 
 def _wanted_frames(video: Video) -> Iterator[av.VideoFrame | LeftOut]:
     codec = _codec(video)
-    sparing = Sparing(video, codec)
+    skipper = FrameSkipper(video, codec)
     for packet in chain(video.packets(), [None]):
-        if packet is not None and not sparing.before(packet):
+        if packet is not None and not skipper.before(packet):
             yield packet.pts
             continue
         for frame in _decode(video, codec, packet):
-            yield from sparing.left_out_before(frame)
+            yield from skipper.left_out_before(frame)
             yield frame
-    yield from sparing.left_out_before(None)
+    yield from skipper.left_out_before(None)
 
 
 def _key_frames(video: Video) -> Iterator[av.VideoFrame | LeftOut]:
-    for packet, is_key in key_frames(video):  # the others come in stored order, so their stamps would only mislead
+    for packet, is_key in key_frames(video):  # the others come in stored order, so their timestamps would only mislead
         yield decode_alone(video, packet) if is_key else None
 
 
@@ -83,7 +83,7 @@ def _codec(video: Video) -> VideoCodecContext:
     if codec.is_open:
         codec.flush_buffers()
     else:
-        codec.thread_count = min(4, 1 + codec.width * codec.height // _PIXELS_A_THREAD)
+        codec.thread_count = min(4, 1 + codec.width * codec.height // _PIXELS_PER_THREAD)
         codec.thread_type, codec.options = "AUTO", dict(MAX_PIXELS)
     return codec
 

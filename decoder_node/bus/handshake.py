@@ -29,7 +29,7 @@ class Refused(UsageError):
         self.temporary = temporary
 
 
-def introduce(bus: Bus, hello: Message, expected: type[M], persist: bool) -> tuple[socket.socket, M]:
+def handshake(bus: Bus, hello: Message, expected: type[M], persist: bool) -> tuple[socket.socket, M]:
     """Wait for a node, however long that takes. With `persist`, also outwait a frozen decoder that has our name."""
     started, refused_at, told = time.monotonic(), None, False
     while True:

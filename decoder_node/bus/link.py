@@ -23,7 +23,7 @@ from common.bus.protocol import (
     SourceState,
     Welcome,
 )
-from decoder_node.bus.handshake import LinkLost, introduce, read_answer
+from decoder_node.bus.handshake import LinkLost, handshake, read_answer
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +45,7 @@ class Link:
         self._beat_lock = threading.Lock()
         self._closing = threading.Event()
         with ExitStack() as stack:
-            self._control, self.welcome = introduce(bus, hello, Welcome, persist=not hello.revision)
+            self._control, self.welcome = handshake(bus, hello, Welcome, persist=not hello.revision)
             stack.enter_context(self._control)
             self.watched = self.welcome.previews
             self._frames: zmq.Socket[bytes] = stack.enter_context(zmq.Context.instance().socket(zmq.DEALER))

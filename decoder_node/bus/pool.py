@@ -9,9 +9,9 @@ from common.bus.protocol import Announce, Ready
 from common.geometry import Fractions
 from decoder_node.bus.buffers import Borrowed, Exportable, Writable
 from decoder_node.bus.link import Link
-from decoder_node.position import Bookmark
+from decoder_node.position import Position
 
-_LIVE_PATIENCE_SECONDS = 10.0
+_LIVE_TIMEOUT_SECONDS = 10.0
 
 
 class Pool:
@@ -29,7 +29,7 @@ class Pool:
         self._link, self._live, self._allocate, self.crop = link, live, allocate, crop
         self.canvas, self.memory, self.budget = link.welcome.canvas, link.welcome.memory, link.welcome.slots
         self.generation = self.unused = 0
-        self.lent: dict[int, Bookmark] = {}
+        self.lent: dict[int, Position] = {}
         self.written: Pixels | None = None
         self._own: list[Writable] = []
         self._spare: list[int] = []
@@ -66,8 +66,8 @@ class Pool:
             self._announce(slot, buffer)
         return slot
 
-    def lend(self, ready: Ready, place: Bookmark) -> None:
-        self.lent[ready.slot] = place
+    def lend(self, ready: Ready, position: Position) -> None:
+        self.lent[ready.slot] = position
         self._link.lend(ready)
 
     def idle(self, seconds: float) -> None:
@@ -77,7 +77,7 @@ class Pool:
             self._collect(min(1, left))
 
     def wait_for_all(self) -> None:
-        deadline = time.monotonic() + _LIVE_PATIENCE_SECONDS
+        deadline = time.monotonic() + _LIVE_TIMEOUT_SECONDS
         while self.lent:
             self._collect(1)
             if self._live and time.monotonic() > deadline:  # the camera's backlog is growing stale

@@ -10,10 +10,10 @@ from common.bus.directory import Bus
 from common.bus.protocol import Camera, Hello, Volunteer
 from common.errors import FramebusError
 from common.log import start_logging
-from decoder_node.bus.handshake import Refused, introduce
+from decoder_node.bus.handshake import Refused, handshake
 from decoder_node.bus.link import Link
 from decoder_node.node import serve
-from decoder_node.position import Bookmark
+from decoder_node.position import Position
 from decoder_node.settings import settings_for
 from decoder_node.sources.source import Source
 
@@ -43,7 +43,7 @@ def _wait_for_camera(bus: Bus) -> Camera:
     told = False
     while True:
         try:
-            sock, camera = introduce(bus, Volunteer(protocol.VERSION), Camera, persist=False)
+            sock, camera = handshake(bus, Volunteer(protocol.VERSION), Camera, persist=False)
             sock.close()
             return camera
         except Refused as refusal:
@@ -64,4 +64,4 @@ def _serve(camera: Camera, bus: Bus, given: Mapping[str, Any]) -> None:
         with Link(bus, hello, protocol.SILENCE_SECONDS) as link:
             link.report("failed", str(error))
         raise
-    serve(source, camera.name, str(bus.directory), settings, Bookmark(), camera.revision)
+    serve(source, camera.name, str(bus.directory), settings, Position(), camera.revision)

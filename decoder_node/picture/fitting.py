@@ -24,7 +24,9 @@ class Fitter:
 
     def fit(self, frame: VideoFrame, pixel_aspect: float) -> tuple[Pixels, Placement]:
         placement = self.place(frame, pixel_aspect)
-        return self.paint(self._cut(frame, placement.window) if placement.window else frame, placement), placement
+        return self.paint(
+            self._cut(frame, placement.stored_crop) if placement.stored_crop else frame, placement
+        ), placement
 
     def place(self, frame: VideoFrame, pixel_aspect: float) -> Placement:
         """The orientation holds until the next key frame."""
@@ -52,19 +54,21 @@ class Fitter:
         as_it_is = orientation == _UPRIGHT and rect.width == self._canvas.width and rect.height == self._canvas.height
         if as_it_is and y.line_size == uv.line_size == width:
             return Packed(memoryview(y), memoryview(uv), width)
-        from decoder_node.picture.padding import arrange
+        from decoder_node.picture.padding import rotate_and_pad
 
-        return arrange(y, uv, placement, self._canvas)
+        return rotate_and_pad(y, uv, placement, self._canvas)
 
-    def _cut(self, frame: VideoFrame, window: Rect) -> VideoFrame:
+    def _cut(self, frame: VideoFrame, stored_crop: Rect) -> VideoFrame:
         """FFmpeg's crop filter only moves pointers."""
-        kind = frame.width, frame.height, frame.format.name, window
+        kind = frame.width, frame.height, frame.format.name, stored_crop
         if self._cutter is None or self._cutter[0] != kind:
             graph = Graph()
             source = graph.add_buffer(
                 width=frame.width, height=frame.height, format=frame.format, time_base=Fraction(1)
             )
-            crop = graph.add("crop", f"{window.width}:{window.height}:{window.x}:{window.y}:exact=1")
+            crop = graph.add(
+                "crop", f"{stored_crop.width}:{stored_crop.height}:{stored_crop.x}:{stored_crop.y}:exact=1"
+            )
             graph.link_nodes(source, crop, graph.add("buffersink")).configure()
             self._cutter = kind, graph
         self._cutter[1].vpush(frame)

@@ -10,7 +10,7 @@ _LEVELS = 10  # by which one block's mean must change; noise and compression ave
 _LONGEST_REUSE_SECONDS = 1.001
 
 
-class Gate:
+class MotionGate:
     """It compares with the last frame that it let through, so a slow change adds up."""
 
     def __init__(self) -> None:

@@ -10,7 +10,7 @@ from decoder_node.picture.picture import Placement
 _NO_COLOUR = 128
 
 
-def arrange(y: VideoPlane, uv: VideoPlane, placement: Placement, canvas: Canvas) -> Planes:
+def rotate_and_pad(y: VideoPlane, uv: VideoPlane, placement: Placement, canvas: Canvas) -> Planes:
     rect, turn = placement.rect, placement.orientation
     upright = []
     for plane, samples in ((y, 1), (uv, 2)):

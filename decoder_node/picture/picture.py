@@ -17,15 +17,15 @@ from decoder_node.picture.orientation import Orientation
 class Placement:
     """A frame's upright size, and the part of the canvas that it fills.
 
-    With a crop, only `window` of the stored frame is used, which is `region` of the upright one.
+    With a crop, only `stored_crop` of the stored frame is used, which is `crop` of the upright one.
     """
 
     width: int
     height: int
     rect: Rect
     orientation: Orientation
-    window: Rect | None = None
-    region: Rect | None = None
+    stored_crop: Rect | None = None
+    crop: Rect | None = None
 
     @classmethod
     def of(
@@ -37,14 +37,14 @@ class Placement:
         canvas: Canvas,
         crop: Fractions | None = None,
     ) -> "Placement":
-        window = crop and _window(orientation.stored(crop), width, height)
-        aspect = (window.width / window.height if window else width / height) * pixel_aspect
+        stored_crop = crop and _even_rect(orientation.stored(crop), width, height)
+        aspect = (stored_crop.width / stored_crop.height if stored_crop else width / height) * pixel_aspect
         rect = canvas.place(1 / aspect if orientation.transpose else aspect)
-        region = window and orientation.upright(window, width, height)
-        return cls(*orientation.size(width, height), rect, orientation, window, region)
+        upright_crop = stored_crop and orientation.upright(stored_crop, width, height)
+        return cls(*orientation.size(width, height), rect, orientation, stored_crop, upright_crop)
 
 
-def _window(part: Fractions, width: int, height: int) -> Rect:
+def _even_rect(part: Fractions, width: int, height: int) -> Rect:
     """On even pixels, since colour is stored for pairs of them."""
 
     def span(start: float, end: float, side: int) -> tuple[int, int]:
@@ -71,7 +71,7 @@ class Picture:
     """
 
     decoder: str
-    stamp: float | None
+    timestamp: float | None
     fill: Callable[[], Filled | None] | None
     file: str | None = None
 

@@ -19,7 +19,7 @@ def make_preview(frame: VideoFrame, placement: Placement, cropped: bool) -> byte
     from PIL import Image
 
     scale, turn = min(1, _LONG_SIDE / max(placement.width, placement.height)), placement.orientation
-    part = placement.region if cropped else None
+    part = placement.crop if cropped else None
     size, whole = (
         (max(1, round(area.width * scale)), max(1, round(area.height * scale)))
         for area in (part or placement, placement)

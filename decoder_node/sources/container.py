@@ -13,12 +13,12 @@ from av.video.stream import VideoStream
 from common.geometry import MAX_SIDE
 from decoder_node.errors import IsRecording, SourceError, UnfitSource
 from decoder_node.settings import DecoderSettings
-from decoder_node.sources.opening import HLS_PATIENCE, explain, open_container
+from decoder_node.sources.opening import HLS_TIMEOUTS, explain, open_container
 from decoder_node.sources.source import Source
 from decoder_node.sources.timing import RateLimit, Timeline
 
 _DEFAULT_RATE, _MAX_RATE = 25, 480
-_FRAME_PATIENCE = 3  # time-outs, since a camera's key frames may be ten seconds apart
+_FRAME_TIMEOUTS = 3  # time-outs, since a camera's key frames may be ten seconds apart
 _MAX_READ_ERRORS = 100
 _TS_PACKET_BYTES = (188, 192, 204)
 _DECLARE_DURATION = ("mov", "matroska", "avi", "flv")  # other formats only have FFmpeg's guess
@@ -41,11 +41,11 @@ class Video:
         self.interval = 1 / (float(rate) if rate and rate <= _MAX_RATE else _DEFAULT_RATE)
         self.pixel_aspect = float(self.stream.sample_aspect_ratio or 1)
         self.comes_in_bursts = form == "hls"
-        self.has_true_stamps = not (form == "avi" and self.stream.codec_context.has_b_frames)  # AVI has only dts
+        self.has_pts = not (form == "avi" and self.stream.codec_context.has_b_frames)  # AVI has only dts
         self.timeline = Timeline(self.interval, source.camera)
         self.rate = RateLimit(settings.fps)
         self._index, self._tick = self.stream.index, float(self.stream.time_base or 0)
-        self._patience = self._timeout * (HLS_PATIENCE if self.comes_in_bursts else _FRAME_PATIENCE)
+        self._patience = self._timeout * (HLS_TIMEOUTS if self.comes_in_bursts else _FRAME_TIMEOUTS)
         self._unread = self._container.demux()
         self._kept: list[av.Packet[Any]] = []
         self._keeping, self._reached, self._decoded_at = True, 0.0, time.monotonic()
@@ -61,7 +61,7 @@ class Video:
             yield packet
 
     def seconds(self, pts: int | None) -> float | None:
-        return None if pts is None or not self.has_true_stamps else pts * self._tick
+        return None if pts is None or not self.has_pts else pts * self._tick
 
     def may_want(self, pts: int) -> bool:
         """Whether `--fps` is likely to want a frame that is still to come."""

@@ -16,7 +16,7 @@ from decoder_node.settings import DecoderSettings
 from decoder_node.sources.source import Source
 
 MAX_PIXELS = {"max_pixels": str((MAX_SIDE + 64) ** 2)}  # FFmpeg refuses more before it allocates it
-HLS_PATIENCE = 4  # time-outs, since a whole segment must be made before any of it comes
+HLS_TIMEOUTS = 4  # time-outs, since a whole segment must be made before any of it comes
 _PLAYLISTS = (".m3u8", ".sdp", ".ffconcat")
 _QUICK_START = {"analyzeduration": "500000", "fpsprobesize": "0"}  # what is read while probing grows old
 _BY_SCHEME = {
@@ -62,7 +62,7 @@ def _open(source: Source, location: str, settings: DecoderSettings, stack: ExitS
         )
         return stack.enter_context(container)
 
-    timeout = settings.source_timeout * (HLS_PATIENCE if ".m3u8" in location else 1)
+    timeout = settings.source_timeout * (HLS_TIMEOUTS if ".m3u8" in location else 1)
     scheme, began = location.partition(":")[0], time.monotonic()
     try:
         if source.kind == "video":

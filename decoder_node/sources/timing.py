@@ -11,21 +11,21 @@ class Timeline:
         self._interval = interval
         self._max_step = _MAX_CAMERA_STEP if camera else 1e6  # a recording may well have a long pause
         self._now: float | None = None
-        self._anchor: tuple[float, float] | None = None  # the last stamp, and its time
+        self._anchor: tuple[float, float] | None = None  # the last timestamp, and its time
         self._unstamped = 0.0
 
-    def advance(self, stamp: float | None) -> float:
-        """A frame with no stamp gets a guess, which the next stamp corrects."""
+    def advance(self, timestamp: float | None) -> float:
+        """A frame with no timestamp gets a guess, which the next timestamp corrects."""
         now = 0.0 if self._now is None else self._now + self._interval
-        if stamp is not None:
-            if self._anchor and 0 < stamp - self._anchor[0] < self._max_step + self._unstamped:
-                now = self.foresee(stamp)
-            self._anchor = stamp, now
-        self._now, self._unstamped = now, self._unstamped + self._interval if stamp is None else 0.0
+        if timestamp is not None:
+            if self._anchor and 0 < timestamp - self._anchor[0] < self._max_step + self._unstamped:
+                now = self.foresee(timestamp)
+            self._anchor = timestamp, now
+        self._now, self._unstamped = now, self._unstamped + self._interval if timestamp is None else 0.0
         return int(now * 1e6 + 0.5) / 1e6
 
-    def foresee(self, stamp: float) -> float:
-        return self._anchor[1] + stamp - self._anchor[0] if self._anchor else 0.0
+    def foresee(self, timestamp: float) -> float:
+        return self._anchor[1] + timestamp - self._anchor[0] if self._anchor else 0.0
 
 
 class RateLimit:
@@ -46,7 +46,7 @@ class RateLimit:
         return not self._period or (ahead >= 0 and ahead % self._period < interval + _SLACK)
 
 
-class Pace:
+class Pacer:
     """Maps source time to the clock. After a hold-up it starts afresh, and does not rush to catch up."""
 
     def __init__(self) -> None:

@@ -15,7 +15,7 @@ _MARGIN_OF_FRAME, _MARGIN_OF_BOX = 0.02, 0.1  # of their shorter sides; the larg
 
 
 @dataclass(frozen=True)
-class Happening:
+class RuleEvent:
     type: Literal["enter", "exit", "cross"]
     name: str
     item: Detection
@@ -32,15 +32,15 @@ class _Side:
 
 
 @dataclass
-class _Trail:
+class _Track:
     item: Detection
     at: complex
     stays: dict[str, tuple[float, float]] = field(default_factory=dict)  # when it came, and was last seen there
     sides: dict[str, _Side] = field(default_factory=dict)
 
-    def leave(self, zone: str) -> Happening:
+    def leave(self, zone: str) -> RuleEvent:
         came, last = self.stays.pop(zone)
-        return Happening("exit", zone, self.item, last - came)
+        return RuleEvent("exit", zone, self.item, last - came)
 
 
 class Crossings:
@@ -49,59 +49,59 @@ class Crossings:
     def __init__(self, shapes: Shapes, width: int, height: int) -> None:
         self._width, self._height, self._margin = width, height, _MARGIN_OF_FRAME * min(width, height)
         self._zones, self._lines = self._in_pixels(shapes.zones), self._in_pixels(shapes.lines)
-        self._trails: dict[int, _Trail] = {}
+        self._tracks: dict[int, _Track] = {}
 
     @property
     def inside(self) -> Counter[str]:
-        return Counter(name for trail in self._trails.values() for name in trail.stays)
+        return Counter(name for track in self._tracks.values() for name in track.stays)
 
-    def update(self, objects: Sequence[Detection], alive: set[int], seconds: float) -> Iterator[Happening]:
+    def update(self, objects: Sequence[Detection], alive: set[int], seconds: float) -> Iterator[RuleEvent]:
         """An object whose track has ended leaves its zones."""
-        for track_id in sorted(self._trails.keys() - alive):
-            trail = self._trails.pop(track_id)
-            yield from map(trail.leave, list(trail.stays))
+        for track_id in sorted(self._tracks.keys() - alive):
+            track = self._tracks.pop(track_id)
+            yield from map(track.leave, list(track.stays))
         for item in objects:
             if item.track_id is not None:
                 x1, y1, x2, y2 = item.box
                 at = complex((x1 + x2) / 2, min(y2, self._height - 0.5))  # or it would be on a zone's very edge
-                trail = self._trails.setdefault(item.track_id, _Trail(item, at))
+                track = self._tracks.setdefault(item.track_id, _Track(item, at))
                 margin = max(self._margin, _MARGIN_OF_BOX * min(x2 - x1, y2 - y1))
-                before, trail.item, trail.at = trail.at, item, at
-                yield from self._over_lines(trail, before, margin)
-                yield from self._in_zones(trail, seconds, margin)
+                before, track.item, track.at = track.at, item, at
+                yield from self._over_lines(track, before, margin)
+                yield from self._in_zones(track, seconds, margin)
 
-    def reshape(self, shapes: Shapes) -> Iterator[Happening]:
+    def reshape(self, shapes: Shapes) -> Iterator[RuleEvent]:
         """After an edit. Objects leave a zone that is gone, and a line that has moved past them is not crossed."""
         lines, self._lines, self._zones = self._lines, self._in_pixels(shapes.lines), self._in_pixels(shapes.zones)
-        for trail in self._trails.values():
-            trail.sides = {name: side for name, side in trail.sides.items() if lines[name] == self._lines.get(name)}
-            yield from [trail.leave(name) for name in trail.stays.keys() - self._zones.keys()]
+        for track in self._tracks.values():
+            track.sides = {name: side for name, side in track.sides.items() if lines[name] == self._lines.get(name)}
+            yield from [track.leave(name) for name in track.stays.keys() - self._zones.keys()]
 
     def _in_pixels(self, shapes: dict[str, list[Point]]) -> dict[str, list[complex]]:
         return {
             name: [complex(x * self._width, y * self._height) for x, y in points] for name, points in shapes.items()
         }
 
-    def _over_lines(self, trail: _Trail, before: complex, margin: float) -> Iterator[Happening]:
+    def _over_lines(self, track: _Track, before: complex, margin: float) -> Iterator[RuleEvent]:
         for name, (start, end) in self._lines.items():
-            was, now = (_relative(point, start, end) for point in (before, trail.at))
-            side = trail.sides.setdefault(name, _Side(now.imag > 0))
+            was, now = (_relative(point, start, end) for point in (before, track.at))
+            side = track.sides.setdefault(name, _Side(now.imag > 0))
             if (was.imag > 0) != (now.imag > 0):
                 side.within = 0 <= (was + (now - was) * was.imag / (was.imag - now.imag)).real <= 1
             if (now.imag > 0) != side.right and abs(now.imag * (end - start)) > margin:
                 side.right = not side.right
                 if side.within:
-                    yield Happening("cross", name, trail.item, direction="in" if side.right else "out")
+                    yield RuleEvent("cross", name, track.item, direction="in" if side.right else "out")
 
-    def _in_zones(self, trail: _Trail, seconds: float, margin: float) -> Iterator[Happening]:
+    def _in_zones(self, track: _Track, seconds: float, margin: float) -> Iterator[RuleEvent]:
         for name, corners in self._zones.items():
             edges = list(zip(corners, [*corners[1:], corners[0]], strict=True))
-            if _encloses(edges, trail.at):
-                if name not in trail.stays:
-                    yield Happening("enter", name, trail.item)
-                trail.stays[name] = trail.stays.get(name, (seconds,))[0], seconds
-            elif name in trail.stays and min(_distance(trail.at, *edge) for edge in edges) > margin:
-                yield trail.leave(name)
+            if _encloses(edges, track.at):
+                if name not in track.stays:
+                    yield RuleEvent("enter", name, track.item)
+                track.stays[name] = track.stays.get(name, (seconds,))[0], seconds
+            elif name in track.stays and min(_distance(track.at, *edge) for edge in edges) > margin:
+                yield track.leave(name)
 
 
 def _relative(point: complex, start: complex, end: complex) -> complex:

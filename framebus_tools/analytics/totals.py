@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from common.errors import FramebusError, UsageError
-from framebus_tools.analytics.crossings import Happening
+from framebus_tools.analytics.crossings import RuleEvent
 from framebus_tools.site.shapes import Shapes
 
 VERSION = 1
@@ -24,8 +24,8 @@ class Totals:
     def __init__(self, database: sqlite3.Connection) -> None:
         self._database = database
 
-    def add(self, channel: str, happening: Happening) -> None:
-        key = channel, happening.name, happening.direction or happening.type, happening.item.label
+    def add(self, channel: str, event: RuleEvent) -> None:
+        key = channel, event.name, event.direction or event.type, event.item.label
         self._database.execute(
             "INSERT INTO totals VALUES (?, ?, ?, ?, 1) ON CONFLICT DO UPDATE SET total = total + 1", key
         )

@@ -14,7 +14,7 @@ from common.log import LogSettings, start_logging
 from decoder_node.settings import DecoderSettings
 from framebus_tools.cli.extras import require_extra
 from framebus_tools.cli.flags import flags
-from framebus_tools.cli.precedence import Layers
+from framebus_tools.cli.precedence import Options
 from framebus_tools.cli.services import COMMANDS
 from framebus_tools.services.listening import DEFAULT_ENDPOINT
 from framebus_tools.settings import (
@@ -49,7 +49,7 @@ def run(**values: Any) -> NoReturn:
     """
     from framebus_tools.run.command import run_sources
 
-    sys.exit(run_sources(Layers(values)))
+    sys.exit(run_sources(Options(values)))
 
 
 @framebus.command(params=flags(SiteSettings, NodeSettings, LogSettings, publish=DEFAULT_ENDPOINT))
@@ -59,11 +59,11 @@ def infer(**values: Any) -> None:
     \b
     framebus infer -c site.yaml --bus /run/framebus
     """
-    layers = Layers(values, "framebus node")
-    settings = layers.of(NodeSettings)
+    options = Options(values, "framebus node")
+    settings = options.of(NodeSettings)
     from infer_node.node import serve
 
-    serve(settings, new_cameras=layers.watcher.new_cameras if layers.watcher else lambda _: None)
+    serve(settings, new_cameras=options.watcher.new_cameras if options.watcher else lambda _: None)
 
 
 @framebus.command(params=flags(DecodeSettings, DecoderSettings, LogSettings))
@@ -76,7 +76,7 @@ def decode(**values: Any) -> None:
     """
     from framebus_tools.cli.decode import decode_channel
 
-    decode_channel(Layers(values, "framebus decoder"))
+    decode_channel(Options(values, "framebus decoder"))
 
 
 @framebus.command()
@@ -102,7 +102,7 @@ def demo(picture: Path, **values: Any) -> NoReturn:
     """
     from framebus_tools.cli.demo import show
 
-    sys.exit(show(Layers(values).of(NodeSettings), picture))
+    sys.exit(show(Options(values).of(NodeSettings), picture))
 
 
 @framebus.command(params=flags(ModelSettings))
@@ -116,7 +116,7 @@ def models(name: str | None, **values: Any) -> None:
     from framebus_tools.modelling.models import describe, list_catalogue
 
     if model := name or values["model"]:
-        describe(Layers(values | {"model": model}).of(ModelSettings))
+        describe(Options(values | {"model": model}).of(ModelSettings))
     else:
         list_catalogue()
 
@@ -130,8 +130,8 @@ def tune(**values: Any) -> NoReturn:
     """
     from framebus_tools.modelling.tune import tune
 
-    layers = Layers(values)
-    sys.exit(tune(layers.of(NodeSettings), layers.of(TuneSettings)))
+    options = Options(values)
+    sys.exit(tune(options.of(NodeSettings), options.of(TuneSettings)))
 
 
 @framebus.command(
@@ -146,8 +146,8 @@ def quantize(**values: Any) -> None:
     require_extra("quantize", "nncf")
     from framebus_tools.modelling.quantize import quantize
 
-    layers = Layers(values)
-    quantize(layers.of(ModelSettings), layers.of(DecoderSettings), layers.of(QuantizeSettings), values["device"])
+    options = Options(values)
+    quantize(options.of(ModelSettings), options.of(DecoderSettings), options.of(QuantizeSettings), values["device"])
 
 
 @framebus.command()

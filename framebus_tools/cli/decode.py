@@ -10,30 +10,30 @@ from common.log import start_logging
 from common.process.signals import StopSignal
 from decoder_node.bus.standby import stand_by
 from decoder_node.node import serve
-from decoder_node.position import Bookmark
+from decoder_node.position import Position
 from decoder_node.settings import DecoderSettings
 from decoder_node.sources.source import Source
 from framebus.messages import check_channel
-from framebus_tools.cli.precedence import Layers
+from framebus_tools.cli.precedence import Options
 from framebus_tools.settings import DecodeSettings
 
 
-def decode_channel(layers: Layers) -> None:
-    where, stop = layers.of(DecodeSettings), StopSignal()
+def decode_channel(options: Options) -> None:
+    where, stop = options.of(DecodeSettings), StopSignal()
     if (where.input is None) != (where.channel is None):
         raise UsageError("give both -i and --channel, or neither to take a configured camera")
     if where.health_file:
         _keep_touching(Path(where.health_file))
     if where.input is None or where.channel is None:
-        stand_by(where.bus, layers.given)
+        stand_by(where.bus, options.given)
     try:
         start_logging(f"framebus channel {check_channel(where.channel)}")
     except ValueError as error:
         raise UsageError(str(error)) from None
-    settings = layers.of(DecoderSettings)
+    settings = options.of(DecoderSettings)
     source = Source.parse(where.input, settings.user, settings.secret)
     stop.status = 0 if source.camera or settings.loop else INTERRUPTED
-    serve(source, where.channel, where.bus, settings, Bookmark())
+    serve(source, where.channel, where.bus, settings, Position())
 
 
 def _keep_touching(path: Path) -> None:

@@ -19,7 +19,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress
 from common.errors import FramebusError, UsageError
 from common.http_address import listen_on
 from common.process.lifeline import die_with_parent
-from decoder_node.position import Bookmark
+from decoder_node.position import Position
 from decoder_node.settings import DecoderSettings
 from decoder_node.sources.source import Source
 from framebus import Frame, Subscriber
@@ -34,15 +34,15 @@ from infer_node.models import catalogue
 from infer_node.settings import NodeSettings
 
 _FIRST_FRAMES = (40, 95, 150, 200)  # in four different shots
-_FRAMES_A_CHANNEL = 35
+_FRAMES_PER_CHANNEL = 35
 
 
-class _Audience:
+class _Display:
     """Shows results as they come, and remembers each channel's busiest frame."""
 
     def __init__(self, progress: Progress) -> None:
         self._progress = progress
-        self._task = progress.add_task("frames", total=len(_FIRST_FRAMES) * _FRAMES_A_CHANNEL)
+        self._task = progress.add_task("frames", total=len(_FIRST_FRAMES) * _FRAMES_PER_CHANNEL)
         self.best: dict[str, Result] = {}
 
     def analysed(self, batch: Sequence[Result]) -> None:
@@ -59,17 +59,17 @@ class _Audience:
 def show(settings: NodeSettings, picture: Path) -> int:
     clip = _footage()
     catalogue.locate(settings)
-    source, decoder = Source.parse(str(clip)), DecoderSettings(max_frames=_FRAMES_A_CHANNEL)
-    jobs = [Job(str(index), source, decoder, Bookmark(frame=first)) for index, first in enumerate(_FIRST_FRAMES)]
+    source, decoder = Source.parse(str(clip)), DecoderSettings(max_frames=_FRAMES_PER_CHANNEL)
+    jobs = [Job(str(index), source, decoder, Position(frame=first)) for index, first in enumerate(_FIRST_FRAMES)]
     with (
         _viewed(settings) as viewed,
         Progress("{task.description}", BarColumn(), MofNCompleteColumn(), console=Console()) as progress,
     ):
-        audience = _Audience(progress)
-        status, seconds = run_jobs(jobs, viewed, [audience])
+        display = _Display(progress)
+        status, seconds = run_jobs(jobs, viewed, [display])
     if status == 0:
-        _save(clip, [audience.best[job.channel] for job in jobs], picture)
-        print(f"Analysed {sum(job.place.sent for job in jobs)} frames in {seconds:.1f} s. See {picture}")
+        _save(clip, [display.best[job.channel] for job in jobs], picture)
+        print(f"Analysed {sum(job.position.sent for job in jobs)} frames in {seconds:.1f} s. See {picture}")
     return status
 
 

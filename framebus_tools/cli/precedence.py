@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 S = TypeVar("S")
 
 
-class Layers:
+class Options:
     """Making one also starts the log, in the format that was asked for.
 
     Attributes:

@@ -11,7 +11,7 @@ from common.log import LogSettings
 from common.process.signals import StopSignal
 from framebus_tools.cli.extras import require_extra
 from framebus_tools.cli.flags import flags
-from framebus_tools.cli.precedence import Layers
+from framebus_tools.cli.precedence import Options
 from framebus_tools.services.listening import DEFAULT_ENDPOINT, publishing, subscribed
 from framebus_tools.settings import (
     BridgeSettings,
@@ -38,9 +38,9 @@ def tail(**values: Any) -> None:
     """
     from framebus_tools.services.tail import follow
 
-    layers, listen = _start(values)
+    options, listen = _start(values)
     with subscribed(listen, ("det", "status", "event")) as subscriber:
-        follow(subscriber, layers.of(TailSettings).format)
+        follow(subscriber, options.of(TailSettings).format)
 
 
 @click.command(params=flags(ListenSettings, StatusSettings))
@@ -53,9 +53,9 @@ def status(**values: Any) -> NoReturn:
     """
     from framebus_tools.services.status import show
 
-    layers, listen = _start(values, stop_at_once=False)
+    options, listen = _start(values, stop_at_once=False)
     with subscribed(listen) as subscriber:
-        sys.exit(show(subscriber, layers.of(StatusSettings).once))
+        sys.exit(show(subscriber, options.of(StatusSettings).once))
 
 
 @click.command(params=flags(ListenSettings, ViewSettings, LogSettings))
@@ -68,8 +68,8 @@ def view(**values: Any) -> None:
     """
     from framebus_tools.services.view.server import serve
 
-    layers, listen = _start(values)
-    serve(listen, layers.of(ViewSettings))
+    options, listen = _start(values)
+    serve(listen, options.of(ViewSettings))
 
 
 @click.command(
@@ -83,14 +83,14 @@ def track(**values: Any) -> None:
     framebus track --from tcp://127.0.0.1:5555 --publish tcp://127.0.0.1:5556 -c site.yaml --state totals
     """
     require_extra("track", "trackers")
-    layers, listen = _start(values)
+    options, listen = _start(values)
     from framebus_tools.services.track import serve
 
-    publish = layers.of(PublishSettings)
+    publish = options.of(PublishSettings)
     if bool(publish.allowed_keys) != bool(listen.server_key):  # our one key is for just one of the two ends
         listen = listen if listen.server_key else replace(listen, secret_key=None)
         publish = publish if publish.allowed_keys else replace(publish, secret_key=None)
-    serve(listen, publish, layers.of(TrackSettings))
+    serve(listen, publish, options.of(TrackSettings))
 
 
 @click.command(params=flags(ListenSettings, BridgeSettings, LogSettings))
@@ -103,8 +103,8 @@ def bridge(**values: Any) -> None:
     """
     from framebus_tools.services.bridge import serve
 
-    layers, listen = _start(values)
-    serve(listen, layers.of(BridgeSettings))
+    options, listen = _start(values)
+    serve(listen, options.of(BridgeSettings))
 
 
 @click.command(params=flags(ListenSettings, RecordSettings, LogSettings))
@@ -117,8 +117,8 @@ def record(**values: Any) -> None:
     """
     from framebus_tools.services.record import serve
 
-    layers, listen = _start(values)
-    serve(listen, layers.of(RecordSettings))
+    options, listen = _start(values)
+    serve(listen, options.of(RecordSettings))
 
 
 @click.command(params=flags(PublishSettings, ReplaySettings, LogSettings, publish=DEFAULT_ENDPOINT))
@@ -131,19 +131,19 @@ def replay(paths: tuple[Path, ...], **values: Any) -> None:
     """
     from framebus_tools.services.replay import play
 
-    layers = Layers(values)
+    options = Options(values)
     StopSignal()
-    with publishing(layers.of(PublishSettings)) as publisher:
-        play(paths, publisher, layers.of(ReplaySettings))
+    with publishing(options.of(PublishSettings)) as publisher:
+        play(paths, publisher, options.of(ReplaySettings))
 
 
-def _start(values: dict[str, Any], stop_at_once: bool = True) -> tuple[Layers, ListenSettings]:
+def _start(values: dict[str, Any], stop_at_once: bool = True) -> tuple[Options, ListenSettings]:
     """Every service is safe against a kill, so a signal simply ends it."""
-    layers = Layers(values)
+    options = Options(values)
     if stop_at_once:
         StopSignal()
-    listen = layers.of(ListenSettings)
-    return layers, replace(listen, from_=values["endpoints"] + listen.from_)
+    listen = options.of(ListenSettings)
+    return options, replace(listen, from_=values["endpoints"] + listen.from_)
 
 
 COMMANDS = [tail, status, view, track, bridge, record, replay]

@@ -10,8 +10,8 @@ from common.bus.protocol import MAX_CHANNELS
 from common.errors import FramebusError
 from common.gpu.comparison import TOLERANCE
 from common.gpu.render_nodes import RenderNode, open_render_node, render_nodes
-from common.process.fd_limits import BASE_FDS, FDS_A_CHANNEL
-from common.process.isolated import call_apart
+from common.process.fd_limits import BASE_FDS, FDS_PER_CHANNEL
+from common.process.isolated import call_isolated
 from decoder_node.sources import srt
 from framebus_tools.doctor import Finding, Verdict, decoding, inference
 from infer_node.memory import probe
@@ -42,12 +42,12 @@ def _system() -> Iterator[Finding]:
     yield Finding("ok", "system", f"Linux {platform.release()}, {platform.machine()}, {cores} cores")
     packages = ", ".join(f"{name} {version(name)}" for name in _PACKAGES)
     yield Finding("ok", "software", f"Python {platform.python_version()}, {packages}")
-    limit, needed = resource.getrlimit(resource.RLIMIT_NOFILE)[1], BASE_FDS + FDS_A_CHANNEL * MAX_CHANNELS
+    limit, needed = resource.getrlimit(resource.RLIMIT_NOFILE)[1], BASE_FDS + FDS_PER_CHANNEL * MAX_CHANNELS
     yield Finding(
         "ok" if limit >= needed else "note", "open files", f"up to {limit}", f"a full node needs ulimit -n {needed}"
     )
     try:
-        codecs = call_apart(_TIMEOUT_SECONDS, decoding.software_codecs)
+        codecs = call_isolated(_TIMEOUT_SECONDS, decoding.software_codecs)
         yield Finding(
             "ok" if codecs == list(decoding.CODECS) else "problem", "software decode", ", ".join(codecs), "reinstall av"
         )
@@ -72,8 +72,8 @@ def _access(node: RenderNode) -> Finding:
 
 def _media(render_node: str) -> Iterator[Finding]:
     try:
-        yield Finding("ok", "media driver", call_apart(_TIMEOUT_SECONDS, decoding.media_driver, render_node))
-        call_apart(_TIMEOUT_SECONDS, decoding.start_vpl, render_node)
+        yield Finding("ok", "media driver", call_isolated(_TIMEOUT_SECONDS, decoding.media_driver, render_node))
+        call_isolated(_TIMEOUT_SECONDS, decoding.start_vpl, render_node)
     except FramebusError as error:
         yield Finding(
             "problem", "oneVPL", str(error), "install libva-drm2, intel-media-va-driver, libvpl2, libmfx-gen1.2"
@@ -82,7 +82,7 @@ def _media(render_node: str) -> Iterator[Finding]:
     for codec in decoding.CODECS:
         subject = f"{codec} on the GPU"
         try:
-            levels = call_apart(_TIMEOUT_SECONDS, decoding.compare, codec, render_node)
+            levels = call_isolated(_TIMEOUT_SECONDS, decoding.compare, codec, render_node)
         except FramebusError as error:
             yield Finding("note", subject, str(error), "software decodes it; intel-media-va-driver-non-free may add it")
         else:
@@ -92,13 +92,13 @@ def _media(render_node: str) -> Iterator[Finding]:
 
 def _inference(nodes: list[RenderNode]) -> Iterator[Finding]:
     try:
-        devices = call_apart(_TIMEOUT_SECONDS, inference.devices)
+        devices = call_isolated(_TIMEOUT_SECONDS, inference.devices)
     except FramebusError as error:
         yield Finding("problem", "OpenVINO", str(error), "reinstall openvino, or remove a broken OpenCL driver")
         return
     for device, name in devices.items():
         try:
-            share = call_apart(_TIMEOUT_SECONDS, inference.relative_error, device)
+            share = call_isolated(_TIMEOUT_SECONDS, inference.relative_error, device)
             good, detail = share <= _MAX_RELATIVE_ERROR, f"differs from the CPU in f32 by {share:.1%}"
         except FramebusError as error:
             good, detail = False, str(error)
@@ -108,7 +108,7 @@ def _inference(nodes: list[RenderNode]) -> Iterator[Finding]:
         return
     for node in nodes:
         try:
-            call_apart(probe.TIMEOUT_SECONDS, probe.probe_dmabuf, node.path, inference.CANVAS)
+            call_isolated(probe.TIMEOUT_SECONDS, probe.probe_dmabuf, node.path, inference.CANVAS)
             yield Finding("ok", "dmabuf frames", f"pixels survive export, import and a model on {node.path}")
         except FramebusError as error:
             yield Finding("problem", "dmabuf frames", str(error), f"--frames auto avoids them; {_NEWER_DRIVERS}")

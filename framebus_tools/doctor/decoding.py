@@ -18,7 +18,7 @@ from decoder_node.backends.vpl.session import Session
 from decoder_node.settings import DecoderSettings
 from decoder_node.sources.container import Video
 from decoder_node.sources.source import Source
-from framebus_tools.modelling.sampling import Album
+from framebus_tools.modelling.sampling import PictureCollector
 
 CODECS = {
     "H.264": ("libx264", "yuv420p"),
@@ -59,14 +59,16 @@ def compare(codec: str, render_node: str) -> float:
 
 
 def _decode(clip: Path, display: Display | None) -> list[Planes]:
-    album = Album(_CANVAS)
+    collector = PictureCollector(_CANVAS)
     with Video(Source.parse(str(clip)), DecoderSettings(), lambda: None) as video:
         for picture in (
-            backend.pictures(video, album, display, verify=False) if display else software.pictures(video, album)
+            backend.pictures(video, collector, display, verify=False)
+            if display
+            else software.pictures(video, collector)
         ):
             if picture.fill:
                 picture.fill()
-    return album.pictures
+    return collector.pictures
 
 
 def _write_clip(codec: str, folder: str) -> Path:

@@ -22,7 +22,7 @@ from infer_node.stage.plan import make_plan
 
 
 @dataclass(frozen=True)
-class Reading:
+class Measurement:
     """`latencies` are the requests', in seconds, queueing included. `cores` is the CPU time over the wall time."""
 
     rate: float
@@ -33,7 +33,7 @@ class Reading:
         return 1000 * float(np.percentile(self.latencies, percentile))
 
 
-class Trial:
+class LoadTest:
     """Compiles the model as the node would, but only for full batches."""
 
     def __init__(self, detector: Detector, settings: NodeSettings, pictures: Sequence[Planes]) -> None:
@@ -43,7 +43,7 @@ class Trial:
         self.engine, self._size = Engine(replace(detector, fixed_batch=plan.batch_size), memory, plan), plan.batch_size
         self._buffers = [Buffer(list(map(ov.Tensor, picture.as_batch())), lambda: None) for picture in pictures]
 
-    def run(self, requests: int, seconds: float, interval: float = 0.0) -> Reading:
+    def run(self, requests: int, seconds: float, interval: float = 0.0) -> Measurement:
         """With an `interval`, requests start at that pace, and not as soon as they can."""
         buffers, busy = cycle(self._buffers), deque((self.engine.new_request(), 0.0) for _ in range(requests))
         for request, _ in busy:
@@ -67,4 +67,4 @@ class Trial:
         took, cpu = time.perf_counter() - began, time.process_time() - cpu
         for request, _ in busy:
             request.wait()
-        return Reading(len(latencies) * self._size / took, latencies, cpu / took)
+        return Measurement(len(latencies) * self._size / took, latencies, cpu / took)

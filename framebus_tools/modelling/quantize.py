@@ -21,7 +21,7 @@ from common.bus.layout import Planes
 from common.errors import FramebusError, UsageError
 from decoder_node.settings import DecoderSettings
 from framebus_tools.modelling.agreement import Objects, matches
-from framebus_tools.modelling.load_test import Trial
+from framebus_tools.modelling.load_test import LoadTest
 from framebus_tools.modelling.sampling import sample
 from framebus_tools.settings import QuantizeSettings
 from infer_node.models.batching import with_batch
@@ -59,8 +59,8 @@ def quantize(model: ModelSettings, decoder: DecoderSettings, settings: QuantizeS
     _save(_calibrated(core, original, calibration), original, target)
 
     small = load_detector(core, ModelSettings(model=str(target), nms_iou=model.nms_iou))
-    trials = [Trial(detector, node, held_out) for detector in (original, small)]
-    rounds = [[trial.run(trial.engine.requests, 1.0).rate for trial in trials] for _ in range(3)]
+    load_tests = [LoadTest(detector, node, held_out) for detector in (original, small)]
+    rounds = [[load_test.run(load_test.engine.requests, 1.0).rate for load_test in load_tests] for _ in range(3)]
     before, after = (statistics.median(rates) for rates in zip(*rounds, strict=True))
     found = (_objects(core, detector, device, held_out, settings.threshold) for detector in (original, small))
     both, old, new = matches(zip(*found, strict=True))

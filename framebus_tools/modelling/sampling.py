@@ -18,11 +18,11 @@ from decoder_node.sources.source import Source
 from framebus_tools.run.inputs import gather
 from framebus_tools.settings import RunSettings
 
-_CAMERA_FRAMES_A_SAMPLE = 10
+_CAMERA_FRAMES_PER_SAMPLE = 10
 
 
 @dataclass
-class Album:
+class PictureCollector:
     """Stands in for a decoder's pool, and keeps every picture."""
 
     canvas: Canvas
@@ -36,7 +36,7 @@ class Album:
         return 0
 
     def hold(self, buffer: Borrowed) -> int:
-        raise FramebusError("an album holds no surfaces")
+        raise FramebusError("a collector holds no surfaces")
 
     def renew(self) -> None:
         pass
@@ -48,27 +48,30 @@ def sample(inputs: Sequence[str], settings: DecoderSettings, canvas: Canvas, cou
     if any(job.error for job in jobs):
         raise FramebusError("some of the footage is missing")
     jobs = jobs[:: -(-len(jobs) // count)]
-    return [_spread(job.source, settings, Album(canvas, settings.region), count // len(jobs)) for job in jobs]
+    return [
+        _spread(job.source, settings, PictureCollector(canvas, settings.crop_fractions), count // len(jobs))
+        for job in jobs
+    ]
 
 
-def _spread(source: Source, settings: DecoderSettings, album: Album, count: int) -> list[Planes]:
+def _spread(source: Source, settings: DecoderSettings, collector: PictureCollector, count: int) -> list[Planes]:
     """The length is not known ahead, so whenever there are twice too many, every other one goes."""
-    limit, step = settings.max_frames or (count * _CAMERA_FRAMES_A_SAMPLE if source.camera else None), 1
-    with closing(_pictures(source, settings, album)) as pictures:
+    limit, step = settings.max_frames or (count * _CAMERA_FRAMES_PER_SAMPLE if source.camera else None), 1
+    with closing(_pictures(source, settings, collector)) as pictures:
         for index, picture in enumerate(islice(pictures, limit)):
             if index % step == 0 and picture.fill:
                 picture.fill()
-            if len(album.pictures) == 2 * count:
-                album.pictures, step = album.pictures[::2], 2 * step
-    kept = min(count, len(album.pictures))
-    return [album.pictures[index * len(album.pictures) // kept] for index in range(kept)]
+            if len(collector.pictures) == 2 * count:
+                collector.pictures, step = collector.pictures[::2], 2 * step
+    kept = min(count, len(collector.pictures))
+    return [collector.pictures[index * len(collector.pictures) // kept] for index in range(kept)]
 
 
-def _pictures(source: Source, settings: DecoderSettings, album: Album) -> Generator[Picture, None, None]:
+def _pictures(source: Source, settings: DecoderSettings, collector: PictureCollector) -> Generator[Picture, None, None]:
     if source.kind == "images":
         from decoder_node.sources import images
 
-        yield from images.pictures(source, album, lambda: None)
+        yield from images.pictures(source, collector, lambda: None)
         return
     with Video(source, settings, lambda: None) as video:
-        yield from software.pictures(video, album)
+        yield from software.pictures(video, collector)

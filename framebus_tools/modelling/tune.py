@@ -12,7 +12,7 @@ from rich.table import Table
 
 from common.errors import UsageError
 from decoder_node.settings import DecoderSettings
-from framebus_tools.modelling.load_test import Trial
+from framebus_tools.modelling.load_test import LoadTest
 from framebus_tools.modelling.sampling import sample
 from framebus_tools.settings import TuneSettings
 from infer_node.memory.probe import known_pictures
@@ -72,10 +72,10 @@ def _sweep(node: NodeSettings, settings: TuneSettings) -> Iterator[Row]:
         pictures = [picture for source in footage for picture in source] or pictures
     shapes = list(product([detector.fixed_batch] if detector.fixed_batch else sizes, streams))
     for size, count in track(shapes, "measuring", console=Console(stderr=True), transient=True):
-        trial = Trial(detector, replace(node, batch_size=size, streams=count), pictures)
+        load_test = LoadTest(detector, replace(node, batch_size=size, streams=count), pictures)
         for requests in (count, min(256, 2 * count)):
-            reading = trial.run(requests, settings.seconds)
-            yield Row(size, count, requests, reading.rate, reading.latency_ms(95), reading.cores)
+            measured = load_test.run(requests, settings.seconds)
+            yield Row(size, count, requests, measured.rate, measured.latency_ms(95), measured.cores)
 
 
 def _counts(text: str | None, name: str) -> list[int]:

@@ -20,13 +20,13 @@ class Child:
     """Readable when it has beaten or ended.
 
     Attributes:
-        last_word: Its result or its `FramebusError`. If it ended with neither, it crashed.
+        outcome: Its result or its `FramebusError`. If it ended with neither, it crashed.
     """
 
     def __init__(
         self, command: Sequence[str], orders: tuple[object, ...], patience: float, fds: Sequence[int] = ()
     ) -> None:
-        self.last_word: object = None
+        self.outcome: object = None
         self._patience, self._deadline = patience, time.monotonic() + _STARTUP_SECONDS
         self._line, theirs = Pipe()
         with theirs:
@@ -57,7 +57,7 @@ class Child:
         try:
             while self._poll.poll(0):
                 if (message := self._line.recv()) is not None:
-                    self.last_word = message
+                    self.outcome = message
                 self._deadline = time.monotonic() + self._patience
         except (EOFError, OSError):
             status = self.reap(1.0)

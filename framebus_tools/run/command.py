@@ -10,13 +10,13 @@ from contextlib import ExitStack
 from common.errors import INTERRUPTED, UsageError
 from decoder_node.settings import DecoderSettings
 from framebus_tools import printing
-from framebus_tools.cli.precedence import Layers
+from framebus_tools.cli.precedence import Options
 from framebus_tools.printing import Result
 from framebus_tools.run import inputs
 from framebus_tools.run.cameras import CameraJobs
 from framebus_tools.run.job import Job
 from framebus_tools.run.node import Reported
-from framebus_tools.run.output_folder import Archive
+from framebus_tools.run.output_folder import OutputFolder
 from framebus_tools.run.progress import Progress
 from framebus_tools.run.supervisor import Edits, Sink, Supervisor
 from framebus_tools.settings import RunSettings
@@ -40,17 +40,17 @@ class Printer:
         pass
 
 
-def run_sources(layers: Layers) -> int:
+def run_sources(options: Options) -> int:
     signal.signal(signal.SIGTERM, _interrupt)
-    run, node = layers.of(RunSettings), layers.of(NodeSettings)
+    run, node = options.of(RunSettings), options.of(NodeSettings)
     if run.resume and not run.output_dir:
         raise UsageError("--resume needs --output-dir")
     edits = None
-    if layers.watcher and not (run.input or run.input_list):
-        edits = CameraJobs(layers.watcher, layers.given)
-    elif layers.watcher:
+    if options.watcher and not (run.input or run.input_list):
+        edits = CameraJobs(options.watcher, options.given)
+    elif options.watcher:
         logging.warning("-i and --input-list replace the site's cameras, so only its options are used")
-    jobs = (edits() or []) if edits else inputs.gather(run, layers.of(DecoderSettings))
+    jobs = (edits() or []) if edits else inputs.gather(run, options.of(DecoderSettings))
     if jobs and all(job.done for job in jobs):
         return _exit_status(jobs)
     catalogue.locate(node)  # now, so that a download's progress bar has the terminal to itself
@@ -60,7 +60,7 @@ def run_sources(layers: Layers) -> int:
         sinks: list[Sink] = [printer]
         if run.output_dir:
             sinks.append(
-                stack.enter_context(Archive(run.output_dir, run.resume, jobs, node, layers.of(DecoderSettings)))
+                stack.enter_context(OutputFolder(run.output_dir, run.resume, jobs, node, options.of(DecoderSettings)))
             )
             edits = None  # the manifest is of these jobs
         sinks.append(stack.enter_context(Progress(jobs, prints_results=form != "none")))

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from common.errors import FramebusError
 from common.process.backoff import Backoff
-from decoder_node.position import Bookmark
+from decoder_node.position import Position
 from decoder_node.settings import DecoderSettings
 from decoder_node.sources.source import Source
 from framebus_tools.printing import Result
@@ -15,7 +15,7 @@ class Job:
     channel: str
     source: Source
     settings: DecoderSettings
-    place: Bookmark = field(default_factory=Bookmark)
+    position: Position = field(default_factory=Position)
     lost: int = 0
     damage: int = 0
     error: FramebusError | None = None
@@ -33,8 +33,8 @@ class Job:
 
     def advance(self, result: Result) -> bool:
         """Note a frame's result. False if it is a repeat, from a restart."""
-        place = self.place.past(result["epoch"], result["frame"])
-        if place:
-            self.place = place
+        position = self.position.past(result["epoch"], result["frame"])
+        if position:
+            self.position = position
             self.backoff.reset()
-        return place is not None
+        return position is not None

@@ -19,7 +19,7 @@ from infer_node.settings import NodeSettings
 log = logging.getLogger(__name__)
 
 MAX_CRASHES = 5
-_PATIENCE_SECONDS = 10.0
+_TIMEOUT_SECONDS = 10.0
 _GRACE_SECONDS = 1.5
 _FEED_BYTES = 1 << 17
 
@@ -64,7 +64,7 @@ class NodeProcess:
         if ending:
             self._running = None
             feed.close()
-            self._plan_restart(ending, child.last_word)
+            self._plan_restart(ending, child.outcome)
 
     def __enter__(self) -> Self:
         return self
@@ -80,13 +80,13 @@ class NodeProcess:
         feed, theirs = socket.socketpair()
         with theirs:
             theirs.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _FEED_BYTES)
-            child = Child(["infer_node"], (self._settings, theirs.fileno()), _PATIENCE_SECONDS, [theirs.fileno()])
+            child = Child(["infer_node"], (self._settings, theirs.fileno()), _TIMEOUT_SECONDS, [theirs.fileno()])
         feed.setblocking(False)
         self._running = child, feed, msgpack.Unpacker()
 
-    def _plan_restart(self, ending: str, last_word: object) -> None:
-        if isinstance(last_word, FramebusError) and self.started_at is None:
-            raise Reported(last_word)
+    def _plan_restart(self, ending: str, outcome: object) -> None:
+        if isinstance(outcome, FramebusError) and self.started_at is None:
+            raise Reported(outcome)
         self._not_before = time.monotonic() + self._backoff.next_pause()
         if self._backoff.failures >= MAX_CRASHES:
             raise FramebusError(f"the node {ending}, and has failed {MAX_CRASHES} times with no result: giving up")

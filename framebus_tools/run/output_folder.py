@@ -32,7 +32,7 @@ _RECORDED = ("device", "precision", "batch_size", "frames", "decoder")
 _MAX_NAME_BYTES = 200
 
 
-class Archive:
+class OutputFolder:
     """Marks the jobs that an earlier run finished as done."""
 
     def __init__(

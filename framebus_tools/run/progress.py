@@ -38,7 +38,7 @@ class Progress:
         if self._bar:
             self._bar.update(self._task, completed=self._done)
         elif self._total > 1:
-            outcome = "failed" if job.error else f"{job.place.sent} frames"
+            outcome = "failed" if job.error else f"{job.position.sent} frames"
             log.info("%d/%d files: %s, %s", self._done, self._total, job.source.name, outcome)
 
     def __enter__(self) -> Self:

@@ -14,7 +14,7 @@ from common.bus import control, protocol
 from common.bus.directory import MAX_PATH_BYTES, Bus
 from common.bus.protocol import MAX_CHANNELS
 from common.errors import FramebusError, UsageError
-from common.process.fd_limits import BASE_FDS, FDS_A_CHANNEL, require_fds
+from common.process.fd_limits import BASE_FDS, FDS_PER_CHANNEL, require_fds
 from framebus_tools.printing import Result
 from framebus_tools.run.child import Child
 from framebus_tools.run.job import Job
@@ -24,7 +24,7 @@ from infer_node.settings import NodeSettings
 
 log = logging.getLogger(__name__)
 
-_PATIENCE_SECONDS = 4.0  # longer than the node's, so that a frozen channel shows as offline first
+_TIMEOUT_SECONDS = 4.0  # longer than the node's, so that a frozen channel shows as offline first
 _ROUND_SECONDS = 0.25
 _NAP_SECONDS = 0.02  # waking for every result would take a few per cent of two cores
 
@@ -70,8 +70,8 @@ class Supervisor:
             self._relay_for(_ROUND_SECONDS)
             ended = self._reap_decoders()
             self._pass_results_on()  # a decoder ends only after its last result is in the feed
-            for job, ending, last_word in ended:
-                self._settle(job, ending, last_word)
+            for job, ending, outcome in ended:
+                self._settle(job, ending, outcome)
 
     def __enter__(self) -> Self:
         return self
@@ -88,7 +88,7 @@ class Supervisor:
         at_once = min(self._most_at_once, len(waiting), MAX_CHANNELS - steady)
         if at_once < bool(waiting):
             raise UsageError(f"a node takes {MAX_CHANNELS} channels at once, and these sources need more: split them")
-        require_fds(BASE_FDS + FDS_A_CHANNEL * (steady + at_once), f"a run of {steady + at_once} channels")
+        require_fds(BASE_FDS + FDS_PER_CHANNEL * (steady + at_once), f"a run of {steady + at_once} channels")
         self._active = [job for job in jobs if not job.done and (not job.queues or job in self._active)]
         self._queue = deque(job for job in waiting if job not in self._active)
         self._jobs, self._at_once = {job.channel: job for job in jobs}, at_once
@@ -135,20 +135,20 @@ class Supervisor:
             self._active.append(self._queue.popleft())
         for job in self._active:
             if job not in self._decoders and time.monotonic() >= job.not_before:
-                orders = job.source, self._bus, job.settings, job.place
-                self._decoders[job] = Child(["decoder_node", job.channel], orders, _PATIENCE_SECONDS)
+                orders = job.source, self._bus, job.settings, job.position
+                self._decoders[job] = Child(["decoder_node", job.channel], orders, _TIMEOUT_SECONDS)
 
     def _reap_decoders(self) -> list[tuple[Job, str, object]]:
         endings = {job: child.ending() for job, child in self._decoders.items()}
-        return [(job, ending, self._decoders.pop(job).last_word) for job, ending in endings.items() if ending]
+        return [(job, ending, self._decoders.pop(job).outcome) for job, ending in endings.items() if ending]
 
-    def _settle(self, job: Job, ending: str, last_word: object) -> None:
-        if isinstance(last_word, int):
-            job.damage = last_word
+    def _settle(self, job: Job, ending: str, outcome: object) -> None:
+        if isinstance(outcome, int):
+            job.damage = outcome
             if job.lost and not job.source.camera:
                 self._fail(job, f"inference failed on {job.lost} frames")
-        elif isinstance(last_word, FramebusError):
-            job.error = last_word
+        elif isinstance(outcome, FramebusError):
+            job.error = outcome
         else:
             job.not_before = time.monotonic() + job.backoff.next_pause()
             if job.source.camera or job.backoff.failures < MAX_CRASHES:

@@ -14,7 +14,7 @@ from paho.mqtt.reasoncodes import ReasonCode
 from common.errors import UsageError
 from common.text import read_secret
 from framebus import Count, Event, Frame
-from framebus_tools.services.channel_table import Board
+from framebus_tools.services.channel_table import ChannelTable
 from framebus_tools.services.listening import messages_for, subscribed
 from framebus_tools.settings import BridgeSettings, ListenSettings
 
@@ -112,11 +112,11 @@ class Broker:
 
 
 def serve(listen: ListenSettings, settings: BridgeSettings) -> NoReturn:
-    broker, board, encode = Broker(settings), Board(), msgspec.json.encode
+    broker, channel_table, encode = Broker(settings), ChannelTable(), msgspec.json.encode
     with subscribed(listen, ("status", "event", "count", *["det"] * (not settings.no_detections))) as subscriber:
         while True:
             for message in messages_for(subscriber, 0.25):
-                board.note(message)
+                channel_table.note(message)
                 if isinstance(message, Frame):
                     broker.send_frame(f"{message.channel}/det", encode(message.raw))
                 elif isinstance(message, Event):
@@ -125,7 +125,7 @@ def serve(listen: ListenSettings, settings: BridgeSettings) -> NoReturn:
                     broker.retain(
                         f"{message.channel}/count", encode({k: v for k, v in message.raw.items() if k != "seq"})
                     )
-            for line in board.lines():
+            for line in channel_table.lines():
                 broker.retain(f"{line.channel}/availability", b"online" if line.state == "online" else b"offline")
                 if line.status:
                     broker.retain(f"{line.channel}/status", encode(line.status.raw))

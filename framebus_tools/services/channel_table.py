@@ -23,7 +23,7 @@ class Line:
     age: float | None
 
 
-class Board:
+class ChannelTable:
     def __init__(self) -> None:
         self._statuses: dict[str, tuple[float, Status]] = {}
         self._frames: dict[str, deque[tuple[float, tuple[str, int], float]]] = {}  # its arrival, identity and age

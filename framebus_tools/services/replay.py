@@ -30,20 +30,20 @@ Entry = tuple[object, float, str, dict[str, Any]]
 def play(paths: Sequence[Path], publisher: Publisher, settings: ReplaySettings) -> None:
     files = [file for path in paths for file in (sorted(path.glob("[!.]*.jsonl")) if path.is_dir() else [path])]
     due = beat = 0.0
-    for lap in count() if settings.loop else [0]:
+    for repeat in count() if settings.loop else [0]:
         for pause, kind, message in _paced(entry for file in files for entry in _read(file)):
-            while settings.wait_for_subscriber and not due and not publisher.has_listener:
+            while settings.wait_for_subscriber and not due and not publisher.has_subscriber:
                 publisher.socket.poll()
                 publisher.read_subscriptions()
             due = (due or time.monotonic()) + pause / settings.speed
             while (now := time.monotonic()) < due or now >= beat:
                 if now >= beat:
                     publisher.read_subscriptions()
-                    publisher.show_life()
+                    publisher.publish_alive()
                     beat = now + 1
                 time.sleep(max(0.0, min(due, beat) - now))
-            for key in {"epoch", "id"} & message.keys() if lap else ():  # a lap is a new opening of the source
-                message[key] = f"{message[key]}+{lap}"
+            for key in {"epoch", "id"} & message.keys() if repeat else ():  # a repeat is a new opening of the source
+                message[key] = f"{message[key]}+{repeat}"
             publisher.publish(kind, message["channel"], message)
         if not due:
             raise UsageError(f"there is no message in {', '.join(map(str, paths))}")

@@ -10,7 +10,7 @@ from rich.text import Text
 
 from common.log import printable
 from framebus import Subscriber
-from framebus_tools.services.channel_table import WINDOW_SECONDS, Board
+from framebus_tools.services.channel_table import WINDOW_SECONDS, ChannelTable
 from framebus_tools.services.listening import messages_for
 
 _COLOURS = {"online": "green", "starting": "yellow", "unassigned": "yellow", "ended": "dim"}
@@ -20,12 +20,12 @@ _NUMBERS = ("results/s", "age ms", "analysed", "dropped", "errors", "reconnects"
 def show(subscriber: Subscriber, once: bool) -> int:
     """Live on a terminal. Otherwise once, and then the exit status is 1 if an endpoint is silent."""
     logging.getLogger("framebus").disabled = True  # the table says it
-    board, console = Board(), Console(highlight=False)
+    channel_table, console = ChannelTable(), Console(highlight=False)
 
     def table_after(seconds: float) -> Table:
         for message in messages_for(subscriber, seconds):
-            board.note(message)
-        return _table(board, subscriber.silent)
+            channel_table.note(message)
+        return _table(channel_table, subscriber.silent)
 
     if once or not console.is_terminal:
         Console(width=None if console.is_terminal else 200).print(table_after(WINDOW_SECONDS))
@@ -36,13 +36,13 @@ def show(subscriber: Subscriber, once: bool) -> int:
     return 0
 
 
-def _table(board: Board, silent: list[str]) -> Table:
+def _table(channel_table: ChannelTable, silent: list[str]) -> Table:
     caption = Text("".join(f"{endpoint} is silent. " for endpoint in silent), "red")
     table = Table("channel", "state", box=None, caption=caption, caption_justify="left", pad_edge=False)
     for title in _NUMBERS:
         table.add_column(title, justify="right")
     table.add_column("decoder, frames, reason", overflow="fold")
-    for line in board.lines():
+    for line in channel_table.lines():
         pace = f"{line.rate:.1f}", "" if line.age is None else f"{1000 * line.age:.0f}"
         cells = [Text(line.channel), Text(line.state, _COLOURS.get(line.state, "red")), *map(Text, pace)]
         if status := line.status:

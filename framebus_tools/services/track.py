@@ -12,7 +12,7 @@ from typing import NoReturn
 from common.publish.publisher import Publisher
 from framebus import Detection, Frame, Preview, Status
 from framebus.messages import Message
-from framebus_tools.analytics.crossings import Crossings, Happening
+from framebus_tools.analytics.crossings import Crossings, RuleEvent
 from framebus_tools.analytics.snapshots import Snapshots
 from framebus_tools.analytics.totals import Totals, open_totals
 from framebus_tools.analytics.tracks import Tracks
@@ -28,7 +28,7 @@ _BREAK_SECONDS = 30.0  # with no frame for this long, nothing in the next one is
 
 
 @dataclass
-class _Scene:
+class _ChannelState:
     """An unbroken stretch of a channel. `pictured` is its latest frame that had a preview, with its objects."""
 
     last: Frame
@@ -44,7 +44,7 @@ class Tracker:
         self._threshold, self._publisher, self._totals = settings.track_threshold, publisher, totals
         self._site = ShapeWatcher(settings.config)
         self._snapshots = Snapshots(settings.snapshots, settings.snapshots_mb) if settings.snapshots else None
-        self._scenes: dict[str, _Scene] = {}
+        self._channels: dict[str, _ChannelState] = {}
         self._previews: dict[str, Preview] = {}
         self._ids, self._warned = count(1), False
         self._scores: Counter[bool] = Counter()
@@ -64,31 +64,33 @@ class Tracker:
         """Call it every second, with the channels that are known."""
         self._site.refresh()
         for channel in [
-            name for name, scene in self._scenes.items() if time.monotonic() - scene.heard > _BREAK_SECONDS
+            name for name, state in self._channels.items() if time.monotonic() - state.heard > _BREAK_SECONDS
         ]:
             self._end(channel)
-        self._publish_counts({*channels, *self._scenes})
+        self._publish_counts({*channels, *self._channels})
 
     def _follow(self, frame: Frame) -> None:
-        scene, step = self._scenes.get(frame.channel), 0.0
-        if scene and scene.last.epoch == frame.epoch:
-            if frame.frame <= scene.last.frame:  # a file repeats a few after a restart of the node
+        state, step = self._channels.get(frame.channel), 0.0
+        if state and state.last.epoch == frame.epoch:
+            if frame.frame <= state.last.frame:  # a file repeats a few after a restart of the node
                 return
-            step = _seconds(frame) - _seconds(scene.last)
+            step = _seconds(frame) - _seconds(state.last)
         shapes, preview = self._site.shapes.get(frame.channel, Shapes()), self._previews.pop(frame.channel, None)
-        if scene is None or _stretch(scene.last) != _stretch(frame) or step > _BREAK_SECONDS:
+        if state is None or _stretch(state.last) != _stretch(frame) or step > _BREAK_SECONDS:
             self._end(frame.channel)
             crossings = Crossings(shapes, frame.width, frame.height)
-            scene = self._scenes[frame.channel] = _Scene(frame, shapes, Tracks(self._threshold, self._ids), crossings)
-        elif scene.shapes != shapes:
-            self._announce(scene, scene.crossings.reshape(shapes))
-        scene.last, scene.shapes, scene.heard = frame, shapes, time.monotonic()
-        objects = scene.tracks.update(frame, step)
+            state = self._channels[frame.channel] = _ChannelState(
+                frame, shapes, Tracks(self._threshold, self._ids), crossings
+            )
+        elif state.shapes != shapes:
+            self._announce(state, state.crossings.reshape(shapes))
+        state.last, state.shapes, state.heard = frame, shapes, time.monotonic()
+        objects = state.tracks.update(frame, step)
         self._note_weak(objects)
         if preview and (preview.epoch, preview.frame) == (frame.epoch, frame.frame):
-            scene.pictured = preview.jpeg, frame, objects
+            state.pictured = preview.jpeg, frame, objects
         self._publisher.publish("det", frame.channel, {**frame.raw, **_with_ids(frame, objects)})
-        self._announce(scene, scene.crossings.update(objects, scene.tracks.alive, _seconds(frame)))
+        self._announce(state, state.crossings.update(objects, state.tracks.alive, _seconds(frame)))
 
     def _note_weak(self, objects: list[Detection]) -> None:
         for item in objects:
@@ -98,41 +100,41 @@ class Tracker:
 
     def _end(self, channel: str) -> None:
         self._previews.pop(channel, None)
-        if scene := self._scenes.pop(channel, None):
-            self._announce(scene, scene.crossings.update([], set(), _seconds(scene.last)))
+        if state := self._channels.pop(channel, None):
+            self._announce(state, state.crossings.update([], set(), _seconds(state.last)))
 
-    def _announce(self, scene: _Scene, happenings: Iterable[Happening]) -> None:
+    def _announce(self, state: _ChannelState, events: Iterable[RuleEvent]) -> None:
         """An event is in the totals before anyone hears of it."""
-        for happening in happenings:
-            frame, item, event_id = scene.last, happening.item, secrets.token_hex(8)
-            self._totals.add(frame.channel, happening)
-            body: dict[str, object] = {"id": event_id, "type": happening.type, "name": happening.name}
+        for event in events:
+            frame, item, event_id = state.last, event.item, secrets.token_hex(8)
+            self._totals.add(frame.channel, event)
+            body: dict[str, object] = {"id": event_id, "type": event.type, "name": event.name}
             body |= {"track_id": item.track_id, "label": item.label, "box": item.box}
             body |= {key: frame.raw[key] for key in ("epoch", "frame", "pts", "time")}
-            dwell = None if happening.dwell is None else round(max(0.0, happening.dwell), 3)
+            dwell = None if event.dwell is None else round(max(0.0, event.dwell), 3)
             extras = {
                 "dwell": dwell,
-                "direction": happening.direction,
-                "snapshot": self._picture(scene, happening, event_id),
+                "direction": event.direction,
+                "snapshot": self._picture(state, event, event_id),
             }
             self._publisher.publish("event", frame.channel, body | {k: v for k, v in extras.items() if v is not None})
 
-    def _picture(self, scene: _Scene, happening: Happening, event_id: str) -> str | None:
-        if self._snapshots and not scene.pictured and not self._warned:
+    def _picture(self, state: _ChannelState, event: RuleEvent, event_id: str) -> str | None:
+        if self._snapshots and not state.pictured and not self._warned:
             log.warning("an event has no snapshot: does the node have --previews?")
             self._warned = True
-        if not (self._snapshots and scene.pictured):
+        if not (self._snapshots and state.pictured):
             return None
-        jpeg, frame, objects = scene.pictured
-        item = next((other for other in objects if other.track_id == happening.item.track_id), happening.item)
-        caption = " ".join(filter(None, (f"{frame.channel}:", happening.type, happening.name, happening.direction)))
-        return self._snapshots.save(event_id, caption, jpeg, frame, item, scene.shapes)
+        jpeg, frame, objects = state.pictured
+        item = next((other for other in objects if other.track_id == event.item.track_id), event.item)
+        caption = " ".join(filter(None, (f"{frame.channel}:", event.type, event.name, event.direction)))
+        return self._snapshots.save(event_id, caption, jpeg, frame, item, state.shapes)
 
     def _publish_counts(self, channels: Iterable[str]) -> None:
         for channel in channels:
-            shapes, scene = self._site.shapes.get(channel, Shapes()), self._scenes.get(channel)
+            shapes, state = self._site.shapes.get(channel, Shapes()), self._channels.get(channel)
             if shapes != Shapes():
-                inside = scene.crossings.inside if scene else Counter[str]()
+                inside = state.crossings.inside if state else Counter[str]()
                 self._publisher.publish("count", channel, self._totals.of(channel, shapes, inside))
 
 
@@ -146,7 +148,7 @@ def serve(listen: ListenSettings, publish: PublishSettings, settings: TrackSetti
                     tracker.take(message)
                 tracker.tick(subscriber.statuses)
                 publisher.read_subscriptions()
-                publisher.show_life()
+                publisher.publish_alive()
 
 
 def _seconds(frame: Frame) -> float:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from common.bus.protocol import Camera, Hello
 from common.errors import ProtocolError
-from infer_node.bus.channels import Channels, NotNow
+from infer_node.bus.channels import Channels, TemporaryRefusal
 
 log = logging.getLogger(__name__)
 
@@ -37,10 +37,10 @@ class Roster:
             if not channel.connected and not resting:
                 self._offered[name] = now
                 return self._cameras[name]
-        raise NotNow("every camera has a decoder")
+        raise TemporaryRefusal("every camera has a decoder")
 
     def check(self, hello: Hello) -> None:
         """A decoder that was handed its camera must have it as it is configured now."""
         camera = (self._cameras or {}).get(hello.channel)
         if hello.revision and (camera is None or camera.revision != hello.revision):
-            raise NotNow("the camera's configuration has changed")
+            raise TemporaryRefusal("the camera's configuration has changed")

@@ -15,7 +15,7 @@ _FINISHED_REPEATS = 60  # a finished channel's status is repeated for a minute
 _MAX_REMEMBERED = 4 * MAX_CHANNELS
 
 
-class NotNow(ProtocolError):
+class TemporaryRefusal(ProtocolError):
     """A refusal whose cause may soon pass."""
 
 
@@ -74,7 +74,7 @@ class Channels:
 
     def claim(self, name: str) -> Channel:
         if name in self._channels and self[name].connected:
-            raise NotNow(f"channel {name} already has a decoder: stop that one, or choose another --channel")
+            raise TemporaryRefusal(f"channel {name} already has a decoder: stop that one, or choose another --channel")
         if sum(channel.connected for channel in self) >= MAX_CHANNELS:
             raise ProtocolError(f"the node is at its limit of {MAX_CHANNELS} channels: start another node")
         departed = [channel.name for channel in self if not channel.connected and not channel.configured]

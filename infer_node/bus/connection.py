@@ -8,7 +8,7 @@ from common.errors import ProtocolError
 from infer_node.bus.channels import Channel
 from infer_node.memory import Buffer, Memory
 from infer_node.models.detections import Selection
-from infer_node.stage.scheduler import Lane
+from infer_node.stage.scheduler import ChannelQueue
 
 
 @dataclass(eq=False)
@@ -41,7 +41,7 @@ class Frame:
 @dataclass(eq=False)
 class Connection:
     channel: Channel
-    lane: Lane[Frame]
+    queue: ChannelQueue[Frame]
     memory: Memory
     send: Callable[[Free], None]
     retire: Callable[[Pool], None]
@@ -62,8 +62,8 @@ class Connection:
             self.pool = Pool(message.pool)
         if message.slot in self.pool.buffers:
             raise ProtocolError(f"slot {message.slot} was announced twice")
-        if message.slot >= self.lane.budget:
-            raise ProtocolError(f"slot {message.slot} is beyond the budget of {self.lane.budget}")
+        if message.slot >= self.queue.budget:
+            raise ProtocolError(f"slot {message.slot} is beyond the budget of {self.queue.budget}")
         self.pool.buffers[message.slot] = self.memory.attach(fd, message.layout)
 
     def borrow(self, ready: Ready) -> Frame | None:
@@ -84,7 +84,7 @@ class Connection:
     def give_back(self, frame: Frame, unused: bool = False) -> None:
         """A file with a long queue gets its slots in bunches. It then wakes less, and decodes with warm caches."""
         self._done.append(frame.ready.slot)
-        if self.open and (self.lane.live or len(self._done) >= len(self.lane.waiting)):
+        if self.open and (self.queue.live or len(self._done) >= len(self.queue.waiting)):
             slots, self._done = self._done, []
             self.pool.held.difference_update(slots)
             self.send(Free(self.pool.generation, slots, self.channel.watched, int(unused)))

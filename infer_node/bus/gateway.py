@@ -16,13 +16,13 @@ from common.bus import control, protocol
 from common.bus.directory import Bus
 from common.bus.protocol import Acknowledge, Announce, Free, Heartbeat, Hello, Message, Refusal, Volunteer, Welcome
 from common.errors import FramebusError, ProtocolError
-from infer_node.bus.channels import NotNow
+from infer_node.bus.channels import TemporaryRefusal
 from infer_node.bus.connection import Connection
 from infer_node.pipeline import Pipeline
 
 log = logging.getLogger(__name__)
 
-_READS_A_TURN = 256  # so that a flood cannot keep the loop from its other work
+_READS_PER_TURN = 256  # so that a flood cannot keep the loop from its other work
 _MAX_PEERS = protocol.MAX_CHANNELS + 32  # a few more than are welcome, so that they can be told why not
 
 
@@ -74,7 +74,7 @@ class Gateway:
                 self._read_from(key.data, now)
 
     def read_frames(self, now: float) -> None:
-        for _ in range(_READS_A_TURN):
+        for _ in range(_READS_PER_TURN):
             try:
                 token, *parts = self.router.recv_multipart(zmq.DONTWAIT)
             except zmq.Again:
@@ -91,7 +91,7 @@ class Gateway:
             except ProtocolError as error:
                 self._refuse(peer, error)
 
-    def drop_the_silent(self, now: float) -> None:
+    def drop_silent_decoders(self, now: float) -> None:
         self.read_control(now)  # if it was the node that stood still, their heartbeats are waiting
         for peer in list(self._peers.values()):
             if now - peer.heard > protocol.SILENCE_SECONDS:
@@ -103,7 +103,7 @@ class Gateway:
             try:
                 if peer.hello:
                     self._pipeline.roster.check(peer.hello)
-            except NotNow as error:
+            except TemporaryRefusal as error:
                 self._refuse(peer, error)
 
     def __enter__(self) -> Self:
@@ -167,7 +167,7 @@ class Gateway:
                 raise ProtocolError("Hello must come first, and only once")
 
     def _welcome(self, token: bytes, connection: Connection) -> Welcome:
-        memory, budget, watched = connection.memory, connection.lane.budget, connection.channel.watched
+        memory, budget, watched = connection.memory, connection.queue.budget, connection.channel.watched
         return Welcome(token, memory.canvas, memory.kind, memory.render_node, budget, self._on_nvidia, watched)
 
     def _send_free(self, peer: _Peer, message: Free) -> None:
@@ -178,7 +178,7 @@ class Gateway:
                 peer.sock.shutdown(socket.SHUT_RDWR)
 
     def _refuse(self, peer: _Peer, error: FramebusError) -> None:
-        temporary = isinstance(error, NotNow)
+        temporary = isinstance(error, TemporaryRefusal)
         if not temporary:
             who = f"the decoder of channel {peer.connection.channel.name}" if peer.connection else "a decoder"
             log.warning("refused %s: %s", who, error)

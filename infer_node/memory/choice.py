@@ -11,10 +11,10 @@ import openvino as ov
 from common.errors import FramebusError, UsageError
 from common.geometry import Canvas
 from common.gpu.render_nodes import intel_render_node, open_render_node
-from common.process.isolated import call_apart
+from common.process.isolated import call_isolated
 from infer_node.memory import Memory, probe
 from infer_node.memory.memfd import MemfdMemory
-from infer_node.openvino_errors import gist
+from infer_node.openvino_errors import summarise
 from infer_node.settings import NodeSettings
 
 log = logging.getLogger(__name__)
@@ -38,8 +38,8 @@ def open_memory(core: ov.Core, device: str, canvas: Canvas, settings: NodeSettin
             why_not = ""
         except (FramebusError, RuntimeError) as error:
             if settings.frames == "dmabuf":
-                raise UsageError(f"--frames dmabuf cannot be had: {gist(error)}") from None
-            why_not = f" (not dmabuf: {gist(error)})" if settings.frames == "auto" else ""
+                raise UsageError(f"--frames dmabuf cannot be had: {summarise(error)}") from None
+            why_not = f" (not dmabuf: {summarise(error)})" if settings.frames == "auto" else ""
         log.info("frames: %s", f"dmabuf on {render_node}" if memory else f"memfd{why_not}")
         yield memory or MemfdMemory(core, device, canvas, render_node)
 
@@ -69,7 +69,7 @@ def _open_dmabuf(stack: ExitStack, core: ov.Core, render_node: str, canvas: Canv
 
     if prove:
         try:
-            call_apart(probe.TIMEOUT_SECONDS, probe.probe_dmabuf, render_node, canvas)
+            call_isolated(probe.TIMEOUT_SECONDS, probe.probe_dmabuf, render_node, canvas)
         except FramebusError as error:
             raise FramebusError(f"the probe failed: {error}") from None
     return DmabufMemory(core, stack.enter_context(Display(render_node)), canvas)

@@ -14,7 +14,7 @@ from common.geometry import Canvas
 from common.gpu.va import Display, Surface
 from infer_node.memory import Buffer
 from infer_node.models.preprocessing import accept_nv12
-from infer_node.openvino_errors import gist
+from infer_node.openvino_errors import summarise
 
 _MAX_ALIGNMENT = 64  # oneVPL rounds a surface's sides up to 16 or 32
 
@@ -49,7 +49,7 @@ class DmabufMemory:
         try:
             return Buffer(self._tensors(surface), surface.close)
         except RuntimeError as error:
-            reason = gist(error)
+            reason = summarise(error)
         surface.close()  # out here the exception is gone, and with it any tensor that it kept alive
         raise ProtocolError(f"OpenVINO refused the surface: {reason}")
 

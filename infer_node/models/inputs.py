@@ -8,7 +8,7 @@ import openvino.opset13 as ops
 
 from common.errors import UsageError
 from common.geometry import MAX_SIDE
-from infer_node.openvino_errors import gist
+from infer_node.openvino_errors import summarise
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +36,9 @@ def fix_input(model: ov.Model, name: str, wanted: tuple[int, int] | None, stated
     try:
         model.reshape([sides[0] or 1, *((3, height, width) if planar else (height, width, 3))])
     except RuntimeError as error:
-        raise UsageError(f"{name} cannot take {width}×{height}: export it at that size. ({gist(error):.150})") from None
+        raise UsageError(
+            f"{name} cannot take {width}×{height}: export it at that size. ({summarise(error):.150})"
+        ) from None
 
 
 def image_size(model: ov.Model) -> tuple[int, int]:

@@ -20,7 +20,7 @@ from infer_node.models.family import Convention, Family, Signature
 from infer_node.models.inputs import fix_input, image_size
 from infer_node.models.labels import read_labels
 from infer_node.models.metadata import Metadata, labels_beside, read_metadata
-from infer_node.openvino_errors import gist
+from infer_node.openvino_errors import summarise
 from infer_node.settings import ModelSettings
 
 log = logging.getLogger(__name__)
@@ -57,7 +57,7 @@ def read_model(core: ov.Core, path: Path, settings: ModelSettings) -> tuple[str,
         try:
             return "detr-resnet-50", detr_graph.build(path.parent, *size)
         except Exception as error:  # safetensors and OpenVINO each have their own
-            raise UsageError(f"{path.parent} does not hold detr-resnet-50: {gist(repr(error))}") from None
+            raise UsageError(f"{path.parent} does not hold detr-resnet-50: {summarise(repr(error))}") from None
     if path.suffix.lower() not in (".xml", ".onnx"):
         raise UsageError(f"{path} is no .onnx or IR .xml file: export the model to one of those")
     try:
@@ -66,7 +66,7 @@ def read_model(core: ov.Core, path: Path, settings: ModelSettings) -> tuple[str,
         weights = path.with_suffix(".bin")
         if path.suffix == ".xml" and not weights.exists():
             raise UsageError(f"cannot read the model {path}: its weights, {weights}, are missing") from None
-        raise UsageError(f"cannot read the model {path}: {gist(error)}") from None
+        raise UsageError(f"cannot read the model {path}: {summarise(error)}") from None
 
 
 def _size(settings: ModelSettings) -> tuple[int, int] | None:
@@ -83,7 +83,7 @@ def _signature(core: ov.Core, model: ov.Model, name: str, model_type: str) -> Si
             blank = np.zeros(model.input().shape, model.input().element_type.to_dtype())
             shapes = [output.shape for output in core.compile_model(model, "CPU")(blank).to_tuple()]
         except RuntimeError as error:
-            raise UsageError(f"{name} does not run at this input size: {gist(error)}") from None
+            raise UsageError(f"{name} does not run at this input size: {summarise(error)}") from None
     else:
         shapes = [tuple(port.shape) for port in model.outputs]
     # An output may also have the names that it had inside the graph, which are numbers or paths.

@@ -10,7 +10,7 @@ from common.errors import UsageError
 from infer_node.memory import Buffer, Memory
 from infer_node.models.detector import Detector, Outputs
 from infer_node.models.preprocessing import for_nv12
-from infer_node.openvino_errors import gist
+from infer_node.openvino_errors import summarise
 from infer_node.stage.plan import Plan
 
 
@@ -50,7 +50,7 @@ class Engine:
             sizes = sorted({1, max(1, full // 4), full})
             self._variants = [self._static_variant(size) for size in sizes]
         self._streams = _streams(self._variants[-1].compiled, plan.device)
-        self.requests = plan.requests or min(256, plan.requests_a_stream * self._streams)
+        self.requests = plan.requests or min(256, plan.requests_per_stream * self._streams)
 
     def new_request(self) -> "OpenVinoRequest":
         return OpenVinoRequest(self._variants, self._memory.placeholder)
@@ -75,7 +75,7 @@ class Engine:
             compiled = self._memory.compile(model, self._plan.properties)
         except RuntimeError as error:
             what = f"{self._detector.name} for {self._plan.device} at batch {batch}"
-            raise UsageError(f"cannot compile {what}: {gist(error)}") from None
+            raise UsageError(f"cannot compile {what}: {summarise(error)}") from None
         for port in compiled.inputs:  # a model from the cache has lost these, and batching needs them
             port.get_node().set_layout(ov.Layout("NHWC"))
         return compiled

@@ -27,7 +27,7 @@ class Plan:
     batch_wait: float
     requests: int | None
     properties: dict[str, object]
-    requests_a_stream: int = 2
+    requests_per_stream: int = 2
 
     def for_batch(self, fixed: int | None) -> "Plan":
         """For a model that runs at only one batch size, if it is such."""
@@ -35,7 +35,7 @@ class Plan:
             return self
         log.warning("this model cannot be given another batch size, so it runs at batch %d, with more requests", fixed)
         requests = self.requests and min(256, self.requests * -(-self.batch_size // fixed))
-        return replace(self, batch_size=fixed, requests=requests, requests_a_stream=4)
+        return replace(self, batch_size=fixed, requests=requests, requests_per_stream=4)
 
 
 def make_plan(core: ov.Core, settings: NodeSettings) -> Plan:

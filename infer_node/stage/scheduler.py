@@ -12,7 +12,7 @@ _READ_AHEAD = 16  # frames that a file may queue beyond those that fill every re
 
 
 @dataclass(eq=False)
-class Lane(Generic[F]):
+class ChannelQueue(Generic[F]):
     """One connection's queue. A frame is in flight from its batch's start until its slot goes back."""
 
     live: bool
@@ -31,61 +31,61 @@ class Scheduler(Generic[F]):
     def __init__(self, batch_size: int, requests: int, batch_wait: float) -> None:
         self.batch_size, self._requests, self._batch_wait = batch_size, requests, batch_wait
         self._free_requests = requests
-        self._turns: deque[Lane[F]] = deque()  # the lanes that have frames waiting
+        self._turns: deque[ChannelQueue[F]] = deque()  # the queues that have frames waiting
 
-    def open(self, live: bool) -> Lane[F]:
+    def open(self, live: bool) -> ChannelQueue[F]:
         if live:  # enough to fill a batch or to reach every request, one waiting and one being written
             limit = max(self.batch_size, self._requests)
-            return Lane(live, limit + 2, limit)
+            return ChannelQueue(live, limit + 2, limit)
         budget = min(MAX_SLOTS, self.batch_size * self._requests + max(self.batch_size, _READ_AHEAD))
-        return Lane(live, budget, budget)
+        return ChannelQueue(live, budget, budget)
 
-    def close(self, lane: Lane[F]) -> int:
-        """Forget the lane's waiting frames, and return how many there were."""
-        count = len(lane.waiting)
+    def close(self, queue: ChannelQueue[F]) -> int:
+        """Forget the queue's waiting frames, and return how many there were."""
+        count = len(queue.waiting)
         if count:
-            self._turns.remove(lane)
-        lane.waiting.clear()
-        lane.deadlines.clear()
+            self._turns.remove(queue)
+        queue.waiting.clear()
+        queue.deadlines.clear()
         return count
 
-    def offer(self, lane: Lane[F], frame: F, now: float) -> F | None:
+    def offer(self, queue: ChannelQueue[F], frame: F, now: float) -> F | None:
         """Queue a frame. Return the older one that it displaced, whose deadline and turn stay behind."""
-        if not lane.waiting:
-            self._turns.append(lane)
-        stuck = not self._free_requests or lane.available < len(lane.waiting)
-        displaced = lane.waiting.popleft() if lane.live and lane.waiting and stuck else None
-        lane.waiting.append(frame)
+        if not queue.waiting:
+            self._turns.append(queue)
+        stuck = not self._free_requests or queue.available < len(queue.waiting)
+        displaced = queue.waiting.popleft() if queue.live and queue.waiting and stuck else None
+        queue.waiting.append(frame)
         if displaced is None:
-            lane.deadlines.append(now + self._batch_wait)
+            queue.deadlines.append(now + self._batch_wait)
         return displaced
 
     def due(self) -> float:
         """When the next batch may leave: at once if it is full, and never if it has no frame or no request."""
         due, count = float("inf"), 0
-        for lane in self._turns if self._free_requests else ():
-            if available := lane.available:
-                due, count = min(due, lane.deadlines[0]), count + available
+        for queue in self._turns if self._free_requests else ():
+            if available := queue.available:
+                due, count = min(due, queue.deadlines[0]), count + available
                 if count >= self.batch_size:
                     return float("-inf")
         return due
 
     def take(self, now: float) -> list[F]:
-        """The batch that is due, if any: one frame from each lane in turn. It occupies a request."""
+        """The batch that is due, if any: one frame from each queue in turn. It occupies a request."""
         if self.due() > now:
             return []
         batch: list[F] = []
         passed_over = []
         while self._turns and len(batch) < self.batch_size:
-            lane = self._turns.popleft()
-            if not lane.available:
-                passed_over.append(lane)
+            queue = self._turns.popleft()
+            if not queue.available:
+                passed_over.append(queue)
                 continue
-            batch.append(lane.waiting.popleft())
-            lane.deadlines.popleft()
-            lane.in_flight += 1
-            if lane.waiting:
-                self._turns.append(lane)
+            batch.append(queue.waiting.popleft())
+            queue.deadlines.popleft()
+            queue.in_flight += 1
+            if queue.waiting:
+                self._turns.append(queue)
         self._turns.extendleft(reversed(passed_over))
         self._free_requests -= 1
         return batch
@@ -93,5 +93,5 @@ class Scheduler(Generic[F]):
     def request_finished(self) -> None:
         self._free_requests += 1
 
-    def slot_returned(self, lane: Lane[F]) -> None:
-        lane.in_flight -= 1
+    def slot_returned(self, queue: ChannelQueue[F]) -> None:
+        queue.in_flight -= 1

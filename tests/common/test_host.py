@@ -10,7 +10,7 @@ from common.bus.directory import Bus
 from common.errors import FramebusError, UsageError
 from common.gpu import render_nodes
 from common.process.backoff import Backoff
-from common.process.isolated import call_apart
+from common.process.isolated import call_isolated
 
 NOBODY = 65534
 
@@ -57,11 +57,11 @@ def test_of_several_gpus_the_one_in_the_right_slot_is_taken(tmp_path, monkeypatc
 
 
 def test_a_call_apart_may_crash_or_hang():
-    assert call_apart(30, divmod, 7, 2) == (3, 1)
+    assert call_isolated(30, divmod, 7, 2) == (3, 1)
     with pytest.raises(FramebusError, match="crashed: Killed"):
-        call_apart(30, signal.raise_signal, signal.SIGKILL)
+        call_isolated(30, signal.raise_signal, signal.SIGKILL)
     with pytest.raises(FramebusError, match="hung"):
-        call_apart(0.3, time.sleep, 60)
+        call_isolated(0.3, time.sleep, 60)
 
 
 def test_back_off_grows_to_a_cap_with_jitter():

@@ -97,7 +97,7 @@ class Ownership(RuleBasedStateMachine):
         assert 0 < len(frames) <= self.batch_size
         shares = Counter(frame.connection for frame in frames)
         for decoder in self.decoders:
-            if decoder.connection.lane.available:
+            if decoder.connection.queue.available:
                 assert len(frames) == self.batch_size, "rule 5: a batch left short while frames waited"
                 assert shares[decoder.connection] >= max(shares.values()) - 1, "rule 5: a channel lost its turn"
         self.pool.submit(frames)
@@ -144,7 +144,7 @@ class Ownership(RuleBasedStateMachine):
         decoder = self.pick(pick)
         for _ in range(frames):
             slot = min(set(range(len(decoder.surfaces) + 1)) - decoder.lent.keys())
-            if slot >= decoder.connection.lane.budget:
+            if slot >= decoder.connection.queue.budget:
                 assert not decoder.live, "rule 2: a live channel has no slot to write to"
                 return
             if slot == len(decoder.surfaces):
@@ -209,10 +209,10 @@ class Ownership(RuleBasedStateMachine):
 
     @invariant()
     def nothing_waits_past_its_deadline_while_a_request_is_free(self):
-        lanes = [decoder.connection.lane for decoder in self.decoders if decoder.connection.lane.available]
+        queues = [decoder.connection.queue for decoder in self.decoders if decoder.connection.queue.available]
         if len(self.running) < len(self.requests):
-            assert sum(lane.available for lane in lanes) < self.batch_size, "rule 5"
-            assert all(self.now < lane.deadlines[0] <= self.now + WAIT for lane in lanes), "rule 5"
+            assert sum(queue.available for queue in queues) < self.batch_size, "rule 5"
+            assert all(self.now < queue.deadlines[0] <= self.now + WAIT for queue in queues), "rule 5"
 
     def teardown(self):
         if not hasattr(self, "pool"):

@@ -6,8 +6,7 @@ import textwrap
 import numpy as np
 import pytest
 
-from benchmarks import accuracy
-from testkit import synthetic
+from testkit import coco, synthetic
 from tests.rig.fixtures import FAST_PATH
 from tests.support import families, media
 from tests.support.media import assert_own_pixels, frames_of, save
@@ -41,7 +40,7 @@ def test_a_family_runs_on_imported_surfaces(start, rig, clip, tmp_path, family, 
 @pytest.mark.parametrize(("folder", "direct"), [("yolox_nano", 0.323), ("AGPL-yolo11n-int8", 0.468)])
 def test_real_models_score_what_they_score_by_themselves(folder, direct, batch):
     options = ["-m", str(media.data(f"models/{folder}")), "-bs", str(batch)]
-    assert accuracy.average_precision(media.data("coco"), options, 80)[0] >= direct - 0.02
+    assert coco.average_precision(media.data("coco"), options, 80)[0] >= direct - 0.02
 
 
 def test_a_model_that_cannot_be_batched_says_so_and_misses_no_frame(analyse):

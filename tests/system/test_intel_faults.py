@@ -12,7 +12,7 @@ from decoder_node.backends.vpl import backend
 from decoder_node.settings import DecoderSettings
 from decoder_node.sources.container import Video
 from decoder_node.sources.source import Source
-from framebus_tools.doctor.decoding import Album
+from framebus_tools.doctor.decoding import PictureCollector
 from tests.rig.fixtures import FAST_PATH, RENDER_NODE
 from tests.support import media
 from tests.support.media import ffmpeg, frames_of
@@ -22,7 +22,7 @@ from tests.system.test_files import turned
 
 def letterbox(path):
     with Display(RENDER_NODE) as display, Video(Source.parse(path), DecoderSettings(), print) as video:
-        for picture in backend.pictures(video, Album(Canvas(300, 300, "letterbox")), display, verify=False):
+        for picture in backend.pictures(video, PictureCollector(Canvas(300, 300, "letterbox")), display, verify=False):
             picture.fill()
 
 

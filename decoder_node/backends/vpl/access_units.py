@@ -9,11 +9,11 @@ from av.bitstream import BitStreamFilterContext
 from decoder_node.backends.vpl.abi import MFX
 from decoder_node.sources.container import Video
 
-_TICKS_A_SECOND = 90_000
+_TICKS_PER_SECOND = 90_000
 _ORIGIN = 2**40  # oneVPL's timestamps are unsigned, and FFmpeg's may start below zero
 
 
-class Units:
+class AccessUnits:
     """Yields (bytes, timestamp) from the first key frame on, with start codes and parameter sets in place.
 
     Attributes:
@@ -32,19 +32,19 @@ class Units:
         if not header.startswith(b"\0\0"):  # otherwise these are parameter sets, perhaps only from the SDP
             header = b""
         for packet in dropwhile(lambda packet: not packet.is_keyframe, self._video.packets()):
-            stamp: int = MFX.TIMESTAMP_UNKNOWN
+            timestamp: int = MFX.TIMESTAMP_UNKNOWN
             if packet.pts is not None:
-                stamp = _ORIGIN + round(packet.pts * packet.time_base * _TICKS_A_SECOND)
+                timestamp = _ORIGIN + round(packet.pts * packet.time_base * _TICKS_PER_SECOND)
                 if packet.is_discard:
-                    self.hidden.add(stamp)
+                    self.hidden.add(timestamp)
             try:  # the filter empties the packet that it is given, which software may yet need
                 parts = to_annex_b.filter(av.Packet(bytes(packet))) if to_annex_b else [packet]
             except av.FFmpegError:
                 self._video.on_damage()
                 continue
-            yield b"".join([header, *map(bytes, parts)]), stamp
+            yield b"".join([header, *map(bytes, parts)]), timestamp
             header = b""
 
 
-def seconds(stamp: int) -> float | None:
-    return None if stamp == MFX.TIMESTAMP_UNKNOWN else (stamp - _ORIGIN) / _TICKS_A_SECOND
+def seconds(timestamp: int) -> float | None:
+    return None if timestamp == MFX.TIMESTAMP_UNKNOWN else (timestamp - _ORIGIN) / _TICKS_PER_SECOND

@@ -15,7 +15,7 @@ from common.gpu.comparison import TOLERANCE, difference
 from common.gpu.va import Display, VaError
 from decoder_node.backends import software
 from decoder_node.backends.vpl.abi import MFX
-from decoder_node.backends.vpl.access_units import Units, seconds
+from decoder_node.backends.vpl.access_units import AccessUnits, seconds
 from decoder_node.backends.vpl.decoder import Decoder
 from decoder_node.backends.vpl.scaler import Colours, Scaler
 from decoder_node.backends.vpl.session import Session, VplError, VplSurface
@@ -46,7 +46,7 @@ def pictures(video: Video, slots: Slots, display: Display, verify: bool) -> Iter
         raise VplError(f"oneVPL does not decode {name}")
     if Orientation.of(reference).clockwise_degrees is None:
         raise VplError("the picture is mirrored")
-    units = Units(video)
+    units = AccessUnits(video)
     with (
         Session(display) as session,
         _Output(session, reference, video.pixel_aspect, slots) as output,

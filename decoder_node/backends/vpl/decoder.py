@@ -18,10 +18,10 @@ class Decoder:
     def surfaces(self, units: Iterable[tuple[bytes, int]]) -> Generator[VplSurface, None, None]:
         """Each surface is valid until the next is asked for. A unit comes with its 90 kHz timestamp."""
         left_over = b""
-        for unit, stamp in units:
+        for unit, timestamp in units:
             data = ffi.from_buffer("uint8_t[]", bytearray(left_over + unit))
             stream = ffi.new("mfxBitstream *", {"Data": data, "DataLength": len(data), "MaxLength": len(data)})
-            stream.TimeStamp, stream.DataFlag = stamp, MFX.BITSTREAM_COMPLETE_FRAME
+            stream.TimeStamp, stream.DataFlag = timestamp, MFX.BITSTREAM_COMPLETE_FRAME
             if self._open or self._start(stream):
                 yield from self._pump(stream)
             left_over = ffi.buffer(data + stream.DataOffset, min(stream.DataLength, len(unit)))[:]

@@ -55,15 +55,15 @@ class Scaler:
     def scale(self, surface: VplSurface) -> VplSurface:
         """A finished output, which the caller closes. With equal rates VPP holds no frame back to drain."""
         outputs: list[VplSurface] = []
-        info, window = surface.info, self.placement.window
+        info, stored_crop = surface.info, self.placement.stored_crop
         whole = info.CropX, info.CropY, info.CropW, info.CropH
         try:
-            if window:  # VPP reads the crop from each surface
+            if stored_crop:  # VPP reads the crop from each surface
                 info.CropX, info.CropY, info.CropW, info.CropH = (
-                    whole[0] + window.x,
-                    whole[1] + window.y,
-                    window.width,
-                    window.height,
+                    whole[0] + stored_crop.x,
+                    whole[1] + stored_crop.y,
+                    stored_crop.width,
+                    stored_crop.height,
                 )
             status: int = Status.ERR_MORE_SURFACE
             while status == Status.ERR_MORE_SURFACE:  # a second picture from the same frame; one is enough

@@ -11,7 +11,7 @@ from common.gpu.va import Display, Surface
 from decoder_node.backends.vpl.abi import MFX, Status, ffi
 from decoder_node.errors import DeviceLost
 
-PATIENCE_SECONDS = 5.0
+TIMEOUT_SECONDS = 5.0
 _API_VERSION = 2 << 16 | 6  # for allocation hints, and for choosing a GPU
 _LOST = {Status.ERR_DEVICE_LOST, Status.ERR_DEVICE_FAILED, Status.ERR_GPU_HANG}
 _BUSY = {Status.WRN_DEVICE_BUSY, Status.WRN_ALLOC_TIMEOUT_EXPIRED, Status.WRN_IN_EXECUTION}
@@ -30,10 +30,10 @@ def check(status: int, what: str) -> int:
 
 def persist(function: Any, *arguments: object) -> int:
     """Call again for as long as the answer is "not yet": a busy device, a full pool, unfinished work."""
-    deadline = time.monotonic() + PATIENCE_SECONDS
+    deadline = time.monotonic() + TIMEOUT_SECONDS
     while (status := function(*arguments)) in _BUSY:
         if time.monotonic() > deadline:
-            raise DeviceLost(f"the GPU answered {Status(status).name} for {PATIENCE_SECONDS:g} s")
+            raise DeviceLost(f"the GPU answered {Status(status).name} for {TIMEOUT_SECONDS:g} s")
         time.sleep(0.002)
     return int(status)
 

@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 import msgspec
 
 from framebus import Count, Event, Frame, Preview, Subscriber
-from framebus_tools.services.channel_table import Board
+from framebus_tools.services.channel_table import ChannelTable
 from framebus_tools.services.listening import messages_for, subscribed
 from framebus_tools.settings import ListenSettings
 from framebus_tools.site.shapes import Shapes
@@ -19,7 +19,7 @@ from framebus_tools.site.watching import ShapeWatcher
 _EVENTS_KEPT = 50
 
 
-class Scene:
+class PageState:
     """Other threads read `overview` and `pictures`, which are JSON, and are only ever replaced whole."""
 
     def __init__(self, listen: ListenSettings, site: ShapeWatcher) -> None:
@@ -41,10 +41,14 @@ class Scene:
                 self._watched.clear()
 
     def follow_states(self, subscriber: Subscriber) -> NoReturn:
-        board, events, counts = Board(), deque[Mapping[str, Any]](maxlen=_EVENTS_KEPT), dict[str, Mapping[str, Any]]()
+        channel_table, events, counts = (
+            ChannelTable(),
+            deque[Mapping[str, Any]](maxlen=_EVENTS_KEPT),
+            dict[str, Mapping[str, Any]](),
+        )
         while True:
             for message in messages_for(subscriber, 0.5):
-                board.note(message)
+                channel_table.note(message)
                 if isinstance(message, Event):
                     events.appendleft(message.raw)
                 elif isinstance(message, Count):
@@ -60,7 +64,7 @@ class Scene:
                     "shapes": asdict(self._site.shapes.get(line.channel, Shapes())),
                     "count": counts.get(line.channel),
                 }
-                for line in board.lines()
+                for line in channel_table.lines()
             ]
             self.overview = msgspec.json.encode(
                 {"channels": channels, "events": list(events), "silent": subscriber.silent}

@@ -18,7 +18,7 @@ from aiohttp.typedefs import Handler
 from common.errors import FramebusError
 from common.http_address import listen_on
 from framebus_tools.services.listening import subscribed
-from framebus_tools.services.view.page_state import Scene
+from framebus_tools.services.view.page_state import PageState
 from framebus_tools.settings import ListenSettings, ViewSettings
 from framebus_tools.site.watching import ShapeWatcher
 
@@ -37,7 +37,7 @@ _HEADERS = {
 
 def serve(listen: ListenSettings, settings: ViewSettings) -> None:
     logging.getLogger("framebus").disabled = True  # the page says who is silent
-    scene = Scene(listen, ShapeWatcher(settings.config))
+    state = PageState(listen, ShapeWatcher(settings.config))
     with listen_on(settings.http) as sock, subscribed(listen, ("det", "status", "event", "count")) as subscriber:
         host, port = sock.getsockname()[:2]
         made_up = None if settings.token or ip_address(host).is_loopback else secrets.token_urlsafe(16)
@@ -45,8 +45,8 @@ def serve(listen: ListenSettings, settings: ViewSettings) -> None:
         log.info(
             "open http://%s:%d/%s", shown, port, f"?token={made_up}" if made_up else "?token=…" * bool(settings.token)
         )
-        app = _application(scene, settings.token or made_up, f"framebus-{port}")
-        asyncio.run(_run(app, sock, partial(scene.follow_states, subscriber), scene.follow_pictures))
+        app = _application(state, settings.token or made_up, f"framebus-{port}")
+        asyncio.run(_run(app, sock, partial(state.follow_states, subscriber), state.follow_pictures))
 
 
 async def _run(app: web.Application, sock: socket.socket, *listeners: Callable[[], None]) -> None:
@@ -60,7 +60,7 @@ async def _run(app: web.Application, sock: socket.socket, *listeners: Callable[[
         os._exit(error.exit_status)
 
 
-def _application(scene: Scene, token: str | None, cookie: str) -> web.Application:
+def _application(state: PageState, token: str | None, cookie: str) -> web.Application:
     @web.middleware
     async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
         if token is None:
@@ -80,20 +80,20 @@ def _application(scene: Scene, token: str | None, cookie: str) -> web.Applicatio
     app = web.Application(middlewares=[guard])
     app.router.add_get("/", file)
     app.router.add_get(r"/{name:[a-z]+\.(?:js|css)}", file)
-    app.router.add_get("/stream", partial(_stream, scene, asyncio.Semaphore(MAX_VIEWERS)))
+    app.router.add_get("/stream", partial(_stream, state, asyncio.Semaphore(MAX_VIEWERS)))
     return app
 
 
-async def _stream(scene: Scene, seats: asyncio.Semaphore, request: web.Request) -> web.StreamResponse:
+async def _stream(state: PageState, seats: asyncio.Semaphore, request: web.Request) -> web.StreamResponse:
     """Each browser gets the newest of everything, as fast as it reads. So a slow one skips, and holds no one up."""
     if seats.locked():
         raise web.HTTPServiceUnavailable(text=f"The limit is {MAX_VIEWERS} viewers.")
     response, sent = web.StreamResponse(headers={**_HEADERS, "Content-Type": "text/event-stream"}), dict[str, bytes]()
     async with seats:
-        with scene.viewer(), suppress(ConnectionError):
+        with state.viewer(), suppress(ConnectionError):
             await response.prepare(request)
             while True:
-                for channel, data in {"": scene.overview, **scene.pictures}.items():
+                for channel, data in {"": state.overview, **state.pictures}.items():
                     if data and sent.get(channel) is not data:
                         sent[channel] = data
                         await response.write(

@@ -11,7 +11,7 @@ from decoder_node.backends import nvdec, software
 from decoder_node.settings import DecoderSettings
 from decoder_node.sources.container import Video
 from decoder_node.sources.source import Source
-from framebus_tools.modelling.sampling import Album
+from framebus_tools.modelling.sampling import PictureCollector
 from testkit import synthetic
 from tests.support.media import ffmpeg
 
@@ -32,10 +32,10 @@ class StandIn:
 
 
 def play(backend, path, crop=None):
-    album = Album(Canvas(128, 96, "letterbox"), crop)
+    collector = PictureCollector(Canvas(128, 96, "letterbox"), crop)
     with Video(Source.parse(str(path)), DecoderSettings(), pytest.fail) as video:
-        placements = [picture.fill()[1] for picture in backend.pictures(video, album)]
-    return album.pictures, placements
+        placements = [picture.fill()[1] for picture in backend.pictures(video, collector)]
+    return collector.pictures, placements
 
 
 @pytest.mark.parametrize("crop", [None, (0.1, 0, 0.6, 0.5)])

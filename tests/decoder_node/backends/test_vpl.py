@@ -10,7 +10,7 @@ from common.geometry import Canvas
 from common.gpu.va import Display
 from decoder_node.backends.vpl import session as session_module
 from decoder_node.backends.vpl.abi import MFX, Status, ffi
-from decoder_node.backends.vpl.access_units import Units, seconds
+from decoder_node.backends.vpl.access_units import AccessUnits, seconds
 from decoder_node.backends.vpl.decoder import Decoder
 from decoder_node.backends.vpl.scaler import Colours, Scaler
 from decoder_node.backends.vpl.session import Session
@@ -32,7 +32,7 @@ def test_the_binding_matches_the_headers():
     assert headers.compile_errors(["vpl/mfx.h", "vpl/mfxjpeg.h"], checks) == ""
 
 
-class Ventriloquist:
+class ScriptedLibrary:
     """The real library, except that `times` calls of one function, after the first few, get `status`."""
 
     def __init__(self, lib, function, status, times):
@@ -47,17 +47,17 @@ class Ventriloquist:
 
 
 def transcode(path, function, status, times, hold):
-    session_module.PATIENCE_SECONDS = 0.5
+    session_module.TIMEOUT_SECONDS = 0.5
     canvas, stamps, held, damage, error = Canvas(64, 64), [], [], [], None
     with (
         Display(RENDER_NODE) as display,
         Session(display) as session,
         Video(Source.parse(path), DecoderSettings(), print) as video,
     ):
-        session._lib = Ventriloquist(session._lib, function, int(status), int(times))
+        session._lib = ScriptedLibrary(session._lib, function, int(status), int(times))
         decoder, scaler = Decoder(session, MFX.CODEC_AVC, lambda: damage.append(1)), None
         try:
-            with closing(decoder.surfaces(Units(video))) as surfaces:
+            with closing(decoder.surfaces(AccessUnits(video))) as surfaces:
                 for surface in surfaces:
                     placement = Placement.of(320, 240, 1, Orientation(), canvas)
                     scaler = scaler or Scaler(session, surface, Colours(False, False), placement, canvas, slots=4)

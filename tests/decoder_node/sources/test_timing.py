@@ -1,6 +1,6 @@
 import pytest
 
-from decoder_node.sources.timing import Pace, RateLimit, Timeline
+from decoder_node.sources.timing import Pacer, RateLimit, Timeline
 
 
 @pytest.mark.parametrize(
@@ -31,6 +31,6 @@ def test_a_pause_earns_no_burst():
 
 
 def test_pace_follows_the_source_and_forgives_a_hold_up():
-    pace = Pace()
+    pace = Pacer()
     delays = [pace.delay(seconds, now) for seconds, now in [(0, 100), (0.5, 100.1), (1, 200), (1.5, 200)]]
     assert delays == pytest.approx([0, 0.4, 0, 0.5])

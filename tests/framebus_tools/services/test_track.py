@@ -15,8 +15,8 @@ from tests.support.processes import connections, wait_for
 
 pytest.importorskip("trackers")
 
-from benchmarks import mot
 from framebus_tools.services.track import Tracker
+from testkit import mot
 
 SITE = """
 cameras:

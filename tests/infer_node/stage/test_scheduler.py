@@ -3,8 +3,8 @@ import math
 from infer_node.stage.scheduler import Scheduler
 
 
-def fill(scheduler, lane, frames, now=0):
-    return [scheduler.offer(lane, frame, now) for frame in frames]
+def fill(scheduler, queue, frames, now=0):
+    return [scheduler.offer(queue, frame, now) for frame in frames]
 
 
 def test_a_full_batch_leaves_at_once_with_a_frame_from_each_channel_in_turn():
@@ -42,13 +42,13 @@ def test_a_burst_from_a_camera_fills_a_batch_while_a_request_is_free():
 
 def test_one_file_can_fill_every_request():
     scheduler = Scheduler(batch_size=8, requests=4, batch_wait=1)
-    lane = scheduler.open(live=False)
-    fill(scheduler, lane, range(lane.budget))
+    queue = scheduler.open(live=False)
+    fill(scheduler, queue, range(queue.budget))
     assert [len(scheduler.take(0)) for _ in range(5)] == [8, 8, 8, 8, 0]
 
 
 def test_a_closed_lane_leaves_nothing_behind():
     scheduler = Scheduler(batch_size=4, requests=1, batch_wait=0)
-    lane = scheduler.open(live=False)
-    fill(scheduler, lane, "ab")
-    assert (scheduler.close(lane), scheduler.due()) == (2, math.inf)
+    queue = scheduler.open(live=False)
+    fill(scheduler, queue, "ab")
+    assert (scheduler.close(queue), scheduler.due()) == (2, math.inf)

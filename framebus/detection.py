@@ -1,0 +1,14 @@
+"""One detected object."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class Detection:
+    """One object. `box` is (x1, y1, x2, y2) in the source frame's pixels. Only `framebus track` gives an id."""
+
+    box: tuple[float, float, float, float]
+    score: float
+    class_id: int
+    label: str
+    track_id: int | None = None
