@@ -1,4 +1,4 @@
-"""framebus against its peer and against the ceiling. With no NAMES, all but gpu."""
+"""Compares framebus with the peer (InferencePipeline) and the ceiling. With no NAMES, runs all but gpu."""
 
 import os
 import re
@@ -8,10 +8,10 @@ from pathlib import Path
 
 import click
 
-from benchmarks.bench import Bench
+from benchmarks.config import BenchmarkConfig
 from benchmarks.rows import chart, table
 
-# Each with its module, which is imported only when its turn comes.
+# Each benchmark's module, which is imported only when the benchmark runs.
 BENCHMARKS = {
     "memory": "memory",
     "throughput": "files",
@@ -36,9 +36,9 @@ def main(
 ) -> None:
     with tempfile.TemporaryDirectory() as temporary:
         (folder := (keep or Path(temporary)).absolute()).mkdir(exist_ok=True)
-        bench, rows = Bench(data.absolute(), peer.absolute(), folder, seconds, rounds), []
+        config, rows = BenchmarkConfig(data.absolute(), peer.absolute(), folder, seconds, rounds), []
         for name in names or list(BENCHMARKS)[:-1]:
-            found = list(getattr(import_module(f"benchmarks.{BENCHMARKS[name]}"), name)(bench))
+            found = list(getattr(import_module(f"benchmarks.{BENCHMARKS[name]}"), name)(config))
             print(table(found), flush=True)
             rows += found
     if write:

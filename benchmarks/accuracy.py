@@ -20,25 +20,25 @@ from testkit.coco import average_precision
 
 
 def timings(coco: Path, model: str) -> tuple[float, float]:
-    """Mean seconds an image, alone on all cores: of inference, and from its outputs to boxes in source pixels."""
+    """Mean seconds for one image, on all cores: of inference, and of post-processing to boxes in source pixels."""
     core = ov.Core()
     detector = load_detector(core, ModelSettings(model=model))
     request = core.compile_model(for_nv12(detector, ov.Dimension(1), None), "CPU").create_infer_request()
-    canvas, inference, after = detector.canvas, list[float](), list[float]()
+    canvas, inference, postprocess = detector.canvas, list[float](), list[float]()
     for path in sorted((coco / "val2017").glob("*.jpg")):
         with Image.open(path) as image:
             planes, placement = Fitter(canvas).fit(av.VideoFrame.from_ndarray(np.array(image.convert("RGB"))), 1)
-        whole, laps = Rect(0, 0, placement.width, placement.height), []
+        whole, runs = Rect(0, 0, placement.width, placement.height), []
         for _ in range(3):
             began = time.perf_counter()
             request.infer(planes.arrays().as_batch(), share_outputs=True)
             inferred = time.perf_counter()
             for row in detector.detect([tensor.data for tensor in request.output_tensors], [Selection()])[0]:
                 canvas.to_source(row[2:], placement.rect, whole)
-            laps.append((inferred - began, time.perf_counter() - inferred))
-        inference.append(statistics.median(lap[0] for lap in laps))
-        after.append(statistics.median(lap[1] for lap in laps))
-    return statistics.mean(inference), statistics.mean(after)
+            runs.append((inferred - began, time.perf_counter() - inferred))
+        inference.append(statistics.median(run[0] for run in runs))
+        postprocess.append(statistics.median(run[1] for run in runs))
+    return statistics.mean(inference), statistics.mean(postprocess)
 
 
 @click.command(help=__doc__)
@@ -52,8 +52,8 @@ def main(coco: Path, models: tuple[str, ...]) -> None:
         if len(detector.labels) >= 80:
             pairs = (average_precision(coco, ["-m", model, "-bs", size], len(detector.labels)) for size in "14")
             scores = [f"{ap:.3f} / {ap50:.3f}" for ap, ap50 in pairs]
-        inference, after = timings(coco, model)
-        print(f"| {detector.name} | {' | '.join(scores)} | {1000 * inference:.1f} | {after / inference:.1%} |")
+        inference, postprocess = timings(coco, model)
+        print(f"| {detector.name} | {' | '.join(scores)} | {1000 * inference:.1f} | {postprocess / inference:.1%} |")
 
 
 if __name__ == "__main__":

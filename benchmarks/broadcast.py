@@ -1,4 +1,4 @@
-"""Live cameras that cost next to nothing, and know when they sent each frame. They speak FLV over TCP, on loopback."""
+"""Simulated live cameras that use almost no CPU and know each frame's send time. They serve FLV over loopback TCP."""
 
 import heapq
 import io
@@ -22,8 +22,8 @@ _SECONDS = 150
 
 
 @dataclass(frozen=True)
-class Reel:
-    """`chunks` holds a frame each, in stored order. `stored_at` gives that place for each frame in shown order."""
+class FlvClip:
+    """`chunks` has one frame each, in decode order. `stored_at` maps a display index to its index in `chunks`."""
 
     interval: float
     chunks: list[bytes]
@@ -31,8 +31,8 @@ class Reel:
 
 
 @cache
-def reel(clip: Path, skip: int) -> Reel:
-    """From the first key frame after `skip` frames."""
+def flv_clip(clip: Path, skip: int) -> FlvClip:
+    """Remuxes a looped clip to FLV, from the first key frame after `skip` frames."""
     out, chunks, stamps = io.BytesIO(), list[bytes](), list[int]()
     with (
         av.open(clip) as source,
@@ -46,23 +46,23 @@ def reel(clip: Path, skip: int) -> Reel:
             packet.stream, written = copy, out.tell()
             target.mux(packet)
             chunks.append(bytes(out.getbuffer()[written:]))
-    return Reel(1 / rate, chunks, sorted(range(len(stamps)), key=stamps.__getitem__))
+    return FlvClip(1 / rate, chunks, sorted(range(len(stamps)), key=stamps.__getitem__))
 
 
 class Broadcast:
-    """Each camera starts its reel when its reader connects, and keeps its pace whether or not the reader does."""
+    """Each camera starts when its reader connects, and sends in real time even if the reader falls behind."""
 
-    def __init__(self, reels: Sequence[Reel]) -> None:
-        self._reels, self._stopped = reels, False
-        self._listeners = [socket.create_server(("127.0.0.1", 0)) for _ in reels]
+    def __init__(self, clips: Sequence[FlvClip]) -> None:
+        self._clips, self._stopped = clips, False
+        self._listeners = [socket.create_server(("127.0.0.1", 0)) for _ in clips]
         self.addresses = [f"tcp://127.0.0.1:{listener.getsockname()[1]}" for listener in self._listeners]
         self._began: dict[int, float] = {}
         self._thread = threading.Thread(target=self._serve)
         self._thread.start()
 
     def sent_at(self, camera: int, frame: int) -> float:
-        """When it was due to be sent, so that a camera that was held up cannot hide any of its age."""
-        return self._began[camera] + self._reels[camera].stored_at[frame] * self._reels[camera].interval
+        """When the frame was due to be sent, so that a delay in sending also counts in its age."""
+        return self._began[camera] + self._clips[camera].stored_at[frame] * self._clips[camera].interval
 
     def __enter__(self) -> Self:
         return self
@@ -83,7 +83,7 @@ class Broadcast:
                 heapq.heappush(due, (self._began[camera], camera, 0))
             while due and due[0][0] <= time.time():
                 moment, camera, index = heapq.heappop(due)
-                (sock, backlog), source = readers[camera], self._reels[camera]
+                (sock, backlog), source = readers[camera], self._clips[camera]
                 backlog += source.chunks[index]
                 with suppress(OSError):
                     del backlog[: sock.send(backlog, socket.MSG_DONTWAIT)]

@@ -1,4 +1,4 @@
-"""The most that these cores can do: decode, scale and the model side by side, with no bus between them.
+"""The ceiling, an upper bound on throughput: decoding, scaling and inference in parallel, with no bus between them.
 
 It runs until it is stopped, and prints a line for each frame. Usage: python -m benchmarks.ceiling SETTINGS_AS_JSON
 """
@@ -24,11 +24,11 @@ from infer_node.models.loading import load_detector
 from infer_node.models.preprocessing import for_nv12
 from infer_node.settings import NodeSettings
 
-_HEAD_START = 16  # frames a channel that decoding may run ahead of the model
+_DECODE_AHEAD = 16  # how many frames each channel may decode ahead of the model
 
 
 def main(clip: str, channels: int, model: str, device: str, batch: int, streams: int, on_nvdec: int = 0) -> None:
-    """No pixel leaves a decoder: a semaphore only keeps the two sides' counts level."""
+    """No pixel leaves a decoder. Semaphores only keep the counts of decoded and inferred frames in step."""
     core = ov.Core()
     detector = load_detector(core, NodeSettings(model=model))
     width, height = detector.canvas.width, detector.canvas.height
@@ -42,7 +42,7 @@ def main(clip: str, channels: int, model: str, device: str, batch: int, streams:
     y, uv = planes[:height].reshape(1, height, width, 1), planes[height:].reshape(1, height // 2, width // 2, 2)
 
     spawn = multiprocessing.get_context("spawn")
-    room, decoded = spawn.Semaphore(max(2 * batch, _HEAD_START * channels)), spawn.Semaphore(0)
+    room, decoded = spawn.Semaphore(max(2 * batch, _DECODE_AHEAD * channels)), spawn.Semaphore(0)
     decoders = [
         spawn.Process(target=_decode, args=(clip, width, height, index < on_nvdec, room, decoded))
         for index in range(channels)

@@ -12,9 +12,9 @@ from av.container import InputContainer
 SIZES = {"64": (64, 64, 30_000), "360p": (640, 360, 700_000), "1080p": (1920, 1080, 4_000_000)}
 
 
-def make_clip(original: Path, size: str, folder: Path, laps: int = 1) -> Path:
-    """H.264 at a camera's bit rate, 25 frames a second: up to 250 frames of the original, `laps` times over."""
-    once, path = folder / f"{size}.mp4", folder / f"{size}-{laps}.mp4"
+def make_clip(original: Path, size: str, folder: Path, repeats: int = 1) -> Path:
+    """H.264 at a camera's bit rate, 25 frames a second: up to 250 frames of the original, `repeats` times over."""
+    once, path = folder / f"{size}.mp4", folder / f"{size}-{repeats}.mp4"
     if not once.exists():
         with av.open(original) as source, av.open(once, "w") as target:
             stream = target.add_stream("libx264", 25, {"preset": "veryfast", "g": "50"})
@@ -29,20 +29,20 @@ def make_clip(original: Path, size: str, folder: Path, laps: int = 1) -> Path:
     if not path.exists():
         with av.open(once) as source, av.open(path, "w") as target:
             copy = target.add_stream_from_template(source.streams.video[0])
-            for packet in repeated(source, laps):
+            for packet in repeated(source, repeats):
                 packet.stream = copy
                 target.mux(packet)
     return path
 
 
-def repeated(container: InputContainer, laps: int) -> Iterator["av.Packet[Any]"]:
-    """Its video's packets, with the time running on from lap to lap."""
+def repeated(container: InputContainer, repeats: int) -> Iterator["av.Packet[Any]"]:
+    """The video's packets, `repeats` times over, with continuous timestamps."""
     packets = [packet for packet in container.demux(video=0) if packet.size]
     length = sum(packet.duration or 0 for packet in packets)
-    for lap in range(laps):
+    for repeat in range(repeats):
         for packet in packets:
             copy = av.Packet(bytes(packet))
-            copy.pts, copy.dts = (packet.pts or 0) + lap * length, (packet.dts or 0) + lap * length
+            copy.pts, copy.dts = (packet.pts or 0) + repeat * length, (packet.dts or 0) + repeat * length
             copy.time_base, copy.is_keyframe, copy.duration = packet.time_base, packet.is_keyframe, packet.duration
             yield copy
 

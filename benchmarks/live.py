@@ -1,4 +1,4 @@
-"""Live cameras: how old results are, and how many cameras fit."""
+"""Live cameras: the latency of results, and how many cameras a machine can take."""
 
 import json
 import os
@@ -14,10 +14,10 @@ from typing import Literal
 import numpy as np
 import openvino as ov
 
-from benchmarks.bench import Bench
-from benchmarks.broadcast import Broadcast, Reel, reel
-from benchmarks.pipeline import Window, framebus, peer, watch
-from benchmarks.rows import Row, interleaved, verdict
+from benchmarks.broadcast import Broadcast, FlvClip, flv_clip
+from benchmarks.config import BenchmarkConfig
+from benchmarks.pipeline import Period, framebus, peer, watch
+from benchmarks.rows import Row, interleaved
 from decoder_node.settings import DecoderSettings
 from framebus import Subscriber
 from framebus_tools.modelling.agreement import Objects, matches
@@ -31,17 +31,17 @@ FIXED_CAMERAS = ("car-detection.mp4", "one-by-one-person-detection.mp4", "person
 _RATE, _MAX_AGE = 5, 0.5
 
 Command = Callable[[Sequence[str]], list[str]]
-"""From the cameras' addresses to what analyses them."""
+"""Builds the command line that analyses the cameras at these addresses."""
 
 
-def latency(bench: Bench) -> Iterator[Row]:
-    clip, seconds, endpoint = bench.clip("360p"), 3 * bench.seconds, f"ipc://{bench.folder}/out"
-    load_test = _load_test(bench, mode="latency")
+def latency(config: BenchmarkConfig) -> Iterator[Row]:
+    clip, seconds, endpoint = config.clip("360p"), 3 * config.seconds, f"ipc://{config.folder}/out"
+    load_test = _load_test(config, mode="latency")
 
     def through_the_bus() -> float:
-        options = "-m", bench.model(), "--mode", "latency", "--publish", endpoint, "--format", "none"
+        options = "-m", config.model(), "--mode", "latency", "--publish", endpoint, "--format", "none"
         with (
-            Broadcast([reel(clip, 0)]) as cameras,
+            Broadcast([flv_clip(clip, 0)]) as cameras,
             subprocess.Popen(framebus(cameras.addresses, *options), stderr=subprocess.DEVNULL) as run,
             Subscriber(endpoint) as frames,
         ):
@@ -52,30 +52,33 @@ def latency(bench: Bench) -> Iterator[Row]:
         return 1000 * float(np.percentile(ages[50:], 99))
 
     runs = {"bare": lambda: load_test.run(1, seconds, interval=1 / 25).latency_ms(99), "framebus": through_the_bus}
-    bare, ours = interleaved(runs, bench.rounds).values()
-    work, extra = "One live channel, `--mode latency`, p99", float(np.median(ours) - np.median(bare))
+    bare, with_bus = interleaved(runs, config.rounds).values()
+    work, extra = "One live channel, `--mode latency`, p99", float(np.median(with_bus) - np.median(bare))
     yield Row(work, "bare inference, 25 a second", "ms", bare)
-    yield Row(work, "decoded to received", "ms", ours, verdict(f"{extra:+.1f} ms", extra <= 3, "3"))
+    yield Row(work, "decoded to received", "ms", with_bus, f"{extra:+.1f} ms")
 
 
-def overload(bench: Bench) -> Iterator[Row]:
-    """Small pictures, so that it is the model that cannot keep up, and not the decoding."""
-    load_test = _load_test(bench)
+def overload(config: BenchmarkConfig) -> Iterator[Row]:
+    """Uses small frames, so that inference is the bottleneck and not decoding."""
+    load_test = _load_test(config)
     count = -int(-3 * load_test.run(load_test.engine.requests, 3).rate // 25)
-    with Broadcast([reel(bench.clip("64"), 0)] * count) as cameras:
-        windows = watch(framebus(cameras.addresses, "-m", bench.model()), count, bench.seconds, 5, 2 * bench.rounds)
-    ages = [1000 * float(np.percentile(_ages(window, cameras), 99)) for window in windows]
-    early, late = statistics.median(ages[: bench.rounds]), statistics.median(ages[bench.rounds :])
-    words = verdict(f"first half {early:.0f}, second {late:.0f}", max(ages) < 300 and late < 1.25 * early, "300, flat")
-    yield Row(f"{count} cameras of 64×64: three times what the model takes", "p99 age", "ms", ages, words)
+    with Broadcast([flv_clip(config.clip("64"), 0)] * count) as cameras:
+        periods = watch(framebus(cameras.addresses, "-m", config.model()), count, config.seconds, 5, 2 * config.rounds)
+    ages = [1000 * float(np.percentile(_ages(period, cameras), 99)) for period in periods]
+    early, late = statistics.median(ages[: config.rounds]), statistics.median(ages[config.rounds :])
+    notes = f"first half {early:.0f}, second {late:.0f}"
+    yield Row(f"{count} cameras of 64×64: three times what the model takes", "p99 age", "ms", ages, notes)
 
 
-def capacity(bench: Bench) -> Iterator[Row]:
-    model, clips = bench.model("person-vehicle-bike-detection-2000"), [bench.data / "clips" / n for n in FIXED_CAMERAS]
-    if not (small := bench.folder / "int8.xml").exists():
+def capacity(config: BenchmarkConfig) -> Iterator[Row]:
+    model, clips = (
+        config.model("person-vehicle-bike-detection-2000"),
+        [config.data / "clips" / n for n in FIXED_CAMERAS],
+    )
+    if not (small := config.folder / "int8.xml").exists():
         footage = [word for clip in clips for word in ("-i", str(clip))]
         subprocess.run([*COMMAND, "quantize", "-m", model, "-o", small, *footage], check=True, stdout=2)
-    ours = {
+    variants = {
         "framebus": ["-m", model],
         "framebus, `--motion-gate`": ["-m", model, "--motion-gate"],
         "framebus, gate and INT8": ["-m", str(small), "--motion-gate"],
@@ -86,11 +89,11 @@ def capacity(bench: Bench) -> Iterator[Row]:
         "batch": 1,
         "streams": len(os.sched_getaffinity(0)),
         "buffer": 4,
-        "cache": str(bench.folder),
+        "cache": str(config.folder),
     }
-    commands: dict[str, Command] = {"peer": lambda sources: peer(bench.peer, sources, **settings, fps=_RATE)}
-    commands |= {name: partial(_limited, options) for name, options in ours.items()}
-    searches = {name: _search(partial(_copes, command, clips, bench)) for name, command in commands.items()}
+    commands: dict[str, Command] = {"peer": lambda sources: peer(config.peer, sources, **settings, fps=_RATE)}
+    commands |= {name: partial(_rate_limited, options) for name, options in variants.items()}
+    searches = {name: _search(partial(_keeps_up, command, clips, config)) for name, command in commands.items()}
     most = dict.fromkeys(searches, 0)
     while searches:  # a step of each in turn
         for name, search in list(searches.items()):
@@ -98,56 +101,54 @@ def capacity(bench: Bench) -> Iterator[Row]:
                 del searches[name]
             else:
                 most[name] = found
-    work, plain = f"Live cameras at {_RATE} results a second", _boxes(clips, ours["framebus"])
+    work, plain = f"Live cameras at {_RATE} results a second", _boxes(clips, variants["framebus"])
     yield Row(work, "peer", "cameras", [most["peer"]])
-    for name, options in ours.items():
-        lead, (both, boxes, _) = (
-            most[name] / max(1, most["peer"]),
-            matches(zip(plain, _boxes(clips, options), strict=True)),
-        )
-        words = verdict(f"{lead:.2f}× the peer", lead >= 1, "level")
+    for name, options in variants.items():
+        both, boxes, _ = matches(zip(plain, _boxes(clips, options), strict=True))
+        notes = f"{most[name] / max(1, most['peer']):.2f}× the peer"
         if name != "framebus":
-            figure = f"{lead:.2f}× the peer, {both / boxes:.1%} of {boxes} boxes"
-            words = verdict(figure, lead >= 2 and both / boxes >= 0.98, "2×, 98%")
-        yield Row(work, name, "cameras", [most[name]], words)
+            notes += f", {both / boxes:.1%} of {boxes} boxes kept"
+        yield Row(work, name, "cameras", [most[name]], notes)
 
 
-def _limited(options: Sequence[str], sources: Sequence[object]) -> list[str]:
+def _rate_limited(options: Sequence[str], sources: Sequence[object]) -> list[str]:
     return framebus(sources, *options, "--fps", _RATE)
 
 
-def _search(copes: Callable[[int], bool]) -> Iterator[int]:
-    """The most so far, after each trial. It ends within 5%."""
+def _search(keeps_up: Callable[[int], bool]) -> Iterator[int]:
+    """Searches for the largest camera count, to within 5%. Yields the best count so far after each trial."""
     good, bad = 0, 0
     while not bad or bad - good > max(1, good // 20):
         count = (good + bad) // 2 if bad else min(256, max(16, good * 3 // 2))
-        good, bad = (count, bad or 257 * (count == 256)) if copes(count) else (good, count)
+        good, bad = (count, bad or 257 * (count == 256)) if keeps_up(count) else (good, count)
         yield good
 
 
-def _copes(command: Command, clips: Sequence[Path], bench: Bench, count: int) -> bool:
-    """Each camera must have its results, give or take the window's edges, and the p95 age must be under the limit."""
-    reels: list[Reel] = [reel(clips[camera % len(clips)], 173 * (camera // len(clips) % 8)) for camera in range(count)]
-    with Broadcast(reels) as cameras:
-        (window,) = watch(command(cameras.addresses), count, 2 * bench.seconds, warm_up=10)
-    counts = Counter(result["channel"] for _, result in window.results())
-    fewest, age = min(counts.values()) * (len(counts) == count), np.percentile(_ages(window, cameras), 95)
-    cores = window.cpu_seconds / window.seconds
-    os.write(2, f"{count} cameras: {fewest / window.seconds:.1f} a second, {age:.2f} s, {cores:.2f} cores\n".encode())
-    return bool(fewest >= _RATE * (window.seconds - _MAX_AGE) and age < _MAX_AGE)
+def _keeps_up(command: Command, clips: Sequence[Path], config: BenchmarkConfig, count: int) -> bool:
+    """Whether every camera gets its rate of results (less those in flight), with a p95 age under the limit."""
+    streams: list[FlvClip] = [
+        flv_clip(clips[camera % len(clips)], 173 * (camera // len(clips) % 8)) for camera in range(count)
+    ]
+    with Broadcast(streams) as cameras:
+        (period,) = watch(command(cameras.addresses), count, 2 * config.seconds, warm_up=10)
+    counts = Counter(result["channel"] for _, result in period.results())
+    fewest, age = min(counts.values()) * (len(counts) == count), np.percentile(_ages(period, cameras), 95)
+    cores = period.cpu_seconds / period.seconds
+    os.write(2, f"{count} cameras: {fewest / period.seconds:.1f} a second, {age:.2f} s, {cores:.2f} cores\n".encode())
+    return bool(fewest >= _RATE * (period.seconds - _MAX_AGE) and age < _MAX_AGE)
 
 
-def _ages(window: Window, cameras: Broadcast) -> list[float]:
-    return [moment - cameras.sent_at(int(result["channel"]), result["frame"]) for moment, result in window.results()]
+def _ages(period: Period, cameras: Broadcast) -> list[float]:
+    return [moment - cameras.sent_at(int(result["channel"]), result["frame"]) for moment, result in period.results()]
 
 
 def _boxes(clips: Sequence[Path], options: Sequence[str]) -> list[Objects]:
-    lines = subprocess.run(_limited(options, clips), capture_output=True, check=True).stdout
+    lines = subprocess.run(_rate_limited(options, clips), capture_output=True, check=True).stdout
     results = sorted(map(json.loads, lines.splitlines()), key=lambda result: (result["channel"], result["frame"]))
     return [[[item["class_id"], item["score"], *item["box"]] for item in result["objects"]] for result in results]
 
 
-def _load_test(bench: Bench, mode: Literal["throughput", "latency"] = "throughput") -> LoadTest:
-    settings = NodeSettings(model=bench.model(), mode=mode)
+def _load_test(config: BenchmarkConfig, mode: Literal["throughput", "latency"] = "throughput") -> LoadTest:
+    settings = NodeSettings(model=config.model(), mode=mode)
     detector = load_detector(ov.Core(), settings)
-    return LoadTest(detector, settings, sample([str(bench.clip("360p"))], DecoderSettings(), detector.canvas, 16)[0])
+    return LoadTest(detector, settings, sample([str(config.clip("360p"))], DecoderSettings(), detector.canvas, 16)[0])

@@ -22,8 +22,8 @@ _TIMEOUT_SECONDS, _TURN_SECONDS = 180, 0.25
 
 
 @dataclass(frozen=True)
-class Window:
-    """What happened while it was measured. `chunks` are its output, each with the time at which it was read."""
+class Period:
+    """One period of measurement. `chunks` are the pipeline's output, each with the time at which it was read."""
 
     seconds: float
     chunks: list[tuple[float, bytes]]
@@ -36,7 +36,7 @@ class Window:
 
     @property
     def cpu_microseconds(self) -> float:
-        """For each frame."""
+        """CPU time for each frame."""
         return 1e6 * self.cpu_seconds / (self.rate * self.seconds)
 
     def results(self) -> Iterator[tuple[float, dict[str, Any]]]:
@@ -56,12 +56,12 @@ def ceiling(**settings: object) -> list[str]:
     return [sys.executable, "-m", "benchmarks.ceiling", json.dumps(settings, default=str)]
 
 
-class _Running:
+class _Pipeline:
     def __init__(self, command: Sequence[str], stack: ExitStack) -> None:
         self._command, self._log = command, stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
         process = stack.enter_context(subprocess.Popen(command, stdout=subprocess.PIPE, stderr=self._log))
         assert process.stdout
-        self._read, self.family = _reader(process.stdout.fileno()), [psutil.Process(process.pid)]
+        self._read, self.processes = _reader(process.stdout.fileno()), [psutil.Process(process.pid)]
         stack.callback(self.signal, signal.SIGCONT)
         stack.callback(process.terminate)
         self._seen: set[str] = set()
@@ -69,61 +69,61 @@ class _Running:
     def has_started(self, channels: int, deadline: float) -> bool:
         self._seen |= {json.loads(line)["channel"] for _, chunk in self.read(0.05) for line in chunk.splitlines()}
         if len(self._seen) < channels and time.monotonic() > deadline:
-            self._give_up()
-        self.family[1:] = self.family[0].children(recursive=True)
+            self._fail()
+        self.processes[1:] = self.processes[0].children(recursive=True)
         return len(self._seen) >= channels
 
     def read(self, seconds: float) -> list[tuple[float, bytes]]:
         try:
             return self._read(seconds)
         except EOFError:
-            self._give_up()
+            self._fail()
 
     def signal(self, number: int) -> None:
-        for process in self.family:
+        for process in self.processes:
             with suppress(psutil.NoSuchProcess):
                 process.send_signal(number)
 
-    def _give_up(self) -> NoReturn:
+    def _fail(self) -> NoReturn:
         self._log.seek(0)
         raise SystemExit(f"{self._command[:8]} stopped giving results:\n{self._log.read().decode()[-3000:]}")
 
 
-def watch(command: Sequence[str], channels: int, seconds: float, warm_up: float = 2, windows: int = 1) -> list[Window]:
+def watch(command: Sequence[str], channels: int, seconds: float, warm_up: float = 2, periods: int = 1) -> list[Period]:
     """Measures once every channel has given a result, and `warm_up` seconds more have passed."""
     with ExitStack() as stack:
-        run, deadline, measured = _Running(command, stack), time.monotonic() + _TIMEOUT_SECONDS, []
+        run, deadline, measured = _Pipeline(command, stack), time.monotonic() + _TIMEOUT_SECONDS, []
         while not run.has_started(channels, deadline):
             pass
         run.read(warm_up)
-        for _ in range(windows):
-            run.read(0.1)  # what came while the memory was read
-            cpu, chunks = _cpu_seconds(run.family), run.read(seconds)
-            cpu = _cpu_seconds(run.family) - cpu
-            measured.append(Window(seconds, chunks, cpu, sum(p.memory_full_info().pss for p in run.family) / 1e6))
+        for _ in range(periods):
+            run.read(0.1)  # discards the output that queued up while memory was measured
+            cpu, chunks = _cpu_seconds(run.processes), run.read(seconds)
+            cpu = _cpu_seconds(run.processes) - cpu
+            measured.append(Period(seconds, chunks, cpu, sum(p.memory_full_info().pss for p in run.processes) / 1e6))
         return measured
 
 
 def watch_in_turns(
     commands: Mapping[str, tuple[list[str], int]], seconds: float, rounds: int
-) -> dict[str, list[Window]]:
-    """Each command, with its channels, has the machine for a quarter of a second, while the others are suspended.
+) -> dict[str, list[Period]]:
+    """Measures (command, channel count) pairs in turns of 0.25 s. One runs while the others are suspended.
 
-    A virtual machine's speed can change by a third within seconds, and this way it does so for all alike.
+    A virtual machine's speed can change by a third within seconds. Short turns make that affect all alike.
     """
     with ExitStack() as stack:
-        runs = {name: _Running(command, stack) for name, (command, _) in commands.items()}
+        runs = {name: _Pipeline(command, stack) for name, (command, _) in commands.items()}
         deadline = time.monotonic() + _TIMEOUT_SECONDS
         while not all([run.has_started(commands[name][1], deadline) for name, run in runs.items()]):  # noqa: C419
             pass
         for run in runs.values():
             run.signal(signal.SIGSTOP)
         measured = [_take_turns(runs, seconds) for _ in range(1 + rounds)][1:]  # the first is a warm-up
-        return {name: [windows[name] for windows in measured] for name in runs}
+        return {name: [periods[name] for periods in measured] for name in runs}
 
 
-def _take_turns(runs: Mapping[str, _Running], seconds: float) -> dict[str, Window]:
-    cpu, took = {name: _cpu_seconds(run.family) for name, run in runs.items()}, dict.fromkeys(runs, 0.0)
+def _take_turns(runs: Mapping[str, _Pipeline], seconds: float) -> dict[str, Period]:
+    cpu, took = {name: _cpu_seconds(run.processes) for name, run in runs.items()}, dict.fromkeys(runs, 0.0)
     chunks: dict[str, list[tuple[float, bytes]]] = {name: [] for name in runs}
     for _ in range(round(seconds / _TURN_SECONDS)):
         for name, run in runs.items():
@@ -132,7 +132,9 @@ def _take_turns(runs: Mapping[str, _Running], seconds: float) -> dict[str, Windo
             chunks[name] += run.read(_TURN_SECONDS)
             run.signal(signal.SIGSTOP)
             took[name] += time.monotonic() - began
-    return {name: Window(took[name], chunks[name], _cpu_seconds(run.family) - cpu[name]) for name, run in runs.items()}
+    return {
+        name: Period(took[name], chunks[name], _cpu_seconds(run.processes) - cpu[name]) for name, run in runs.items()
+    }
 
 
 def _reader(fd: int) -> Callable[[float], list[tuple[float, bytes]]]:

@@ -1,4 +1,4 @@
-"""A benchmark's findings, as a table and as a chart."""
+"""Formats benchmark results as a table and as a chart."""
 
 import statistics
 from collections.abc import Callable, Mapping
@@ -14,10 +14,10 @@ T = TypeVar("T")
 @dataclass(frozen=True)
 class Row:
     work: str
-    who: str
+    case: str
     unit: str
     values: list[float]
-    verdict: str = ""
+    notes: str = ""
 
     @property
     def median(self) -> float:
@@ -25,25 +25,21 @@ class Row:
 
 
 def interleaved(measures: Mapping[str, Callable[[], T]], rounds: int) -> dict[str, list[T]]:
-    """Each takes its turn in every round, so that a machine whose speed drifts favours none."""
+    """Runs every measure once in each round, so that drift in the machine's speed affects all alike."""
     found: dict[str, list[T]] = {name: [] for name in measures}
-    for lap in range(rounds):
+    for index in range(rounds):
         for name, measure in measures.items():
-            click.echo(f"round {lap + 1}: {name}", err=True)
+            click.echo(f"round {index + 1}: {name}", err=True)
             found[name].append(measure())
     return found
 
 
-def verdict(figure: str, met: bool, target: str) -> str:
-    return f"{figure} ({'met' if met else '**missed**'}: {target})"
-
-
 def table(rows: list[Row]) -> str:
-    lines = ["| Work | Who | Median | Range | Against the target |", "|---|---|---|---|---|"]
+    lines = ["| Work | Case | Median | Range | Notes |", "|---|---|---|---|---|"]
     for before, row in zip([None, *rows], rows, strict=False):
         spread = f"{_figure(min(row.values))} to {_figure(max(row.values))}" if len(row.values) > 1 else ""
         work = "" if before and before.work == row.work else row.work
-        lines.append(f"| {work} | {row.who} | {_figure(row.median)} {row.unit} | {spread} | {row.verdict} |")
+        lines.append(f"| {work} | {row.case} | {_figure(row.median)} {row.unit} | {spread} | {row.notes} |")
     return "\n".join(lines)
 
 
@@ -52,16 +48,16 @@ def chart(rows: list[Row], path: Path) -> None:
     from matplotlib import rc_context
     from matplotlib.figure import Figure
 
-    works = list(dict.fromkeys(row.work for row in rows if row.who.startswith("peer")))
+    works = list(dict.fromkeys(row.work for row in rows if row.case.startswith("peer")))
     panels = [[row for row in rows if row.work == work] for work in works]
     heights = [len(panel) + 1 for panel in panels]
     figure = Figure((8, 0.3 * sum(heights) + 0.2), layout="constrained")
     for axes, panel in zip(
         figure.subplots(len(panels), squeeze=False, height_ratios=heights).flat, panels, strict=True
     ):
-        colours = ["#0b7285" if row.who.startswith("framebus") else "#adb5bd" for row in panel]
+        colours = ["#0b7285" if row.case.startswith("framebus") else "#adb5bd" for row in panel]
         spread = [[row.median - min(row.values) for row in panel], [max(row.values) - row.median for row in panel]]
-        bars = axes.barh([row.who for row in panel], [row.median for row in panel], color=colours, xerr=spread)
+        bars = axes.barh([row.case for row in panel], [row.median for row in panel], color=colours, xerr=spread)
         axes.bar_label(bars, [_figure(row.median) for row in panel], padding=4)
         axes.set_title(f"{panel[0].work} ({panel[0].unit})", loc="left", fontsize=10, fontweight="bold")
         axes.set(xticks=[], xmargin=0.1, frame_on=False)

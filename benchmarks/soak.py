@@ -1,6 +1,7 @@
 """RTSP cameras under `framebus run`, with a random kill, freeze or disconnect every few seconds.
 
-It needs mediamtx and ffmpeg, and exits with 1 if a target is missed. The last camera is never touched.
+It needs mediamtx and ffmpeg. The last camera gets no fault. It exits with 1 on a wrong result, a leak of fds or
+memory, a gap of over 1 s on an untouched channel, or a recovery of over 5 s.
 """
 
 import json
@@ -29,7 +30,7 @@ from testkit.proxy import Proxy
 
 FAULTS = ("kill the decoder", "freeze the decoder", "freeze the network", "cut the network")
 MAX_GAP, MAX_RECOVERY, MAX_GROWTH_MB = 1.0, 5.0, 5.0
-_STEADY_SECONDS = 1.0  # a channel is back when its results start, and then go on for this long
+_STEADY_SECONDS = 1.0  # a channel has recovered when its results resume and continue for this long
 
 
 @dataclass
@@ -41,14 +42,14 @@ class Fault:
 
 
 @dataclass
-class Record:
+class Observations:
     arrivals: dict[int, list[float]] = field(default_factory=lambda: defaultdict(list))
     wrong: int = 0
     faults: list[Fault] = field(default_factory=list)
     samples: dict[str, list[tuple[int, float]]] = field(default_factory=lambda: defaultdict(list))
 
     def read(self, lines: Iterable[bytes]) -> None:
-        """A camera is joined anywhere in its loop, but within an epoch its pixels must keep step with `frame`."""
+        """Checks each result. An epoch starts anywhere in the clip, but then the pixels must advance with `frame`."""
         offsets: dict[str, int] = {}
         for result in map(json.loads, lines):
             channel, position = synthetic.read_back(result) or (-1, 0)
@@ -56,7 +57,7 @@ class Record:
             self.wrong += channel != int(result["channel"]) or offsets.setdefault(result["epoch"], offset) != offset
             self.arrivals[int(result["channel"])].append(time.monotonic())
 
-    def back_at(self, fault: Fault) -> float:
+    def recovered_at(self, fault: Fault) -> float:
         arrivals = self.arrivals[fault.channel]
         later = arrivals[bisect_right(arrivals, fault.ended) :]
         since = later[0] if later else float("inf")
@@ -68,7 +69,7 @@ class Record:
         return float("inf")
 
     def longest_untouched_gap(self) -> float:
-        outages = [(fault.channel, fault.began, self.back_at(fault)) for fault in self.faults]
+        outages = [(fault.channel, fault.began, self.recovered_at(fault)) for fault in self.faults]
         return max(
             after - before
             for channel, arrivals in self.arrivals.items()
@@ -83,7 +84,7 @@ class Record:
 @click.option("--cameras", default=8, type=click.IntRange(2, 9), show_default=True)
 @click.option("--seed", default=1, show_default=True)
 def main(minutes: float, cameras: int, seed: int) -> None:
-    record = Record()
+    observed = Observations()
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         ov.save_model(synthetic.square_finder(), folder / "model.xml")
@@ -93,17 +94,19 @@ def main(minutes: float, cameras: int, seed: int) -> None:
         sources = ",".join(server.address(name, proxy.port) for name, proxy in zip(clips, proxies, strict=True))
         command = [*COMMAND, "run", "-i", sources, "-m", str(folder / "model.xml"), "-bs", "4", "--format", "jsonl"]
         run = stack.enter_context(subprocess.Popen(command, stdout=subprocess.PIPE))
-        reader = threading.Thread(target=record.read, args=[run.stdout])
+        reader = threading.Thread(target=observed.read, args=[run.stdout])
         reader.start()
         stack.callback(reader.join)
         stack.callback(run.terminate)
-        while len(record.arrivals) < cameras and run.poll() is None:
+        while len(observed.arrivals) < cameras and run.poll() is None:
             time.sleep(0.1)
-        _torment(psutil.Process(run.pid), proxies, record, 60 * minutes, random.Random(seed))
-    sys.exit(0 if _report(record) else 1)
+        _inject_faults(psutil.Process(run.pid), proxies, observed, 60 * minutes, random.Random(seed))
+    sys.exit(0 if _report(observed) else 1)
 
 
-def _torment(run: psutil.Process, proxies: list[Proxy], record: Record, seconds: float, dice: random.Random) -> None:
+def _inject_faults(
+    run: psutil.Process, proxies: list[Proxy], observed: Observations, seconds: float, rng: random.Random
+) -> None:
     end, latest = time.monotonic() + seconds, dict[int, Fault]()
     watched = {
         "launcher": run,
@@ -111,20 +114,20 @@ def _torment(run: psutil.Process, proxies: list[Proxy], record: Record, seconds:
         "untouched decoder": _child(run, str(len(proxies) - 1)),
     }
     while time.monotonic() < end:
-        time.sleep(dice.uniform(2, 4))
+        time.sleep(rng.uniform(2, 4))
         for name, process in watched.items():
-            record.samples[name].append((process.num_fds(), process.memory_info().rss / 1e6))
-        if well := [
-            c for c in range(len(proxies) - 1) if c not in latest or record.back_at(latest[c]) < time.monotonic()
+            observed.samples[name].append((process.num_fds(), process.memory_info().rss / 1e6))
+        if healthy := [
+            c for c in range(len(proxies) - 1) if c not in latest or observed.recovered_at(latest[c]) < time.monotonic()
         ]:
-            fault = Fault(dice.choice(FAULTS), dice.choice(well), time.monotonic())
-            record.faults.append(fault)
+            fault = Fault(rng.choice(FAULTS), rng.choice(healthy), time.monotonic())
+            observed.faults.append(fault)
             latest[fault.channel] = fault
-            threading.Thread(target=_inflict, args=(fault, dice.uniform(1, 8), run, proxies[fault.channel])).start()
+            threading.Thread(target=_apply_fault, args=(fault, rng.uniform(1, 8), run, proxies[fault.channel])).start()
     time.sleep(8 + MAX_RECOVERY + 2 * _STEADY_SECONDS)
 
 
-def _inflict(fault: Fault, seconds: float, run: psutil.Process, proxy: Proxy) -> None:
+def _apply_fault(fault: Fault, seconds: float, run: psutil.Process, proxy: Proxy) -> None:
     if "network" in fault.kind:
         proxy.state = "frozen" if "freeze" in fault.kind else "cut"
         time.sleep(seconds)
@@ -132,7 +135,7 @@ def _inflict(fault: Fault, seconds: float, run: psutil.Process, proxy: Proxy) ->
     elif "kill" in fault.kind:
         _child(run, str(fault.channel)).kill()
         time.sleep(0.1)  # results that were on their way are no sign of recovery
-    else:  # it ends when we thaw the decoder, or when `run` replaces it
+    else:  # the fault ends when the decoder is resumed, or when the launcher replaces it
         decoder = _child(run, str(fault.channel))
         decoder.suspend()
         with suppress(psutil.TimeoutExpired):
@@ -142,26 +145,26 @@ def _inflict(fault: Fault, seconds: float, run: psutil.Process, proxy: Proxy) ->
     fault.ended = time.monotonic()
 
 
-def _child(run: psutil.Process, outcome: str) -> psutil.Process:
+def _child(run: psutil.Process, last_argument: str) -> psutil.Process:
     for child in run.children():
         with suppress(psutil.Error):
-            if child.cmdline()[-1:] == [outcome]:
+            if child.cmdline()[-1:] == [last_argument]:
                 return child
-    raise LookupError(outcome)
+    raise LookupError(last_argument)
 
 
-def _report(record: Record) -> bool:
-    gap, counts = record.longest_untouched_gap(), Counter(fault.kind for fault in record.faults)
-    results = sum(map(len, record.arrivals.values()))
+def _report(observed: Observations) -> bool:
+    gap, counts = observed.longest_untouched_gap(), Counter(fault.kind for fault in observed.faults)
+    results = sum(map(len, observed.arrivals.values()))
     rows = [
-        ("Results with the wrong pixels", f"{record.wrong} of {results}", record.wrong == 0),
+        ("Results with the wrong pixels", f"{observed.wrong} of {results}", observed.wrong == 0),
         ("Longest gap on an untouched channel", f"{gap:.2f} s", gap <= MAX_GAP),
     ]
     for kind in sorted(counts):
-        times = [record.back_at(fault) - fault.ended for fault in record.faults if fault.kind == kind]
+        times = [observed.recovered_at(fault) - fault.ended for fault in observed.faults if fault.kind == kind]
         figures = f"median {statistics.median(times):.1f} s, worst {max(times):.1f} s"
-        rows.append((f"Back after: {kind} ({counts[kind]} times)", figures, max(times) <= MAX_RECOVERY))
-    for name, samples in record.samples.items():  # the second and the last tenth; fds dip while a decoder is away
+        rows.append((f"Recovery after: {kind} ({counts[kind]} times)", figures, max(times) <= MAX_RECOVERY))
+    for name, samples in observed.samples.items():  # the second and the last tenth; fds dip while a decoder is away
         tenth = max(1, len(samples) // 10)
         (fds, megabytes), (last_fds, last_megabytes) = (
             (max(s[0] for s in part), statistics.median(s[1] for s in part))
@@ -175,10 +178,13 @@ def _report(record: Record) -> bool:
                 flat,
             )
         )
-    print("| Measure | Result | Target |\n|---|---|---|")
-    for measure, result, met in rows:
-        print(f"| {measure} | {result} | {'met' if met else 'MISSED'} |")
-    return all(met for *_, met in rows)
+    print("| Measure | Result |\n|---|---|")
+    for measure, result, _ in rows:
+        print(f"| {measure} | {result} |")
+    failures = [f"{measure}: {result}" for measure, result, passed in rows if not passed]
+    for failure in failures:
+        print(f"Failed: {failure}", file=sys.stderr)
+    return not failures
 
 
 if __name__ == "__main__":

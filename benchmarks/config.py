@@ -1,4 +1,4 @@
-"""What every benchmark is given."""
+"""The paths and durations that every benchmark takes."""
 
 import subprocess
 import sys
@@ -7,7 +7,7 @@ from pathlib import Path
 
 
 @dataclass(frozen=True)
-class Bench:
+class BenchmarkConfig:
     data: Path
     peer: Path
     folder: Path
@@ -17,8 +17,8 @@ class Bench:
     def model(self, name: str = "vehicle-detection-0200") -> str:
         return str(self.data / f"models/{name}/FP16/{name}.xml")
 
-    def clip(self, size: str, laps: int = 1) -> Path:
-        arguments = str(self.data / "clips/cars_768x768.h264"), size, str(self.folder), str(laps)
+    def clip(self, size: str, repeats: int = 1) -> Path:
+        arguments = str(self.data / "clips/cars_768x768.h264"), size, str(self.folder), str(repeats)
         return Path(
             subprocess.check_output([sys.executable, "-m", "benchmarks.footage", *arguments], text=True).strip()
         )
