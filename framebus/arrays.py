@@ -1,4 +1,4 @@
-"""A frame's objects as arrays. Nothing imports this until a `Frame` is asked for them."""
+"""A frame's objects as numpy arrays. Imported only on demand, so that numpy stays optional."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple

@@ -1,4 +1,4 @@
-"""A subscriber's sockets, one for each node, so that it can tell which node has fallen silent."""
+"""A subscriber's SUB sockets. Each node has its own, so that a silent node can be identified."""
 
 import logging
 import time
@@ -22,7 +22,7 @@ Delivery = tuple[str, list[bytes]]
 class _Connection:
     endpoint: str
     socket: "zmq.Socket[bytes]"
-    heard: float = field(default_factory=time.monotonic)
+    last_received: float = field(default_factory=time.monotonic)
     silent: bool = False
 
 
@@ -35,12 +35,12 @@ class Inbox:
         keys: tuple[KeyFile, KeyFile] | None,
     ) -> None:
         self._connections = [_Connection(endpoint, context.socket(zmq.SUB)) for endpoint in endpoints]
-        self._turns = deque(self._connections)
+        self._round_robin = deque(self._connections)
         self.sockets = [connection.socket for connection in self._connections]
         for connection in self._connections:
             socket = connection.socket
             socket.ipv6 = "[" in connection.endpoint
-            # A SUB sends nothing, so without these it would wait for ever on a host that lost power.
+            # A SUB socket sends nothing, so only TCP keep-alive can detect a host that lost power.
             socket.tcp_keepalive, socket.tcp_keepalive_idle = 1, 5
             socket.tcp_keepalive_intvl, socket.tcp_keepalive_cnt = 2, 3
             if keys:
@@ -60,18 +60,18 @@ class Inbox:
         return [connection.endpoint for connection in self._connections if connection.silent]
 
     def take(self) -> Delivery | None:
-        """A waiting message, from each node in turn. Only a socket that is empty can count as silent."""
+        """Returns a queued message, taking the nodes in turn. A node with queued messages is never silent."""
         for _ in self._connections:
-            self._turns.rotate()
-            connection = self._turns[0]
+            self._round_robin.rotate()
+            connection = self._round_robin[0]
             while connection.socket.poll(0):
                 parts = connection.socket.recv_multipart()
                 if connection.silent:
                     log.info("%s is back", connection.endpoint)
-                connection.heard, connection.silent = time.monotonic(), False
+                connection.last_received, connection.silent = time.monotonic(), False
                 if parts[0] != ALIVE_TOPIC:
                     return connection.endpoint, parts
-            if not connection.silent and time.monotonic() - connection.heard > SILENCE_SECONDS:
+            if not connection.silent and time.monotonic() - connection.last_received > SILENCE_SECONDS:
                 connection.silent = True
                 log.warning(
                     "%s is silent: its node is down or starting, or does not accept our key", connection.endpoint

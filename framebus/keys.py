@@ -22,7 +22,7 @@ def secret_key(path: KeyFile) -> bytes:
 
 
 def _load(path: KeyFile) -> tuple[bytes, bytes | None]:
-    from zmq.auth.certs import load_certificate  # it brings asyncio along
+    from zmq.auth.certs import load_certificate  # imported late, because it imports asyncio
 
     try:
         keys = load_certificate(os.fspath(path))
@@ -30,6 +30,6 @@ def _load(path: KeyFile) -> tuple[bytes, bytes | None]:
             return keys
     except OSError as error:
         raise ValueError(f"cannot read the key {path}: {error.strerror or 'no such file'}") from None
-    except Exception:  # whatever the parser makes of another kind of file
+    except Exception:  # the parser may raise anything on another kind of file
         pass
     raise ValueError(f"{path} is no key file: make one with `framebus keygen`")

@@ -75,7 +75,7 @@ class Status(_Message):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Preview(_Message):
-    """A small picture of the frame whose `Frame` comes next."""
+    """A small JPEG of a frame. It arrives just before that frame's `Frame`."""
 
     epoch: str
     frame: int
@@ -84,7 +84,7 @@ class Preview(_Message):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Event(_Message):
-    """An object's `enter` or `exit` of the zone `name`, or its `cross` of that line."""
+    """An object entered or left the zone `name`, or crossed that line. `type` is enter, exit or cross."""
 
     id: str
     type: str
@@ -129,7 +129,7 @@ def kind_of(message: Message) -> str:
 
 
 def parse(parts: list[bytes]) -> Message:
-    """Keys that this release does not know are only in `raw`."""
+    """Decodes a two-part message. Keys that this release does not know are only in `raw`."""
     try:
         name, payload = parts
         kind, raw = KINDS[name.partition(b"/")[0].decode()], msgpack.unpackb(payload)

@@ -1,4 +1,7 @@
-"""Keeps only each topic's newest message. ZeroMQ's own CONFLATE keeps one in all, and breaks two-part messages."""
+"""Keeps only the newest message of each topic.
+
+ZeroMQ's CONFLATE cannot do this: it keeps one message for all topics, and breaks two-part messages.
+"""
 
 import threading
 
@@ -11,7 +14,7 @@ _ASK, _STOP = b"ask", b"stop"
 
 
 class Relay:
-    """Stands in for an inbox, which its thread takes over and never lets queue up."""
+    """Has the interface of an `Inbox`. Its thread reads the real inbox constantly, so no backlog builds up."""
 
     def __init__(self, context: "zmq.Context[zmq.Socket[bytes]]", inbox: Inbox) -> None:
         self._asked = False

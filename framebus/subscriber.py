@@ -1,4 +1,4 @@
-"""Receive the messages of one node or several, in plain code or under asyncio."""
+"""Receive the messages of one node or several, with blocking calls or with asyncio."""
 
 import math
 import time
@@ -14,18 +14,18 @@ from framebus.relay import POLL_SECONDS, Relay
 
 
 class Subscriber:
-    """Iterate over it for each analysed `Frame`. It may start before a node, and outlives a restart.
+    """Iterate over it for each analysed `Frame`. It may start before the node, and reconnects after a restart.
 
     Args:
-        endpoint: Where a node publishes, or a list of such.
-        channels: Only these, and not all.
-        topics: What `messages` yields, of det, status, event, count and preview.
+        endpoint: A node's `--publish` endpoint, or a list of them.
+        channels: The channels to receive. The default is all.
+        topics: What `messages` yields: any of det, status, event, count and preview.
         newest_only: A reader that is slower than the node gets each channel's latest frame, not a backlog.
-        secret_key, server_key: For a node that encrypts, the files of our secret key and of its public one.
+        secret_key, server_key: For a node that encrypts, the subscriber's secret key file and the node's public one.
 
     Attributes:
         statuses: The latest `Status` read for each channel.
-        missed: How many frames were published but never received, between those that were.
+        missed: How many frames were published but not received, counted from gaps in `seq`.
     """
 
     def __init__(
@@ -38,7 +38,7 @@ class Subscriber:
         secret_key: KeyFile | None = None,
         server_key: KeyFile | None = None,
     ) -> None:
-        endpoints, prefixes = _listed(endpoint, "endpoints"), _prefixes(_listed(topics, "topics"), channels)
+        endpoints, prefixes = _as_list(endpoint, "endpoints"), _prefixes(_as_list(topics, "topics"), channels)
         if bool(secret_key) != bool(server_key):
             raise ValueError("the secret key and the server key go together")
         self.statuses: dict[str, Status] = {}
@@ -93,7 +93,7 @@ class Subscriber:
         return self
 
     async def __anext__(self) -> Frame:
-        import asyncio  # 4 MB that every decoder would pay for otherwise
+        import asyncio  # imported late, to save 4 MB in every decoder
 
         import zmq.asyncio
 
@@ -134,18 +134,18 @@ class Subscriber:
         return message
 
 
-def _listed(values: str | Iterable[str], name: str) -> list[str]:
+def _as_list(values: str | Iterable[str], name: str) -> list[str]:
     if not (listed := [values] if isinstance(values, str) else list(dict.fromkeys(map(str, values)))):
         raise ValueError(f"the list of {name} is empty")
     return listed
 
 
 def _prefixes(kinds: list[str], channels: Iterable[str] | None) -> list[bytes]:
-    """`det/` comes last, since a node that waits for a subscriber starts when it hears of that."""
+    """The topic prefixes. `det/` is last, because that subscription starts a node with `--wait-for-subscriber`."""
     if unknown := set(kinds) - KINDS.keys():
         raise ValueError(f"there is no topic {min(unknown)!r}, only {', '.join(KINDS)}")
     kinds = sorted(kinds, key="det".__eq__)
     if channels is None:
         return [f"{kind}/".encode() for kind in kinds]
-    names = list(map(check_channel, _listed(channels, "channels")))
+    names = list(map(check_channel, _as_list(channels, "channels")))
     return [topic(kind, name) for kind in kinds for name in names]

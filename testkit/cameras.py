@@ -20,7 +20,7 @@ def free_port(kind: socket.SocketKind = socket.SOCK_STREAM) -> int:
 
 
 def play(clip: Path, *output: str) -> list[str]:
-    """The command that sends a clip somewhere in real time, over and over."""
+    """The command that streams a clip to `output` in real time, in a loop."""
     return ["ffmpeg", "-nostdin", "-v", "error", "-re", "-stream_loop", "-1", "-i", str(clip), *output]
 
 
@@ -64,11 +64,11 @@ class CameraServer:
         self._feeders[name] = subprocess.Popen(play(self._clips[name], *output), stderr=subprocess.DEVNULL)
 
     def stop_camera(self, name: str) -> None:
-        _end(self._feeders.pop(name))
+        _kill(self._feeders.pop(name))
 
     def stop(self) -> None:
         if self._server:
-            _end(self._server)
+            _kill(self._server)
         for name in list(self._feeders):
             self.stop_camera(name)
 
@@ -94,6 +94,6 @@ class CameraServer:
             time.sleep(0.02)
 
 
-def _end(process: "subprocess.Popen[bytes]") -> None:
+def _kill(process: "subprocess.Popen[bytes]") -> None:
     process.kill()
     process.wait()

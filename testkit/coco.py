@@ -14,7 +14,10 @@ from testkit import COMMAND
 
 
 def average_precision(coco: Path, options: Sequence[str], classes: int) -> tuple[float, float]:
-    """AP and AP50, with scores from 0.01 and 100 objects an image. 80 classes are COCO's in order; more are its ids."""
+    """AP and AP50, with a threshold of 0.01 and up to 100 objects an image.
+
+    A model with 80 classes numbers COCO's categories in order. One with more uses COCO's own ids.
+    """
     command = [*COMMAND, "run", "-i", str(coco / "val2017"), "--format", "jsonl", *options]
     lines = subprocess.run([*command, "--threshold", "0.01", "--max-objects", "100"], capture_output=True, check=True)
     with contextlib.redirect_stdout(io.StringIO()):

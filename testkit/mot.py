@@ -15,7 +15,7 @@ from testkit import COMMAND
 
 
 def score(sequence: Path) -> dict[str, float]:
-    """The detections are replayed to the real process, as 640×480 at 25 frames a second."""
+    """The detections are replayed to `framebus track`, as 640×480 at 25 frames a second."""
     found, truth = (np.loadtxt(sequence / name / f"{name}.txt", delimiter=",") for name in ("det", "gt"))
     for table in (found, truth):
         table[:, 4:6] += table[:, 2:4]
@@ -45,7 +45,7 @@ def _tracked(frames: list[list[list[float]]]) -> list[Frame]:
                 replay = "replay", path, "--publish", f"ipc://{folder}/in", "--wait-for-subscriber", "--speed", "10"
                 while tracker.poll() is None and not Path(folder, "out").exists():
                     time.sleep(0.1)
-                time.sleep(0.5)  # for us to connect
+                time.sleep(0.5)  # lets the subscriber connect
                 subprocess.run([*COMMAND, *map(str, replay)], check=True, timeout=120)
                 return [tracks.receive(30) for _ in frames]
             finally:

@@ -1,4 +1,4 @@
-"""A bad network between an RTSP camera and its reader."""
+"""A TCP proxy that injects network faults between an RTSP camera and its reader."""
 
 import re
 import select
@@ -18,8 +18,8 @@ class Proxy:
     """Set its attributes at any time.
 
     Attributes:
-        state: Frozen, it keeps TCP open and forwards nothing. Cut, it hangs up on everyone.
-        tamper: Is given each of the camera's RTP packets, and returns what to send in its place, if anything.
+        state: `frozen` keeps connections open and forwards nothing. `cut` closes every connection.
+        tamper: Called with each of the camera's RTP packets, and returns what to send in its place, if anything.
     """
 
     def __init__(self, port: int) -> None:

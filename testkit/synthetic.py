@@ -1,4 +1,4 @@
-"""Clips whose pixels say which channel and frame they are, and a small real detector that reads them back."""
+"""Clips that encode their channel and frame in a square's position, and a small real detector that finds it."""
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -28,7 +28,7 @@ def picture(channel: int, index: int, rgb: tuple[int, int, int] = (230, 20, 20))
 
 
 def read_back(result: Mapping[str, Any]) -> tuple[int, int] | None:
-    """The (channel, index modulo POSITIONS) that a `det/` message's best box spells, whatever the frame's size."""
+    """The (channel, index modulo POSITIONS) that a `det/` message's best box encodes, at any frame size."""
     if not result["objects"]:
         return None
     x1, y1, x2, y2 = result["objects"][0]["box"]
@@ -49,7 +49,7 @@ def write_clip(path: Path, pictures: Iterable[NDArray[np.uint8]], rate: int = 25
 
 
 def camera_clip(folder: Path, channel: int) -> Path:
-    """One that loops without a seam, and has no B-frames, like most cameras."""
+    """A clip that loops seamlessly and, like most cameras, has no B-frames."""
     pictures = (picture(channel, index) for index in range(4 * POSITIONS))
     return write_clip(folder / f"camera-{channel}.mp4", pictures, bf="0", sc_threshold="0")
 
@@ -63,19 +63,19 @@ def find_square(image: ov.Node) -> tuple[ov.Node, ov.Node]:
         ops.add(ops.multiply(ops.reduce_mean(mask, [2, 3]), np.float32(255)), np.float32(1e-6)),
     )
 
-    def reach(axis: int, size: int, backwards: bool) -> ov.Node:
+    def edge(axis: int, size: int, backwards: bool) -> ov.Node:
         steps = np.arange(1, size + 1, dtype=np.float32)[:: -1 if backwards else 1] / size
         farthest = ops.reduce_max(ops.multiply(ops.reduce_max(mask, [axis]), steps), [2])
         return ops.subtract(np.float32(1), farthest) if backwards else farthest
 
-    sides = [reach(2, width, True), reach(3, height, True), reach(2, width, False), reach(3, height, False)]
+    sides = [edge(2, width, True), edge(3, height, True), edge(2, width, False), edge(3, height, False)]
     return ops.concat(sides, 1), colour
 
 
 def square_finder(width: int = 128, height: int = 96, ballast: int = 0) -> ov.Model:
-    """Boxes whatever is bright. Each class scores that area's mean blue, green or red, over 255.
+    """A model that finds the bright area. Its three class scores are that area's mean blue, green or red, over 255.
 
-    `ballast` is a number of convolutions that change nothing but the time that it takes.
+    `ballast` is a number of convolutions that only make the model slower.
     """
     image = ops.parameter([1, 3, height, width], np.float32, name="image")
     corners, colour = find_square(image)

@@ -26,7 +26,7 @@ def send(sock: socket.socket, message: Message, *fds: int) -> None:
 
 @contextmanager
 def receive(sock: socket.socket) -> Iterator[tuple[Message, list[int]]]:
-    """Read a decoder's message. Its fds, one for an Announce and else none, close when the block ends."""
+    """Reads a decoder's message and its fds, which close when the block ends. Only an Announce has an fd."""
     data, fds, flags, _ = socket.recv_fds(sock, MAX_MESSAGE_BYTES + 1, 2)
     try:
         if not data:

@@ -13,7 +13,7 @@ MAX_PATH_BYTES = 107 - len("/control")  # what fits in a Unix socket's address
 
 
 class Bus:
-    """Whichever side comes first creates the directory."""
+    """The paths of a bus. The node or a decoder creates the directory, whichever starts first."""
 
     def __init__(self, directory: str | None) -> None:
         self.directory = Path(directory or _default_directory()).absolute()
@@ -25,15 +25,15 @@ class Bus:
         self.check()
 
     def check(self) -> None:
-        """Whoever can write here can pose as the node, and read every camera."""
+        """Checks owner and mode: anyone who can write here could impersonate the node and read every camera."""
         try:
             self.directory.mkdir(0o700, parents=True, exist_ok=True)
             link, info = self.directory.lstat(), self.directory.stat()
         except OSError as error:
             raise UsageError(f"cannot use {self.directory} as the bus: {error.strerror}") from None
-        if strangers := {link.st_uid, info.st_uid} - {os.geteuid()}:
+        if other_owners := {link.st_uid, info.st_uid} - {os.geteuid()}:
             raise UsageError(
-                f"the bus {self.directory} belongs to user {min(strangers)}, and this is user {os.geteuid()}: "
+                f"the bus {self.directory} belongs to user {min(other_owners)}, and this is user {os.geteuid()}: "
                 "run the node and its decoders as one user, or choose another --bus"
             )
         if info.st_mode & stat.S_IWOTH:
@@ -41,7 +41,7 @@ class Bus:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Be the bus's only node. Without the lock, a second bind would silently take the sockets over."""
+        """Holds the bus's lock. Without it, a second node could silently take over the sockets."""
         try:
             lock = (self.directory / "lock").open("a")
         except OSError as error:

@@ -1,4 +1,4 @@
-"""How an NV12 picture lies in a buffer."""
+"""The memory layout of an NV12 picture: offsets, pitches and tiling."""
 
 from typing import TYPE_CHECKING, Annotated, NamedTuple
 
@@ -7,13 +7,13 @@ from msgspec import Meta, Struct
 from common.errors import ProtocolError
 from common.geometry import Side
 
-if TYPE_CHECKING:  # it costs each process 10 MB
+if TYPE_CHECKING:  # importing numpy costs each process 10 MB
     import numpy as np
     from numpy.typing import NDArray
 
 Bytes = Annotated[int, Meta(ge=0, lt=2**31)]
 
-# DRM format modifiers. Intel's others add compression, which OpenCL would read as noise.
+# DRM format modifiers. Intel's other modifiers are compressed, and OpenCL would read them as noise.
 LINEAR = 0
 Y_TILED = 1 << 56 | 2
 TILE_4 = 1 << 56 | 9
@@ -40,7 +40,7 @@ class Planes(NamedTuple):
 
 
 class Packed(NamedTuple):
-    """The same with no gaps between its rows, as most are. A decoder that sees only these never imports numpy."""
+    """Planes with no row padding, which is the usual case. A decoder that has only these never imports numpy."""
 
     y: memoryview
     uv: memoryview
@@ -70,7 +70,7 @@ class Layout(Struct, frozen=True):
         return cls(width, height, width * height * 3 // 2, (0, width * height), (width, width))
 
     def check(self) -> None:
-        """Refuse planes that overlap, leave the buffer or split a tile. The driver accepts all three."""
+        """Rejects planes that overlap, exceed the buffer or split a tile. The driver checks none of these."""
         if self.modifier not in _TILE_BYTES_AND_ROWS:
             raise ProtocolError(f"modifier {self.modifier:#x} is compressed or unknown")
         tile_bytes, tile_rows = _TILE_BYTES_AND_ROWS[self.modifier]
@@ -83,7 +83,7 @@ class Layout(Struct, frozen=True):
             raise ProtocolError(f"the planes do not fit in {self.size} bytes")
 
     def planes(self, memory: memoryview) -> Planes:
-        """Views of linear memory that is laid out like this."""
+        """The Y and UV planes, as views of linear memory with this layout."""
         import numpy as np
 
         y, uv = (

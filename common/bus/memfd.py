@@ -8,7 +8,7 @@ from typing import Self
 
 from common.errors import ProtocolError
 
-# Unsealed, a decoder could shrink its buffer and kill the node with SIGBUS.
+# Without seals, a decoder could shrink its buffer and kill the node with SIGBUS.
 SEALS = fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW | fcntl.F_SEAL_SEAL
 
 # Python's own mmap keeps a copy of the fd, which would cost the node an fd for every slot.
@@ -27,7 +27,7 @@ def create(size: int) -> int:
 
 
 class Mapping:
-    """A sealed memfd, mapped. It does not need the fd. No view of `memory` may be used after `close`."""
+    """Maps a sealed memfd. The caller may then close the fd. No view of `memory` may be used after `close`."""
 
     def __init__(self, fd: int, size: int) -> None:
         try:

@@ -1,4 +1,4 @@
-"""Whether two ways of making a picture made the same one."""
+"""Compares two decoded pictures, within a tolerance."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +13,7 @@ _BLOCK = 8
 
 
 def difference(first: Pixels, second: Pixels, rect: Rect) -> float:
-    """The mean difference within `rect` of the worst of Y, U and V, after a blur that hides how each was scaled."""
+    """The mean difference within `rect`, for the worst of Y, U and V. Block averaging hides scaler differences."""
     one, other = first.arrays(), second.arrays()
     rows, columns = slice(rect.y, rect.y + rect.height), slice(rect.x, rect.x + rect.width)
     y = one.y[rows, columns].astype(np.float32) - other.y[rows, columns]

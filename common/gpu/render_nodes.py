@@ -34,7 +34,7 @@ def render_nodes() -> list[RenderNode]:
 
 
 def intel_render_node(pci_slot: str | None = None) -> str:
-    """The Intel GPU in that PCI slot, or else the first."""
+    """The render node of the Intel GPU in `pci_slot`, or of the first Intel GPU if no slot is given."""
     for node in render_nodes():
         if node.intel and pci_slot in (None, node.pci_slot):
             return node.path

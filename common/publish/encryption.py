@@ -1,4 +1,4 @@
-"""CURVE on the publishing socket, for the clients whose public keys are in a folder."""
+"""CURVE encryption for the publishing socket. Only subscribers whose public key is in a folder may connect."""
 
 import logging
 from collections.abc import Iterator
@@ -13,37 +13,37 @@ from framebus.keys import public_key, secret_key
 
 log = logging.getLogger(__name__)
 
-_MAX_COMPLAINTS = 100
+_MAX_WARNINGS = 100
 
 
 class _AllowList:
-    """Read at each handshake, so that keys come and go with no restart."""
+    """Reads the folder at each handshake, so that keys can be added and removed without a restart."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._said: set[str] = set()
+        self._warned: set[str] = set()
 
     def keys(self) -> Iterator[bytes]:
         for path in self._folder.glob("[!.]*.key"):
             try:
                 yield public_key(path)
             except ValueError as error:
-                self._complain(str(error))
+                self._warn_once(str(error))
 
     def callback(self, domain: str, key: bytes) -> bool:
         if not (allowed := key in self.keys()):
-            self._complain(f"refused a subscriber, because its key {key.decode()} is not in {self._folder}")
+            self._warn_once(f"refused a subscriber, because its key {key.decode()} is not in {self._folder}")
         return allowed
 
-    def _complain(self, text: str) -> None:
-        if text not in self._said and len(self._said) < _MAX_COMPLAINTS:
-            self._said.add(text)
+    def _warn_once(self, text: str) -> None:
+        if text not in self._warned and len(self._warned) < _MAX_WARNINGS:
+            self._warned.add(text)
             log.warning("%s", text)
 
 
 @contextmanager
 def encrypted(socket: "zmq.Socket[bytes]", key_file: str | None, allowed_keys: str | None) -> Iterator[None]:
-    """Enter before binding and leave after closing: with no authenticator, CURVE admits any key."""
+    """Enter before the socket binds, and leave after it closes: with no authenticator, CURVE admits any key."""
     if not (key_file and allowed_keys):
         raise UsageError("--secret-key and --allowed-keys go together")
     allow_list = _AllowList(Path(allowed_keys))

@@ -16,7 +16,7 @@ def resolve(address: re.Match[str], user: str | None, password: str | None) -> t
     login, _, host = address["authority"].rpartition("@")
     if scheme not in SCHEMES:
         raise UsageError(f"{scheme}:// is not a kind of address that framebus reads: use {', '.join(SCHEMES)}")
-    cut_short = "@" in rest and (":" in host or login) and scheme != "srt"  # by a / ? or # in a password
+    cut_short = "@" in rest and (":" in host or login) and scheme != "srt"  # a password has / ? or #
     if "@" in login or cut_short or not _HOST.fullmatch(host) or not address[0].isprintable():
         raise UsageError(
             f"a {scheme}:// address is ambiguous. Give the login apart, with --user and --password, "
@@ -24,7 +24,7 @@ def resolve(address: re.Match[str], user: str | None, password: str | None) -> t
         )
     logins = [login]
     if password is not None and ":" not in login and scheme.startswith(("rtsp", "http", "rtmp")):
-        # A password such as a%40b may be just that, or a@b already encoded. Only the camera can tell.
+        # A password such as a%40b may be literal, or a@b already encoded, so both forms are tried.
         forms = dict.fromkeys([password, unquote(password, errors="surrogateescape")])
         logins = [f"{login or _encode(user or '')}:{_encode(form)}" for form in forms]
     return f"{scheme}://{host}", tuple(f"{scheme}://{f'{login}@' if login else ''}{host}{rest}" for login in logins)

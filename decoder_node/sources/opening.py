@@ -1,4 +1,7 @@
-"""Opens each kind of source with FFmpeg. PyAV puts the address in its exceptions, so none leaves this file whole."""
+"""Opens each kind of source with FFmpeg.
+
+PyAV's exceptions contain the address, which may hold a password, so they are replaced and never passed on.
+"""
 
 import errno
 import os
@@ -15,13 +18,13 @@ from decoder_node.errors import SourceError, WrongPassword
 from decoder_node.settings import DecoderSettings
 from decoder_node.sources.source import Source
 
-MAX_PIXELS = {"max_pixels": str((MAX_SIDE + 64) ** 2)}  # FFmpeg refuses more before it allocates it
-HLS_TIMEOUTS = 4  # time-outs, since a whole segment must be made before any of it comes
+MAX_PIXELS = {"max_pixels": str((MAX_SIDE + 64) ** 2)}  # FFmpeg refuses a larger frame before allocating it
+HLS_TIMEOUTS = 4  # times --source-timeout, because a segment is sent only once it is complete
 _PLAYLISTS = (".m3u8", ".sdp", ".ffconcat")
-_QUICK_START = {"analyzeduration": "500000", "fpsprobesize": "0"}  # what is read while probing grows old
+_QUICK_START = {"analyzeduration": "500000", "fpsprobesize": "0"}  # frames read while probing add latency
 _BY_SCHEME = {
     "rtsp": {"allowed_media_types": "video", **_QUICK_START},
-    "rtsps": {"allowed_media_types": "video", "tls_verify": "0", **_QUICK_START},  # cameras sign their own
+    "rtsps": {"allowed_media_types": "video", "tls_verify": "0", **_QUICK_START},  # cameras are self-signed
     "udp": {"overrun_nonfatal": "1"},
 }
 _CAMERA = {"analyzeduration": "2000000", "fpsprobesize": "0", "live_start_index": "-2"}
@@ -40,7 +43,7 @@ def open_container(source: Source, settings: DecoderSettings, stack: ExitStack) 
 
 
 def explain(error: Exception, source: Source, timeout: float, began: float) -> SourceError:
-    """Protocols report an interrupted wait in many ways, so a time-out is told by the clock."""
+    """Turns an error into a message that is safe to show. Protocols report time-outs differently, so it times them."""
     if isinstance(error, av.error.HTTPUnauthorizedError):
         return WrongPassword(f"{source.name}: wrong user name or password (401)")
     if source.kind != "video" and time.monotonic() - began >= timeout:
@@ -53,12 +56,12 @@ def explain(error: Exception, source: Source, timeout: float, began: float) -> S
 
 
 def _open(source: Source, location: str, settings: DecoderSettings, stack: ExitStack) -> InputContainer:
-    own = settings.ffmpeg_options
-    forced = own.pop("f", "v4l2" if source.kind == "v4l2" else None)
+    user_options = settings.ffmpeg_options
+    forced = user_options.pop("f", "v4l2" if source.kind == "v4l2" else None)
 
     def attempt(file: Any, options: dict[str, str], timeout: float | None = None) -> InputContainer:
         container: InputContainer = av.open(
-            file, "r", forced, MAX_PIXELS | options | own, timeout=timeout, **_ANY_METADATA
+            file, "r", forced, MAX_PIXELS | options | user_options, timeout=timeout, **_ANY_METADATA
         )
         return stack.enter_context(container)
 
@@ -71,7 +74,7 @@ def _open(source: Source, location: str, settings: DecoderSettings, stack: ExitS
             from decoder_node.sources.srt import SrtReader
 
             secret = {"passphrase": settings.secret} if settings.secret else {}
-            return attempt(stack.enter_context(SrtReader(location, secret | own, timeout)), _CAMERA)
+            return attempt(stack.enter_context(SrtReader(location, secret | user_options, timeout)), _CAMERA)
         options = (_CAMERA if source.camera else {}) | _BY_SCHEME.get(scheme, {})
         if scheme.startswith("rtsp"):
             tls = settings.rtsp_transport == "tls" or scheme == "rtsps"
@@ -82,13 +85,13 @@ def _open(source: Source, location: str, settings: DecoderSettings, stack: ExitS
         return attempt(location, options, timeout)
     except (av.FFmpegError, OSError, ValueError) as error:
         failure = explain(error, source, timeout, began)
-    raise failure  # out here, so that it has no context to leak
+    raise failure  # outside `except`, so that no chained exception leaks the address
 
 
 def _open_file(
     source: Source, attempt: Callable[[str, dict[str, str]], InputContainer], stack: ExitStack
 ) -> InputContainer:
-    """By its content, so that no suffix misleads FFmpeg and no % in the name is taken for a pattern."""
+    """Detects the format from the content: FFmpeg could be misled by a suffix, or take a % for a pattern."""
     (path,) = source.locations
     if path.lower().endswith(_PLAYLISTS) or not os.path.isfile(path):
         return attempt(f"file:{path}", {})
@@ -99,6 +102,6 @@ def _open_file(
     try:
         return attempt(f"/proc/self/fd/{file.fileno()}", {})
     except av.FFmpegError:
-        if b"\0" not in head:  # FFmpeg would play a text file as a picture of a terminal
+        if b"\0" not in head:  # FFmpeg would render a text file as ANSI art
             raise SourceError(f"{source.name}: it is text, not video") from None
         return attempt(f"file:{path}", {})  # a raw stream that starts mid-way may be known only by its suffix

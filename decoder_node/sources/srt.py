@@ -18,7 +18,7 @@ _LOG_NOTHING = 0
 
 
 class SrtReader(io.RawIOBase):
-    """The stream as a file. It takes FFmpeg's `mode`, `streamid`, `passphrase` and `latency` (microseconds)."""
+    """An SRT stream as a file. It takes FFmpeg's `mode`, `streamid`, `passphrase` and `latency` (microseconds)."""
 
     def __init__(self, address: str, options: Mapping[str, str], timeout: float) -> None:
         self._stack = ExitStack()
@@ -26,7 +26,7 @@ class SrtReader(io.RawIOBase):
         url = urlsplit(address, allow_fragments=False)  # a stream id may start with #
         options = dict(parse_qsl(url.query.replace("+", "%2B"))) | dict(options)
         try:
-            self._socket = self._own(self._lib.srt_create_socket())
+            self._socket = self._close_on_exit(self._lib.srt_create_socket())
             for name in ("RCVTIMEO", "CONNTIMEO"):
                 self._set(name, struct.pack("i", round(timeout * 1000)))
             for name in {"streamid", "passphrase"} & options.keys():
@@ -46,7 +46,7 @@ class SrtReader(io.RawIOBase):
         return True
 
     def read(self, size: int = -1, /) -> bytes:
-        """Empty once the sender has gone, or fallen silent."""
+        """Returns no bytes once the sender has disconnected or timed out."""
         if not self._pending:
             buffer = ctypes.create_string_buffer(_MAX_PAYLOAD)
             length = self._lib.srt_recv(self._socket, buffer, _MAX_PAYLOAD)
@@ -63,9 +63,9 @@ class SrtReader(io.RawIOBase):
         self._check(self._lib.srt_bind(self._socket, address, len(address)))
         self._check(self._lib.srt_listen(self._socket, 1))
         listeners = (ctypes.c_int * 1)(self._socket)
-        return self._own(self._lib.srt_accept_bond(listeners, 1, ctypes.c_int64(round(timeout * 1000))))
+        return self._close_on_exit(self._lib.srt_accept_bond(listeners, 1, ctypes.c_int64(round(timeout * 1000))))
 
-    def _own(self, handle: int) -> int:
+    def _close_on_exit(self, handle: int) -> int:
         self._stack.callback(self._lib.srt_close, self._check(handle))
         return handle
 

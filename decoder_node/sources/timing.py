@@ -1,7 +1,7 @@
-"""A source's own time: when each frame is shown, which ones `--fps` wants, and when `--live` sends them."""
+"""Frame timing: each frame's `pts`, which frames `--fps` keeps, and when `--live` sends them."""
 
 _MAX_CAMERA_STEP = 10.0
-_SLACK = 1e-3  # containers round timestamps to as little as a millisecond
+_TOLERANCE = 1e-3  # containers round timestamps to as little as a millisecond
 
 
 class Timeline:
@@ -15,7 +15,7 @@ class Timeline:
         self._unstamped = 0.0
 
     def advance(self, timestamp: float | None) -> float:
-        """A frame with no timestamp gets a guess, which the next timestamp corrects."""
+        """Returns the next frame's time. With no timestamp it is an estimate, which the next timestamp corrects."""
         now = 0.0 if self._now is None else self._now + self._interval
         if timestamp is not None:
             if self._anchor and 0 < timestamp - self._anchor[0] < self._max_step + self._unstamped:
@@ -34,20 +34,20 @@ class RateLimit:
         self._due = 0.0
 
     def admits(self, seconds: float) -> bool:
-        if seconds + _SLACK < self._due:
+        if seconds + _TOLERANCE < self._due:
             return False
         on_time = seconds - self._due < self._period
         self._due = (self._due if on_time else seconds) + self._period
         return True
 
     def will_admit(self, seconds: float, interval: float) -> bool:
-        """If frames keep coming at that interval."""
-        ahead = seconds + _SLACK - self._due
-        return not self._period or (ahead >= 0 and ahead % self._period < interval + _SLACK)
+        """Predicts whether the frame at `seconds` will be admitted, if frames keep coming at `interval`."""
+        ahead = seconds + _TOLERANCE - self._due
+        return not self._period or (ahead >= 0 and ahead % self._period < interval + _TOLERANCE)
 
 
 class Pacer:
-    """Maps source time to the clock. After a hold-up it starts afresh, and does not rush to catch up."""
+    """Maps source time to the clock. After a stall of over 1 s it resets, instead of catching up."""
 
     def __init__(self) -> None:
         self._origin = float("-inf")

@@ -1,4 +1,4 @@
-"""Boxes, zones and lines on a picture."""
+"""Draws boxes, zones and lines on a picture."""
 
 from collections.abc import Sequence
 
@@ -14,7 +14,7 @@ _TEXT_SIZE = 13
 def annotate(
     picture: Image.Image, frame: Frame, objects: Sequence[Detection], caption: str, shapes: Shapes | None = None
 ) -> Image.Image:
-    """`picture` shows `frame`, at any size."""
+    """Returns an annotated copy of `picture`, which is the image of `frame` at any scale."""
     picture = picture.convert("RGB")
     pen, scale = ImageDraw.Draw(picture), picture.width / frame.width
     for points in (*shapes.zones.values(), *shapes.lines.values()) if shapes else ():
@@ -23,8 +23,8 @@ def annotate(
         colour, box = _COLOURS[item.class_id % len(_COLOURS)], [side * scale for side in item.box]
         pen.rectangle(box, outline=colour, width=2)
         detail = f"{item.score:.2f}" if item.track_id is None else f"#{item.track_id}"
-        _tag(pen, box[0], max(0, box[1] - _TEXT_SIZE - 3), f"{item.label} {detail}", colour)
-    _tag(pen, 0, picture.height - _TEXT_SIZE - 4, caption, "white")
+        _draw_label(pen, box[0], max(0, box[1] - _TEXT_SIZE - 3), f"{item.label} {detail}", colour)
+    _draw_label(pen, 0, picture.height - _TEXT_SIZE - 4, caption, "white")
     return picture
 
 
@@ -36,7 +36,7 @@ def grid(pictures: list[Image.Image], columns: int) -> Image.Image:
     return sheet
 
 
-def _tag(pen: ImageDraw.ImageDraw, x: float, y: float, text: str, colour: str) -> None:
+def _draw_label(pen: ImageDraw.ImageDraw, x: float, y: float, text: str, colour: str) -> None:
     font = ImageFont.load_default(_TEXT_SIZE)
     width = pen.textlength(text, font) + 6
     x = max(0, min(x, pen.im.size[0] - width))

@@ -1,4 +1,4 @@
-"""An annotated picture of each event, within a quota."""
+"""Saves an annotated picture of each event, within a disk quota."""
 
 import io
 import logging
@@ -16,18 +16,18 @@ from framebus_tools.site.shapes import Shapes
 
 log = logging.getLogger(__name__)
 
-_OURS = re.compile(r"\d{8}T\d{6}\.\d{3}Z_.+_[0-9a-f]{16}\.jpg")
+_SNAPSHOT_NAME = re.compile(r"\d{8}T\d{6}\.\d{3}Z_.+_[0-9a-f]{16}\.jpg")
 
 
 class Snapshots:
-    """The oldest go first. Other files in the folder are neither counted nor touched."""
+    """At the quota, the oldest snapshots are deleted. Other files in the folder are neither counted nor deleted."""
 
     def __init__(self, folder: str, megabytes: float) -> None:
         self._folder, self._quota, self._failing = Path(folder), megabytes * 1e6, False
         try:
             self._folder.mkdir(parents=True, exist_ok=True)
-            ours = sorted(path for path in self._folder.iterdir() if _OURS.fullmatch(path.name))
-            self._files = deque((path, path.stat().st_size) for path in ours)
+            existing = sorted(path for path in self._folder.iterdir() if _SNAPSHOT_NAME.fullmatch(path.name))
+            self._files = deque((path, path.stat().st_size) for path in existing)
         except OSError as error:
             raise UsageError(f"cannot keep snapshots in {folder}: {error.strerror}") from None
         self._used = sum(size for _, size in self._files)
@@ -35,7 +35,7 @@ class Snapshots:
     def save(
         self, event_id: str, caption: str, jpeg: bytes, frame: Frame, item: Detection, shapes: Shapes
     ) -> str | None:
-        """Return the file's name. A full disk costs the picture, and not the event."""
+        """Returns the file's name, or None if saving fails, so that a full disk does not lose the event."""
         name = f"{datetime.now(UTC):%Y%m%dT%H%M%S.%f}"[:-3] + f"Z_{frame.channel}_{event_id}.jpg"
         try:
             with Image.open(io.BytesIO(jpeg), formats=["JPEG"]) as picture:

@@ -1,4 +1,4 @@
-"""How often each thing has happened. It is kept in SQLite, so no kill can leave it half written."""
+"""Event totals for each zone and line. They are in SQLite, so a killed process cannot leave them half written."""
 
 import sqlite3
 from collections import Counter
@@ -45,7 +45,7 @@ class Totals:
 
 @contextmanager
 def open_totals(folder: str | None) -> Iterator[Totals]:
-    """With no folder they last as long as the process."""
+    """Opens the totals in `folder`. With no folder, they are kept only in memory."""
     path = Path(folder, "totals.sqlite") if folder else ":memory:"
     try:
         if folder:

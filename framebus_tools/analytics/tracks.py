@@ -9,13 +9,13 @@ from trackers.utils.state_representations import XYXYStateEstimator
 
 from framebus import Detection, Frame
 
-_LONGEST_STEP = 0.4  # a track is lost after 1 s of these, so even at a very low rate it may miss a frame
+_LONGEST_STEP = 0.4  # seconds. A track is lost after 1 s, so this cap lets it miss a frame at any frame rate.
 _SHORTEST_STEP = 1e-3
 _MAX_OBJECTS = 500
 
 
 class Tracks:
-    """For one unbroken stretch of frames. `ids` is shared between the stretches, so that no id comes twice."""
+    """Tracks objects over one continuous run of frames. All runs share `ids`, so that no id is used twice."""
 
     def __init__(self, threshold: float, ids: Iterator[int]) -> None:
         self._tracker = OCSORTTracker(
@@ -29,11 +29,11 @@ class Tracks:
 
     @property
     def alive(self) -> set[int]:
-        """Also those that are out of sight for the moment."""
+        """The ids of the current tracks, including those whose object is briefly out of sight."""
         return set(self._ids.values())
 
     def update(self, frame: Frame, step: float) -> list[Detection]:
-        """The frame's objects, in order. Those that are tracked have their id, and the filter's steadier box."""
+        """Returns the frame's objects, in order. Tracked ones get their id and the Kalman filter's smoothed box."""
         self._clock += min(max(step, _SHORTEST_STEP), _LONGEST_STEP)
         detections = replace(frame, objects=frame.objects[:_MAX_OBJECTS]).to_supervision()
         detections.data["index"] = np.arange(len(detections))
@@ -42,11 +42,11 @@ class Tracks:
         assert found.tracker_id is not None
         clipped = known.xyxy.astype(float).clip(0, (frame.width, frame.height) * 2).round(2).tolist()
         boxes = dict(zip(known.tracker_id.tolist(), clipped, strict=True))
-        self._ids = {theirs: self._ids.get(theirs) or next(self._new_ids) for theirs in boxes}
+        self._ids = {sort_id: self._ids.get(sort_id) or next(self._new_ids) for sort_id in boxes}
         objects = list(frame.objects)
-        for index, theirs in zip(found.data.get("index", ()), found.tracker_id.tolist(), strict=True):
-            if box := boxes.get(theirs):
-                sound = box[0] < box[2] and box[1] < box[3]
+        for index, sort_id in zip(found.data.get("index", ()), found.tracker_id.tolist(), strict=True):
+            if box := boxes.get(sort_id):
+                has_area = box[0] < box[2] and box[1] < box[3]
                 item = objects[index]
-                objects[index] = replace(item, box=tuple(box) if sound else item.box, track_id=self._ids[theirs])
+                objects[index] = replace(item, box=tuple(box) if has_area else item.box, track_id=self._ids[sort_id])
         return objects

@@ -1,4 +1,4 @@
-"""`framebus doctor`."""
+"""`framebus doctor`: checks devices, drivers and codecs."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -8,7 +8,7 @@ Verdict = Literal["ok", "note", "problem"]
 
 @dataclass(frozen=True)
 class Finding:
-    """A note is something absent that framebus can do without."""
+    """The result of one check. The verdict `note` means that something optional is missing."""
 
     verdict: Verdict
     subject: str

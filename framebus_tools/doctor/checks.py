@@ -1,4 +1,4 @@
-"""What the doctor looks at. Every call into a driver is made in a process of its own."""
+"""The checks of `framebus doctor`. Each call into a driver runs in a subprocess, because a driver may crash."""
 
 import os
 import platform

@@ -1,4 +1,7 @@
-"""Runs a small model on each OpenVINO device, and compares with the CPU in f32. These functions are called apart."""
+"""Runs a small model on each OpenVINO device, and compares the output with the CPU's in f32.
+
+These functions run in a subprocess, because a driver may crash.
+"""
 
 import infer_node  # noqa: F401  (turns the telemetry off)
 

@@ -22,7 +22,7 @@ from infer_node.settings import NodeSettings
 # isort: split
 import openvino as ov
 
-_AS_GOOD = 0.97  # of the best rate. Within that, the quickest to answer wins.
+_NEAR_BEST = 0.97  # a fraction of the best rate. Of the rows that reach it, the lowest latency wins.
 _BAR_WIDTH = 12
 
 
@@ -52,19 +52,21 @@ def tune(node: NodeSettings, settings: TuneSettings) -> int:
 
 
 def choose(rows: list[Row], budget_ms: float) -> Row | None:
-    timely = [row for row in rows if row.latency_ms <= budget_ms]
-    fastest = max((row.rate for row in timely), default=0)
-    return min((row for row in timely if row.rate >= _AS_GOOD * fastest), key=lambda row: row.latency_ms, default=None)
+    in_budget = [row for row in rows if row.latency_ms <= budget_ms]
+    fastest = max((row.rate for row in in_budget), default=0)
+    return min(
+        (row for row in in_budget if row.rate >= _NEAR_BEST * fastest), key=lambda row: row.latency_ms, default=None
+    )
 
 
 def _sweep(node: NodeSettings, settings: TuneSettings) -> Iterator[Row]:
     cores = node.threads or len(os.sched_getaffinity(0))
     if node.device.upper() == "CPU":
-        usual = [1, 2, 4], sorted({1, max(1, cores // 4), max(1, cores // 2), cores})
+        defaults = [1, 2, 4], sorted({1, max(1, cores // 4), max(1, cores // 2), cores})
     else:
-        usual = [1, 4, 8, 16, 32], [1, 2, 4] if node.device.upper().startswith("GPU") else [1]
-    sizes = _counts(settings.batch_sizes, "--batch-sizes") or usual[0]
-    streams = _counts(settings.stream_counts, "--stream-counts") or usual[1]
+        defaults = [1, 4, 8, 16, 32], [1, 2, 4] if node.device.upper().startswith("GPU") else [1]
+    sizes = _counts(settings.batch_sizes, "--batch-sizes") or defaults[0]
+    streams = _counts(settings.stream_counts, "--stream-counts") or defaults[1]
     detector = load_detector(ov.Core(), node, max(sizes))
     pictures = known_pictures(detector.canvas)
     if settings.input:
@@ -86,7 +88,7 @@ def _counts(text: str | None, name: str) -> list[int]:
 
 
 def _table(rows: list[Row], best: Row | None) -> Table:
-    """Each figure has a bar, so the table is also the chart. The quickest to answer comes first."""
+    """Each figure has a bar, so the table is also the chart. Rows are sorted by latency."""
     measures = {"frames/s": ("rate", 0, "green"), "p95 ms": ("latency_ms", 1, "yellow"), "cores": ("cores", 1, "cyan")}
     table = Table("", "-bs", "-ns", "-nr", box=None, pad_edge=False, collapse_padding=True)
     for title in measures:

@@ -1,4 +1,4 @@
-"""`framebus bridge`: the same messages on MQTT, as JSON."""
+"""`framebus bridge`: republishes messages to an MQTT broker, as JSON."""
 
 import logging
 import ssl
@@ -26,7 +26,10 @@ _KEEPALIVE_SECONDS = 15
 
 
 class Broker:
-    """Paho's thread reconnects for ever. Meanwhile events and retained values wait, and detections are dropped."""
+    """The connection to the broker, which Paho's thread restores whenever it is lost.
+
+    While it is down, events and retained values are queued, and detections are dropped.
+    """
 
     def __init__(self, settings: BridgeSettings) -> None:
         self._prefix = settings.prefix.rstrip("/")
@@ -36,13 +39,13 @@ class Broker:
         self._retained: dict[str, bytes] = {}
         self._unsent: deque[MQTTMessageInfo] = deque()
         self._connections = self._refreshed = 0
-        self._refusal, self._trouble = "", ""
+        self._refusal, self._last_warning = "", ""
         client.max_queued_messages_set(MAX_QUEUED_EVENTS)
         client.reconnect_delay_set(1, 5)
         client.will_set(f"{self._prefix}/availability", "offline", qos=1, retain=True)
         client.on_connect = self._on_connect
-        client.on_connect_fail = lambda *_: self._complain("cannot reach the broker")
-        client.on_disconnect = lambda *_: self._complain(self._refusal or "lost the broker")
+        client.on_connect_fail = lambda *_: self._warn_once("cannot reach the broker")
+        client.on_disconnect = lambda *_: self._warn_once(self._refusal or "lost the broker")
         self._connect(settings)
         client.loop_start()
 
@@ -53,7 +56,7 @@ class Broker:
 
     def send_event(self, topic: str, payload: bytes) -> None:
         if self._client.publish(f"{self._prefix}/{topic}", payload, qos=1).rc == MQTTErrorCode.MQTT_ERR_QUEUE_SIZE:
-            self._complain(f"{MAX_QUEUED_EVENTS} events wait for the broker, so newer ones are lost")
+            self._warn_once(f"{MAX_QUEUED_EVENTS} events wait for the broker, so newer ones are lost")
 
     def send_frame(self, topic: str, payload: bytes) -> None:
         while self._unsent and (self._unsent[0].rc or self._unsent[0].is_published()):
@@ -62,7 +65,7 @@ class Broker:
             self._unsent.append(self._client.publish(f"{self._prefix}/{topic}", payload))
 
     def tick(self) -> None:
-        """A broker that has restarted may have forgotten what was retained."""
+        """Raises if the first login was refused. After a reconnect, resends retained values in case they were lost."""
         if self._refusal and not self._connections:
             raise UsageError(f"{self._refusal}: check --mqtt-user and its password")
         if self._refreshed != self._connections and self._client.is_connected():
@@ -102,13 +105,13 @@ class Broker:
     def _on_connect(self, client: Client, userdata: Any, flags: Any, reason: ReasonCode, properties: Any) -> None:
         self._refusal = f"the broker refused us ({reason})" if reason.is_failure else ""
         if not reason.is_failure:
-            self._connections, self._trouble = self._connections + 1, ""
+            self._connections, self._last_warning = self._connections + 1, ""
             log.info("connected to the broker")
 
-    def _complain(self, trouble: str) -> None:
-        if trouble != self._trouble:
-            log.warning("%s; trying again", trouble)
-        self._trouble = trouble
+    def _warn_once(self, problem: str) -> None:
+        if problem != self._last_warning:
+            log.warning("%s; trying again", problem)
+        self._last_warning = problem
 
 
 def serve(listen: ListenSettings, settings: BridgeSettings) -> NoReturn:

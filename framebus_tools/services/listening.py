@@ -1,4 +1,4 @@
-"""A service's two ends: what it listens to, and where it publishes."""
+"""Opens a service's subscriber and publisher from its settings."""
 
 import logging
 import time
@@ -36,19 +36,19 @@ def subscribed(settings: ListenSettings, topics: Iterable[str] = ("det", "status
 
 
 def messages_for(subscriber: Subscriber, seconds: float) -> Iterator[Message]:
-    """Ends on time, however many or few come. What was missed or made no sense meanwhile is logged."""
-    deadline, missed, nonsense = time.monotonic() + seconds, subscriber.missed, None
+    """Yields messages for `seconds`. Then logs any missed frames and the last malformed message."""
+    deadline, missed, malformed = time.monotonic() + seconds, subscriber.missed, None
     while (left := deadline - time.monotonic()) > 0:
         try:
             message = next(subscriber.messages(left))
         except TimeoutError:
             break
         except ValueError as error:
-            nonsense = error
+            malformed = error
         else:
             yield message
-    if nonsense:
-        log.warning("%s", nonsense)
+    if malformed:
+        log.warning("%s", malformed)
     if subscriber.missed > missed:
         log.warning("missed %d frames", subscriber.missed - missed)
 

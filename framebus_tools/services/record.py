@@ -20,15 +20,15 @@ from framebus_tools.settings import ListenSettings, RecordSettings
 
 log = logging.getLogger(__name__)
 
-_OURS = re.compile(r"(\d{8})_\d{8}T\d{6}Z\.jsonl")
+_RECORDING_NAME = re.compile(r"(\d{8})_\d{8}T\d{6}Z\.jsonl")
 
 
 def serve(listen: ListenSettings, settings: RecordSettings) -> NoReturn:
-    """A line is one unbuffered write, and each start has a new file. So a kill can cost at most the last line."""
+    """Each line is flushed, and each start opens a new file, so a kill can damage only a file's last line."""
     folder = Path(settings.output_dir)
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        fcntl.flock(os.open(folder, os.O_RDONLY), fcntl.LOCK_EX | fcntl.LOCK_NB)  # for as long as we live
+        fcntl.flock(os.open(folder, os.O_RDONLY), fcntl.LOCK_EX | fcntl.LOCK_NB)  # held until the process exits
         with subscribed(listen, [kind for kind in KINDS if kind != "preview" or settings.previews]) as subscriber:
             log.info("recording to %s", folder)
             messages = all_messages(subscriber)
@@ -42,7 +42,7 @@ def serve(listen: ListenSettings, settings: RecordSettings) -> NoReturn:
 
 def _write_file(folder: Path, first: Message, more: Iterable[Message], settings: RecordSettings) -> None:
     """Files are numbered, so that their order holds when the clock is set back."""
-    earlier = sorted(name for name in os.listdir(folder) if _OURS.fullmatch(name))
+    earlier = sorted(name for name in os.listdir(folder) if _RECORDING_NAME.fullmatch(name))
     number = int(earlier[-1].partition("_")[0]) + 1 if earlier else 1
     with (folder / f"{number:08}_{datetime.now(UTC):%Y%m%dT%H%M%S}Z.jsonl").open("xb") as file:
         for name in earlier[: max(0, len(earlier) + 1 - settings.keep)] if settings.keep else ():

@@ -18,8 +18,8 @@ _NUMBERS = ("results/s", "age ms", "analysed", "dropped", "errors", "reconnects"
 
 
 def show(subscriber: Subscriber, once: bool) -> int:
-    """Live on a terminal. Otherwise once, and then the exit status is 1 if an endpoint is silent."""
-    logging.getLogger("framebus").disabled = True  # the table says it
+    """On a terminal, keeps the table up to date. Otherwise prints it once, and returns 1 if an endpoint is silent."""
+    logging.getLogger("framebus").disabled = True  # the table already shows silent endpoints
     channel_table, console = ChannelTable(), Console(highlight=False)
 
     def table_after(seconds: float) -> Table:

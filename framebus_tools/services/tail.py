@@ -1,4 +1,4 @@
-"""`framebus tail`."""
+"""`framebus tail`: prints detections, and logs events and changes of state."""
 
 import logging
 from contextlib import suppress

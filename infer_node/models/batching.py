@@ -1,6 +1,6 @@
-"""Frees a model from the batch size that it was exported with, and proves that it still gives the same.
+"""Makes a model accept any batch size, and checks that batching does not change its outputs.
 
-Setting the batch alone often fails in silence: a hard-coded reshape folds the images into one.
+Only setting the batch size often fails silently: a hard-coded Reshape merges the images into one.
 """
 
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ from infer_node.models.family import Array, Convention
 from infer_node.models.inputs import image_size
 
 _EXACT = {"INFERENCE_PRECISION_HINT": "f32", "PERFORMANCE_HINT": "LATENCY"}
-_TOLERANCE = 0.1  # of the difference between two pictures' outputs; INT8 rounds differently in a batch
+_TOLERANCE = 0.1  # as a fraction of the difference between two pictures' outputs; INT8 rounds differently in a batch
 
 
 def own_batch(model: ov.Model) -> int:
@@ -29,7 +29,7 @@ def with_batch(model: ov.Model, batch: ov.Dimension) -> ov.Model:
 
 
 def batchable(core: ov.Core, model: ov.Model, convention: Convention) -> ov.Model | None:
-    """The model, mended if need be, such that a batch gives what its frames give alone. None if there is no such."""
+    """Returns the model, patched if needed, whose batched outputs match its single-frame ones. None if that fails."""
     pictures, own = _pictures(model, convention), own_batch(model)
     try:
         reference = _compile(core, model)
@@ -47,22 +47,22 @@ def batchable(core: ov.Core, model: ov.Model, convention: Convention) -> ov.Mode
 
 
 def _candidates(model: ov.Model) -> Iterator[ov.Model]:
-    """As it is; then with the first axis of each hard-coded reshape of the image's data left open."""
+    """Yields the model as it is, then a copy in which each hard-coded Reshape of image data has a free first axis."""
     yield model
-    mended = model.clone()
-    from_image = set(mended.get_parameters())
-    for node in mended.get_ordered_ops():
+    patched = model.clone()
+    from_image = set(patched.get_parameters())
+    for node in patched.get_ordered_ops():
         if node.get_type_name() != "ShapeOf" and any(value.get_node() in from_image for value in node.input_values()):
             from_image.add(node)
         if node.get_type_name() == "Reshape" and node in from_image:
             shape = node.get_output_partial_shape(0)
             if node.input_value(1).get_node().get_type_name() == "Constant" and shape.is_static and len(shape) > 1:
                 node.input(1).replace_source_output(ops.constant(np.array([-1, *list(shape.to_shape())[1:]])).output(0))
-    yield mended
+    yield patched
 
 
 def _pictures(model: ov.Model, convention: Convention) -> list[Array]:
-    """Three, each of coloured rectangles on a dark ground."""
+    """Three test pictures of coloured rectangles on a dark background."""
     (width, height), random = image_size(model), np.random.default_rng(0)
     pictures = np.full((3, height, width, 3), 30, np.float32)
     for picture in pictures:
@@ -75,7 +75,7 @@ def _pictures(model: ov.Model, convention: Convention) -> list[Array]:
 
 
 def _compile(core: ov.Core, model: ov.Model) -> ov.CompiledModel:
-    """DetectionOutput packs a batch's boxes, and finds none in such pictures, so what goes into it is compared."""
+    """Cuts the model before any DetectionOutput, which merges a batch's boxes and finds none in the test pictures."""
     model = model.clone()
     if heads := [node for node in model.get_ops() if node.get_type_name() == "DetectionOutput"]:
         model = ov.Model([value for head in heads for value in head.input_values()[:2]], model.get_parameters())
@@ -89,7 +89,7 @@ def _infer(compiled: ov.CompiledModel, pictures: list[Array]) -> list[Array]:
 
 
 def _agree(alone: list[list[Array]], together: list[Array]) -> bool:
-    """If every picture gives the same, nothing is proven."""
+    """Whether batched outputs match single-frame ones. False if all pictures give one output, which proves nothing."""
     proven = False
     for index, batched in enumerate(together):
         singles = [outputs[index] for outputs in alone]

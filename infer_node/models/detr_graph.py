@@ -10,18 +10,18 @@ from safetensors.numpy import load_file
 
 DEFAULT_SIZE = (448, 256)
 _WIDTH, _HEADS, _LAYERS, _EPSILON = 256, 8, 6, 1e-5
-_BLOCKS_A_STAGE = (3, 4, 6, 3)
+_RESNET_BLOCKS = (3, 4, 6, 3)
 
 
 def build(folder: Path, width: int, height: int) -> ov.Model:
     net = _Layers(load_file(folder / "model.safetensors"))
     image = ops.parameter([1, 3, height, width], np.float32, name="pixel_values")
     features = net.backbone(image, "model.backbone.conv_encoder.model")
-    places = _positions(*list(features.shape)[2:])
+    positions = _positions(*list(features.shape)[2:])
     tokens = ops.transpose(ops.reshape(features, [0, 0, -1], True), [0, 2, 1])
     memory = net.linear(tokens, "model.input_projection")
     for layer in (f"model.encoder.layers.{index}" for index in range(_LAYERS)):
-        memory = net.attend(memory, places, memory, places, f"{layer}.self_attn")
+        memory = net.attend(memory, positions, memory, positions, f"{layer}.self_attn")
         memory = net.feed_forward(memory, layer)
 
     queries = net.weights["model.query_position_embeddings.weight"][None]
@@ -29,7 +29,7 @@ def build(folder: Path, width: int, height: int) -> ov.Model:
     state = ops.broadcast(np.float32(0), ops.concat([batch, ops.constant(np.array(queries.shape[1:]))], 0))
     for layer in (f"model.decoder.layers.{index}" for index in range(_LAYERS)):
         state = net.attend(state, queries, state, queries, f"{layer}.self_attn")
-        state = net.attend(state, queries, memory, places, f"{layer}.encoder_attn")
+        state = net.attend(state, queries, memory, positions, f"{layer}.encoder_attn")
         state = net.feed_forward(state, layer)
     box = state = net.norm(state, "model.decoder.layernorm")
     for index, activation in enumerate((ops.relu, ops.relu, ops.sigmoid)):
@@ -48,7 +48,7 @@ class _Layers:
     def backbone(self, x: ov.Node, name: str) -> ov.Node:
         x = ops.relu(self.conv(x, f"{name}.conv1", f"{name}.bn1", stride=2))
         x = ops.max_pool(x, [2, 2], [1, 1], [1, 1], [1, 1], [3, 3]).output(0)
-        for stage, blocks in enumerate(_BLOCKS_A_STAGE, 1):
+        for stage, blocks in enumerate(_RESNET_BLOCKS, 1):
             for index in range(blocks):
                 block, stride = f"{name}.layer{stage}.{index}", 2 if stage > 1 and index == 0 else 1
                 y = ops.relu(self.conv(x, f"{block}.conv1", f"{block}.bn1"))
@@ -75,11 +75,11 @@ class _Layers:
         return ops.add(ops.multiply(x, self.weights[f"{name}.weight"]), self.weights[f"{name}.bias"])
 
     def attend(
-        self, x: ov.Node, x_places: NDArray[np.float32], y: ov.Node, y_places: NDArray[np.float32], name: str
+        self, x: ov.Node, x_positions: NDArray[np.float32], y: ov.Node, y_positions: NDArray[np.float32], name: str
     ) -> ov.Node:
         q, k, v = (
             ops.transpose(ops.reshape(self.linear(node, f"{name}.{part}_proj"), [0, 0, _HEADS, -1], True), [0, 2, 1, 3])
-            for part, node in (("q", ops.add(x, x_places)), ("k", ops.add(y, y_places)), ("v", y))
+            for part, node in (("q", ops.add(x, x_positions)), ("k", ops.add(y, y_positions)), ("v", y))
         )
         heads = ops.transpose(ops.scaled_dot_product_attention(q, k, v), [0, 2, 1, 3])
         mixed = self.linear(ops.reshape(heads, [0, 0, _WIDTH], True), f"{name}.out_proj")

@@ -1,4 +1,4 @@
-"""What a family of detectors knows: the input that it wants, and the meaning of its outputs."""
+"""The interface of a model family: the preprocessing that it needs, and how to decode its outputs."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 Rows = NDArray[np.float32]
-"""One row an object: image, class, score, x1, y1, x2, y2. Corners are fractions of the model's input."""
+"""One row for each object: image, class, score, x1, y1, x2, y2. Corners are fractions of the canvas."""
 
 
 class Convention(Struct, frozen=True, forbid_unknown_fields=True):
-    """The model wants (pixel - mean) / scale, where a pixel runs from 0 to 255. The rest is as in `Canvas`."""
+    """Preprocessing: the model takes (pixel - mean) / scale, for pixels of 0 to 255. The rest is as in `Canvas`."""
 
     colour: Literal["BGR", "RGB"]
     mean: tuple[float, float, float] = (0.0, 0.0, 0.0)
@@ -26,9 +26,9 @@ class Convention(Struct, frozen=True, forbid_unknown_fields=True):
 
 @dataclass(frozen=True)
 class Signature:
-    """What a model shows of itself: its input's size, its outputs' shapes by name, and its kinds of operation.
+    """What a family is recognised by: the model's input size, output shapes by name, and operation types.
 
-    `model_type` is what its metadata calls it, in lower case, if anything.
+    `model_type` is the type that its metadata states, in lower case, or empty.
     """
 
     width: int
@@ -39,7 +39,7 @@ class Signature:
 
     @property
     def only_output(self) -> tuple[int, ...]:
-        """The shape for one image, if there is just one output, and it is a table for each image."""
+        """The output's shape without the batch axis, if the model has one output, of three axes. Otherwise (0, 0)."""
         first, *others = self.outputs.values()
         return first[1:] if len(first) == 3 and not others else (0, 0)
 

@@ -1,4 +1,4 @@
-"""Leaves a model with one input: a colour image of a fixed size."""
+"""Reduces a model's inputs to one colour image of a fixed size."""
 
 import logging
 
@@ -16,7 +16,7 @@ _DEFAULT_SIZE = (640, 640)
 
 
 def fix_input(model: ov.Model, name: str, wanted: tuple[int, int] | None, stated: tuple[int, int] | None) -> None:
-    """Sizes are (width, height). The user's beats the graph's, which beats the metadata's."""
+    """Sets the input's (width, height): the user's `wanted`, or else the graph's, or else the metadata's `stated`."""
     images = [port for port in model.get_parameters() if port.partial_shape.rank.same_scheme(ov.Dimension(4))]
     sides = [side.get_length() if side.is_static else 0 for side in images[0].partial_shape] if images else []
     if len(images) != 1 or not (3 in (sides[1], sides[3]) or sides[1] == 0):
@@ -49,7 +49,7 @@ def image_size(model: ov.Model) -> tuple[int, int]:
 
 
 def _replace_with_constant(model: ov.Model, port: ov.Node, image: ov.Node, name: str, size: tuple[int, int]) -> None:
-    """Some exports also ask how large the picture was, or which part of it is real."""
+    """Replaces an extra input with a constant. Some exports take the original size, or a mask of the padding."""
     key = port.output(0).any_name if port.output(0).names else port.friendly_name
     if key == "orig_target_sizes":
         value = np.array(size)

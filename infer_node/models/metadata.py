@@ -1,4 +1,4 @@
-"""What a model says about itself: in IR runtime info, in ONNX metadata, and in the files beside it."""
+"""Reads a model's metadata: from IR runtime info, ONNX metadata, and the files beside the model."""
 
 import ast
 import json
@@ -39,7 +39,7 @@ class Metadata:
 
 
 def read_metadata(model: ov.Model, path: Path) -> Metadata:
-    """Where two sources speak of one thing, the later is the more exact."""
+    """Reads every kind of metadata, the most exact last, so that it overrides the others."""
     found = Metadata()
     try:
         _from_model_api(_section(model, "model_info"), found)
@@ -47,16 +47,16 @@ def read_metadata(model: ov.Model, path: Path) -> Metadata:
         if path.suffix == ".xml":
             _from_ultralytics(_beside(path, "metadata.yaml"), found, path)
         _from_hugging_face(_beside(path, "config.json"), _beside(path, "preprocessor_config.json"), found)
-        if ours := _section(model, "framebus"):
-            found.family, found.convention = ours["family"], json.loads(ours["convention"])
-            found.labels = labels_in(json.loads(ours["labels"]))
+        if saved := _section(model, "framebus"):
+            found.family, found.convention = saved["family"], json.loads(saved["convention"])
+            found.labels = labels_in(json.loads(saved["labels"]))
     except (ValueError, TypeError, LookupError) as error:
         raise UsageError(f"the metadata of {path} makes no sense: {error!r:.200}") from None
     return found
 
 
 def write_metadata(model: ov.Model, family: str, convention: Convention, labels: Mapping[int, str]) -> None:
-    """So that a model that we save needs no option, and no file beside it."""
+    """Stores the family, convention and labels in the model, so that it loads with no option or extra file."""
     facts = {"family": family, "convention": json.dumps(msgspec.to_builtins(convention)), "labels": json.dumps(labels)}
     for key, text in facts.items():
         model.set_rt_info(text, ["framebus", key])
@@ -79,7 +79,7 @@ def labels_beside(path: Path) -> dict[int, str]:
 
 
 def _from_model_api(info: dict[str, str], found: Metadata) -> None:
-    """Geti and Ultralytics write this. Its frames start out as BGR."""
+    """Reads `model_info`, which Geti and Ultralytics write. It assumes BGR frames."""
     found.model_type = re.sub(r"^yolov?\d+$", "yolo", info.get("model_type", "").lower())
     found.labels = labels_in(info.get("labels", "").split())
     found.convention |= _FITS.get(info.get("resize_type", ""), {})
@@ -87,7 +87,7 @@ def _from_model_api(info: dict[str, str], found: Metadata) -> None:
         found.convention["padding"] = int(info["pad_value"])
     if "orig_width" in info:
         found.size = int(info["orig_width"]), int(info["orig_height"])
-    if info.get("embedded_processing", "").lower() in _YES:  # the rest is in the graph already
+    if info.get("embedded_processing", "").lower() in _YES:  # the graph does its own preprocessing
         found.convention |= {"colour": "BGR", "mean": (0, 0, 0), "scale": (1, 1, 1)}
         return
     if "reverse_input_channels" in info:
@@ -103,7 +103,7 @@ def _from_ultralytics(info: dict[str, Any], found: Metadata, path: Path) -> None
     if info.get("task", "detect") != "detect":
         raise UsageError(f"{path} is a model for the task {info['task']!r:.40}, and framebus reads only detectors")
     found.model_type, found.labels = "yolo", labels_in(info)
-    if re.search("(?i)rt-?detr", str(info.get("description"))):  # its exporter states YOLO's letterbox all the same
+    if re.search("(?i)rt-?detr", str(info.get("description"))):  # its metadata wrongly states YOLO's letterbox
         found.model_type, found.convention = "rt_detr", {}
     if "imgsz" in info:
         found.size = int(info["imgsz"][1]), int(info["imgsz"][0])
@@ -137,7 +137,7 @@ def _literal(text: str) -> object:
 
 
 def _beside(path: Path, name: str) -> dict[str, Any]:
-    """Hugging Face keeps its exports one folder down."""
+    """Reads a data file beside the model, or above an `onnx` folder, where Hugging Face keeps its exports."""
     folder = path.parent.parent if path.parent.name == "onnx" else path.parent
     data = read_data(folder / name) if (folder / name).is_file() else None
     return data if isinstance(data, dict) else {}

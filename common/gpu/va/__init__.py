@@ -1,4 +1,4 @@
-"""A small binding of libva: a display, and NV12 surfaces that cross between processes."""
+"""A small binding of libva: a display, and NV12 surfaces that processes can share."""
 
 from common.gpu.va.display import Display, Surface, VaError
 

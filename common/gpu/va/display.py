@@ -99,7 +99,7 @@ class Display:
 
 @dataclass(frozen=True)
 class Surface:
-    """An NV12 picture on the GPU. Only whoever created it closes it."""
+    """An NV12 picture on the GPU. Only its creator closes it."""
 
     display: Display
     id: int
@@ -108,7 +108,7 @@ class Surface:
 
     @contextmanager
     def exported(self) -> Iterator[tuple[int, Layout]]:
-        """Its DMA-BUF, open until the block ends. Exporting does not wait for the GPU."""
+        """Exports a DMA-BUF, whose fd is open until the block ends. Exporting does not wait for the GPU."""
         descriptor = ffi.new("VADRMPRIMESurfaceDescriptor *")
         flags = VA.VA_EXPORT_SURFACE_READ_ONLY | VA.VA_EXPORT_SURFACE_COMPOSED_LAYERS
         self.display.call(
@@ -134,7 +134,7 @@ class Surface:
             self.display.call("vaSyncSurface", self.id)
 
     def read(self, width: int, height: int) -> Planes:
-        """A copy of its top left corner."""
+        """Downloads the top left `width` by `height` pixels."""
         with self._image() as image:
             self.display.call("vaGetImage", self.id, 0, 0, self.width, self.height, image.image_id)
             with self._mapped(image) as (y, uv):
@@ -151,7 +151,7 @@ class Surface:
 
     @contextmanager
     def _image(self) -> Iterator[Any]:
-        """A linear twin. The surface itself is tiled, so its own bytes are no picture."""
+        """A linear VAImage of the same size. The surface is tiled, so its memory cannot be read as rows."""
         image = ffi.new("VAImage *")
         self.display.call("vaCreateImage", [[VA.VA_FOURCC_NV12]], self.width, self.height, image)
         try:

@@ -1,6 +1,6 @@
 """The part of oneVPL's ABI that we call. A test checks every size, offset and value against its headers.
 
-Fields that start with an underscore stand for runs of fields that we leave at zero.
+Fields that start with an underscore are padding: they cover unused fields, which stay zero.
 """
 
 from enum import IntEnum
@@ -14,7 +14,7 @@ def _fourcc(text: str) -> int:
 
 
 class Status(IntEnum):
-    """Warnings are positive, so "not negative" does not mean that there is a frame."""
+    """mfxStatus. Warnings are positive, so a status that is not negative does not mean that there is a frame."""
 
     ERR_NONE = 0
     ERR_UNKNOWN = -1

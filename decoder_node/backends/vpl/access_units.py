@@ -1,4 +1,4 @@
-"""FFmpeg's packets as the access units that oneVPL wants."""
+"""Converts FFmpeg's packets to access units for oneVPL."""
 
 from collections.abc import Iterator
 from itertools import dropwhile
@@ -17,7 +17,7 @@ class AccessUnits:
     """Yields (bytes, timestamp) from the first key frame on, with start codes and parameter sets in place.
 
     Attributes:
-        hidden: Timestamps of frames that others depend on, but that an edit list cuts from the picture.
+        hidden: Timestamps of frames that must be decoded as references, but that an edit list hides.
     """
 
     def __init__(self, video: Video) -> None:
@@ -37,7 +37,7 @@ class AccessUnits:
                 timestamp = _ORIGIN + round(packet.pts * packet.time_base * _TICKS_PER_SECOND)
                 if packet.is_discard:
                     self.hidden.add(timestamp)
-            try:  # the filter empties the packet that it is given, which software may yet need
+            try:  # on a copy: the filter empties its input, which the software fallback may still need
                 parts = to_annex_b.filter(av.Packet(bytes(packet))) if to_annex_b else [packet]
             except av.FFmpegError:
                 self._video.on_damage()

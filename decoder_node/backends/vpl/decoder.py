@@ -1,4 +1,4 @@
-"""Access units in, surfaces out, in display order."""
+"""oneVPL's decoder: takes access units, and yields surfaces in display order."""
 
 from collections.abc import Callable, Generator, Iterable, Iterator
 from typing import Any
@@ -16,20 +16,20 @@ class Decoder:
         self._open = False
 
     def surfaces(self, units: Iterable[tuple[bytes, int]]) -> Generator[VplSurface, None, None]:
-        """Each surface is valid until the next is asked for. A unit comes with its 90 kHz timestamp."""
+        """Decodes (access unit, 90 kHz timestamp) pairs. Each surface is valid until the next is requested."""
         left_over = b""
         for unit, timestamp in units:
             data = ffi.from_buffer("uint8_t[]", bytearray(left_over + unit))
             stream = ffi.new("mfxBitstream *", {"Data": data, "DataLength": len(data), "MaxLength": len(data)})
             stream.TimeStamp, stream.DataFlag = timestamp, MFX.BITSTREAM_COMPLETE_FRAME
             if self._open or self._start(stream):
-                yield from self._pump(stream)
+                yield from self._decode(stream)
             left_over = ffi.buffer(data + stream.DataOffset, min(stream.DataLength, len(unit)))[:]
         if self._open:
-            yield from self._pump(ffi.NULL)
+            yield from self._decode(ffi.NULL)
 
     def _start(self, stream: Any) -> bool:
-        """Begin at the sequence header, if this unit has one."""
+        """Initialises the decoder from the unit's sequence header. Returns False if it has none."""
         parameters = ffi.new("mfxVideoParam *", {"AsyncDepth": 1, "IOPattern": MFX.IOPATTERN_OUT_VIDEO_MEMORY})
         parameters.mfx.CodecId = self._codec
         status = self._session.call("DECODE_DecodeHeader", stream, parameters)
@@ -41,7 +41,7 @@ class Decoder:
         self._open = True
         return True
 
-    def _pump(self, stream: Any) -> Iterator[VplSurface]:
+    def _decode(self, stream: Any) -> Iterator[VplSurface]:
         """Decode until more data is needed. A null stream drains the frames that are held back."""
         idle_calls = 0
         while idle_calls < _MAX_IDLE_CALLS:
@@ -55,8 +55,8 @@ class Decoder:
                         self._on_damage()
             elif status == Status.ERR_MORE_DATA:
                 return
-            elif status == Status.ERR_INCOMPATIBLE_VIDEO_PARAM and stream:  # the pictures outgrew the pool
-                yield from self._pump(ffi.NULL)
+            elif status == Status.ERR_INCOMPATIBLE_VIDEO_PARAM and stream:  # frames too large for the pool
+                yield from self._decode(ffi.NULL)
                 self._session.require("DECODE_Close")
                 self._open = False
                 if not self._start(stream):
@@ -66,7 +66,7 @@ class Decoder:
                 stream.DataLength = 0
                 return
             elif status != Status.ERR_MORE_SURFACE:
-                # After WRN_VIDEO_PARAM_CHANGED there is nothing to reread: each surface describes itself.
-                # ERR_REALLOC_SURFACE comes only on request, and we make none.
+                # WRN_VIDEO_PARAM_CHANGED needs no action: each surface carries its own size and format.
+                # ERR_REALLOC_SURFACE comes only if the application opts in, which this one does not.
                 check(status, "DECODE_DecodeFrameAsync")
         raise VplError("the decoder takes no more data and gives no frame")

@@ -1,4 +1,4 @@
-"""oneVPL's video processing (VPP): a decoded surface becomes what the bus carries, without leaving the GPU."""
+"""oneVPL's video processing (VPP): fits a decoded surface to the canvas, as NV12, on the GPU."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -18,7 +18,7 @@ class Colours:
 
 
 class Scaler:
-    """Serves one kind of input, and has one pool of at most `slots` outputs."""
+    """Handles one input format and size, with a pool of at most `slots` output surfaces."""
 
     def __init__(
         self,
@@ -29,13 +29,13 @@ class Scaler:
         canvas: Canvas,
         slots: int,
     ) -> None:
-        self._session, self._kind, self.placement = session, _kind(sample), placement
+        self._session, self._input_format, self.placement = session, _input_format(sample), placement
         parameters = ffi.new("mfxVideoParam *", {"AsyncDepth": 1})
         parameters.IOPattern = MFX.IOPATTERN_IN_VIDEO_MEMORY | MFX.IOPATTERN_OUT_VIDEO_MEMORY
         source, target, rect = parameters.vpp.In, parameters.vpp.Out, placement.rect
         parameters.vpp.In = sample.info
         source.PicStruct = target.PicStruct = source.PicStruct or MFX.PICSTRUCT_PROGRESSIVE
-        # A rate of zero is refused, and two different ones would make VPP drop or repeat frames.
+        # VPP refuses a frame rate of zero, and drops or repeats frames if the two rates differ.
         source.FrameRateExtN = source.FrameRateExtD = target.FrameRateExtN = target.FrameRateExtD = 1
         target.FourCC, target.ChromaFormat = MFX.FOURCC_NV12, MFX.CHROMAFORMAT_YUV420
         target.Width = align(canvas.width, 16)
@@ -50,10 +50,10 @@ class Scaler:
             raise VplError("VPP would leave out the rotation or the colour conversion")
 
     def suits(self, surface: VplSurface) -> bool:
-        return _kind(surface) == self._kind
+        return _input_format(surface) == self._input_format
 
     def scale(self, surface: VplSurface) -> VplSurface:
-        """A finished output, which the caller closes. With equal rates VPP holds no frame back to drain."""
+        """Returns a synchronised output, which the caller closes. The rates are equal, so VPP needs no draining."""
         outputs: list[VplSurface] = []
         info, stored_crop = surface.info, self.placement.stored_crop
         whole = info.CropX, info.CropY, info.CropW, info.CropH
@@ -66,7 +66,7 @@ class Scaler:
                     stored_crop.height,
                 )
             status: int = Status.ERR_MORE_SURFACE
-            while status == Status.ERR_MORE_SURFACE:  # a second picture from the same frame; one is enough
+            while status == Status.ERR_MORE_SURFACE:  # more outputs from this frame; only the first is used
                 out = ffi.new("mfxFrameSurface1 **")
                 status = self._session.call("VPP_ProcessFrameAsync", surface.pointer, out)
                 if out[0]:
@@ -85,7 +85,7 @@ class Scaler:
         self._session.call("VPP_Close")
 
 
-def _kind(surface: VplSurface) -> tuple[int, ...]:
+def _input_format(surface: VplSurface) -> tuple[int, ...]:
     info = surface.info
     return info.FourCC, info.Width, info.Height, info.CropW, info.CropH
 

@@ -29,7 +29,7 @@ def check(status: int, what: str) -> int:
 
 
 def persist(function: Any, *arguments: object) -> int:
-    """Call again for as long as the answer is "not yet": a busy device, a full pool, unfinished work."""
+    """Calls `function` until the status is not a busy device, a full pool or unfinished work, or until time-out."""
     deadline = time.monotonic() + TIMEOUT_SECONDS
     while (status := function(*arguments)) in _BUSY:
         if time.monotonic() > deadline:
@@ -104,7 +104,7 @@ class VplSurface:
     def synchronize(self) -> None:
         """Wait for the GPU. Exporting does not, so this comes before every use."""
         status = persist(self._interface.Synchronize, self.pointer, 1000)
-        # "Aborted" is how a failure of the decode shows in the work that waited for it.
+        # ERR_ABORTED means that the decode on which this work depended has failed.
         check(Status.ERR_DEVICE_FAILED if status == Status.ERR_ABORTED else status, "Synchronize")
 
     def close(self) -> None:

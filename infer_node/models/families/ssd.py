@@ -21,7 +21,7 @@ class Ssd:
         return [(*shape[:2], *shape[3:]) for shape in model.outputs.values()] == [(1, 1, 7)]
 
     def decode(self, outputs: Mapping[str, Array], model: Signature, threshold: float) -> Rows:
-        """All images' rows are packed together. An image of -1 ends them, and what follows is stale."""
+        """One table holds the rows of the whole batch. An image index of -1 ends it, and later rows are stale."""
         (table,) = outputs.values()
         rows = table[0, 0]
         valid = np.logical_and.accumulate(rows[:, 0] >= 0)

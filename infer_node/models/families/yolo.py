@@ -11,7 +11,7 @@ _STRIDES = ((8, 16, 32), (8, 16, 32, 64), (4, 8, 16, 32), (16, 32))
 
 
 def cell_counts(model: Signature) -> dict[int, tuple[int, ...]]:
-    """How many cells each usual set of strides has, at this model's size."""
+    """Maps a total number of grid cells to the usual set of strides that gives it, at this model's input size."""
     return {sum(-(-model.height // s) * -(-model.width // s) for s in strides): strides for strides in _STRIDES}
 
 

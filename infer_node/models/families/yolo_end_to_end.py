@@ -20,7 +20,7 @@ class YoloEndToEnd:
     nms_iou: float | None = None
 
     def recognises(self, model: Signature) -> bool:
-        """RT-DETR has the same shape, and other boxes in it. Only it samples features with GridSample."""
+        """RT-DETR has the same output shape with another box format. Only RT-DETR has a GridSample operation."""
         rows, columns = model.only_output
         for_each_cell = rows in cell_counts(model) or rows / 3 in cell_counts(model)
         return columns == 6 and (rows == 300 or not for_each_cell) and "GridSample" not in model.operations

@@ -1,4 +1,4 @@
-"""Ultralytics' YOLOv8 and 11, and all with their head: for each cell, a box in pixels and class scores."""
+"""Ultralytics' YOLOv8 and 11, and other models with that head: for each cell, a box in pixels and class scores."""
 
 from collections.abc import Mapping
 
@@ -20,7 +20,7 @@ class YoloV8:
     nms_iou: float | None = 0.7
 
     def recognises(self, model: Signature) -> bool:
-        """Cells come last. The other way round it looks like YOLOX, which however has no Softmax."""
+        """Cells are usually the last axis. A transposed output looks like YOLOX's, but YOLOX has no Softmax."""
         first, last = model.only_output
         cells = cell_counts(model)
         hinted = model.model_type == "yolo" or "Softmax" in model.operations

@@ -1,4 +1,4 @@
-// One channel, enlarged, where a zone or a line is drawn and copied as YAML.
+// The editor: shows one channel enlarged, to draw a zone or a line and copy it as YAML.
 
 import { paint } from "./paint.js";
 
@@ -44,7 +44,7 @@ function update() {
   repaint();
 }
 
-// The shapes that the camera already has come along, since a key cannot be there twice.
+// Includes the channel's existing shapes, because YAML allows the key `zones` or `lines` only once.
 function yaml() {
   const shapes = { ...channel.shapes?.[kind], [name()]: points };
   const quoted = (text) => (/^[A-Za-z]\w*$/.test(text) ? text : JSON.stringify(text).replaceAll("${", () => "$${"));
@@ -55,7 +55,7 @@ function yaml() {
 $("large").onclick = (click) => {
   if (kind === null) return;
   const area = $("large").getBoundingClientRect();
-  // Near the frame's edge is on it: a box that is cut off there stands exactly on that edge.
+  // Snap to the frame's edge, because the position of a clipped box is exactly on that edge.
   const fraction = (value) => (value < 0.02 ? 0 : value > 0.98 ? 1 : Number(value.toFixed(3)));
   const point = [fraction((click.clientX - area.left) / area.width), fraction((click.clientY - area.top) / area.height)];
   if (points.length === KINDS[kind].most) points = [];
@@ -66,7 +66,7 @@ $("large").onclick = (click) => {
 $("copy").onclick = async () => {
   try {
     await navigator.clipboard.writeText(yaml());
-  } catch {  // that needs HTTPS or localhost
+  } catch {  // the clipboard API needs HTTPS or localhost
     getSelection().selectAllChildren($("yaml"));
     document.execCommand("copy");
   }

@@ -1,24 +1,24 @@
-// The grid of channels and the list of events, fed by the server's stream. All text goes in as text.
+// The grid of channels and the list of events, fed by the server's stream. Text is never inserted as HTML.
 
 import { enlarge, repaint } from "./editor.js";
 import { paint } from "./paint.js";
 
 const $ = (id) => document.getElementById(id);
-const PICTURE_PATIENCE_MS = 5000;
+const PREVIEW_TIMEOUT_MS = 5000;
 const channels = new Map();
-let stream = null, heard = 0;
+let stream = null, lastOverviewAt = 0;
 
 function connect() {
   stream?.close();
-  if (document.hidden) return;  // pictures cost the decoders nothing while nobody looks
-  heard = performance.now();
+  if (document.hidden) return;  // with no viewer, the decoders stop making previews
+  lastOverviewAt = performance.now();
   stream = new EventSource("stream");
   stream.addEventListener("overview", ({ data }) => showOverview(JSON.parse(data)));
   stream.addEventListener("picture", ({ data }) => showPicture(JSON.parse(data)));
 }
 
 function showOverview({ channels: all, events, silent }) {
-  heard = performance.now();
+  lastOverviewAt = performance.now();
   const names = all.map(({ name }) => name);
   if (String(names) !== String([...channels.keys()])) {
     const kept = names.map((name) => [name, channels.get(name) ?? newChannel(name)]);
@@ -29,7 +29,7 @@ function showOverview({ channels: all, events, silent }) {
   all.forEach(showChannel);
   const online = all.filter(({ state }) => state === "online").length;
   const rate = all.reduce((sum, channel) => sum + channel.rate, 0);
-  say(silent.length ? `No word from ${silent.join(", ")}` : `${online} of ${all.length} channels online · ${rate.toFixed(0)} results/s`, silent.length > 0);
+  showSummary(silent.length ? `No word from ${silent.join(", ")}` : `${online} of ${all.length} channels online · ${rate.toFixed(0)} results/s`, silent.length > 0);
   $("events").parentElement.hidden = events.length === 0 && !all.some(({ count }) => count);
   if ($("events").dataset.latest !== events[0]?.id) $("events").replaceChildren(...events.map(describe));
   $("events").dataset.latest = events[0]?.id;
@@ -47,11 +47,11 @@ function showChannel({ name, state, reason, rate, age, shapes, count }) {
   const channel = channels.get(name);
   channel.shapes = shapes;
   if (rate === 0) channel.since = performance.now();
-  const blind = !channel.shot && performance.now() - channel.since > PICTURE_PATIENCE_MS;
+  const noPreviews = !channel.shot && performance.now() - channel.since > PREVIEW_TIMEOUT_MS;
   channel.part(".state").textContent = channel.part(".state").dataset.state = state;
   channel.part(".pace").textContent = age === null ? "" : `${rate.toFixed(1)}/s · ${age < 10 ? `${(1000 * age).toFixed(0)} ms` : "over 10 s"} old`;
   channel.part(".notice").textContent =
-    state === "online" ? (blind ? "No pictures: start the node with --previews" : "") : state === "ended" ? "" : reason || state;
+    state === "online" ? (noPreviews ? "No pictures: start the node with --previews" : "") : state === "ended" ? "" : reason || state;
   channel.part(".totals").textContent = [
     ...Object.entries(count?.lines ?? {}).map(([line, total]) => `${line}: ${total.in} in, ${total.out} out`),
     ...Object.entries(count?.zones ?? {}).map(([zone, total]) => `${zone}: ${total.inside} now, ${total.enter} in all`),
@@ -74,22 +74,22 @@ async function showPicture(shot) {
 }
 
 function describe({ channel, label, track_id, type, name, direction, dwell, time }) {
-  const deed = { enter: `entered ${name}`, exit: `left ${name} after ${dwell?.toFixed(1)} s`, cross: `crossed ${name} (${direction})` };
+  const actions = { enter: `entered ${name}`, exit: `left ${name} after ${dwell?.toFixed(1)} s`, cross: `crossed ${name} (${direction})` };
   const item = document.createElement("li"), clock = document.createElement("time");
   clock.textContent = new Date(1000 * time).toLocaleTimeString([], { hour12: false });
-  item.append(clock, `${channel}: ${label} #${track_id} ${deed[type] ?? type}`);
+  item.append(clock, `${channel}: ${label} #${track_id} ${actions[type] ?? type}`);
   return item;
 }
 
-function say(text, trouble) {
+function showSummary(text, trouble) {
   $("summary").textContent = text;
   $("summary").classList.toggle("trouble", trouble);
 }
 
 // An overview comes twice a second, so silence means a dead connection, whether or not the browser has noticed.
 setInterval(() => {
-  if (document.hidden || performance.now() - heard < 3000) return;
-  say("No connection to framebus view. Trying again…", true);
+  if (document.hidden || performance.now() - lastOverviewAt < 3000) return;
+  showSummary("No connection to framebus view. Trying again…", true);
   connect();
 }, 500);
 document.addEventListener("visibilitychange", connect);

@@ -28,7 +28,7 @@ export function paint(canvas, shot, ...shapeSets) {
         const points = fractions.map(([x, y]) => [x * width, y * height]);
         if (points.length === 0) continue;
         outline(pen, points);
-        if (kind === "lines" && points.length === 2) tag("in", ...pointInwards(pen, points), "#fff");
+        if (kind === "lines" && points.length === 2) tag("in", ...markInSide(pen, points), "#fff");
         tag(name, points[0][0] + 6, points[0][1] - 4, "#fff");
       }
     }
@@ -52,8 +52,8 @@ function outline(pen, points) {
   for (const [x, y] of points) pen.fillRect(x - 3, y - 3, 6, 6);
 }
 
-// A stroke to the right hand of someone who walks the line. Returns where its label goes.
-function pointInwards(pen, [[x1, y1], [x2, y2]]) {
+// Draws a tick on the line's "in" side: the right, looking from its first point. Returns the label's position.
+function markInSide(pen, [[x1, y1], [x2, y2]]) {
   const scale = 24 / Math.hypot(x2 - x1, y2 - y1), middle = [(x1 + x2) / 2, (y1 + y2) / 2];
   const tip = [middle[0] - (y2 - y1) * scale, middle[1] + (x2 - x1) * scale];
   pen.beginPath();
