@@ -12,7 +12,7 @@ from PIL import Image
 
 from common.geometry import Rect
 from decoder_node.picture.fitting import Fitter
-from infer_node.models.detections import Selection
+from infer_node.models.filter import Filter
 from infer_node.models.loading import load_detector
 from infer_node.models.preprocessing import for_nv12
 from infer_node.settings import ModelSettings
@@ -27,14 +27,14 @@ def timings(coco: Path, model: str) -> tuple[float, float]:
     canvas, inference, postprocess = detector.canvas, list[float](), list[float]()
     for path in sorted((coco / "val2017").glob("*.jpg")):
         with Image.open(path) as image:
-            planes, placement = Fitter(canvas).fit(av.VideoFrame.from_ndarray(np.array(image.convert("RGB"))), 1)
+            planes, placement = Fitter().fit(av.VideoFrame.from_ndarray(np.array(image.convert("RGB"))), 1, canvas)
         whole, runs = Rect(0, 0, placement.width, placement.height), []
         for _ in range(3):
             began = time.perf_counter()
             request.infer(planes.arrays().as_batch(), share_outputs=True)
             inferred = time.perf_counter()
-            for row in detector.detect([tensor.data for tensor in request.output_tensors], [Selection()])[0]:
-                canvas.to_source(row[2:], placement.rect, whole)
+            (found,) = detector.detect([tensor.data for tensor in request.output_tensors], [Filter()])
+            found.to_source(canvas, placement.rect, whole)
             runs.append((inferred - began, time.perf_counter() - inferred))
         inference.append(statistics.median(run[0] for run in runs))
         postprocess.append(statistics.median(run[1] for run in runs))

@@ -20,9 +20,10 @@ from benchmarks.pipeline import Period, framebus, peer, watch
 from benchmarks.rows import Row, interleaved
 from decoder_node.settings import DecoderSettings
 from framebus import Subscriber
-from framebus_tools.modelling.agreement import Objects, matches
+from framebus_tools.modelling.agreement import matches
 from framebus_tools.modelling.load_test import LoadTest
 from framebus_tools.modelling.sampling import sample
+from infer_node.models.detections import Detections
 from infer_node.models.loading import load_detector
 from infer_node.settings import NodeSettings
 from testkit import COMMAND
@@ -142,10 +143,11 @@ def _ages(period: Period, cameras: Broadcast) -> list[float]:
     return [moment - cameras.sent_at(int(result["channel"]), result["frame"]) for moment, result in period.results()]
 
 
-def _boxes(clips: Sequence[Path], options: Sequence[str]) -> list[Objects]:
+def _boxes(clips: Sequence[Path], options: Sequence[str]) -> list[Detections]:
     lines = subprocess.run(_rate_limited(options, clips), capture_output=True, check=True).stdout
     results = sorted(map(json.loads, lines.splitlines()), key=lambda result: (result["channel"], result["frame"]))
-    return [[[item["class_id"], item["score"], *item["box"]] for item in result["objects"]] for result in results]
+    frames = ([[item["class_id"], item["score"], *item["box"]] for item in result["objects"]] for result in results)
+    return [Detections.from_rows(np.array(rows, np.float64).reshape(-1, 6)) for rows in frames]
 
 
 def _load_test(config: BenchmarkConfig, mode: Literal["throughput", "latency"] = "throughput") -> LoadTest:

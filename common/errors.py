@@ -2,7 +2,7 @@
 
 
 class FramebusError(Exception):
-    """Something failed that is no bug of ours. The message says what, and what to do about it."""
+    """A failure that is not a bug in framebus. The message says what, and what to do about it."""
 
     exit_status = 1
 
@@ -11,6 +11,10 @@ class UsageError(FramebusError):
     """The options, or the model that they name, are wrong. Trying again cannot help."""
 
     exit_status = 2
+
+
+class AddressInUse(UsageError):
+    """Another process listens there."""
 
 
 class ProtocolError(FramebusError):

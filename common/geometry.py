@@ -1,4 +1,4 @@
-"""Where a source frame lies in the model's input, and the way back for a box."""
+"""Where a source frame lies in the model's input."""
 
 from typing import Annotated, Literal
 
@@ -40,21 +40,6 @@ class Canvas(Struct, frozen=True):
 
     def holds(self, rect: Rect) -> bool:
         return rect.x + rect.width <= self.width and rect.y + rect.height <= self.height
-
-    def to_source(self, box: list[float], rect: Rect, region: Rect) -> list[float]:
-        """Map corners given as fractions of the canvas to the source's pixels, of which `region` fills `rect`."""
-        x1, y1, x2, y2 = box
-        return [
-            _pixel((x1 * self.width - rect.x) / rect.width, region.x, region.width),
-            _pixel((y1 * self.height - rect.y) / rect.height, region.y, region.height),
-            _pixel((x2 * self.width - rect.x) / rect.width, region.x, region.width),
-            _pixel((y2 * self.height - rect.y) / rect.height, region.y, region.height),
-        ]
-
-
-def _pixel(fraction: float, start: int, side: int) -> float:
-    """Clipped, and to a hundredth. `round(x, 2)` would go by way of a string, and cost more than all the rest."""
-    return int((start + (0 if fraction <= 0 else side if fraction >= 1 else fraction * side)) * 100 + 0.5) / 100
 
 
 def align(size: int, step: int) -> int:

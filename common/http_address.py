@@ -1,8 +1,10 @@
 """Where an HTTP server listens."""
 
+import errno
 import socket
 
-from common.errors import UsageError
+from common.errors import AddressInUse, UsageError
+from common.log import redact
 
 
 def listen_on(address: str) -> socket.socket:
@@ -13,4 +15,5 @@ def listen_on(address: str) -> socket.socket:
         return socket.create_server((host.strip("[]") or "127.0.0.1", int(port)), family=family)
     except (OSError, ValueError, OverflowError) as error:
         cause = getattr(error, "strerror", "write PORT or ADDRESS:PORT")
-        raise UsageError(f"cannot serve HTTP on {address}: {cause}") from None
+        kind = AddressInUse if getattr(error, "errno", None) == errno.EADDRINUSE else UsageError
+        raise kind(f"cannot serve HTTP on {redact(address)}: {cause}") from None

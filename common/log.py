@@ -1,8 +1,9 @@
-"""Logging to stderr, a line a record."""
+"""Logs to stderr, one line for each record."""
 
 import json
 import logging
 import os
+import re
 import sys
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -11,6 +12,13 @@ from typing import Literal
 from common.options import option
 
 FORMAT_VARIABLE = "FRAMEBUS_LOG_FORMAT"
+_SECRET = re.compile(
+    r"""^.*(?=@)                         # a login
+    | (?<=[=?]).+                        # a query, or user=…&password=…
+    | (?<=[A-Za-z]{2}:)(?!\d+(/|$)).+    # what follows a mistyped scheme, or a user name
+    """,
+    re.VERBOSE | re.DOTALL,
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,11 +31,19 @@ def printable(text: str) -> str:
     return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
+def redact(text: str) -> str:
+    """A path or name from the user, for an error message. If it is a mistyped address, its login is left out."""
+    if os.path.lexists(text):
+        return text
+    scheme, separator, rest = text.partition("://") if re.match(r"\w+://", text) else ("", "", text)
+    return scheme + separator + _SECRET.sub("…", rest)
+
+
 class _Formatter(logging.Formatter):
-    def __init__(self, speaker: str) -> None:
+    def __init__(self, process_name: str) -> None:
         super().__init__()
         erase_progress_bar = "\r\x1b[K" if sys.stderr.isatty() else ""
-        self._prefix = f"{erase_progress_bar}{speaker}: "
+        self._prefix = f"{erase_progress_bar}{process_name}: "
 
     def formatMessage(self, record: logging.LogRecord) -> str:
         level = "" if record.levelno == logging.INFO else f"{record.levelname.lower()}: "
@@ -35,9 +51,9 @@ class _Formatter(logging.Formatter):
 
 
 class _JsonFormatter(logging.Formatter):
-    def __init__(self, speaker: str) -> None:
+    def __init__(self, process_name: str) -> None:
         super().__init__()
-        process, _, channel = speaker.removeprefix("framebus").strip().partition(" ")
+        process, _, channel = process_name.removeprefix("framebus").strip().partition(" ")
         self._who = {"process": "decoder", "channel": channel} if channel else {"process": process or "command"}
 
     def format(self, record: logging.LogRecord) -> str:
@@ -46,9 +62,9 @@ class _JsonFormatter(logging.Formatter):
         return json.dumps(line | ({"traceback": self.formatException(record.exc_info)} if record.exc_info else {}))
 
 
-def start_logging(speaker: str) -> None:
+def start_logging(process_name: str) -> None:
     handler = logging.StreamHandler()
-    handler.setFormatter((_JsonFormatter if logs_json() else _Formatter)(speaker))
+    handler.setFormatter((_JsonFormatter if logs_json() else _Formatter)(process_name))
     logging.basicConfig(level=logging.INFO, handlers=[handler], force=True)
     sys.excepthook = lambda *failure: logging.error("framebus has a bug", exc_info=failure)
 

@@ -1,11 +1,14 @@
 """How a setting is declared. Its flag, environment variable and help all follow from the one field."""
 
 import math
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import Field, dataclass, field, fields
-from typing import Any
+from typing import Any, TypeVar
 
 from common.errors import UsageError
+
+S = TypeVar("S")
 
 
 @dataclass(frozen=True)
@@ -38,3 +41,16 @@ def numbers(text: str, name: str, *counts: int) -> list[float]:
 
 def options_of(cls: type) -> list["Field[Any]"]:
     return [item for item in fields(cls) if "option" in item.metadata]
+
+
+def option_names(*classes: type) -> list[str]:
+    return [item.name for cls in classes for item in options_of(cls)]
+
+
+def pick(cls: type[S], values: Mapping[str, Any]) -> S:
+    """Settings from those of `values` that the class declares."""
+    return cls(**{name: values[name] for name in option_names(cls) if name in values})
+
+
+def flag_of(name: str) -> str:
+    return f"--{name.rstrip('_').replace('_', '-')}"

@@ -1,19 +1,22 @@
-"""A decoder as a child of `framebus run`. Its one argument is its channel, for the logs and for `ps`."""
+"""A decoder as a child of `framebus run`. Its one argument is its channel, so that `ps` shows it."""
 
 import sys
 
+from common.bus.directory import Bus
 from common.log import start_logging
-from common.process.lifeline import serve_parent
+from common.process.lifeline import Lifeline
+from decoder_node.orders import OwnSource, SiteCamera
 from decoder_node.position import Position
-from decoder_node.settings import DecoderSettings
-from decoder_node.sources.source import Source
 
 
-def _work(source: Source, bus: str, settings: DecoderSettings, start: Position) -> object:
-    from decoder_node.node import serve  # slow, so not before the lifeline beats
+def _work(orders: OwnSource | SiteCamera, bus: str, start: Position) -> int:
+    from decoder_node import node  # slow, so not before the heartbeats have started
 
-    return serve(source, sys.argv[1], bus, settings, start)
+    if isinstance(orders, SiteCamera):
+        return node.serve_site_camera(channel, orders, Bus(bus), start)
+    return node.serve(orders.source, channel, Bus(bus), orders.settings, start)
 
 
-start_logging(f"framebus channel {sys.argv[1]}")
-serve_parent(_work)
+channel = sys.argv[1]
+start_logging(f"framebus channel {channel}")
+Lifeline().serve(_work)

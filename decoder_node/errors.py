@@ -16,7 +16,7 @@ class UnfitSource(FramebusError):
 
 
 class DeviceLost(FramebusError):
-    """The GPU failed under way. The source is opened again with a new session, a file at its bookmark."""
+    """The GPU failed under way. The source is opened again with a new session, a file at its position."""
 
 
 class IsRecording(Exception):

@@ -1,22 +1,28 @@
-"""A decoder's life: join a node, play the source, and join again if the node goes away."""
+"""A decoder's life: get a source, join the node, play, and join again if the node goes away."""
 
 import logging
+import time
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any, NoReturn
 
 from common.bus import protocol
 from common.bus.directory import Bus
-from common.bus.protocol import Hello
+from common.bus.protocol import Camera, Hello, Volunteer
 from common.errors import FramebusError
+from common.log import start_logging
 from common.process.fd_limits import BASE_FDS, require_fds
 from decoder_node.backends.choice import Backends
 from decoder_node.bus.handshake import LinkLost, Refused
 from decoder_node.bus.link import Link
 from decoder_node.bus.pool import Pool
+from decoder_node.bus.standby import ASK_SECONDS, wait_for_camera
 from decoder_node.errors import IsRecording
+from decoder_node.orders import SiteCamera
 from decoder_node.player import Player
 from decoder_node.position import Position
-from decoder_node.settings import DecoderSettings
+from decoder_node.settings import DecoderSettings, settings_for
 from decoder_node.sources.source import Source
 
 log = logging.getLogger(__name__)
@@ -25,23 +31,13 @@ _STUCK_TIMEOUTS, _STUCK_SECONDS = 12, 10  # longer than all of a source's own de
 
 
 def serve(
-    source: Source,
-    channel: str,
-    bus_directory: str | None,
-    settings: DecoderSettings,
-    position: Position,
-    revision: str = "",
+    source: Source, channel: str, bus: Bus, settings: DecoderSettings, start: Position, revision: str = ""
 ) -> int:
     """Run until the source is done. Return how many faults were skipped."""
-    bus = Bus(bus_directory)
     require_fds(BASE_FDS, "a decoder")
-    start = position
-    if source.camera:  # it opens anew, so nothing of an earlier decoder's numbering holds
-        position = Position(sent=position.sent)
+    position = Position(sent=start.sent) if source.camera else start  # a camera opens anew, with a new epoch
     while True:
-        hello = Hello(
-            protocol.VERSION, channel, source.camera or settings.live, protocol.MEMORY_KINDS, revision, settings.filter
-        )
+        hello = _hello(channel, source.camera or settings.live, revision)
         with (
             Link(bus, hello, _STUCK_TIMEOUTS * settings.source_timeout + _STUCK_SECONDS) as link,
             Backends(settings.decoder, link.welcome) as backends,
@@ -68,3 +64,46 @@ def serve(
                     "%s: damaged or cut short, and gave the frames that it has (faults: %d)", source.name, player.damage
                 )
             return player.damage
+
+
+def stand_by(bus: Bus, given: Mapping[str, Any]) -> NoReturn:
+    """Serve whichever configured camera has no decoder, for ever. `given` holds our own flags and environment."""
+    while True:
+        start_logging("framebus decoder")
+        camera = wait_for_camera(bus, Volunteer(protocol.VERSION))
+        start_logging(f"framebus channel {camera.name}")
+        log.info("took this camera")
+        try:
+            _serve_camera(camera, bus, given, Position())
+        except Refused as refusal:
+            log.info("gave the camera up: %s", refusal)
+            time.sleep(0 if refusal.temporary else protocol.SILENCE_SECONDS)
+        except FramebusError as error:
+            log.error("%s", error)
+
+
+def serve_site_camera(name: str, orders: SiteCamera, bus: Bus, start: Position) -> int:
+    """Serve one camera for `framebus run`. If an edit changes it, this waits until `run` ends the process."""
+    while True:
+        camera = wait_for_camera(bus, Volunteer(protocol.VERSION, name, orders.revision))
+        try:
+            return _serve_camera(camera, bus, orders.given, start)
+        except Refused as refusal:
+            if not refusal.temporary:
+                raise
+        time.sleep(ASK_SECONDS)
+
+
+def _serve_camera(camera: Camera, bus: Bus, given: Mapping[str, Any], start: Position) -> int:
+    try:
+        settings = settings_for(camera, given)
+        source = Source.parse(camera.source, settings.user, settings.secret)
+    except FramebusError as error:  # such as a file that this container lacks; the channel must show why
+        with Link(bus, _hello(camera.name, True, camera.revision), protocol.SILENCE_SECONDS) as link:
+            link.report("failed", str(error))
+        raise
+    return serve(source, camera.name, bus, settings, start, camera.revision)
+
+
+def _hello(channel: str, live: bool, revision: str) -> Hello:
+    return Hello(protocol.VERSION, channel, live, protocol.MEMORY_KINDS, revision, reconfigures=True)

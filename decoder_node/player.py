@@ -2,10 +2,10 @@
 
 import logging
 import time
-from collections.abc import Generator
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec import structs
 
@@ -15,13 +15,14 @@ from decoder_node.backends.choice import Backends
 from decoder_node.bus.link import Link
 from decoder_node.bus.pool import Pool
 from decoder_node.errors import DeviceLost, SourceError
-from decoder_node.picture.picture import Filled, Picture, Placement
+from decoder_node.picture.picture import Filled, Picture
+from decoder_node.picture.placement import Placement
 from decoder_node.picture.preview import make_preview
 from decoder_node.position import Position
 from decoder_node.settings import DecoderSettings
 from decoder_node.sources.container import Video
 from decoder_node.sources.source import Source
-from decoder_node.sources.timing import Pacer, RateLimit
+from decoder_node.sources.timing import Pacer, RateLimit, Timeline
 
 if TYPE_CHECKING:
     from decoder_node.picture.motion_gate import MotionGate
@@ -31,6 +32,15 @@ log = logging.getLogger(__name__)
 _MAX_FILE_ATTEMPTS = 10
 _PREVIEWS_PER_SECOND = 12.5
 _IMAGE_INTERVAL = 1 / 25  # for --live and --fps, which need a rate
+
+
+class _Stream(NamedTuple):
+    """An open source. If it is `paced`, each picture waits for its time."""
+
+    pictures: Iterator[Picture]
+    timeline: Timeline
+    rate: RateLimit
+    paced: bool
 
 
 @dataclass
@@ -49,10 +59,10 @@ class Player:
     def play(self) -> None:
         """Returns when a file has ended, or `--max-frames` is reached, and every slot is back."""
         backoff, last_reason, camera = Backoff(), "", self.source.camera
-        while not self._enough():
+        while not self._reached_max_frames():
             try:
                 self._play_epoch()
-                if self._enough() or not (camera or self.settings.loop):
+                if self._reached_max_frames() or not (camera or self.settings.loop):
                     break
                 if camera:
                     raise SourceError(f"{self.source.name}: the stream ended")
@@ -79,55 +89,59 @@ class Player:
         self._online = False
         self.link.report("offline", reason)
         self.pool.idle(pause)
+        self._follow_node()
         self.link.counters.reconnects += 1
         if self.source.camera:
             self.position = self.position.next_epoch()
 
     def _play_epoch(self) -> None:
-        pace, index, self.damage, self._previews = Pacer(), -1, 0, RateLimit(_PREVIEWS_PER_SECOND)
-        if self.settings.motion_gate:
-            from decoder_node.picture.motion_gate import MotionGate
-
-            self._gate = MotionGate()
-        with closing(self._pictures()) as pictures:
-            for index, (picture, seconds, rate, paced) in enumerate(pictures):
+        pacer, index, self.damage, self._previews = Pacer(), -1, 0, RateLimit(_PREVIEWS_PER_SECOND)
+        self._reset_gate()
+        with ExitStack() as stack:
+            stream = self._open(stack)
+            for index, picture in enumerate(stream.pictures):
                 self.link.touch()
-                wanted = picture.fill is not None and rate.admits(seconds)
+                seconds = stream.timeline.advance(picture.timestamp)
+                wanted = picture.fill is not None and stream.rate.admits(seconds)
                 if index < self.position.frame:  # these have their results from before a restart
                     continue
-                if paced:
-                    self.pool.idle(pace.delay(seconds, time.monotonic()))
+                if stream.paced:
+                    self.pool.idle(pacer.delay(seconds, time.monotonic()))
                 self._offer(picture, seconds, wanted)
-                if self._enough():
+                if self._reached_max_frames():
                     break
         if index < 0 or not (self.position.sent or self.source.camera):
             raise SourceError(f"{self.source.name}: no picture in it could be decoded")
 
-    def _pictures(self) -> Generator[tuple[Picture, float, RateLimit, bool], None, None]:
-        """Each picture, its time in the source, the source's rate limit, and whether it must wait for its time."""
+    def _open(self, stack: ExitStack) -> _Stream:
         if self.source.kind == "images":
             from decoder_node.sources import images
 
-            rate = RateLimit(self.settings.fps)
-            for index, picture in enumerate(images.pictures(self.source, self.pool, self._count_damage)):
-                yield picture, index * _IMAGE_INTERVAL, rate, self.settings.live
-            return
-        with Video(self.source, self.settings, self._count_damage) as video:
-            paced = video.comes_in_bursts if self.source.camera else self.settings.live
-            with closing(self.backends.pictures(video, self.pool)) as pictures:
-                for picture in pictures:
-                    yield (
-                        picture,
-                        video.timeline.advance(picture.timestamp if video.has_pts else None),
-                        video.rate,
-                        paced,
-                    )
+            pictures = stack.enter_context(closing(images.pictures(self.source, self.pool, self._count_damage)))
+            return _Stream(pictures, Timeline(_IMAGE_INTERVAL, False), RateLimit(self.settings.fps), self.settings.live)
+        video = stack.enter_context(Video(self.source, self.settings, self._count_damage))
+        pictures = stack.enter_context(closing(self.backends.pictures(video, self.pool)))
+        paced = video.comes_in_bursts if self.source.camera else self.settings.live
+        return _Stream(pictures, video.timeline, video.rate, paced)
+
+    def _follow_node(self) -> None:
+        """After an edit of the model or the filter. The source stays open."""
+        if self.link.outdated:
+            self.pool.reconfigure()
+            self._reset_gate()  # no frame may reuse the old model's objects
+
+    def _reset_gate(self) -> None:
+        if self.settings.motion_gate:
+            from decoder_node.picture.motion_gate import MotionGate
+
+            self._gate = MotionGate()
 
     def _offer(self, picture: Picture, seconds: float, wanted: bool) -> None:
         if not self._online:
             self._online = True
             self.link.report("online", decoder=picture.decoder)
         position, counters, read_at = self.position, self.link.counters, time.time()
+        self._follow_node()
         room = self.pool.make_room()  # also for a skipped frame, since that is how a dead node is noticed
         filled = picture.fill() if picture.fill and wanted and room else None
         if filled:
@@ -140,7 +154,7 @@ class Player:
     def _describe(self, picture: Picture, filled: Filled, seconds: float, read_at: float) -> Ready:
         at, jpeg = filled.placement, None
         if self.link.watched and self._previews.admits(seconds):
-            frame, cropped = filled.look()
+            frame, cropped = filled.for_preview()
             jpeg = make_preview(frame, at, cropped)
         return Ready(
             self.pool.generation,
@@ -164,7 +178,7 @@ class Player:
             self._gate, self.settings = None, replace(self.settings, motion_gate=False)
         return bool(self._gate and self.pool.written and self._gate.unchanged(self.pool.written, placement, seconds))
 
-    def _enough(self) -> bool:
+    def _reached_max_frames(self) -> bool:
         """A live frame may yet be dropped, so the last one must be back before that is certain."""
         if self.settings.max_frames is None or self.position.sent < self.settings.max_frames:
             return False

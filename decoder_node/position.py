@@ -1,4 +1,4 @@
-"""A place in a source, from which a channel goes on after the node or its decoder has restarted."""
+"""A position in a source, from which a channel goes on after the node or its decoder has restarted."""
 
 import os
 
@@ -6,7 +6,7 @@ from msgspec import Struct, field
 
 
 class Position(Struct, frozen=True):
-    """The next frame to send. `opening` counts the source's openings, and `sent` the frames before this one."""
+    """The next frame to send. An epoch is a random `series` and a count of openings; `sent` counts earlier frames."""
 
     series: str = field(default_factory=lambda: os.urandom(4).hex())
     opening: int = 0
@@ -21,7 +21,7 @@ class Position(Struct, frozen=True):
         return Position(self.series, self.opening + 1, 0, self.sent)
 
     def past(self, epoch: str, frame: int) -> "Position | None":
-        """The place after that frame, or None if it is already behind us."""
+        """The position after that frame, or None if it is already behind us."""
         series, _, opening = epoch.partition("-")
         if series == self.series and (int(opening), frame) < (self.opening, self.frame):
             return None

@@ -1,13 +1,13 @@
 """What users can set on a decoder."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
 
 import msgspec
 
-from common.bus.protocol import Camera, Filter
+from common.bus.protocol import Camera, FilterOverrides
 from common.errors import UsageError
 from common.geometry import Fractions
 from common.options import numbers, option
@@ -34,7 +34,6 @@ class DecoderSettings:
     rtsp_transport: Literal["tcp", "udp", "tls"] = option("tcp", "How RTSP travels.")
     source_timeout: float = option(5.0, "Seconds to wait for a camera to open, or to send.", limits=(0.1, 600))
     ffmpeg_option: tuple[str, ...] = option((), "An input option for FFmpeg. Repeatable.", metavar="KEY=VALUE")
-    filter: Filter = field(default_factory=Filter)
 
     def __post_init__(self) -> None:
         _ = self.crop_fractions
@@ -65,7 +64,9 @@ class DecoderSettings:
 
 def settings_for(camera: Camera, given: Mapping[str, Any]) -> DecoderSettings:
     """`given` holds flags and the environment. Keys that this release does not know are left out."""
-    values = {**camera.defaults, **given, **camera.own, "filter": msgspec.convert(camera.own, Filter)}
+    if camera.own.keys() & FilterOverrides.__struct_fields__:
+        raise UsageError("the node is of an earlier release, and would not apply this camera's filter: upgrade it")
+    values = {**camera.defaults, **given, **camera.own}
     if "password" in camera.own:
         values.pop("password_file", None)
-    return DecoderSettings(**{item.name: values[item.name] for item in fields(DecoderSettings) if item.name in values})
+    return msgspec.convert(values, DecoderSettings)

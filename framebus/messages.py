@@ -116,7 +116,7 @@ _KEYS = {kind: {item.name for item in fields(kind)} - {"raw"} for kind in KINDS.
 
 def check_channel(name: str) -> str:
     if not re.match(CHANNEL_PATTERN, name):
-        raise ValueError(f"{name!r} is not a channel name: use 1 to 64 of A-Z a-z 0-9 _ . -")
+        raise ValueError("a channel name must be 1 to 64 of A-Z a-z 0-9 _ . -")
     return name
 
 

@@ -3,6 +3,7 @@
 from dataclasses import MISSING, dataclass
 from typing import Literal
 
+from common.errors import UsageError
 from common.options import option
 
 
@@ -26,6 +27,15 @@ class RunSettings:
     )
     output_dir: str | None = option(None, "Write a JSON Lines file for each input, and a manifest.", metavar="DIR")
     resume: bool = option(False, "Skip the inputs that --output-dir already has.")
+
+    def check(self) -> None:
+        if self.resume and not self.output_dir:
+            raise UsageError("--resume needs --output-dir")
+
+
+@dataclass(frozen=True, kw_only=True)
+class CheckSettings:
+    connect: bool = option(False, "Also open each camera, and print its codec, size, rate and key-frame interval.")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,15 +1,19 @@
 """The node as a child of `framebus run`."""
 
 from common.log import start_logging
-from common.process.lifeline import serve_parent
+from common.process.lifeline import Lifeline
+from infer_node import skip_model_converter
+from infer_node.configuration import Configuration
 from infer_node.settings import NodeSettings
 
 
-def _work(settings: NodeSettings, feed_fd: int) -> None:
-    from infer_node.node import serve  # slow, so not before the lifeline beats
+def _work(settings: NodeSettings, configuration: Configuration, feed_fd: int) -> None:
+    from infer_node.node import serve  # slow, so not before the heartbeats have started
 
-    serve(settings, feed_fd)
+    serve(settings, configuration, lifeline.updates(), feed_fd)
 
 
 start_logging("framebus node")
-serve_parent(_work)
+skip_model_converter()
+lifeline = Lifeline()
+lifeline.serve(_work)

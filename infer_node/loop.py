@@ -1,22 +1,21 @@
 """The node's one loop. It sleeps in a single poll until a socket, a request or a deadline needs it."""
 
-import faulthandler
+import ctypes
+import gc
 import logging
 import math
-import os
 import time
-from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import zmq
 
-from common.bus.protocol import Camera
 from common.process.signals import StopSignal
 from common.publish.publisher import Publisher
 from infer_node.bus.gateway import Gateway
 from infer_node.monitoring.health import Health
 from infer_node.pipeline import Pipeline
 from infer_node.publish.feed import Feed
+from infer_node.stage.loader import Loader
 
 log = logging.getLogger(__name__)
 
@@ -28,69 +27,70 @@ _TICKS_PER_STATUS = 4
 class Loop:
     gateway: Gateway
     pipeline: Pipeline
+    loader: Loader
     publisher: Publisher
     feed: Feed | None
     health: Health
-    new_cameras: Callable[[], Mapping[str, Camera] | None]
+    stop: StopSignal
     _ticks: int = 0
 
-    def run(self, stop: StopSignal) -> None:
-        gateway, pipeline, publisher, feed = self.gateway, self.pipeline, self.publisher, self.feed
-        poller = zmq.Poller()
-        for source in (stop.fileno(), gateway.fileno(), gateway.router, pipeline.requests.fileno(), publisher.socket):
-            poller.register(source, zmq.POLLIN)
-        publisher.read_subscriptions()  # before any decoder is told whether previews are wanted
-        self._tick(time.monotonic())
+    def run(self) -> None:
+        self.publisher.read_subscriptions()  # before any decoder is told whether previews are wanted
         while True:
+            self._tick()
+            if not self._serve_until(time.monotonic() + _TICK_SECONDS):
+                return
+
+    def _serve_until(self, deadline: float) -> bool:
+        """False if the node must stop. The set of stages changes only between calls."""
+        gateway, pipeline, publisher, feed = self.gateway, self.pipeline, self.publisher, self.feed
+        stages, poller = {stage.requests.fileno(): stage for stage in pipeline.stages}, zmq.Poller()
+        for source in (self.stop.fileno(), gateway.fileno(), gateway.router, publisher.socket, *stages):
+            poller.register(source, zmq.POLLIN)
+        while (now := time.monotonic()) < deadline:
             if feed:
                 poller.register(feed.fileno(), zmq.POLLOUT if feed.backlog else 0)
-            next_tick = self.health.ticked + _TICK_SECONDS
-            sleep = min(next_tick, pipeline.scheduler.due()) - time.monotonic()
-            woken = dict(poller.poll(math.ceil(max(0.0, sleep) * 1000)))
+            woken = dict(poller.poll(math.ceil(max(0.0, min(deadline, pipeline.due()) - now) * 1000)))
             now = time.monotonic()
-            if stop.fileno() in woken:
-                return
+            if self.stop.fileno() in woken:
+                return False
             if gateway.fileno() in woken:
-                gateway.read_control(now)
+                gateway.read_control()
             if gateway.router in woken:  # before requests come free, so that they get the newest frames
                 gateway.read_frames(now)
-            if pipeline.requests.fileno() in woken:
-                pipeline.collect()
+            for fd in stages.keys() & woken:
+                pipeline.collect(stages[fd])
             if feed and feed.backlog:
                 feed.flush()
             if publisher.socket in woken:
                 publisher.read_subscriptions()
             pipeline.dispatch(now)
-            if now >= next_tick:
-                self._tick(now)
+        return True
 
-    def _tick(self, now: float) -> None:
-        self.health.ticked, self.health.pipeline = now, self.pipeline
-        if (cameras := self.new_cameras()) is not None:
-            self.pipeline.roster.update(cameras)
-            self.gateway.drop_the_outdated()
-        self.gateway.drop_silent_decoders(now)
+    def _tick(self) -> None:
+        self.health.note_tick(self.pipeline)
+        self.gateway.drop_silent_and_drained()
+        self._apply_edits()
+        if self.pipeline.close_unused_stages():
+            return_spare_memory()
         if self._ticks % _TICKS_PER_STATUS == 0:
             self.pipeline.channels.repeat()
             self.publisher.publish_alive()
-            self._exit_if_hung()
         self._ticks += 1
 
-    def _exit_if_hung(self) -> None:
-        """Nothing takes a request back from a hung device, so the node leaves it to its supervisor."""
-        timeout = self.health.request_timeout
-        if self.pipeline.requests.stuck_for() > timeout:
-            log.error("an inference has not returned in %g s (--request-timeout), so the node exits", timeout)
-            os._exit(1)
-        # If it is this thread that a driver holds, it will not be back to wind this up again.
-        faulthandler.dump_traceback_later(timeout + 5, exit=True)
+    def _apply_edits(self) -> None:
+        for loaded in self.loader.take():
+            for stage in loaded.stages:
+                if stage not in self.pipeline.stages:
+                    log.info("loaded %s", stage.summary)
+            self.pipeline.configure(loaded)
+            if self.feed:
+                self.feed.report_configuration(loaded.configuration.serial)
+            self.gateway.follow_edit()
 
 
-def wait_for_subscriber(publisher: Publisher, stop: StopSignal) -> bool:
-    """Decoders wait too, since the bus has no sockets yet. False if a signal came first."""
-    log.info("waiting for a subscriber")
-    while not publisher.has_subscriber:
-        if stop.fileno() in zmq.select([publisher.socket, stop.fileno()], [], [])[0]:
-            return False
-        publisher.read_subscriptions()
-    return True
+def return_spare_memory() -> None:
+    """Compiling or unloading a model leaves much of the heap free, and glibc would keep it."""
+    gc.collect()
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)

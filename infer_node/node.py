@@ -1,90 +1,71 @@
 """Puts the node together."""
 
-import ctypes
 import gc
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Iterable
 from contextlib import ExitStack
-from functools import partial
 
-import msgpack
-import openvino as ov
 import zmq
 
 from common.bus.directory import Bus
-from common.bus.protocol import Camera
-from common.errors import UsageError
 from common.process.fd_limits import BASE_FDS, FDS_PER_CHANNEL, require_fds
 from common.process.signals import StopSignal
 from common.publish.publisher import Publisher
+from infer_node.bus.assignment import Assignment
 from infer_node.bus.channels import Channels
-from infer_node.bus.connection import Frame
 from infer_node.bus.gateway import Gateway
-from infer_node.loop import Loop, wait_for_subscriber
-from infer_node.memory.choice import open_memory
-from infer_node.models.detections import Selection
-from infer_node.models.labels import class_ids
-from infer_node.models.loading import load_detector
+from infer_node.configuration import Configuration
+from infer_node.loop import Loop, return_spare_memory
 from infer_node.monitoring.health import Health
+from infer_node.monitoring.watchdog import start_watchdog
 from infer_node.pipeline import Pipeline
-from infer_node.publish.feed import Feed, Record
+from infer_node.publish.feed import Feed
 from infer_node.publish.results import Results
 from infer_node.settings import NodeSettings
-from infer_node.stage.engine import Engine
-from infer_node.stage.plan import make_plan, on_nvidia
-from infer_node.stage.requests import RequestPool
-from infer_node.stage.scheduler import Scheduler
+from infer_node.stage.device import Device
+from infer_node.stage.loader import Loader
 
 log = logging.getLogger(__name__)
 
-NewCameras = Callable[[Mapping[int, str]], Mapping[str, Camera] | None]
-"""Given the model's labels: the configured cameras, on the first call and after each edit."""
 
-
-def serve(settings: NodeSettings, feed_fd: int | None = None, new_cameras: NewCameras = lambda _: None) -> None:
-    """Run until SIGINT or SIGTERM."""
+def serve(
+    settings: NodeSettings, configuration: Configuration, edits: Iterable[Configuration], feed_fd: int | None = None
+) -> None:
+    """Run until SIGINT or SIGTERM. `edits` is read on another thread, so it may block."""
     stop, bus, health = StopSignal(), Bus(settings.bus), Health(settings.request_timeout)
     require_fds(BASE_FDS + FDS_PER_CHANNEL, "a node")
-    if settings.wait_for_subscriber and not settings.publish:
-        raise UsageError("--wait-for-subscriber needs --publish")
-    with ExitStack() as stack:
-        context: zmq.Context[zmq.Socket[bytes]] = stack.enter_context(zmq.Context())
-        stack.enter_context(bus.locked())
-        publisher = stack.enter_context(
+    settings.check()
+    gc.collect()
+    gc.freeze()  # the modules live for good, so no collection need look at them again
+    with ExitStack() as models, ExitStack() as sockets:  # the sockets close first: a compilation may take a while
+        context: zmq.Context[zmq.Socket[bytes]] = sockets.enter_context(zmq.Context())
+        sockets.enter_context(bus.locked())
+        publisher = sockets.enter_context(
             Publisher(context, settings.publish, settings.secret_key, settings.allowed_keys)
         )
         if settings.http:
-            from infer_node.monitoring.http import serve_http
+            from infer_node.monitoring.http import start_http
 
-            stack.enter_context(serve_http(settings.http, health))
-        core = ov.Core()
-        plan = make_plan(core, settings)
-        detector = load_detector(core, settings, plan.batch_size)
-        log.info("%s", detector)
-        plan = plan.for_batch(detector.fixed_batch)
-        selection = Selection(settings.threshold, class_ids(detector.labels, settings.classes), settings.max_objects)
-        memory = stack.enter_context(open_memory(core, plan.device, detector.canvas, settings))
-        engine = Engine(detector, memory, plan)
-        requests = stack.enter_context(RequestPool([engine.new_request() for _ in range(engine.requests)]))
-
+            start_http(settings.http, health)
         feed = None if feed_fd is None else Feed(feed_fd)
-        results = Results(detector, selection, memory.kind, publisher, feed, settings.previews)
-        scheduler: Scheduler[Frame] = Scheduler(plan.batch_size, engine.requests, plan.batch_wait)
-        pipeline = Pipeline(Channels(results.publish_status), memory, scheduler, requests, results)
+        results = Results(publisher, feed, settings.previews)
+        channels = Channels(results.publish_status)
+        assignment = Assignment(channels, launched=feed is not None)
+
+        device = models.enter_context(Device(settings))
+        pipeline = models.enter_context(Pipeline(channels, assignment, results))
+        loader = models.enter_context(Loader(device))
+        pipeline.configure(loader.load(configuration))
         stop.grace = 2.0
-        _return_spare_memory()
-        if settings.wait_for_subscriber and not wait_for_subscriber(publisher, stop):
-            return
-        gateway = stack.enter_context(Gateway(bus, context, pipeline, on_nvidia(core, plan.device)))
-        log.info("ready: %s%s", engine, f"; publishing on {settings.publish}" if settings.publish else "")
+        return_spare_memory()
+        if settings.wait_for_subscriber and not publisher.wait_for_subscriber(stop.fileno()):
+            return  # decoders wait too, since the bus has no sockets yet
+
+        gateway = sockets.enter_context(Gateway(bus, context, pipeline, assignment, device.on_nvidia))
+        facts = [stage.summary for stage in pipeline.stages] or ["no model is needed yet"]
+        log.info("ready: %s%s", "; ".join(facts), f"; publishing on {settings.publish}" if settings.publish else "")
         if feed:
-            feed.send(Record.STARTED, [msgpack.packb(list(detector.labels.items()))])
-        Loop(gateway, pipeline, publisher, feed, health, partial(new_cameras, detector.labels)).run(stop)
-
-
-def _return_spare_memory() -> None:
-    """Compiling leaves much of the heap free, and glibc would keep it."""
-    gc.collect()
-    gc.freeze()  # what lives now lives for good, so no collection need look at it again
-    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
-        trim(0)
+            feed.report_configuration(configuration.serial)
+        loader.follow(edits)
+        start_watchdog(health)
+        Loop(gateway, pipeline, loader, publisher, feed, health, stop).run()

@@ -1,4 +1,4 @@
-"""OpenVINO's errors, cut down to what a user can act on."""
+"""Shortens OpenVINO's errors to the part that a user can act on."""
 
 import re
 

@@ -1,71 +1,78 @@
 """A frame's way through the node: borrowed, queued, batched, published, given back. It owns no socket."""
 
 import logging
+import time
 from collections.abc import Callable
 from functools import partial
-from typing import Protocol
+from typing import Protocol, Self
 
-from common.bus.protocol import Filter, Free, Hello, Ready
+from common.bus.protocol import Free, Hello, Ready
 from common.errors import ProtocolError
+from common.geometry import Rect
 from common.process.fd_limits import BASE_FDS, FDS_PER_CHANNEL, FDS_PER_SURFACE, require_fds
-from infer_node.bus.assignment import Roster
+from infer_node.bus.assignment import Assignment
 from infer_node.bus.channels import Channels
 from infer_node.bus.connection import Connection, Frame
 from infer_node.histogram import FILL_BOUNDS, Histogram
-from infer_node.memory import Memory
-from infer_node.models.detections import Selection
-from infer_node.models.detector import Outputs
 from infer_node.openvino_errors import summarise
-from infer_node.stage.requests import RequestPool
-from infer_node.stage.scheduler import ChannelQueue, Scheduler
+from infer_node.stage.loader import Loaded
+from infer_node.stage.requests import Batch
+from infer_node.stage.scheduler import share_device
+from infer_node.stage.stage import Stage
 
 log = logging.getLogger(__name__)
 
 
 class Outlet(Protocol):
-    def selection_for(self, own: Filter) -> Selection: ...
-
     def is_watched(self, channel: str) -> bool: ...
 
-    def deliver(self, frames: list[Frame], outputs: Outputs | None, then: Callable[[], None]) -> None:
-        """Send the frames' results, or word of their loss, and call `then` once they are out.
-
-        `outputs` are for those that are not reused, and None if the batch failed.
-        """
+    def deliver(self, frames: list[Frame], then: Callable[[], None]) -> None:
+        """Send the frames' results, or report that they have none. Call `then` once that is out."""
 
 
 class Pipeline:
-    def __init__(
-        self,
-        channels: Channels,
-        memory: Memory,
-        scheduler: Scheduler[Frame],
-        requests: RequestPool,
-        outlet: Outlet,
-    ) -> None:
-        self.channels, self.memory, self.scheduler = channels, memory, scheduler
-        self.requests, self._outlet = requests, outlet
+    """It owns the stages that it is given. Other threads may read `stages`, which is only ever replaced whole."""
+
+    def __init__(self, channels: Channels, assignment: Assignment, outlet: Outlet) -> None:
+        self.channels, self._assignment, self._outlet = channels, assignment, outlet
+        self.stages: list[Stage] = []
+        self._configured: list[Stage] = []
+        self._fds: dict[Connection, int] = {}
         self._last_error: str | None = None
-        self._fds = BASE_FDS
-        self.roster, self.fill, self.failures_in_a_row = Roster(channels), Histogram(FILL_BOUNDS), 0
+        self.fill, self.failures_in_a_row, self.busy_seconds = Histogram(FILL_BOUNDS), 0, 0.0
+
+    def configure(self, loaded: Loaded) -> None:
+        self._configured, self.stages = loaded.stages, list(dict.fromkeys([*self.stages, *loaded.stages]))
+        self._assignment.update(loaded)
+
+    def close_unused_stages(self) -> bool:
+        """Returns whether there were any."""
+        unused = [stage for stage in self.stages if stage not in self._configured and stage.idle]
+        self.stages = [stage for stage in self.stages if stage not in unused]
+        for stage in unused:
+            stage.close()
+            log.info("unloaded %s", stage.detector.name)
+        return bool(unused)
 
     def join(self, hello: Hello, send: Callable[[Free], None]) -> Connection:
-        self.roster.check(hello)
-        if self.memory.kind not in hello.memory:
-            raise ProtocolError(f"the node takes {self.memory.kind} frames, which this decoder cannot make")
-        selection, queue = self._outlet.selection_for(hello.filter), self.scheduler.open(hello.live)
-        needed = self._fds + self._fds_of(queue)
-        require_fds(needed, "the node, with one more channel,")
-        channel, self._fds = self.channels.claim(hello.channel), needed
-        channel.watched = self._outlet.is_watched(channel.name)
-        return Connection(channel, queue, self.memory, send, self.requests.retire, selection)
+        analysis = self._assignment.analysis_for(hello)
+        if (kind := analysis.stage.importer.memory.kind) not in hello.memory:
+            raise ProtocolError(f"the node takes {kind} frames, which this decoder cannot make")
+        fds = _fds_for(analysis.stage, hello.live)
+        require_fds(BASE_FDS + sum(self._fds.values()) + fds, "the node, with one more channel,")
+        connection = Connection(hello, self.channels.claim(hello.channel, analysis.stage), analysis, send)
+        connection.channel.watched, self._fds[connection] = self._outlet.is_watched(hello.channel), fds
+        return connection
+
+    def reconfigure(self, connection: Connection) -> None:
+        """Move a channel to the model and filter that it should have now."""
+        connection.move_to(self._assignment.analysis_for(connection.hello))
+        self._fds[connection] = _fds_for(connection.stage, connection.hello.live)
+        self.channels.move(connection.channel, connection.stage)
 
     def leave(self, connection: Connection, reason: str) -> None:
-        """Frames that are in a request still get their results. Those that were waiting do not."""
-        connection.channel.abandoned += sum(len(frame.followers) for frame in connection.queue.waiting)
-        connection.channel.abandoned += self.scheduler.close(connection.queue)
         connection.close()
-        self._fds -= self._fds_of(connection.queue)
+        del self._fds[connection]
         self.channels.release(connection.channel, reason)
 
     def accept(self, connection: Connection, ready: Ready, now: float) -> None:
@@ -74,39 +81,80 @@ class Pipeline:
         if ready.reused and connection.awaited:
             connection.awaited.followers.append(frame)
         elif ready.reused:
-            self._outlet.deliver([frame], None, partial(self._release, [frame]))
+            frame.detections = connection.latest
+            self._deliver([frame])
         else:
             connection.awaited = frame
-            if displaced := self.scheduler.offer(connection.queue, frame, now):
+            if displaced := connection.stage.scheduler.offer(connection.queue, frame, now):
                 for stale in (displaced, *displaced.followers):
                     connection.channel.replaced += 1
                     connection.give_back(stale, unused=True)
             self.dispatch(now)
 
-    def dispatch(self, now: float) -> None:
-        while frames := self.scheduler.take(now):
-            self.requests.submit(frames)
-            self.fill.observe(len(frames) / self.scheduler.batch_size)
+    def due(self) -> float:
+        return min((stage.scheduler.due() for stage in self.stages), default=float("inf"))
 
-    def collect(self) -> None:
-        for batch in self.requests.finished():
-            failed = batch.error is not None
-            self.failures_in_a_row = self.failures_in_a_row + 1 if failed else 0
-            if batch.error is not None and batch.error != self._last_error:
-                self._last_error = batch.error
-                log.error("a batch failed twice, and its frames count as errors: %s", summarise(batch.error))
-            frames = [each for frame in batch.frames for each in (frame, *frame.followers)]
-            for frame in frames:
+    def dispatch(self, now: float) -> None:
+        share_device([stage.scheduler for stage in self.stages])
+        for stage in self.stages:
+            while frames := stage.scheduler.take(now):
+                stage.requests.submit(frames)
+                self.fill.observe(len(frames) / stage.scheduler.batch_size)
+
+    def collect(self, stage: Stage) -> None:
+        for batch in stage.requests.finished():
+            self._note_outcome(batch)
+            if batch.error is None:
+                _read_outputs(stage, batch)
+            frames: list[Frame] = []
+            for frame in batch.frames:
+                frame.connection.latest = frame.detections
                 if frame.connection.awaited is frame:
                     frame.connection.awaited = None
-            self._outlet.deliver(frames, None if failed else batch.outputs, partial(self._release, frames))
-            self.scheduler.request_finished()
+                for follower in frame.followers:
+                    follower.detections = frame.detections
+                if frame.connection.superseded:  # its successor, on another stage, may be ahead of it
+                    frame.connection.channel.abandoned += 1 + len(frame.followers)
+                else:
+                    frames += frame, *frame.followers
+            self._deliver(frames)
+            stage.scheduler.request_finished()
 
-    def _fds_of(self, queue: ChannelQueue[Frame]) -> int:
-        return FDS_PER_CHANNEL + (FDS_PER_SURFACE * queue.budget if self.memory.kind == "dmabuf" else 0)
+    def __enter__(self) -> Self:
+        return self
 
-    def _release(self, frames: list[Frame]) -> None:
-        for frame in frames:
-            if not frame.ready.reused:
-                self.scheduler.slot_returned(frame.connection.queue)
-            frame.connection.give_back(frame)
+    def __exit__(self, *_: object) -> None:
+        while self.stages:
+            self.stages.pop().close()
+
+    def _note_outcome(self, batch: Batch[Frame]) -> None:
+        self.busy_seconds += time.monotonic() - batch.began
+        self.failures_in_a_row = 0 if batch.error is None else self.failures_in_a_row + 1
+        if batch.error is not None and batch.error != self._last_error:
+            self._last_error = batch.error
+            log.error("a batch failed twice, and its frames count as errors: %s", summarise(batch.error))
+
+    def _deliver(self, frames: list[Frame]) -> None:
+        if frames:
+            self._outlet.deliver(frames, partial(_release, frames))
+
+
+def _read_outputs(stage: Stage, batch: Batch[Frame]) -> None:
+    filters = [frame.connection.analysis.filter for frame in batch.frames]
+    for frame, found in zip(batch.frames, stage.detector.detect(batch.outputs, filters), strict=True):
+        ready = frame.ready
+        frame.detections = found.to_source(
+            stage.importer.canvas, ready.rect, ready.crop or Rect(0, 0, ready.width, ready.height)
+        )
+
+
+def _release(frames: list[Frame]) -> None:
+    for frame in frames:
+        if not frame.ready.reused:
+            frame.connection.stage.scheduler.slot_returned(frame.connection.queue)
+        frame.connection.give_back(frame)
+
+
+def _fds_for(stage: Stage, live: bool) -> int:
+    surfaces = stage.scheduler.budget(live) if stage.importer.memory.kind == "dmabuf" else 0
+    return FDS_PER_CHANNEL + FDS_PER_SURFACE * surfaces

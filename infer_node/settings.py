@@ -5,6 +5,7 @@ from dataclasses import MISSING, dataclass
 from pathlib import Path
 from typing import Literal
 
+from common.errors import UsageError
 from common.options import option
 
 
@@ -29,7 +30,14 @@ class ModelSettings:
 
 
 @dataclass(frozen=True, kw_only=True)
-class NodeSettings(ModelSettings):
+class FilterSettings:
+    threshold: float = option(0.5, "Lowest score published.", limits=(0, 1))
+    classes: tuple[str, ...] = option((), "Publish only these labels or class numbers.", metavar="NAME,…")
+    max_objects: int = option(300, "Most objects published for a frame.", limits=(1, 10_000))
+
+
+@dataclass(frozen=True, kw_only=True)
+class NodeSettings(FilterSettings, ModelSettings):
     device: str = option("CPU", "Any OpenVINO device string: GPU, NPU, AUTO, BATCH:GPU…", metavar="DEVICE")
     mode: Literal["throughput", "latency"] = option("throughput", "Preset for batch size, streams and requests.")
     batch_size: int | None = option(
@@ -42,9 +50,6 @@ class NodeSettings(ModelSettings):
         None, "Longest wait for a batch to fill. Default: 20, or 0 for latency.", limits=(0, 10_000)
     )
     precision: Literal["auto", "f32"] = option("auto", "auto lets the device use 16-bit floats; f32 is slower.")
-    threshold: float = option(0.5, "Lowest score published.", limits=(0, 1))
-    classes: tuple[str, ...] = option((), "Publish only these labels or class numbers.", metavar="NAME,…")
-    max_objects: int = option(300, "Most objects published for a frame.", limits=(1, 10_000))
     frames: Literal["auto", "dmabuf", "memfd"] = option("auto", "The memory that frames travel in.")
     render_node: str | None = option(None, "The Intel GPU to use. Default: that of --device.", metavar="PATH")
     request_timeout: float = option(60.0, "Seconds after which a hung inference ends the node.", limits=(1, 3600))
@@ -57,3 +62,7 @@ class NodeSettings(ModelSettings):
     http: str | None = option(
         None, "Serve /metrics, /healthz and /readyz. A bare port is on loopback.", metavar="[ADDRESS:]PORT"
     )
+
+    def check(self) -> None:
+        if self.wait_for_subscriber and not self.publish:
+            raise UsageError("--wait-for-subscriber needs --publish")

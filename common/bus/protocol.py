@@ -6,7 +6,7 @@ A field added later needs a default, so that a node still accepts decoders of th
 from typing import Annotated, Any, Literal, TypeVar, get_args
 
 import msgspec
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 
 from common.bus.layout import Layout
 from common.errors import ProtocolError
@@ -19,7 +19,7 @@ MAX_CHANNELS = 256
 MAX_SLOTS = 512
 MAX_REASON = 1000
 SILENCE_SECONDS = 3.0
-REMOVED = "it was removed from the configuration"
+RETRY_FAILED_SECONDS = 10.0  # after which a configured camera that has failed is tried again
 
 MemoryKind = Literal["dmabuf", "memfd"]
 MEMORY_KINDS: tuple[str, ...] = get_args(MemoryKind)
@@ -33,8 +33,8 @@ class Message(Struct, frozen=True, tag=True):
     pass
 
 
-class Filter(Struct, frozen=True):
-    """A camera's own choice of objects. Where it makes none, the node's holds."""
+class FilterOverrides(Struct, frozen=True):
+    """Only decoders of earlier releases set these. A camera's filter is kept in the node."""
 
     threshold: Annotated[float, Meta(ge=0, le=1)] | None = None
     classes: tuple[str, ...] | None = None
@@ -42,24 +42,31 @@ class Filter(Struct, frozen=True):
 
 
 class Hello(Message, frozen=True):
-    """A decoder's first words. `memory` lists the kinds that it can fill, and `revision` is its `Camera`'s, if any."""
+    """Asks to join as `channel`.
+
+    `memory` lists the kinds that the decoder can fill, and `revision` is that of its `Camera`, if it has one.
+    A decoder that `reconfigures` understands `Outdated`.
+    """
 
     version: int
     channel: Annotated[str, Meta(pattern=CHANNEL_PATTERN)]
     live: bool
     memory: tuple[Word, ...]
     revision: Word = ""
-    filter: Filter = Filter()
+    filter: FilterOverrides = FilterOverrides()
+    reconfigures: bool = False
 
 
 class Volunteer(Message, frozen=True):
-    """The first and only words of a decoder that has no source. It is answered with a `Camera`, or a refusal."""
+    """Asks for a `Camera`: that revision of `channel`, or else any that has no decoder."""
 
     version: int
+    channel: Word = ""
+    revision: Word = ""
 
 
 class Camera(Message, frozen=True):
-    """A configured camera. A decoder's own options beat the site's `defaults`, and the camera's `own` beat both."""
+    """A configured camera. A decoder's flags override the site's `defaults`, and the camera's `own` override both."""
 
     name: Annotated[str, Meta(pattern=CHANNEL_PATTERN)]
     revision: Word
@@ -69,7 +76,7 @@ class Camera(Message, frozen=True):
 
 
 class Welcome(Message, frozen=True):
-    """The node's terms. `token` is the routing id for this connection's DEALER; `slots` is its budget."""
+    """Accepts a decoder and gives it its settings. `token` is its DEALER's routing id; `slots` is its budget."""
 
     token: Annotated[bytes, Meta(min_length=1, max_length=255)]
     canvas: Canvas
@@ -81,10 +88,18 @@ class Welcome(Message, frozen=True):
 
 
 class Refusal(Message, frozen=True):
-    """The node's last words. `temporary` means that the cause may soon pass."""
+    """Rejects a decoder, with the reason. `temporary` means that the cause may soon pass."""
 
     reason: str
     temporary: bool = False
+
+
+class Outdated(Message, frozen=True):
+    """Tells a decoder that its model or filter has changed. The old ones serve it until it sends `Reconfigure`."""
+
+
+class Reconfigure(Message, frozen=True):
+    """Asks for a new `Welcome`. Every slot must be back, and the decoder then starts a new pool."""
 
 
 class Announce(Message, frozen=True):
@@ -118,7 +133,7 @@ class Heartbeat(Message, frozen=True):
 
 
 class Ready(Message, frozen=True):
-    """Lends a slot to the node. The source frame, `width` × `height`, or that `region` of it, fills `rect`.
+    """Lends a slot, and is sent in a list. The source frame, `width` × `height`, or its `crop`, fills `rect`.
 
     A `reused` frame gets the objects of the last that was not. It takes a slot all the same, because the slot's
     return is what bounds such frames, and what tells a file that their results are out.
@@ -134,7 +149,7 @@ class Ready(Message, frozen=True):
     height: Side
     rect: Rect
     file: str | None = None
-    region: Rect | None = None
+    crop: Rect | None = field(default=None, name="region")
     reused: bool = False
     jpeg: bytes | None = None
 
@@ -152,9 +167,9 @@ T = TypeVar("T")
 
 encode = msgspec.msgpack.Encoder().encode
 
-CONTROL_TO_NODE = msgspec.msgpack.Decoder(Hello | Volunteer | Announce | Heartbeat)
-CONTROL_TO_DECODER = msgspec.msgpack.Decoder(Welcome | Camera | Refusal | Acknowledge)
-FRAMES_TO_NODE = msgspec.msgpack.Decoder(Ready | list[Ready])
+CONTROL_TO_NODE = msgspec.msgpack.Decoder(Hello | Volunteer | Announce | Heartbeat | Reconfigure)
+CONTROL_TO_DECODER = msgspec.msgpack.Decoder(Welcome | Camera | Refusal | Acknowledge | Outdated)
+FRAMES_TO_NODE = msgspec.msgpack.Decoder(list[Ready])
 FRAMES_TO_DECODER = msgspec.msgpack.Decoder(Free)
 
 

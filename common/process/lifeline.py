@@ -1,4 +1,4 @@
-"""A child's end of its line to `framebus run`: orders come down it, beats and a last word go up."""
+"""The child's socket to `framebus run`: receives its settings, sends heartbeats and its final result or error."""
 
 import ctypes
 import logging
@@ -7,9 +7,9 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from multiprocessing.connection import Connection
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from common.errors import FramebusError
 
@@ -21,32 +21,43 @@ def die_with_parent() -> None:
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
-def serve_parent(work: Callable[..., object]) -> NoReturn:
-    """Call `work` with the parent's arguments, and send back its result or its `FramebusError`.
+class Lifeline:
+    """The socket is stdin. Settings come this way because they may hold passwords, which `ps` would show."""
 
-    The arguments come over stdin because they may hold passwords, and anyone can read a command line.
-    """
-    die_with_parent()
-    line: Connection[object, tuple[object, ...]] = Connection(sys.stdin.fileno())
-    turn = threading.Lock()
+    def __init__(self) -> None:
+        die_with_parent()
+        self._socket: Connection[object, Any] = Connection(sys.stdin.fileno())
+        self._send_lock = threading.Lock()
+        threading.Thread(target=self._send_heartbeats, name="lifeline", daemon=True).start()
 
-    def send(message: object) -> None:
-        with turn:
+    def serve(self, work: Callable[..., object]) -> NoReturn:
+        """Call `work` with the arguments that the parent sends, and send back its result or its `FramebusError`."""
+        try:
+            self._send(work(*self._socket.recv()))
+        except FramebusError as error:
+            logging.error("%s", error)
+            self._send(error)
+            os._exit(error.exit_status)
+        os._exit(0)
+
+    def updates(self) -> Iterator[Any]:
+        """What the parent sends after the arguments. If several are waiting, only the newest is yielded."""
+        while True:
             try:
-                line.send(message)
+                update = self._socket.recv()
+            except (EOFError, OSError):
+                return
+            if not self._socket.poll():
+                yield update
+
+    def _send(self, message: object) -> None:
+        with self._send_lock:
+            try:
+                self._socket.send(message)
             except OSError:  # the parent died before we asked to die with it
                 os._exit(1)
 
-    def beat() -> None:
+    def _send_heartbeats(self) -> None:
         while True:
-            send(None)
+            self._send(None)
             time.sleep(HEARTBEAT_SECONDS)
-
-    threading.Thread(target=beat, name="lifeline", daemon=True).start()
-    try:
-        send(work(*line.recv()))
-    except FramebusError as error:
-        logging.error("%s", error)
-        send(error)
-        os._exit(error.exit_status)
-    os._exit(0)

@@ -1,14 +1,15 @@
-"""A prompt end on SIGINT or SIGTERM, whatever the main thread is doing."""
+"""Ends the process promptly on SIGINT or SIGTERM, whatever the main thread is doing."""
 
 import os
-import select
 import signal
 import threading
 import time
 
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
 
 class StopSignal:
-    """Becomes readable on a signal, and ends the process with `status` `grace` seconds later.
+    """Becomes readable on either signal, and ends the process with `status` `grace` seconds later.
 
     Python runs handlers only between bytecodes, so a handler alone would wait for FFmpeg's read or
     OpenVINO's compiler to return. Make one, in the main thread; it lasts as long as the process.
@@ -17,18 +18,20 @@ class StopSignal:
     def __init__(self, status: int = 0) -> None:
         self.status = status
         self.grace = 0.0
-        self._reader, writer = os.pipe2(os.O_CLOEXEC | os.O_NONBLOCK)
+        self._stopped = os.eventfd(0, os.EFD_CLOEXEC)
+        self._signals, writer = os.pipe()
+        os.set_blocking(writer, False)
         signal.set_wakeup_fd(writer)
-        for number in (signal.SIGINT, signal.SIGTERM):
+        for number in STOP_SIGNALS:
             signal.signal(number, lambda *_: None)
         threading.Thread(target=self._enforce, name="stop", daemon=True).start()
 
     def fileno(self) -> int:
-        return self._reader
+        return self._stopped
 
     def _enforce(self) -> None:
-        poll = select.poll()
-        poll.register(self._reader, select.POLLIN)
-        poll.poll()
+        while os.read(self._signals, 1)[0] not in STOP_SIGNALS:  # every signal that has a handler comes here
+            pass
+        os.eventfd_write(self._stopped, 1)
         time.sleep(self.grace)
         os._exit(self.status)

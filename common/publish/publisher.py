@@ -1,5 +1,8 @@
 """The socket that subscribers connect to."""
 
+import errno
+import logging
+import os
 import secrets
 import socket
 from collections import Counter
@@ -11,7 +14,8 @@ from typing import Self
 import msgpack
 import zmq
 
-from common.errors import UsageError
+from common.errors import AddressInUse, UsageError
+from common.log import redact
 from framebus import messages
 
 QUEUE_LIMIT = 10_000  # messages held for one subscriber; a slower one misses the newest
@@ -20,7 +24,7 @@ _MAX_SUBSCRIPTION_BYTES = 1024
 
 
 class Publisher:
-    """An XPUB: to subscribers a PUB, but it hears their subscriptions. With no endpoint it only numbers."""
+    """An XPUB socket: a PUB that also receives subscriptions. With no endpoint, messages are packed but not sent."""
 
     def __init__(
         self,
@@ -47,8 +51,8 @@ class Publisher:
                 if self._endpoint:
                     self._bind(self._endpoint)
             except (zmq.ZMQError, OSError) as error:
-                raise UsageError(
-                    f"cannot publish on {self._endpoint}: {error.strerror}. "
+                raise (AddressInUse if error.errno == errno.EADDRINUSE else UsageError)(
+                    f"cannot publish on {redact(str(endpoint))}: {os.strerror(error.errno or errno.EINVAL)}. "
                     "It must be a free tcp://ADDRESS:PORT of this host, or ipc://PATH"
                 ) from None
             self._close = stack.pop_all().close
@@ -66,7 +70,7 @@ class Publisher:
         return payload
 
     def publish_alive(self) -> None:
-        """For those who ask for it by name. A node with no channels would otherwise seem dead."""
+        """Sent only to those who subscribe to exactly this topic. A node with no channels would otherwise seem dead."""
         if messages.ALIVE_TOPIC in self.subscriptions:
             self._send(messages.ALIVE_TOPIC, "", {})
 
@@ -75,16 +79,21 @@ class Publisher:
         topic = messages.topic("preview", channel)
         return any(prefix.startswith(b"preview/") and topic.startswith(prefix) for prefix in self.subscriptions)
 
-    @property
-    def has_subscriber(self) -> bool:
-        return any(b"det/".startswith(prefix[:4]) for prefix in self.subscriptions)
+    def wait_for_subscriber(self, *stop_fds: int) -> bool:
+        """Block until someone subscribes to detections. False if one of `stop_fds` becomes readable first."""
+        logging.info("waiting for a subscriber")
+        while not any(b"det/".startswith(prefix[:4]) for prefix in self.subscriptions):
+            if set(stop_fds) & set(zmq.select([self.socket, *stop_fds], [], [])[0]):
+                return False
+            self.read_subscriptions()
+        return True
 
     def read_subscriptions(self) -> None:
         while self.socket.poll(0):
             self._read_subscription()
 
     def _read_subscription(self) -> None:
-        """We hear of a prefix's first subscriber, and of its last one leaving."""
+        """ZeroMQ reports a prefix's first subscriber, and the departure of its last."""
         news = self.socket.recv()
         if news.startswith(b"\x01"):
             self.subscriptions.add(news[1:])
@@ -95,6 +104,9 @@ class Publisher:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         self._close()
         if self._endpoint and (path := _ipc_path(self._endpoint)) and path.is_socket():
             path.unlink()
@@ -102,8 +114,10 @@ class Publisher:
     def _bind(self, endpoint: str) -> None:
         if path := _ipc_path(endpoint):  # ZeroMQ would delete whatever is there, in use or not
             with socket.socket(socket.AF_UNIX) as probe, suppress(FileNotFoundError):
-                if probe.connect_ex(str(path)) == 0 or (path.lstat() and not path.is_socket()):
-                    raise zmq.ZMQError(zmq.EADDRINUSE)
+                if probe.connect_ex(str(path)) == 0:
+                    raise zmq.ZMQError(errno.EADDRINUSE)
+                if path.lstat() and not path.is_socket():
+                    raise zmq.ZMQError(errno.EEXIST)
         self.socket.ipv6 = "[" in endpoint
         self.socket.bind(endpoint.replace("tcp://localhost:", "tcp://127.0.0.1:"))
 

@@ -1,18 +1,21 @@
-"""Picks what decodes a video, and owns the GPU that it may need."""
+"""Chooses a video's back end, checks its first picture, and falls back to software if need be."""
 
 import logging
 from collections.abc import Generator
 from contextlib import ExitStack, closing
-from itertools import chain
+from functools import cache, partial
 from typing import TYPE_CHECKING, Self
+
+from av import VideoFrame
 
 from common.bus.protocol import Welcome
 from common.errors import FramebusError, ProtocolError, UsageError
 from common.gpu.render_nodes import intel_render_node
 from decoder_node.backends import software
+from decoder_node.backends.table import BACKENDS, SOFTWARE, Backend
 from decoder_node.bus.buffers import MemfdBuffer, Writable
-from decoder_node.bus.pool import Pool
 from decoder_node.errors import DeviceLost, SourceError, UnfitSource
+from decoder_node.picture.fitting import Fitter
 from decoder_node.picture.picture import Picture, Slots
 from decoder_node.sources.container import Video
 
@@ -23,48 +26,47 @@ log = logging.getLogger(__name__)
 
 _NOT_THE_GPUS_FAULT = (SourceError, UnfitSource, UsageError, ProtocolError)
 _MAX_GPU_FAILURES = 3
-_NVDEC_PIXELS = 1280 * 720
 
 
 class Backends:
-    """The bindings are imported only where there is a GPU: every channel would pay for them in memory."""
+    """Owns the VA display, for oneVPL and for uploads. `choice` is `--decoder`."""
 
     def __init__(self, choice: str, welcome: Welcome) -> None:
         self._choice, self._welcome = choice, welcome
         self._stack = ExitStack()
         self._display: Display | None = None
-        self._said = ""
-        self._failures: list[str] = []  # of the GPU under way, since it last saw a source through
+        self._logged = ""
+        self._failures: list[str] = []  # of the GPU in mid-stream, since it last decoded a source to its end
 
     def allocate(self, width: int, height: int) -> Writable:
         if self._welcome.memory == "memfd":
             return MemfdBuffer(width, height)
         return self._open_display().create_surface(width, height)
 
-    def pictures(self, video: Video, pool: Pool) -> Generator[Picture, None, None]:
-        why_not, name = "", self._candidate(video)
+    def pictures(self, video: Video, slots: Slots) -> Generator[Picture, None, None]:
+        backend, why_not = BACKENDS.get(self._choice) or self._first_that_suits(video), ""
         if self._choice == "auto" and len(self._failures) >= _MAX_GPU_FAILURES:
-            why_not = f" (not {name}: {self._failures.pop()})"  # it gets one more chance at the next opening
-        elif name != "software":
-            with closing({"vpl": self._vpl, "nvdec": self._nvdec}[name](video, pool)) as hardware:
-                try:
-                    first = next(hardware)
-                except _NOT_THE_GPUS_FAULT:
-                    raise
-                except FramebusError as error:
-                    if self._choice == name and isinstance(error, DeviceLost) and self._failures:
-                        raise  # it has worked for this source, so it may again
-                    if self._choice == name:
-                        raise UsageError(f"{video.source.name}: --decoder {name} cannot be had: {error}") from None
-                    why_not = f" (not {name}: {error})"
-                else:
-                    self._say(f"decoder: {name}")
-                    video.commit()
-                    yield from chain([first], hardware)
-                    self._failures.clear()
-                    return
-        self._say(f"decoder: software{why_not}")
-        yield from software.pictures(video, pool)
+            why_not = f" (not {backend.name}: {self._failures.pop()})"  # it gets one more try at the next opening
+            backend = SOFTWARE
+        with ExitStack() as stack:
+            try:
+                first, rest = self._start(backend, video, slots, stack)
+            except _NOT_THE_GPUS_FAULT:
+                raise
+            except FramebusError as error:
+                if self._choice == backend.name and isinstance(error, DeviceLost) and self._failures:
+                    raise  # it has worked for this source, so it may again
+                if self._choice == backend.name:
+                    raise UsageError(f"{video.source.name}: --decoder {backend.name} cannot be had: {error}") from None
+                stack.close()
+                backend, why_not = SOFTWARE, f" (not {backend.name}: {error})"
+                first, rest = self._start(backend, video, slots, stack)
+            self._log_once(f"decoder: {backend.name}{why_not}")
+            video.commit()
+            yield first
+            yield from rest
+            if backend is not SOFTWARE:
+                self._failures.clear()
 
     def note_failure(self, error: DeviceLost) -> None:
         self._failures = [*self._failures[1 - _MAX_GPU_FAILURES :], str(error)]
@@ -75,25 +77,21 @@ class Backends:
     def __exit__(self, *_: object) -> None:
         self._stack.close()
 
-    def _candidate(self, video: Video) -> str:
-        """NVDEC costs each decoder 150 MB and a CUDA context, which only a large picture repays."""
-        if self._choice != "auto":
-            return self._choice
-        codec = video.stream.codec_context
-        if video.settings.key_frames_only or (self._welcome.on_nvidia and codec.width * codec.height < _NVDEC_PIXELS):
-            return "software"
-        return "nvdec" if self._welcome.on_nvidia else "vpl"
+    def _first_that_suits(self, video: Video) -> Backend:
+        return next(backend for backend in BACKENDS.values() if backend.suits(video, self._welcome))
 
-    def _vpl(self, video: Video, pool: Slots) -> Generator[Picture, None, None]:
-        display = self._open_display()
-        from decoder_node.backends.vpl import backend
-
-        yield from backend.pictures(video, pool, display, verify=self._choice == "auto")
-
-    def _nvdec(self, video: Video, pool: Slots) -> Generator[Picture, None, None]:
-        from decoder_node.backends import nvdec
-
-        return nvdec.pictures(video, pool)
+    def _start(
+        self, backend: Backend, video: Video, slots: Slots, stack: ExitStack
+    ) -> tuple[Picture, Generator[Picture, None, None]]:
+        reference = cache(partial(software.first_frame, video))
+        pictures = stack.enter_context(closing(backend.load(self._open_display)(video, slots, reference)))
+        if (first := next(pictures, None)) is None:
+            if backend is SOFTWARE:
+                raise SourceError(f"{video.source.name}: no picture in it could be decoded")
+            raise FramebusError("the GPU decoded no frame")
+        if backend.checked in ("always", self._choice):
+            _compare(first, reference(), video.pixel_aspect, slots)
+        return first, pictures
 
     def _open_display(self) -> "Display":
         if self._display is None:
@@ -103,7 +101,17 @@ class Backends:
             self._display = self._stack.enter_context(Display(render_node))
         return self._display
 
-    def _say(self, choice: str) -> None:
-        if choice != self._said:
+    def _log_once(self, choice: str) -> None:
+        if choice != self._logged:
             log.info("%s", choice)
-        self._said = choice
+        self._logged = choice
+
+
+def _compare(picture: Picture, reference: VideoFrame, pixel_aspect: float, slots: Slots) -> None:
+    """Raise unless a GPU's picture is like the one that FFmpeg makes of the same frame."""
+    from common.gpu.comparison import TOLERANCE, difference  # it needs numpy
+
+    assert picture.download
+    expected, placement = Fitter(slots.crop).fit(reference, pixel_aspect, slots.canvas)
+    if (error := difference(picture.download(), expected, placement.rect)) > TOLERANCE:
+        raise FramebusError(f"its first picture differs from FFmpeg's by {error:.0f} levels")

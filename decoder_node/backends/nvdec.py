@@ -1,43 +1,45 @@
 """Decoding, cropping and scaling on an NVIDIA GPU. Only the small picture comes back to the host."""
 
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from functools import partial
-from itertools import chain
 from typing import Any, cast
 
 import av
 from av.video.codeccontext import VideoCodecContext
 
+from common.bus.layout import Pixels
 from common.errors import FramebusError
-from common.gpu.comparison import TOLERANCE, difference
 from decoder_node.backends import software
+from decoder_node.backends.frame_skipping import is_leading
 from decoder_node.errors import DeviceLost
 from decoder_node.picture.fitting import Fitter
-from decoder_node.picture.picture import Filled, Picture, Placement, Slots
+from decoder_node.picture.picture import Filled, Picture, Slots
+from decoder_node.picture.placement import Placement
 from decoder_node.sources.container import Video
 
 _CODECS = {"h264": "h264", "hevc": "hevc", "av1": "av1", "vp9": "vp9", "mpeg4": "mpeg4", "mpeg2video": "mpeg2"}
 _HEADER_BYTES = 48  # of a key frame: enough to hold the picture's size, if it is there at all
 
 
-def pictures(video: Video, slots: Slots) -> Generator[Picture, None, None]:
-    """A GPU that cannot do the job, or whose picture is not like FFmpeg's, fails before the first one."""
-    reference, fitter = software.first_frame(video), Fitter(slots.canvas, slots.crop)
-    expected, placement = Fitter(slots.canvas, slots.crop).fit(reference, video.pixel_aspect)
+def pictures(video: Video, slots: Slots, reference: Callable[[], av.VideoFrame]) -> Generator[Picture, None, None]:
+    first, fitter = reference(), Fitter(slots.crop)
 
-    def fill(frame: av.VideoFrame, placement: Placement) -> Filled:
+    def place(like: av.VideoFrame) -> Placement:
+        return fitter.place(like, video.pixel_aspect, slots.canvas)
+
+    def download(frame: av.VideoFrame, like: av.VideoFrame) -> Pixels:
+        return fitter.paint(frame, place(like))
+
+    def fill(frame: av.VideoFrame, like: av.VideoFrame) -> Filled:
+        placement = place(like)
         return Filled(slots.write(fitter.paint(frame, placement)), placement, lambda: (frame, True))
 
     hidden: set[int | None] = set()  # by an edit list
-    frames = (pair for pair in _frames(video, fitter, reference, hidden) if pair[0].pts not in hidden)
-    if (first := next(frames, None)) is None:
-        raise FramebusError("the GPU decoded no frame")
-    if (error := difference(fitter.paint(*first), expected, placement.rect)) > TOLERANCE:
-        raise FramebusError(f"its first picture differs from FFmpeg's by {error:.0f} levels")
-    for frame, placement in chain([first], frames):
-        video.note_frame(placement.width, placement.height)
-        timestamp = None if reference.pts is None else video.seconds(frame.pts)  # for a raw stream, NVDEC makes them up
-        yield Picture("nvdec", timestamp, partial(fill, frame, placement))
+    for frame, like in _frames(video, first, place, hidden):
+        if frame.pts not in hidden:
+            video.note_frame(like.width, like.height)
+            timestamp = None if first.pts is None else video.seconds(frame.pts)  # for a raw stream, NVDEC invents them
+            yield Picture("nvdec", timestamp, partial(fill, frame, like), download=partial(download, frame, like))
 
 
 def open_codec(video: Video, options: dict[str, str]) -> VideoCodecContext:
@@ -56,22 +58,43 @@ def open_codec(video: Video, options: dict[str, str]) -> VideoCodecContext:
 
 
 def _frames(
-    video: Video, fitter: Fitter, reference: av.VideoFrame, hidden: set[int | None]
-) -> Iterator[tuple[av.VideoFrame, Placement]]:
-    """Scaled frames do not say how large they were, so FFmpeg looks at each key frame that starts in a new way."""
-    codec, header = None, b""
-    placement = fitter.place(reference, video.pixel_aspect)
+    video: Video, like: av.VideoFrame, place: Callable[[av.VideoFrame], Placement], hidden: set[int | None]
+) -> Iterator[tuple[av.VideoFrame, av.VideoFrame]]:
+    """Each scaled frame, with a frame from FFmpeg that has its original size.
+
+    A scaled frame does not say how large it was, so FFmpeg decodes each key frame that starts in a new way.
+    The scaled size is fixed when the codec opens. After a change of canvas the codec is opened again at the next
+    key frame, and until then the CPU scales the frames a second time.
+    """
+    codec, geometry, header = None, dict[str, str](), b""
+    restart: av.Packet[Any] | None = None  # the key frame to start the next codec with
+    repeats = 0
+
+    def decode(packet: "av.Packet[Any] | None") -> Iterator[tuple[av.VideoFrame, av.VideoFrame]]:
+        nonlocal repeats
+        frames = _decode(video, codec, packet, like)
+        fresh, repeats = frames[repeats:], max(0, repeats - len(frames))
+        return ((frame, like) for frame in fresh)
+
     for packet in video.packets():
         if packet.is_discard:
             hidden.add(packet.pts)
         if packet.is_keyframe and header != (start := bytes(memoryview(packet)[:_HEADER_BYTES])):
             key, header = software.decode_alone(video, packet) if header else None, start
-            if key and (key.width, key.height) != (reference.width, reference.height):
-                yield from ((frame, placement) for frame in _decode(video, codec, None, reference))
-                codec, reference, placement = None, key, fitter.place(key, video.pixel_aspect)
-        codec = codec or open_codec(video, _geometry(reference, placement))
-        yield from ((frame, placement) for frame in _decode(video, codec, packet, reference))
-    yield from ((frame, placement) for frame in _decode(video, codec, None, reference))
+            if key and (key.width, key.height) != (like.width, like.height):
+                yield from decode(None)
+                codec, like, restart = None, key, None
+        if restart is not None and not is_leading(packet, restart):  # leading frames need the old codec's references
+            yield from decode(None)
+            codec, repeats = open_codec(video, geometry := _geometry(like, place(like))), 1
+            yield from decode(restart)
+            restart = None
+        codec = codec or open_codec(video, geometry := _geometry(like, place(like)))
+        yield from decode(packet)
+        order_is_known = video.seconds(packet.pts) is not None or not video.stream.codec_context.has_b_frames
+        if packet.is_keyframe and order_is_known and geometry != _geometry(like, place(like)):
+            restart = packet
+    yield from decode(None)
 
 
 def _geometry(frame: av.VideoFrame, placement: Placement) -> dict[str, str]:

@@ -1,6 +1,6 @@
 """Decoding and scaling on the CPU, with FFmpeg."""
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from functools import partial
 from itertools import chain
 from typing import Any
@@ -17,17 +17,17 @@ from decoder_node.sources.opening import MAX_PIXELS
 
 _PIXELS_PER_THREAD = 2_500_000  # up to 1080p one thread keeps up, and wastes the least
 
-LeftOut = int | None
+Skipped = int | None
 """A frame that was not decoded: its timestamp, if it has one."""
 
 
-def pictures(video: Video, slots: Slots) -> Iterator[Picture]:
-    fitter = Fitter(slots.canvas, slots.crop)
+def pictures(video: Video, slots: Slots) -> Generator[Picture, None, None]:
+    fitter = Fitter(slots.crop)
 
     def fill(frame: av.VideoFrame) -> Filled | None:
         if frame.is_corrupt and video.source.camera:  # a whole frame will be along in a moment
             return None
-        planes, placement = fitter.fit(frame, video.pixel_aspect)
+        planes, placement = fitter.fit(frame, video.pixel_aspect, slots.canvas)
         return Filled(slots.write(planes), placement, lambda: (frame, False))
 
     video.commit()
@@ -60,20 +60,20 @@ def decode_alone(video: Video, packet: "av.Packet[Any]") -> av.VideoFrame | None
     return next(iter(_decode(video, codec, packet) + _decode(video, codec, None)), None)
 
 
-def _wanted_frames(video: Video) -> Iterator[av.VideoFrame | LeftOut]:
+def _wanted_frames(video: Video) -> Iterator[av.VideoFrame | Skipped]:
     codec = _codec(video)
     skipper = FrameSkipper(video, codec)
     for packet in chain(video.packets(), [None]):
-        if packet is not None and not skipper.before(packet):
+        if packet is not None and not skipper.should_decode(packet):
             yield packet.pts
             continue
         for frame in _decode(video, codec, packet):
-            yield from skipper.left_out_before(frame)
+            yield from skipper.skipped_before(frame)
             yield frame
-    yield from skipper.left_out_before(None)
+    yield from skipper.skipped_before(None)
 
 
-def _key_frames(video: Video) -> Iterator[av.VideoFrame | LeftOut]:
+def _key_frames(video: Video) -> Iterator[av.VideoFrame | Skipped]:
     for packet, is_key in key_frames(video):  # the others come in stored order, so their timestamps would only mislead
         yield decode_alone(video, packet) if is_key else None
 

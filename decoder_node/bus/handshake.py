@@ -1,4 +1,4 @@
-"""The first exchange with a node, and its answers on the control socket."""
+"""The handshake with the node, and its later messages on the control socket."""
 
 import logging
 import socket
@@ -30,8 +30,8 @@ class Refused(UsageError):
 
 
 def handshake(bus: Bus, hello: Message, expected: type[M], persist: bool) -> tuple[socket.socket, M]:
-    """Wait for a node, however long that takes. With `persist`, also outwait a frozen decoder that has our name."""
-    started, refused_at, told = time.monotonic(), None, False
+    """Wait for a node, however long that takes. With `persist`, also wait until a frozen decoder loses our name."""
+    started, refused_at, logged = time.monotonic(), None, False
     while True:
         bus.check()
         with ExitStack() as stack:
@@ -49,11 +49,11 @@ def handshake(bus: Bus, hello: Message, expected: type[M], persist: bool) -> tup
                     raise
             except (OSError, LinkLost):
                 pass
-        patient = time.monotonic() - started > 5
-        if patient and not told:
+        long_wait = time.monotonic() - started > 5
+        if long_wait and not logged:
             log.info("waiting for the node on %s", bus.directory)
-        told = patient
-        time.sleep(_RETRY_SECONDS[patient])
+        logged = long_wait
+        time.sleep(_RETRY_SECONDS[long_wait])
 
 
 def read_answer(sock: socket.socket) -> Message:

@@ -19,11 +19,14 @@ from common.bus.protocol import (
     Free,
     Heartbeat,
     Hello,
+    Message,
+    Outdated,
     Ready,
+    Reconfigure,
     SourceState,
     Welcome,
 )
-from decoder_node.bus.handshake import LinkLost, handshake, read_answer
+from decoder_node.bus.handshake import LinkLost, Refused, handshake, read_answer
 
 log = logging.getLogger(__name__)
 
@@ -33,21 +36,24 @@ _READY_BYTES = 300  # at most, without its file's name
 
 
 class Link:
-    """Waits for a node, however long that takes. A thread keeps up the heartbeat while the source blocks."""
+    """Waits for a node, however long that takes. A thread sends heartbeats, also while the source blocks.
 
-    def __init__(self, bus: Bus, hello: Hello, patience: float) -> None:
-        self._patience, self._live = patience, hello.live
+    `outdated` turns true when the node has another model or filter for this channel. Then call `reconfigure`.
+    """
+
+    def __init__(self, bus: Bus, hello: Hello, stall_timeout: float) -> None:
+        self._stall_timeout, self._live = stall_timeout, hello.live
         self._unsent: list[Ready] = []
         self._unsent_bytes, self._sent_at = 0, 0.0
         self.counters = Counters()
         self._lost: str | None = None
-        self._beat = Heartbeat("starting", "", "", self.counters)
-        self._beat_lock = threading.Lock()
+        self._heartbeat = Heartbeat("starting", "", "", self.counters)
+        self._heartbeat_lock = threading.Lock()
         self._closing = threading.Event()
         with ExitStack() as stack:
             self._control, self.welcome = handshake(bus, hello, Welcome, persist=not hello.revision)
             stack.enter_context(self._control)
-            self.watched = self.welcome.previews
+            self.watched, self.outdated = self.welcome.previews, False
             self._frames: zmq.Socket[bytes] = stack.enter_context(zmq.Context.instance().socket(zmq.DEALER))
             self._frames.routing_id, self._frames.linger = self.welcome.token, 0
             self._frames.maxmsgsize = protocol.MAX_MESSAGE_BYTES
@@ -56,30 +62,31 @@ class Link:
             self._poller.register(self._frames, zmq.POLLIN)
             self._poller.register(self._control.fileno(), zmq.POLLIN)
             self.touch()
-            heart = threading.Thread(target=self._keep_beating, name="heartbeat", daemon=True)
-            heart.start()
-            stack.callback(heart.join)
+            thread = threading.Thread(target=self._keep_alive, name="heartbeat", daemon=True)
+            thread.start()
+            stack.callback(thread.join)
             stack.callback(self._closing.set)
             self._close = stack.pop_all().close
 
     def touch(self) -> None:
-        """Show that the main thread still moves. If it does not for `patience` seconds, the process exits."""
-        self._still_beats = 0
+        """Record that the main thread makes progress. If it does not for `stall_timeout` seconds, the process exits."""
+        self._stalled_ticks = 0
 
     def report(self, state: SourceState, reason: str = "", decoder: str | None = None) -> None:
-        decoder = self._beat.decoder if decoder is None else decoder
-        self._beat = Heartbeat(state, reason[: protocol.MAX_REASON], decoder, self.counters)
+        decoder = self._heartbeat.decoder if decoder is None else decoder
+        self._heartbeat = Heartbeat(state, reason[: protocol.MAX_REASON], decoder, self.counters)
         self._send_heartbeat()
 
     def announce(self, message: Announce, fd: int) -> None:
         """Returns once the node has the buffer. The two sockets keep no order between them."""
-        with suppress(OSError):  # the answer, or the lack of one, says why
-            control.send(self._control, message, fd)
-        try:
-            if read_answer(self._control) != Acknowledge(message.pool, message.slot):
-                raise LinkLost("the node did not acknowledge a buffer")
-        except LinkLost as error:
-            self.abandon(str(error))
+        if self._ask(message, fd) != Acknowledge(message.pool, message.slot):
+            self.abandon("the node did not acknowledge a buffer")
+
+    def reconfigure(self) -> None:
+        """Get a new `welcome`. No slot may be on loan."""
+        if not isinstance(answer := self._ask(Reconfigure()), Welcome):
+            self.abandon("the node did not send new settings")
+        self.welcome, self.outdated = answer, False
 
     def abandon(self, reason: str) -> NoReturn:
         """Give the connection up. Whatever waits on it from now on fails at once."""
@@ -87,7 +94,7 @@ class Link:
         raise LinkLost(reason)
 
     def lend(self, ready: Ready) -> None:
-        """A file's frames that come thick and fast go in one message, since a message costs more than such a frame."""
+        """A file's frames within 2 ms share one message, since a message costs more than so cheap a frame."""
         size = _READY_BYTES + 4 * len(ready.file or "") + len(ready.jpeg or b"")
         if self._unsent_bytes + size > protocol.MAX_MESSAGE_BYTES:
             self.send_loans()
@@ -113,11 +120,11 @@ class Link:
         self.send_loans(only_if_due=not timeout)
         freed: list[Free] = []
         while woken := dict(self._poller.poll(0 if freed else math.ceil(timeout * 1000))):
-            if self._frames not in woken:
-                self._lost = "the connection has ended"
-                raise LinkLost(f"the node sent {type(read_answer(self._control)).__name__} out of turn")
-            freed.append(protocol.decode(protocol.FRAMES_TO_DECODER, self._frames.recv()))
-            self.watched = freed[-1].previews
+            if self._frames in woken:
+                freed.append(protocol.decode(protocol.FRAMES_TO_DECODER, self._frames.recv()))
+                self.watched = freed[-1].previews
+            elif not isinstance(message := self._read_control(), Outdated):
+                self.abandon(f"the node sent {type(message).__name__} out of turn")
         return freed
 
     def __enter__(self) -> Self:
@@ -126,15 +133,31 @@ class Link:
     def __exit__(self, *_: object) -> None:
         self._close()
 
-    def _keep_beating(self) -> None:
+    def _ask(self, message: Message, *fds: int) -> Message:
+        with suppress(OSError):  # the answer, or the lack of one, says why
+            control.send(self._control, message, *fds)
+        while isinstance(answer := self._read_control(), Outdated):
+            pass
+        return answer
+
+    def _read_control(self) -> Message:
+        try:
+            message = read_answer(self._control)
+        except (LinkLost, Refused) as error:
+            self._lost = str(error)
+            raise
+        self.outdated |= isinstance(message, Outdated)
+        return message
+
+    def _keep_alive(self) -> None:
         while not self._closing.wait(_HEARTBEAT_SECONDS):
-            self._still_beats += 1  # beats and not seconds, so that a pause of the whole process does not count
-            if self._still_beats * _HEARTBEAT_SECONDS > self._patience:
-                log.error("the decoder has been stuck for %g s, so it exits", self._patience)
+            self._stalled_ticks += 1  # ticks and not seconds, so that a pause of the whole process does not count
+            if self._stalled_ticks * _HEARTBEAT_SECONDS > self._stall_timeout:
+                log.error("the decoder has been stuck for %g s, so it exits", self._stall_timeout)
                 os._exit(1)
             self._send_heartbeat()
 
     def _send_heartbeat(self) -> None:
         # A dead node is for the main thread to find. The lock keeps an old state from overtaking a new one.
-        with self._beat_lock, suppress(OSError):
-            control.send(self._control, self._beat)
+        with self._heartbeat_lock, suppress(OSError):
+            control.send(self._control, self._heartbeat)

@@ -1,4 +1,4 @@
-"""The decoder's account of its slots: which exist, and which are with the node."""
+"""The decoder's record of its slots: which exist, and which are with the node."""
 
 import time
 from collections.abc import Callable
@@ -7,6 +7,7 @@ from typing import Self
 from common.bus.layout import Pixels
 from common.bus.protocol import Announce, Ready
 from common.geometry import Fractions
+from common.process.clock import MAX_STEP_SECONDS, running_time
 from decoder_node.bus.buffers import Borrowed, Exportable, Writable
 from decoder_node.bus.link import Link
 from decoder_node.position import Position
@@ -58,7 +59,7 @@ class Pool:
         return slot
 
     def hold(self, buffer: Borrowed) -> int:
-        """Make a slot of the buffer itself, and keep it until the node is done: an open fd would not."""
+        """Make a slot of the buffer itself, and hold it until the node is done, or oneVPL would reuse it."""
         known = buffer.id in self._slots_by_id
         slot = self._slots_by_id.setdefault(buffer.id, len(self._slots_by_id))
         self._held[slot], self.written = buffer, None
@@ -77,10 +78,10 @@ class Pool:
             self._collect(min(1, left))
 
     def wait_for_all(self) -> None:
-        deadline = time.monotonic() + _LIVE_TIMEOUT_SECONDS
+        deadline = running_time() + _LIVE_TIMEOUT_SECONDS
         while self.lent:
-            self._collect(1)
-            if self._live and time.monotonic() > deadline:  # the camera's backlog is growing stale
+            self._collect(MAX_STEP_SECONDS)
+            if self._live and running_time() > deadline:  # the camera's backlog is growing stale
                 self._link.abandon("the node does not give slots back")
 
     def renew(self) -> None:
@@ -90,6 +91,12 @@ class Pool:
         finally:
             self.close()
         self.generation += 1
+
+    def reconfigure(self) -> None:
+        """Change over to the node's new model or filter. The frames on loan get their results from the old one."""
+        self.renew()
+        self._link.reconfigure()
+        self.canvas, self.budget = self._link.welcome.canvas, self._link.welcome.slots
 
     def close(self) -> None:
         buffers: list[Exportable] = [*self._own, *self._held.values()]

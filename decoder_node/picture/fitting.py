@@ -9,30 +9,34 @@ from av.video.reformatter import ColorPrimaries, ColorRange, Colorspace, ColorTr
 from common.bus.layout import Packed, Pixels
 from common.geometry import Canvas, Fractions, Rect
 from decoder_node.picture.orientation import Orientation
-from decoder_node.picture.picture import Placement
+from decoder_node.picture.placement import Placement
 
 _HDR = (ColorTrc.SMPTE2084, ColorTrc.ARIB_STD_B67)
 _UPRIGHT = Orientation()
 
 
 class Fitter:
-    def __init__(self, canvas: Canvas, crop: Fractions | None = None) -> None:
-        self._canvas, self._crop = canvas, crop
+    def __init__(self, crop: Fractions | None = None) -> None:
+        self._crop = crop
         self._placed: tuple[object, Placement] | None = None
         self._cutter: tuple[object, Graph] | None = None
         self._reformatter = VideoReformatter()
 
-    def fit(self, frame: VideoFrame, pixel_aspect: float) -> tuple[Pixels, Placement]:
-        placement = self.place(frame, pixel_aspect)
-        return self.paint(
-            self._cut(frame, placement.stored_crop) if placement.stored_crop else frame, placement
-        ), placement
+    def fit(self, frame: VideoFrame, pixel_aspect: float, canvas: Canvas) -> tuple[Pixels, Placement]:
+        placement = self.place(frame, pixel_aspect, canvas)
+        cropped = self._cut(frame, placement.stored_crop) if placement.stored_crop else frame
+        return self.paint(cropped, placement), placement
 
-    def place(self, frame: VideoFrame, pixel_aspect: float) -> Placement:
-        """The orientation holds until the next key frame."""
+    def place(self, frame: VideoFrame, pixel_aspect: float, canvas: Canvas) -> Placement:
+        """Only key frames carry the orientation."""
         kind = frame.width, frame.height, pixel_aspect
-        if self._placed is None or self._placed[0] != kind or frame.key_frame:
-            self._placed = kind, Placement.of(*kind, Orientation.of(frame), self._canvas, self._crop)
+        known = self._placed[1] if self._placed and self._placed[0] == kind and not frame.key_frame else None
+        if known and known.canvas == canvas:
+            return known
+        self._placed = (
+            kind,
+            Placement.of(*kind, known.orientation if known else Orientation.of(frame), canvas, self._crop),
+        )
         return self._placed[1]
 
     def paint(self, frame: VideoFrame, placement: Placement) -> Pixels:
@@ -51,12 +55,12 @@ class Fitter:
             interpolation=interpolation(frame, width, height),
             threads=1,
         ).planes
-        as_it_is = orientation == _UPRIGHT and rect.width == self._canvas.width and rect.height == self._canvas.height
-        if as_it_is and y.line_size == uv.line_size == width:
+        fills_canvas = rect.width == placement.canvas.width and rect.height == placement.canvas.height
+        if fills_canvas and orientation == _UPRIGHT and y.line_size == uv.line_size == width:
             return Packed(memoryview(y), memoryview(uv), width)
         from decoder_node.picture.padding import rotate_and_pad
 
-        return rotate_and_pad(y, uv, placement, self._canvas)
+        return rotate_and_pad(y, uv, placement)
 
     def _cut(self, frame: VideoFrame, stored_crop: Rect) -> VideoFrame:
         """FFmpeg's crop filter only moves pointers."""
@@ -76,5 +80,5 @@ class Fitter:
 
 
 def interpolation(frame: VideoFrame, width: int, height: int) -> Interpolation:
-    """Far down, averaging areas looks the same as FFmpeg's bilinear filter, and takes a third less time."""
+    """At half size or less, averaging areas looks the same as bilinear, and takes a third less time."""
     return Interpolation.AREA if frame.width >= 2 * width and frame.height >= 2 * height else Interpolation.BILINEAR

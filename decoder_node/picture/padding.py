@@ -1,17 +1,16 @@
-"""Turns a scaled picture upright, and lays it on the canvas."""
+"""Turns a scaled picture upright, and pads it to the canvas's size."""
 
 import numpy as np
 from av.video.plane import VideoPlane
 
 from common.bus.layout import Planes
-from common.geometry import Canvas
-from decoder_node.picture.picture import Placement
+from decoder_node.picture.placement import Placement
 
 _NO_COLOUR = 128
 
 
-def rotate_and_pad(y: VideoPlane, uv: VideoPlane, placement: Placement, canvas: Canvas) -> Planes:
-    rect, turn = placement.rect, placement.orientation
+def rotate_and_pad(y: VideoPlane, uv: VideoPlane, placement: Placement) -> Planes:
+    canvas, rect, turn = placement.canvas, placement.rect, placement.orientation
     upright = []
     for plane, samples in ((y, 1), (uv, 2)):
         shape, strides = (plane.height, plane.width, samples), (plane.line_size, samples, 1)

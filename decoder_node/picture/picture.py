@@ -8,76 +8,35 @@ from av import VideoFrame
 
 from common.bus.layout import Pixels
 from common.bus.protocol import MemoryKind
-from common.geometry import Canvas, Fractions, Rect
+from common.geometry import Canvas, Fractions
 from decoder_node.bus.buffers import Borrowed
-from decoder_node.picture.orientation import Orientation
-
-
-@dataclass(frozen=True)
-class Placement:
-    """A frame's upright size, and the part of the canvas that it fills.
-
-    With a crop, only `stored_crop` of the stored frame is used, which is `crop` of the upright one.
-    """
-
-    width: int
-    height: int
-    rect: Rect
-    orientation: Orientation
-    stored_crop: Rect | None = None
-    crop: Rect | None = None
-
-    @classmethod
-    def of(
-        cls,
-        width: int,
-        height: int,
-        pixel_aspect: float,
-        orientation: Orientation,
-        canvas: Canvas,
-        crop: Fractions | None = None,
-    ) -> "Placement":
-        stored_crop = crop and _even_rect(orientation.stored(crop), width, height)
-        aspect = (stored_crop.width / stored_crop.height if stored_crop else width / height) * pixel_aspect
-        rect = canvas.place(1 / aspect if orientation.transpose else aspect)
-        upright_crop = stored_crop and orientation.upright(stored_crop, width, height)
-        return cls(*orientation.size(width, height), rect, orientation, stored_crop, upright_crop)
-
-
-def _even_rect(part: Fractions, width: int, height: int) -> Rect:
-    """On even pixels, since colour is stored for pairs of them."""
-
-    def span(start: float, end: float, side: int) -> tuple[int, int]:
-        first = max(0, min(2 * round(start * side / 2), (side - 2) // 2 * 2))
-        return first, min(side - first, max(2, (round(end * side) - first) // 2 * 2))
-
-    (x, across), (y, down) = span(part[0], part[2], width), span(part[1], part[3], height)
-    return Rect(x, y, across, down)
+from decoder_node.picture.placement import Placement
 
 
 class Filled(NamedTuple):
-    """A picture that is now in a slot. `look` gives a frame to preview, and whether that one is already cropped."""
+    """A picture that is now in a slot. `for_preview` gives a frame, and whether it is already cropped."""
 
     slot: int
     placement: Placement
-    look: Callable[[], tuple[VideoFrame, bool]]
+    for_preview: Callable[[], tuple[VideoFrame, bool]]
 
 
 @dataclass(slots=True)
 class Picture:
     """Valid until the next one is asked for. `fill` fits it into a slot, unless it proves damaged.
 
-    A frame that was left undecoded has no `fill`.
+    A frame that was left undecoded has no `fill`. A GPU's has `download`, which gives the same pixels in host memory.
     """
 
     decoder: str
     timestamp: float | None
     fill: Callable[[], Filled | None] | None
     file: str | None = None
+    download: Callable[[], Pixels] | None = None
 
 
 class Slots(Protocol):
-    """What a back end needs of the pool."""
+    """What a back end needs of the pool. `canvas` and `budget` may change between two pictures."""
 
     canvas: Canvas
     crop: Fractions | None

@@ -5,7 +5,7 @@ import io
 from av import VideoFrame
 from av.video.reformatter import VideoReformatter
 
-from decoder_node.picture.picture import Placement
+from decoder_node.picture.placement import Placement
 
 _LONG_SIDE = 640
 _MAX_BYTES = 44_000  # it travels in a message on the bus, beside a file's name

@@ -19,7 +19,7 @@ def resolve(address: re.Match[str], user: str | None, password: str | None) -> t
     cut_short = "@" in rest and (":" in host or login) and scheme != "srt"  # a password has / ? or #
     if "@" in login or cut_short or not _HOST.fullmatch(host) or not address[0].isprintable():
         raise UsageError(
-            f"a {scheme}:// address is ambiguous. Give the login apart, with --user and --password, "
+            f"a {scheme}:// address is ambiguous. Give the login separately, with --user and --password, "
             "or write any @ / ? # in it as %40 %2F %3F %23"
         )
     logins = [login]
@@ -32,3 +32,8 @@ def resolve(address: re.Match[str], user: str | None, password: str | None) -> t
 
 def _encode(text: str) -> str:
     return quote(text, safe="", errors="surrogateescape")
+
+
+def is_mistyped(text: str) -> bool:
+    """Whether text that is no address, and no file either, was probably meant as an address."""
+    return "?" in text or (":" in text and "@" in text)

@@ -13,7 +13,7 @@ from av.video.stream import VideoStream
 from common.geometry import MAX_SIDE
 from decoder_node.errors import IsRecording, SourceError, UnfitSource
 from decoder_node.settings import DecoderSettings
-from decoder_node.sources.opening import HLS_TIMEOUTS, explain, open_container
+from decoder_node.sources.opening import HLS_TIMEOUTS, open_container, source_error
 from decoder_node.sources.source import Source
 from decoder_node.sources.timing import RateLimit, Timeline
 
@@ -45,7 +45,7 @@ class Video:
         self.timeline = Timeline(self.interval, source.camera)
         self.rate = RateLimit(settings.fps)
         self._index, self._tick = self.stream.index, float(self.stream.time_base or 0)
-        self._patience = self._timeout * (HLS_TIMEOUTS if self.comes_in_bursts else _FRAME_TIMEOUTS)
+        self._frame_timeout = self._timeout * (HLS_TIMEOUTS if self.comes_in_bursts else _FRAME_TIMEOUTS)
         self._unread = self._container.demux()
         self._kept: list[av.Packet[Any]] = []
         self._keeping, self._reached, self._decoded_at = True, 0.0, time.monotonic()
@@ -66,7 +66,7 @@ class Video:
     def may_want(self, pts: int) -> bool:
         """Whether `--fps` is likely to want a frame that is still to come."""
         in_order = not self.stream.codec_context.has_b_frames  # then it is the very next, and nothing need be guessed
-        return self.rate.will_admit(self.timeline.foresee(pts * self._tick), math.inf if in_order else self.interval)
+        return self.rate.will_admit(self.timeline.predict(pts * self._tick), math.inf if in_order else self.interval)
 
     def commit(self) -> None:
         self._keeping = False
@@ -83,7 +83,7 @@ class Video:
         self._close()
 
     def _choose_stream(self) -> VideoStream:
-        """The largest, so never a thumbnail; and never an album's cover."""
+        """The largest, so never a thumbnail; and never cover art."""
         streams = [s for s in self._container.streams.video if not s.disposition & Disposition.attached_pic]
         if not streams:
             raise SourceError(
@@ -103,14 +103,16 @@ class Video:
             raise UnfitSource(f"{self.source.name}: {width}×{height} is beyond the limit of {MAX_SIDE}×{MAX_SIDE}")
 
     def _read(self) -> "av.Packet[Any] | None":
-        if self.source.camera and time.monotonic() - self._decoded_at > self._patience:
-            raise SourceError(f"{self.source.name}: data comes, but no frame could be decoded for {self._patience:g} s")
+        if self.source.camera and time.monotonic() - self._decoded_at > self._frame_timeout:
+            raise SourceError(
+                f"{self.source.name}: data comes, but no frame could be decoded for {self._frame_timeout:g} s"
+            )
         for _ in range(_MAX_READ_ERRORS):
             began = time.monotonic()
             try:
                 return self._next_packet()
             except (av.FFmpegError, OSError) as error:
-                failure = explain(error, self.source, self._timeout, began)
+                failure = source_error(error, self.source, self._timeout, began)
                 if self.source.camera or not isinstance(error, av.error.InvalidDataError):
                     break
             self.on_damage()

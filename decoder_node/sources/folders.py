@@ -39,15 +39,22 @@ def classify(path: str) -> Kind:
 
 def scan(folder: str) -> Iterator[tuple[str, Kind]]:
     """The files below a folder, with 2 before 10. Hidden files and sidecars are left out."""
+    from natsort import natsorted  # most decoders list no folder
+
     unreadable: list[OSError] = []
     for parent, folders, files in os.walk(folder, onerror=unreadable.append):
-        folders[:] = sorted((name for name in folders if not name.startswith(_CLUTTER)), key=_natural)
-        for name in sorted(files, key=_natural):
+        folders[:] = natsorted(name for name in folders if not name.startswith(_CLUTTER))
+        for name in natsorted(files):
             if not name.startswith(_CLUTTER) and os.path.splitext(name)[1][1:].lower() not in _SIDECARS:
                 path = os.path.join(parent, name)
                 yield path, "other" if os.path.exists(path) and not os.path.isfile(path) else classify(path)
     if unreadable:
         raise SourceError(f"{unreadable[0].filename}: {unreadable[0].strerror}")
+
+
+def images_in(root: str) -> list[str]:
+    """The images below a folder, or else the one file."""
+    return [path for path, kind in scan(root) if kind == "image"] if os.path.isdir(root) else [root]
 
 
 def _head(path: str) -> bytes:
@@ -58,7 +65,3 @@ def _head(path: str) -> bytes:
             return file.read(_HEAD_BYTES)
     except OSError:  # its decoder will say so
         return b""
-
-
-def _natural(name: str) -> list[str]:
-    return [part.zfill(32) if part.isdigit() else part for part in re.split(r"(\d+)", name)]

@@ -3,7 +3,7 @@
 import logging
 import os
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 from functools import partial
 
 import av
@@ -28,9 +28,9 @@ Image.MAX_IMAGE_PIXELS = None  # we have a limit of our own
 warnings.filterwarnings("ignore", module="PIL")  # about metadata that we have no use for
 
 
-def pictures(source: Source, slots: Slots, on_damage: Callable[[], None]) -> Iterator[Picture]:
+def pictures(source: Source, slots: Slots, on_damage: Callable[[], None]) -> Generator[Picture, None, None]:
     """An unreadable image in a folder is reported and skipped. It keeps its index, so the others keep theirs."""
-    (root,), fitter = source.locations, Fitter(slots.canvas, slots.crop)
+    (root,), fitter = source.locations, Fitter(slots.crop)
 
     def fill(path: str, name: str) -> Filled | None:
         try:
@@ -42,10 +42,10 @@ def pictures(source: Source, slots: Slots, on_damage: Callable[[], None]) -> Ite
             log.warning("skipped %s: %s", name, reason)
             on_damage()
             return None
-        planes, placement = fitter.fit(frame, 1.0)
+        planes, placement = fitter.fit(frame, 1.0, slots.canvas)
         return Filled(slots.write(planes), placement, lambda: (frame, False))
 
-    for path in [path for path, kind in folders.scan(root) if kind == "image"] if os.path.isdir(root) else [root]:
+    for path in folders.images_in(root):
         name = source.name if path == root else os.path.join(source.name, printable(os.path.relpath(path, root)))
         yield Picture("software", None, partial(fill, path, name), name)
 

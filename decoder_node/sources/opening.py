@@ -42,7 +42,7 @@ def open_container(source: Source, settings: DecoderSettings, stack: ExitStack) 
     return _open(source, last, settings, stack)
 
 
-def explain(error: Exception, source: Source, timeout: float, began: float) -> SourceError:
+def source_error(error: Exception, source: Source, timeout: float, began: float) -> SourceError:
     """Turns an error into a message that is safe to show. Protocols report time-outs differently, so it times them."""
     if isinstance(error, av.error.HTTPUnauthorizedError):
         return WrongPassword(f"{source.name}: wrong user name or password (401)")
@@ -84,7 +84,7 @@ def _open(source: Source, location: str, settings: DecoderSettings, stack: ExitS
             }
         return attempt(location, options, timeout)
     except (av.FFmpegError, OSError, ValueError) as error:
-        failure = explain(error, source, timeout, began)
+        failure = source_error(error, source, timeout, began)
     raise failure  # outside `except`, so that no chained exception leaks the address
 
 

@@ -7,7 +7,7 @@ from typing import Literal
 from urllib.parse import unquote
 
 from common.errors import UsageError
-from common.log import printable
+from common.log import printable, redact
 from decoder_node.errors import SourceError
 from decoder_node.sources import address, folders
 
@@ -57,7 +57,7 @@ def split_inputs(value: str) -> list[str]:
 
 
 def _missing(text: str, error: Exception) -> Exception:
-    if "?" in text or (":" in text and "@" in text):  # a mistyped address, perhaps with a secret in it
+    if address.is_mistyped(text):  # it may hold a password
         return UsageError("a source is no file, and no address either: those start like rtsp://")
     cause = "no such file" if isinstance(error, FileNotFoundError) else getattr(error, "strerror", error)
-    return SourceError(f"{printable(text)}: {cause}")
+    return SourceError(f"{printable(redact(text))}: {cause}")

@@ -19,12 +19,12 @@ class Timeline:
         now = 0.0 if self._now is None else self._now + self._interval
         if timestamp is not None:
             if self._anchor and 0 < timestamp - self._anchor[0] < self._max_step + self._unstamped:
-                now = self.foresee(timestamp)
+                now = self.predict(timestamp)
             self._anchor = timestamp, now
         self._now, self._unstamped = now, self._unstamped + self._interval if timestamp is None else 0.0
         return int(now * 1e6 + 0.5) / 1e6
 
-    def foresee(self, timestamp: float) -> float:
+    def predict(self, timestamp: float) -> float:
         return self._anchor[1] + timestamp - self._anchor[0] if self._anchor else 0.0
 
 

@@ -1,30 +1,35 @@
 """The `framebus` command. Each subcommand imports what it needs only when it runs."""
 
-import io
 import logging
-import re
+import os
 import sys
+from functools import partial
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
-from common.errors import INTERRUPTED, FramebusError
+from common.errors import INTERRUPTED, FramebusError, UsageError
 from common.log import LogSettings, start_logging
 from decoder_node.settings import DecoderSettings
 from framebus_tools.cli.extras import require_extra
-from framebus_tools.cli.flags import flags
+from framebus_tools.cli.flags import flags, without_values
 from framebus_tools.cli.precedence import Options
 from framebus_tools.cli.services import COMMANDS
 from framebus_tools.services.listening import DEFAULT_ENDPOINT
 from framebus_tools.settings import (
+    CheckSettings,
     DecodeSettings,
     QuantizeSettings,
     RunSettings,
     SiteSettings,
     TuneSettings,
 )
+from infer_node import skip_model_converter
 from infer_node.settings import ModelSettings, NodeSettings
+
+if TYPE_CHECKING:
+    from framebus_tools.site.watching import SiteWatcher
 
 _DEVICE_OPTIONS = ("device", "threads", "precision")
 _FOOTAGE_OPTIONS = ("device", "max_frames", "crop", "user", "password", "password_file")
@@ -49,21 +54,45 @@ def run(**values: Any) -> NoReturn:
     """
     from framebus_tools.run.command import run_sources
 
-    sys.exit(run_sources(Options(values)))
+    options = Options(values)
+    watcher = _watch_site(options)
+    settings = options.of(RunSettings), options.of(NodeSettings), partial(options.of, DecoderSettings)
+    sys.exit(run_sources(*settings, watcher, options.given))
 
 
 @framebus.command(params=flags(SiteSettings, NodeSettings, LogSettings, publish=DEFAULT_ENDPOINT))
-def infer(**values: Any) -> None:
+def infer(**values: Any) -> NoReturn:
     """Run the inference node alone, for decoders to join.
 
     \b
     framebus infer -c site.yaml --bus /run/framebus
     """
     options = Options(values, "framebus node")
+    watcher = _watch_site(options)
     settings = options.of(NodeSettings)
+    from infer_node.configuration import Configuration
     from infer_node.node import serve
 
-    serve(settings, new_cameras=options.watcher.new_cameras if options.watcher else lambda _: None)
+    serve(
+        settings, watcher.first if watcher else Configuration.without_site(settings), watcher.edits() if watcher else ()
+    )
+    os._exit(0)  # Python's own shutdown would pull the interpreter from under the node's threads
+
+
+@framebus.command(params=flags(SiteSettings, CheckSettings, RunSettings, NodeSettings, DecoderSettings, LogSettings))
+def check(**values: Any) -> NoReturn:
+    """List every fault of a site.yaml, its models and its password files. It takes the options of `run`.
+
+    \b
+    framebus check -c site.yaml --connect
+    """
+    options = Options(values)
+    if not (site := options.read_site()):
+        raise UsageError("--config is missing")
+    from framebus_tools.doctor.site_check import SiteCheck
+
+    check = SiteCheck(site, options.given, options.of(RunSettings), options.of(NodeSettings))
+    sys.exit(check.report(options.of(CheckSettings).connect))
 
 
 @framebus.command(params=flags(DecodeSettings, DecoderSettings, LogSettings))
@@ -162,13 +191,21 @@ def doctor() -> NoReturn:
     sys.exit(examine())
 
 
+def _watch_site(options: Options) -> "SiteWatcher | None":
+    if not (site := options.read_site()):
+        return None
+    from framebus_tools.site.watching import SiteWatcher
+
+    return SiteWatcher(site, options.given)
+
+
 def main() -> None:
     start_logging("framebus")
+    skip_model_converter()
     try:
         sys.exit(framebus(standalone_mode=False))
     except click.ClickException as error:
-        error.show(text := io.StringIO())
-        sys.stderr.write(re.sub(r"\S*://\S*", "<an address>", text.getvalue()))  # it may hold a password
+        sys.stderr.write(without_values(error))
         sys.exit(error.exit_code)
     except click.Abort:
         sys.exit(INTERRUPTED)

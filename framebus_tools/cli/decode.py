@@ -5,11 +5,11 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+from common.bus.directory import Bus
 from common.errors import INTERRUPTED, UsageError
 from common.log import start_logging
 from common.process.signals import StopSignal
-from decoder_node.bus.standby import stand_by
-from decoder_node.node import serve
+from decoder_node.node import serve, stand_by
 from decoder_node.position import Position
 from decoder_node.settings import DecoderSettings
 from decoder_node.sources.source import Source
@@ -25,7 +25,7 @@ def decode_channel(options: Options) -> None:
     if where.health_file:
         _keep_touching(Path(where.health_file))
     if where.input is None or where.channel is None:
-        stand_by(where.bus, options.given)
+        stand_by(Bus(where.bus), options.given)
     try:
         start_logging(f"framebus channel {check_channel(where.channel)}")
     except ValueError as error:
@@ -33,7 +33,7 @@ def decode_channel(options: Options) -> None:
     settings = options.of(DecoderSettings)
     source = Source.parse(where.input, settings.user, settings.secret)
     stop.status = 0 if source.camera or settings.loop else INTERRUPTED
-    serve(source, where.channel, where.bus, settings, Position())
+    serve(source, where.channel, Bus(where.bus), settings, Position())
 
 
 def _keep_touching(path: Path) -> None:

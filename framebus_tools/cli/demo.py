@@ -30,6 +30,7 @@ from framebus_tools.printing import Result, as_sentence
 from framebus_tools.run.command import run_jobs
 from framebus_tools.run.job import Job
 from framebus_tools.settings import ViewSettings
+from infer_node.configuration import Configuration
 from infer_node.models import catalogue
 from infer_node.settings import NodeSettings
 
@@ -66,7 +67,7 @@ def show(settings: NodeSettings, picture: Path) -> int:
         Progress("{task.description}", BarColumn(), MofNCompleteColumn(), console=Console()) as progress,
     ):
         display = _Display(progress)
-        status, seconds = run_jobs(jobs, viewed, [display])
+        status, seconds = run_jobs(jobs, viewed, Configuration.without_site(viewed), [display])
     if status == 0:
         _save(clip, [display.best[job.channel] for job in jobs], picture)
         print(f"Analysed {sum(job.position.sent for job in jobs)} frames in {seconds:.1f} s. See {picture}")

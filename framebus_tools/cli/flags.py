@@ -1,29 +1,15 @@
 """Command-line flags and environment variables, derived from the settings' dataclasses."""
 
 import dataclasses
-import math
+import io
+import re
 from collections.abc import Collection
-from types import NoneType, UnionType
-from typing import Any, Literal, Union, get_args, get_origin
+from typing import Any
 
 import click
 
-from common.options import Option, options_of
-
-
-class _Number(click.FloatRange):
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        number = super().convert(value, param, ctx)
-        if math.isnan(number):
-            self.fail("nan is not a number.", param, ctx)
-        return number
-
-
-class _Whole(click.types.StringParamType):
-    """A repeatable option's environment variable is one value, spaces and all."""
-
-    def split_envvar_value(self, rv: str) -> list[str]:
-        return [rv]
+from common.options import Option, flag_of, options_of
+from framebus_tools.option_types import Repeatable, describe, type_of
 
 
 def flags(*classes: type, only: Collection[str] = (), **defaults: object) -> list[click.Parameter]:
@@ -36,21 +22,12 @@ def flags(*classes: type, only: Collection[str] = (), **defaults: object) -> lis
 
 def _flag(field: "dataclasses.Field[Any]", default: object) -> click.Option:
     option: Option = field.metadata["option"]
-    kind: Any = field.type
-    if get_origin(kind) in (Union, UnionType):
-        (kind,) = set(get_args(kind)) - {NoneType}
-    details: dict[str, Any] = {"default": None if default is dataclasses.MISSING else default}
-    if kind is bool:
-        details["is_flag"] = True
-    elif get_origin(kind) is Literal:
-        details["type"] = click.Choice(get_args(kind))
-    elif get_origin(kind) is tuple:
-        details |= {"type": _Whole(), "multiple": True}
-    elif option.limits:
-        low, high = option.limits
-        details["type"] = click.IntRange(int(low), int(high)) if kind is int else _Number(low, high)
+    kind = type_of(field)
+    details: dict[str, Any] = {"is_flag": True} if kind is click.BOOL else {"type": kind}
     return click.Option(
         [field.name, *option.aliases, flag_of(field.name)],
+        default=None if default is dataclasses.MISSING else default,
+        multiple=isinstance(kind, Repeatable),
         help=option.help,
         metavar=option.metavar or ("N" if option.limits else None),
         envvar=f"FRAMEBUS_{field.name.upper().rstrip('_')}",
@@ -59,5 +36,13 @@ def _flag(field: "dataclasses.Field[Any]", default: object) -> click.Option:
     )
 
 
-def flag_of(name: str) -> str:
-    return f"--{name.rstrip('_').replace('_', '-')}"
+def without_values(error: click.ClickException) -> str:
+    """Click's message, without the words that it quotes. A misplaced word may be a password."""
+    if isinstance(error, click.BadParameter) and isinstance(error.param, click.Option):
+        error = click.BadParameter(f"it must be {describe(error.param.type)}.", error.ctx, error.param)
+    elif isinstance(error, click.NoSuchOption) and not re.fullmatch(r"--?[a-z-]+", error.option_name):
+        error = click.UsageError("There is no such option. Put a space between an option and its value.", error.ctx)
+    elif isinstance(error, click.UsageError) and "unexpected extra argument" in error.message:
+        error = click.UsageError("There is an argument too many. Put quotes round a value with a space.", error.ctx)
+    error.show(text := io.StringIO())
+    return re.sub(r"\S*(://|@|=)\S*", "<an address>", text.getvalue())

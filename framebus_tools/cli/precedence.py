@@ -1,4 +1,4 @@
-"""A command's settings: a flag beats the environment, which beats the file, which beats the default."""
+"""A command's settings: a flag overrides the environment, which overrides `site.yaml`, which overrides the default."""
 
 import dataclasses
 import os
@@ -9,11 +9,10 @@ from click.core import ParameterSource
 
 from common.errors import UsageError
 from common.log import FORMAT_VARIABLE, start_logging
-from common.options import options_of
-from framebus_tools.cli.flags import flag_of
+from common.options import flag_of, options_of, pick
 
 if TYPE_CHECKING:
-    from framebus_tools.site.watching import Watcher
+    from framebus_tools.site.reading import Site
 
 S = TypeVar("S")
 
@@ -23,32 +22,33 @@ class Options:
 
     Attributes:
         given: What was set by a flag or in the environment.
-        watcher: The site's cameras, if there is a file.
     """
 
-    def __init__(self, values: dict[str, Any], speaker: str = "framebus") -> None:
+    def __init__(self, values: dict[str, Any], process_name: str = "framebus") -> None:
         source = click.get_current_context().get_parameter_source
         self.given = {name: value for name, value in values.items() if source(name) is not ParameterSource.DEFAULT}
-        self.watcher: Watcher | None = None
-        self._values = values
-        self._start_logging(speaker)
-        if values.get("config") and "shard" in values:  # a service reads only the zones and lines
-            from framebus_tools.site import reading, watching
+        self._values, self._process_name = values, process_name
+        self._start_logging()
 
-            site = reading.read_site(values["config"])
-            self._values = values | site.options | self.given
-            self.watcher = watching.Watcher(site, self._values["shard"])
-            self._start_logging(speaker)
-        elif values.get("shard"):
-            raise UsageError("--shard splits the cameras of a site.yaml, so it needs -c")
+    def read_site(self) -> "Site | None":
+        """Read the file of `-c`, if there is one, and take its options. The caller looks at its faults."""
+        if not self._values["config"]:
+            if self._values["shard"]:
+                raise UsageError("--shard splits the cameras of a site.yaml, so it needs -c")
+            return None
+        from framebus_tools.site.reading import read_site
+
+        site = read_site(self._values["config"])
+        self._values = self._values | {"model": ""} | site.options | self.given  # each camera may have its own model
+        self._start_logging()
+        return site
 
     def of(self, cls: type[S]) -> S:
-        fields = options_of(cls)
-        for field in fields:
+        for field in options_of(cls):
             if field.default is dataclasses.MISSING and self._values[field.name] is None:
                 raise UsageError(f"{flag_of(field.name)} is missing")
-        return cls(**{field.name: self._values[field.name] for field in fields if field.name in self._values})
+        return pick(cls, self._values)
 
-    def _start_logging(self, speaker: str) -> None:
+    def _start_logging(self) -> None:
         os.environ[FORMAT_VARIABLE] = self._values.get("log_format", "text")  # where child processes find it
-        start_logging(speaker)
+        start_logging(self._process_name)

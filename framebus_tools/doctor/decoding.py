@@ -1,4 +1,4 @@
-"""Decodes a test clip in software and on the GPU, and compares. These functions are called apart."""
+"""Compares software and GPU decoding of a test clip. These run in a subprocess, because a driver may crash."""
 
 import os
 import tempfile
@@ -62,7 +62,7 @@ def _decode(clip: Path, display: Display | None) -> list[Planes]:
     collector = PictureCollector(_CANVAS)
     with Video(Source.parse(str(clip)), DecoderSettings(), lambda: None) as video:
         for picture in (
-            backend.pictures(video, collector, display, verify=False)
+            backend.pictures(video, collector, lambda: software.first_frame(video), display)
             if display
             else software.pictures(video, collector)
         ):

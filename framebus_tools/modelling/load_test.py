@@ -13,7 +13,7 @@ import numpy as np
 import openvino as ov
 
 from common.bus.layout import Planes
-from infer_node.memory import Buffer
+from infer_node.memory.interface import Buffer
 from infer_node.memory.memfd import MemfdMemory
 from infer_node.models.detector import Detector
 from infer_node.settings import NodeSettings
@@ -39,8 +39,11 @@ class LoadTest:
     def __init__(self, detector: Detector, settings: NodeSettings, pictures: Sequence[Planes]) -> None:
         core = ov.Core()
         plan = make_plan(core, settings).for_batch(detector.fixed_batch)
-        memory = MemfdMemory(core, plan.device, detector.canvas, None)
-        self.engine, self._size = Engine(replace(detector, fixed_batch=plan.batch_size), memory, plan), plan.batch_size
+        importer = MemfdMemory(core, plan.device).importer(detector.canvas)
+        self.engine, self._size = (
+            Engine(replace(detector, fixed_batch=plan.batch_size), importer, plan),
+            plan.batch_size,
+        )
         self._buffers = [Buffer(list(map(ov.Tensor, picture.as_batch())), lambda: None) for picture in pictures]
 
     def run(self, requests: int, seconds: float, interval: float = 0.0) -> Measurement:

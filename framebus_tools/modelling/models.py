@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.table import Table
 
 from infer_node.models.catalogue import ENTRIES
-from infer_node.models.families import all_families
+from infer_node.models.families.table import all_families
 from infer_node.models.loading import load_detector
 from infer_node.settings import ModelSettings
 
@@ -20,7 +20,7 @@ def list_catalogue() -> None:
         megabytes = sum(file.size for file in entry.files) / 1e6
         table.add_row(name + " *" * (not entry.download_tested), entry.about, f"{megabytes:.0f}", entry.licence)
     Console(highlight=False).print(table)
-    print(f"\n* Our test machines could not reach its address.\nFamilies: {', '.join(all_families())}")
+    print(f"\n* Its download is untested.\nFamilies: {', '.join(all_families())}")
 
 
 def describe(settings: ModelSettings) -> None:

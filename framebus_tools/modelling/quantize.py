@@ -20,14 +20,15 @@ import openvino.opset13 as ops
 from common.bus.layout import Planes
 from common.errors import FramebusError, UsageError
 from decoder_node.settings import DecoderSettings
-from framebus_tools.modelling.agreement import Objects, matches
+from framebus_tools.modelling.agreement import matches
 from framebus_tools.modelling.load_test import LoadTest
 from framebus_tools.modelling.sampling import sample
 from framebus_tools.settings import QuantizeSettings
 from infer_node.models.batching import with_batch
-from infer_node.models.detections import Selection
+from infer_node.models.detections import Detections
 from infer_node.models.detector import Detector
 from infer_node.models.family import Array
+from infer_node.models.filter import Filter
 from infer_node.models.loading import load_detector
 from infer_node.models.metadata import write_metadata
 from infer_node.models.preprocessing import for_nv12
@@ -129,7 +130,7 @@ def _save(model: ov.Model, original: Detector, target: Path) -> None:
 
 def _objects(
     core: ov.Core, detector: Detector, device: str, pictures: Sequence[Planes], threshold: float
-) -> list[Objects]:
+) -> list[Detections]:
     compiled = core.compile_model(for_nv12(detector, ov.Dimension(1), None), device)
     outputs = (list(compiled(picture.as_batch()).to_tuple()) for picture in pictures)
-    return [detector.detect(output, [Selection(threshold)])[0] for output in outputs]
+    return [detector.detect(output, [Filter(threshold)])[0] for output in outputs]

@@ -1,40 +1,86 @@
-"""A site's cameras as a run's jobs."""
+"""A site's cameras as a run's jobs. The node hands each camera to its decoder, as it does under `framebus infer`."""
 
-import logging
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+import threading
+import time
+from collections.abc import Iterable, Mapping
+from queue import SimpleQueue
+from typing import Any
 
-from common.bus.protocol import Camera
+from common.bus.protocol import RETRY_FAILED_SECONDS, Camera
 from common.errors import FramebusError
+from common.log import printable, redact
+from common.options import option_names
+from common.text import read_secret
+from decoder_node.orders import SiteCamera
 from decoder_node.settings import DecoderSettings, settings_for
 from decoder_node.sources.source import Source
 from framebus_tools.run.job import Job
-
-if TYPE_CHECKING:
-    from framebus_tools.site.watching import Watcher
-
-log = logging.getLogger(__name__)
+from infer_node.configuration import Configuration
 
 
-class CameraJobs:
-    def __init__(self, watcher: "Watcher", given: Mapping[str, Any]) -> None:
-        self._watcher, self._given = watcher, given
-        self._jobs: dict[tuple[str, str], Job] = {}
+class SiteJobs:
+    """`jobs` are those of the configuration that the node has in force. `given` holds flags and the environment."""
 
-    def __call__(self, labels: Mapping[int, str] | None = None) -> list[Job] | None:
-        """All the jobs, at first and after an edit. A camera that has not changed keeps its job."""
-        if (cameras := self._watcher.new_cameras(labels)) is None:
-            return None
-        keyed = {(camera.name, camera.revision): camera for camera in cameras.values()}
-        self._jobs = {key: self._jobs.get(key) or self._job(camera) for key, camera in keyed.items()}
-        return list(self._jobs.values())
+    def __init__(self, configuration: Configuration, given: Mapping[str, Any]) -> None:
+        self._given = {name: given[name] for name in option_names(DecoderSettings) if name in given}
+        if secret_file := self._given.pop("password_file", None):  # once, since it may be a pipe
+            self._given["password"] = read_secret(secret_file, None)
+        self._edits: SimpleQueue[Configuration] = SimpleQueue()
+        self.jobs: list[Job] = []
+        self._configuration, self._edited = configuration, False
+        self._first_jobs = self.jobs = self.jobs_for(configuration)
+        self._open_ended = any(job.runs_for_ever for job in self.jobs)
 
-    def _job(self, camera: Camera) -> Job:
+    def watch(self, edits: Iterable[Configuration]) -> None:
+        def collect() -> None:
+            for edit in edits:
+                self._edits.put(edit)
+
+        threading.Thread(target=collect, name="site", daemon=True).start()
+
+    def next_edit(self) -> Configuration | None:
+        return None if self._edits.empty() else self._edits.get()
+
+    def jobs_for(self, configuration: Configuration) -> list[Job]:
+        """A camera that has not changed keeps its job."""
+        known = {(job.channel, job.camera.revision): job for job in self.jobs if job.camera}
+        cameras = (configuration.cameras or {}).values()
+        return [known.get((camera.name, camera.revision)) or self._new_job(camera) for camera in cameras]
+
+    def follow(self, in_force: Configuration) -> bool:
+        """Bring `jobs` up to date with the node, and try failed cameras again. Returns whether they have changed."""
+        before = self.jobs
+        if edited := in_force is not self._configuration:
+            self._configuration, self._edited = in_force, True
+        self.jobs = [job for job in before if not self._is_due_for_retry(job)]
+        if not edited and len(self.jobs) == len(before):
+            return False
+        self.jobs = self.jobs_for(in_force)
+        self._open_ended |= any(job.runs_for_ever for job in self.jobs) or all(job.done for job in self.jobs)
+        return self.jobs != before
+
+    @property
+    def awaits_edit(self) -> bool:
+        """Whether the run goes on though no job is left. A site of files ends when they do, but no edit ends a site."""
+        return not self.jobs or (self._edited and (self._open_ended or any(map(self._broken_by_edit, self.jobs))))
+
+    def _broken_by_edit(self, job: Job) -> bool:
+        return bool(job.error) and job not in self._first_jobs
+
+    def _is_due_for_retry(self, job: Job) -> bool:
+        """A file that failed part of the way through is not retried, because its results would come twice."""
+        return (
+            bool(job.error)
+            and (job.endless or not job.position.sent)
+            and (self._open_ended or self._broken_by_edit(job))
+            and time.monotonic() > job.ended_at + RETRY_FAILED_SECONDS
+        )
+
+    def _new_job(self, camera: Camera) -> Job:
+        orders = SiteCamera(camera.revision, self._given)
         try:
             settings = settings_for(camera, self._given)
-            return Job(camera.name, Source.parse(camera.source, settings.user, settings.secret), settings)
-        except FramebusError as error:
-            log.error("camera %s: %s", camera.name, error)
-            return Job(
-                camera.name, Source("video", camera.name, (camera.name,)), DecoderSettings(), error=error, done=True
-            )
+            source = Source.parse(camera.source, settings.user, settings.secret)
+        except FramebusError:  # its decoder will fail in the same way, and put the reason in the channel's status
+            settings, source = DecoderSettings(), Source("video", printable(redact(camera.name)), (camera.name,))
+        return Job(camera.name, source, settings, camera=orders)

@@ -1,40 +1,41 @@
-"""A process that `run` started, and the parent's end of its lifeline."""
+"""A process that `run` has started, and the parent's end of its lifeline."""
 
 import os
 import select
 import subprocess
 import sys
-import time
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from multiprocessing import Pipe
 from signal import strsignal
 
 from common.errors import FramebusError
 from common.log import FORMAT_VARIABLE
+from common.process.bootstrap import command_for
+from common.process.clock import running_time
 
 _STARTUP_SECONDS = 30.0
 
 
 class Child:
-    """Readable when it has beaten or ended.
+    """Readable when it has sent a heartbeat or has ended.
 
     Attributes:
         outcome: Its result or its `FramebusError`. If it ended with neither, it crashed.
     """
 
     def __init__(
-        self, command: Sequence[str], orders: tuple[object, ...], patience: float, fds: Sequence[int] = ()
+        self, command: Sequence[str], arguments: tuple[object, ...], timeout: float, fds: Sequence[int] = ()
     ) -> None:
         self.outcome: object = None
-        self._patience, self._deadline = patience, time.monotonic() + _STARTUP_SECONDS
-        self._line, theirs = Pipe()
+        self._timeout, self._deadline = timeout, running_time() + _STARTUP_SECONDS
+        self._socket, theirs = Pipe()
         with theirs:
             try:
-                # -P keeps a `common` package in the working directory from shadowing ours. In a session of
-                # its own, a child hears of Ctrl-C only from us. Native libraries' prints stay off our stdout.
+                # In a session of its own, a child gets Ctrl-C only from us. Native libraries' prints stay off stdout.
                 self._process = subprocess.Popen(
-                    [sys.executable, "-P", "-m", *command],
+                    command_for(*command),
                     stdin=theirs.fileno(),
                     stdout=sys.stderr,
                     pass_fds=fds,
@@ -42,27 +43,32 @@ class Child:
                     start_new_session=True,
                 )
             except OSError as error:
-                self._line.close()
+                self._socket.close()
                 raise FramebusError(f"cannot start a process: {error.strerror}") from None
         self._poll = select.poll()
-        self._poll.register(self._line, select.POLLIN)
+        self._poll.register(self._socket, select.POLLIN)
+        self._sender = ThreadPoolExecutor(1)
         with suppress(OSError):
-            self._line.send(orders)
+            self._socket.send(arguments)
 
     def fileno(self) -> int:
-        return self._line.fileno()
+        return self._socket.fileno()
+
+    def send_update(self, update: object) -> None:
+        """Never blocks, also while the child is too busy to read."""
+        self._sender.submit(self._socket.send, update)
 
     def ending(self) -> str | None:
-        """How it ended, or None while it lives. One that has stopped beating is killed here."""
+        """How it ended, or None while it lives. One whose heartbeats have stopped is killed here."""
         try:
             while self._poll.poll(0):
-                if (message := self._line.recv()) is not None:
+                if (message := self._socket.recv()) is not None:
                     self.outcome = message
-                self._deadline = time.monotonic() + self._patience
+                self._deadline = running_time() + self._timeout
         except (EOFError, OSError):
             status = self.reap(1.0)
             return f"was killed ({strsignal(-status)})" if status < 0 else f"exited with status {status}"
-        if time.monotonic() < self._deadline:
+        if running_time() < self._deadline:
             return None
         self.reap(0.0)
         return "stopped responding"
@@ -76,12 +82,13 @@ class Child:
             self._process.wait(grace)
         self._process.kill()
         status = self._process.wait()
-        self._line.close()
+        self._sender.shutdown(cancel_futures=True)
+        self._socket.close()
         return status
 
 
 def _environment() -> dict[str, str]:
-    """Without our own variables: the orders hold what a child needs of them, and no more."""
+    """Without our own variables, which may hold passwords. A child gets what it needs of them as arguments."""
     return {
         name: value for name, value in os.environ.items() if not name.startswith("FRAMEBUS_") or name == FORMAT_VARIABLE
     }

@@ -1,29 +1,31 @@
 """From `run`'s options to jobs, and from their ends to an exit status."""
 
 import logging
-import os
 import signal
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
+from typing import TYPE_CHECKING, Any
 
 from common.errors import INTERRUPTED, UsageError
+from common.process.signals import STOP_SIGNALS
 from decoder_node.settings import DecoderSettings
 from framebus_tools import printing
-from framebus_tools.cli.precedence import Options
 from framebus_tools.printing import Result
 from framebus_tools.run import inputs
-from framebus_tools.run.cameras import CameraJobs
+from framebus_tools.run.cameras import SiteJobs
 from framebus_tools.run.job import Job
 from framebus_tools.run.node import Reported
 from framebus_tools.run.output_folder import OutputFolder
 from framebus_tools.run.progress import Progress
-from framebus_tools.run.supervisor import Edits, Sink, Supervisor
+from framebus_tools.run.supervisor import Sink, Supervisor
 from framebus_tools.settings import RunSettings
+from infer_node.configuration import Configuration
 from infer_node.models import catalogue
 from infer_node.settings import NodeSettings
 
-_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+if TYPE_CHECKING:
+    from framebus_tools.site.watching import SiteWatcher
 
 
 class Printer:
@@ -40,33 +42,43 @@ class Printer:
         pass
 
 
-def run_sources(options: Options) -> int:
+def run_sources(
+    run: RunSettings,
+    node: NodeSettings,
+    decoder: Callable[[], DecoderSettings],
+    watcher: "SiteWatcher | None",
+    given: Mapping[str, Any],
+) -> int:
+    """`decoder` is for sources that are not a site's cameras. `given` holds flags and the environment."""
     signal.signal(signal.SIGTERM, _interrupt)
-    run, node = options.of(RunSettings), options.of(NodeSettings)
-    if run.resume and not run.output_dir:
-        raise UsageError("--resume needs --output-dir")
-    edits = None
-    if options.watcher and not (run.input or run.input_list):
-        edits = CameraJobs(options.watcher, options.given)
-    elif options.watcher:
+    run.check()
+    site, configuration = None, Configuration.without_site(node)
+    if watcher and not (run.input or run.input_list):
+        site, configuration = SiteJobs(watcher.first, given), watcher.first
+    elif not node.model:
+        raise UsageError("--model is missing")
+    elif watcher:
         logging.warning("-i and --input-list replace the site's cameras, so only its options are used")
-    jobs = (edits() or []) if edits else inputs.gather(run, options.of(DecoderSettings))
+    jobs = site.jobs if site else inputs.gather(run, decoder())
     if jobs and all(job.done for job in jobs):
         return _exit_status(jobs)
-    catalogue.locate(node)  # now, so that a download's progress bar has the terminal to itself
+    for analysis in dict.fromkeys(configuration.all_analyses):
+        with analysis.blaming("model"):
+            catalogue.locate(analysis.model)  # now, so that a download's progress bar has the terminal to itself
     form = run.format or ("none" if run.output_dir else "text")
     printer = Printer(form)
     with ExitStack() as stack:
         sinks: list[Sink] = [printer]
         if run.output_dir:
-            sinks.append(
-                stack.enter_context(OutputFolder(run.output_dir, run.resume, jobs, node, options.of(DecoderSettings)))
-            )
-            edits = None  # the manifest is of these jobs
+            folder = OutputFolder(run.output_dir, run.resume, jobs, node, decoder(), configuration)
+            sinks.append(stack.enter_context(folder))
+            site = None  # the manifest is of these jobs, so edits are not followed
+        if site and watcher:
+            site.watch(watcher.edits())
         sinks.append(stack.enter_context(Progress(jobs, prints_results=form != "none")))
-        status, seconds = run_jobs(jobs, node, sinks, run.jobs, edits)
+        status, seconds = run_jobs(jobs, node, configuration, sinks, run.jobs, site)
     if form == "text" and seconds is not None:
-        for number in _STOP_SIGNALS:
+        for number in STOP_SIGNALS:
             signal.signal(number, signal.SIG_DFL)
         printing.write_last(printing.text_summary(printer.frames, seconds), not all(job.done for job in jobs))
     return status
@@ -75,18 +87,19 @@ def run_sources(options: Options) -> int:
 def run_jobs(
     jobs: Sequence[Job],
     settings: NodeSettings,
+    configuration: Configuration,
     sinks: Sequence[Sink],
     at_once: int | None = None,
-    edits: Edits | None = None,
+    site: SiteJobs | None = None,
 ) -> tuple[int, float | None]:
     """Return the exit status, and the seconds since the node was ready, if it ever was."""
-    for number in _STOP_SIGNALS:
+    for number in STOP_SIGNALS:
         signal.signal(number, _interrupt)
     seconds = None
     try:
-        with Supervisor(jobs, settings, sinks, at_once or max(8, 2 * len(os.sched_getaffinity(0)))) as supervisor:
+        with Supervisor(jobs, settings, configuration, sinks, at_once) as supervisor:
             try:
-                supervisor.run(edits)
+                supervisor.run(site)
             finally:
                 _ignore_signals()
                 jobs = supervisor.jobs
@@ -110,5 +123,5 @@ def _interrupt(*_: object) -> None:
 
 def _ignore_signals() -> None:
     """Clearing up takes two seconds at most, and a second Ctrl-C would leave it half done."""
-    for number in _STOP_SIGNALS:
+    for number in STOP_SIGNALS:
         signal.signal(number, signal.SIG_IGN)

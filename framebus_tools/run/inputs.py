@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Final
 
 from common.errors import UsageError
-from common.log import printable
+from common.log import printable, redact
 from common.text import read_text
 from decoder_node.errors import SourceError
 from decoder_node.settings import DecoderSettings
@@ -21,6 +21,7 @@ log = logging.getLogger(__name__)
 
 MAX_SOURCES = 100_000
 _UNICODE_FORMS: Final = ("NFC", "NFD")  # macOS and the rest spell accents differently
+_LEGACY_ENCODINGS = ("cp1252", "cp437")  # a name on disk may have the list's own bytes, which are not UTF-8
 
 
 def gather(run: RunSettings, settings: DecoderSettings) -> list[Job]:
@@ -39,7 +40,7 @@ def gather(run: RunSettings, settings: DecoderSettings) -> list[Job]:
                     raise UsageError(f"there are more than {MAX_SOURCES} sources, which is the limit for one run")
         except SourceError as error:
             log.error("%s", error)
-            missing = Source("video", printable(name), (os.path.abspath(name),))
+            missing = Source("video", printable(redact(name)), (os.path.abspath(name),))
             jobs.append(Job(str(len(jobs)), missing, settings, error=error, done=True))
     return jobs
 
@@ -76,5 +77,6 @@ def _locate(line: str, folder: str) -> str:
         return bare
     forms = [line, bare, bare.replace("\\", "/")]
     forms += [unicodedata.normalize(form, forms[-1]) for form in _UNICODE_FORMS]
+    forms += [os.fsdecode(bare.encode(name, "replace")) for name in _LEGACY_ENCODINGS]
     paths = [os.path.join(folder, form) for form in forms]
     return next(filter(os.path.exists, paths), paths[1])

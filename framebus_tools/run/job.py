@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from common.errors import FramebusError
 from common.process.backoff import Backoff
+from decoder_node.orders import OwnSource, SiteCamera
 from decoder_node.position import Position
 from decoder_node.settings import DecoderSettings
 from decoder_node.sources.source import Source
@@ -16,16 +17,26 @@ class Job:
     source: Source
     settings: DecoderSettings
     position: Position = field(default_factory=Position)
+    camera: SiteCamera | None = None
     lost: int = 0
     damage: int = 0
     error: FramebusError | None = None
     done: bool = False
     backoff: Backoff = field(default_factory=Backoff)
     not_before: float = 0.0
+    ended_at: float = 0.0
 
     @property
     def endless(self) -> bool:
         return self.source.camera or self.settings.loop
+
+    @property
+    def runs_for_ever(self) -> bool:
+        return self.endless and not self.settings.max_frames
+
+    @property
+    def orders(self) -> OwnSource | SiteCamera:
+        return self.camera or OwnSource(self.source, self.settings)
 
     @property
     def queues(self) -> bool:
@@ -33,6 +44,8 @@ class Job:
 
     def advance(self, result: Result) -> bool:
         """Note a frame's result. False if it is a repeat, from a restart."""
+        if not (self.source.camera or result["epoch"].startswith(self.position.series)):
+            return True  # from the decoder that had this channel before an edit
         position = self.position.past(result["epoch"], result["frame"])
         if position:
             self.position = position

@@ -5,11 +5,23 @@ from pathlib import Path
 from typing import Literal
 
 import msgspec
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
 from common.errors import UsageError
 
 VERSION = 1
+
+
+class Model(Struct):
+    name: str
+    sha256: str
+
+
+class OwnModel(Struct):
+    """A camera's model and its options, where they are not the manifest's."""
+
+    model: Model
+    settings: dict[str, str | float | None]
 
 
 class Entry(Struct, kw_only=True):
@@ -24,11 +36,7 @@ class Entry(Struct, kw_only=True):
     frames: int = 0
     damage: int = 0
     error: str = ""
-
-
-class Model(Struct):
-    name: str
-    sha256: str
+    own_model: OwnModel | UnsetType = UNSET
 
 
 class Manifest(Struct, kw_only=True):
@@ -55,6 +63,8 @@ class ManifestFile:
             raise UsageError(
                 f"{self._path} is not a manifest of framebus ({error}): choose another --output-dir"
             ) from None
+        except OSError as error:
+            raise UsageError(f"cannot read {self._path}: {error.strerror}") from None
         if manifest.version > VERSION:
             raise UsageError(f"{self._path} is from a later release of framebus")
         manifest.inputs = list({entry.output: entry for entry in (*manifest.inputs, *changes)}.values())

@@ -13,6 +13,7 @@ from common.errors import FramebusError
 from common.process.backoff import Backoff
 from framebus_tools.printing import Result
 from framebus_tools.run.child import Child
+from infer_node.configuration import Configuration
 from infer_node.publish.feed import Record
 from infer_node.settings import NodeSettings
 
@@ -25,7 +26,7 @@ _FEED_BYTES = 1 << 17
 
 
 class Reported(FramebusError):
-    """A child has said what is wrong. There is only its exit status to pass on."""
+    """A child has already logged what is wrong. There is only its exit status to pass on."""
 
     def __init__(self, error: FramebusError) -> None:
         super().__init__(str(error))
@@ -33,17 +34,26 @@ class Reported(FramebusError):
 
 
 class NodeProcess:
-    def __init__(self, settings: NodeSettings) -> None:
-        self._settings = settings
+    """`in_force` is the configuration that the node has last accepted. A restarted node begins with that one."""
+
+    def __init__(self, settings: NodeSettings, configuration: Configuration) -> None:
+        self._settings, self.in_force = settings, configuration
+        self._proposed: dict[int, Configuration] = {}
+        self._retry = False  # an edit is sent to only one restarted node, since its model may be what kills them
         self._backoff, self._not_before = Backoff(), 0.0
         self._running: tuple[Child, socket.socket, msgpack.Unpacker] | None = None
         self._buffer = memoryview(bytearray(4 * _FEED_BYTES))  # so that one read empties the socket
         self.started_at: float | None = None
-        self.labels: dict[int, str] | None = None
 
     @property
     def fds(self) -> list[int]:
         return [self._running[0].fileno(), self._running[1].fileno()] if self._running else []
+
+    def propose(self, configuration: Configuration) -> None:
+        """The node loads its models, and then accepts it. If it rejects it, it logs why."""
+        self._proposed[configuration.serial], self._retry = configuration, True
+        if self._running:
+            self._running[0].send_update(configuration)
 
     def records(self) -> Iterator[tuple[Record, list[Result]]]:
         """Yield all that the node has sent so far, and restart it if it has died."""
@@ -56,8 +66,10 @@ class NodeProcess:
         with suppress(BlockingIOError):
             unpacker.feed(self._buffer[: feed.recv_into(self._buffer)])
         for kind, *results in unpacker:
-            if kind == Record.STARTED:
-                self.started_at, self.labels = self.started_at or time.monotonic(), dict(results[0])
+            if kind == Record.CONFIGURED:
+                self.started_at = self.started_at or time.monotonic()
+                self.in_force = self._proposed.get(results[0], self.in_force)
+                self._proposed = {serial: later for serial, later in self._proposed.items() if serial > results[0]}
             else:
                 self._backoff.reset()
                 yield kind, results
@@ -80,8 +92,15 @@ class NodeProcess:
         feed, theirs = socket.socketpair()
         with theirs:
             theirs.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _FEED_BYTES)
-            child = Child(["infer_node"], (self._settings, theirs.fileno()), _TIMEOUT_SECONDS, [theirs.fileno()])
+            arguments = self._settings, self.in_force, theirs.fileno()
+            child = Child(["infer_node"], arguments, _TIMEOUT_SECONDS, [theirs.fileno()])
         feed.setblocking(False)
+        if self._proposed and self._retry:
+            child.send_update(self._proposed[max(self._proposed)])
+        elif self._proposed:
+            log.error("the configuration stays as it was: the node has died twice since the last edit")
+            self._proposed = {}
+        self._retry = False
         self._running = child, feed, msgpack.Unpacker()
 
     def _plan_restart(self, ending: str, outcome: object) -> None:

@@ -7,9 +7,12 @@ import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
 from itertools import count
 from pathlib import Path
 from typing import Self
+
+from msgspec import UNSET
 
 from common.errors import FramebusError, UsageError
 from common.log import printable
@@ -17,16 +20,25 @@ from decoder_node.settings import DecoderSettings
 from decoder_node.sources import folders
 from framebus_tools.printing import Result, as_jsonl
 from framebus_tools.run.job import Job
-from framebus_tools.run.manifest import Entry, Manifest, ManifestFile, Model, write_through
+from framebus_tools.run.manifest import Entry, Manifest, ManifestFile, Model, OwnModel, write_through
+from infer_node.configuration import Configuration
 from infer_node.models import catalogue
-from infer_node.settings import NodeSettings
+from infer_node.settings import ModelSettings, NodeSettings
 
 log = logging.getLogger(__name__)
 
 # A run that resumes must agree on these. The others are recorded, and may change from one machine to the next.
+_MODEL_OPTIONS = ("nms_iou", "family", "labels", "input_size", "colour_order", "mean", "scale", "fit")
 _DECISIVE = (
-    *("threshold", "classes", "max_objects", "nms_iou", "fps", "max_frames", "crop", "key_frames_only", "motion_gate"),
-    *("family", "labels", "input_size", "colour_order", "mean", "scale", "fit"),
+    "threshold",
+    "classes",
+    "max_objects",
+    "fps",
+    "max_frames",
+    "crop",
+    "key_frames_only",
+    "motion_gate",
+    *_MODEL_OPTIONS,
 )
 _RECORDED = ("device", "precision", "batch_size", "frames", "decoder")
 _MAX_NAME_BYTES = 200
@@ -36,13 +48,25 @@ class OutputFolder:
     """Marks the jobs that an earlier run finished as done."""
 
     def __init__(
-        self, folder: str, resume: bool, jobs: Sequence[Job], node: NodeSettings, decoder: DecoderSettings
+        self,
+        folder: str,
+        resume: bool,
+        jobs: Sequence[Job],
+        node: NodeSettings,
+        decoder: DecoderSettings,
+        configuration: Configuration,
     ) -> None:
-        if endless := next((job for job in jobs if job.endless and not job.settings.max_frames), None):
-            raise UsageError(f"--output-dir needs sources that end, and {endless.source.name} does not: give -fr")
+        check(folder, resume, jobs)
         self._folder, self._file = Path(folder), ManifestFile(Path(folder))
         values = vars(node) | vars(decoder) | {"classes": ",".join(node.classes)}
-        self._manifest = Manifest(model=_identify(node), settings={key: values[key] for key in _DECISIVE + _RECORDED})
+        identify = cache(_identify)
+        self._own_models = {
+            name: OwnModel(identify(own.model), {key: getattr(own.model, key) for key in _MODEL_OPTIONS})
+            for name, own in configuration.analyses.items()
+            if configuration.default is None or own.model != configuration.default.model
+        }
+        model = identify(configuration.default.model) if configuration.default else Model("", "")
+        self._manifest = Manifest(model=model, settings={key: values[key] for key in _DECISIVE + _RECORDED})
         self._entries: dict[str, Entry] = {}
         with self._writing(), ExitStack() as stack:
             self._folder.mkdir(parents=True, exist_ok=True)
@@ -53,7 +77,7 @@ class OutputFolder:
             except BlockingIOError:
                 raise UsageError(f"another run is writing to {folder}") from None
             if earlier := self._file.load():
-                self._take_over(earlier, resume)
+                self._take_over(earlier)
             self._assign(jobs)
             self._file.save(self._manifest)
             self._close = stack.pop_all().close
@@ -67,7 +91,7 @@ class OutputFolder:
                     entry.frames += 1
 
     def finished(self, job: Job) -> None:
-        """The manifest hears first, so that a file with its final name is never done again."""
+        """The manifest is updated first, so that a file with its final name is never done again."""
         entry = self._entries[job.channel]
         entry.state, entry.damage, entry.error = (
             "failed" if job.error else "done",
@@ -91,13 +115,11 @@ class OutputFolder:
         finally:
             self._close()
 
-    def _take_over(self, earlier: Manifest, resume: bool) -> None:
+    def _take_over(self, earlier: Manifest) -> None:
         if not any(entry.state == "done" for entry in earlier.inputs):  # nothing to protect, or to agree with
             for entry in earlier.inputs:
                 self._partial(entry).unlink(missing_ok=True)
             return
-        if not resume:
-            raise UsageError(f"{self._folder} holds an earlier run: add --resume, or choose another --output-dir")
         changed = [key for key in _DECISIVE if earlier.settings.get(key) != self._manifest.settings[key]]
         changed += ["model"] * (earlier.model.sha256 != self._manifest.model.sha256)
         if changed:
@@ -120,15 +142,18 @@ class OutputFolder:
                 entry = Entry(output=_free_name(name, taken), input=name, channel=job.channel, size=0, modified_ns=0)
                 self._manifest.inputs.append(entry)
             self._entries[job.channel], complete = entry, self._folder / entry.output
+            own_model = self._own_models.get(job.channel, UNSET)
             if (
                 entry.state == "done"
                 and complete.exists()
+                and entry.own_model == own_model
                 and (job.done or (entry.size, entry.modified_ns) == (size, modified))
             ):
                 job.done, skipped = True, skipped + 1
                 continue
             self._partial(entry).unlink(missing_ok=True)
             entry.channel, entry.size, entry.modified_ns, entry.frames, entry.damage = job.channel, size, modified, 0, 0
+            entry.own_model = own_model
             entry.state, entry.error = ("failed", printable(str(job.error))) if job.error else ("pending", "")
         if skipped:
             log.info("%d of %d inputs are already done", skipped, len(jobs))
@@ -144,7 +169,19 @@ class OutputFolder:
             raise FramebusError(f"cannot write to {self._folder}: {error.strerror}") from None
 
 
-def _identify(settings: NodeSettings) -> Model:
+def check(folder: str, resume: bool, jobs: Sequence[Job]) -> None:
+    """Raise if these jobs cannot go into that folder. Nothing is written."""
+    if endless := next((job for job in jobs if job.runs_for_ever), None):
+        raise UsageError(f"--output-dir needs sources that end, and {endless.source.name} does not: give -fr")
+    nearest = next(path for path in (Path(folder), *Path(folder).absolute().parents) if os.path.exists(path))
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
+        raise FramebusError(f"cannot write to {folder}: {nearest} is not a folder that this user may write to")
+    earlier = ManifestFile(Path(folder)).load()
+    if earlier and not resume and any(entry.state == "done" for entry in earlier.inputs):
+        raise UsageError(f"{folder} holds an earlier run: add --resume, or choose another --output-dir")
+
+
+def _identify(settings: ModelSettings) -> Model:
     path, digest = catalogue.locate(settings), hashlib.sha256()
     for part in (path, path.with_suffix(".bin")):
         with suppress(OSError), part.open("rb") as file:  # the node says so if it needs what is missing
@@ -160,8 +197,7 @@ def _fingerprint(job: Job) -> tuple[str, int, int]:
             0,
         )
     (path,) = job.source.locations
-    files = [file for file, kind in folders.scan(path) if kind == "image"] if os.path.isdir(path) else [path]
-    stats = [os.stat(file) for file in files if os.path.exists(file)]
+    stats = [os.stat(file) for file in folders.images_in(path) if os.path.exists(file)]
     return printable(path), sum(s.st_size for s in stats), max((s.st_mtime_ns for s in stats), default=0)
 
 

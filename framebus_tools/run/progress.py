@@ -13,7 +13,7 @@ log = logging.getLogger(__name__)
 
 class Progress:
     def __init__(self, jobs: Sequence[Job], prints_results: bool) -> None:
-        files = [job for job in jobs if not job.endless]
+        self._files = files = {job for job in jobs if not job.endless}
         self._total, self._done, self._frames = len(files), sum(job.done for job in files), 0
         self._bar = None
         if files and sys.stderr.isatty() and not (prints_results and sys.stdout.isatty()):
@@ -32,7 +32,7 @@ class Progress:
             self._bar.update(self._task, frames=self._frames)
 
     def finished(self, job: Job) -> None:
-        if job.endless:
+        if job not in self._files:
             return
         self._done += 1
         if self._bar:

@@ -1,24 +1,26 @@
 """Keeps a node and its decoders going, and passes each frame's result on exactly once."""
 
 import logging
+import os
 import select
 import tempfile
 import time
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from typing import Protocol, Self
 
-from common.bus import control, protocol
 from common.bus.directory import MAX_PATH_BYTES, Bus
 from common.bus.protocol import MAX_CHANNELS
 from common.errors import FramebusError, UsageError
 from common.process.fd_limits import BASE_FDS, FDS_PER_CHANNEL, require_fds
 from framebus_tools.printing import Result
+from framebus_tools.run.cameras import SiteJobs
 from framebus_tools.run.child import Child
 from framebus_tools.run.job import Job
 from framebus_tools.run.node import MAX_CRASHES, NodeProcess
+from infer_node.configuration import Configuration
 from infer_node.publish.feed import Record
 from infer_node.settings import NodeSettings
 
@@ -26,11 +28,7 @@ log = logging.getLogger(__name__)
 
 _TIMEOUT_SECONDS = 4.0  # longer than the node's, so that a frozen channel shows as offline first
 _ROUND_SECONDS = 0.25
-_NAP_SECONDS = 0.02  # waking for every result would take a few per cent of two cores
-
-
-Edits = Callable[[Mapping[int, str] | None], Sequence[Job] | None]
-"""Given the model's labels, once they are known: all the jobs after an edit of the site, and else None."""
+_PAUSE_SECONDS = 0.02  # waking for every result would take a few per cent of two cores
 
 
 class Sink(Protocol):
@@ -44,28 +42,36 @@ class Sink(Protocol):
 class Supervisor:
     """Files take turns, `at_once` at a time. Sources that do not wait, or do not end, never queue."""
 
-    def __init__(self, jobs: Sequence[Job], settings: NodeSettings, sinks: Sequence[Sink], at_once: int) -> None:
+    def __init__(
+        self,
+        jobs: Sequence[Job],
+        settings: NodeSettings,
+        configuration: Configuration,
+        sinks: Sequence[Sink],
+        at_once: int | None,
+    ) -> None:
         self._sinks, self._most_at_once = sinks, at_once
         self._decoders: dict[Job, Child] = {}
         self._jobs: dict[str, Job] = {}
         self._active: list[Job] = []
+        self._at_once = max(1, files_at_once(jobs, at_once))
         self._adopt(jobs)
-        self._nap = _NAP_SECONDS if settings.mode == "throughput" else 0.0
+        self._pause = _PAUSE_SECONDS if settings.mode == "throughput" else 0.0
         with ExitStack() as stack:
             self._bus = str(Bus(settings.bus or stack.enter_context(_temporary_bus())).directory)
-            self.node = stack.enter_context(NodeProcess(replace(settings, bus=self._bus)))
+            self.node = stack.enter_context(NodeProcess(replace(settings, bus=self._bus), configuration))
             self._close = stack.pop_all().close
 
     @property
     def jobs(self) -> list[Job]:
         return list(self._jobs.values())
 
-    def run(self, edits: Edits | None) -> None:
-        """Returns when every job is done. A site that has no camera yet waits for an edit."""
-        while self._active or self._queue or (edits and not self._jobs):
-            if edits and (jobs := edits(self.node.labels)) is not None:
-                self._follow_edit(jobs)
+    def run(self, site: SiteJobs | None) -> None:
+        """Returns when every job is done, unless the site awaits an edit."""
+        while self._active or self._queue or (site and site.awaits_edit):
             self._pass_results_on()
+            if site:
+                self._follow(site)
             self._start_decoders()
             self._relay_for(_ROUND_SECONDS)
             ended = self._reap_decoders()
@@ -82,30 +88,25 @@ class Supervisor:
         self._close()
 
     def _adopt(self, jobs: Sequence[Job]) -> None:
-        """Make these the jobs, or raise and change nothing."""
-        waiting = deque(job for job in jobs if job.queues and not job.done)
-        steady = sum(not job.queues and not job.done for job in jobs)
-        at_once = min(self._most_at_once, len(waiting), MAX_CHANNELS - steady)
-        if at_once < bool(waiting):
-            raise UsageError(f"a node takes {MAX_CHANNELS} channels at once, and these sources need more: split them")
-        require_fds(BASE_FDS + FDS_PER_CHANNEL * (steady + at_once), f"a run of {steady + at_once} channels")
         self._active = [job for job in jobs if not job.done and (not job.queues or job in self._active)]
-        self._queue = deque(job for job in waiting if job not in self._active)
-        self._jobs, self._at_once = {job.channel: job for job in jobs}, at_once
-
-    def _follow_edit(self, jobs: Sequence[Job]) -> None:
-        before = self._jobs
-        try:
-            self._adopt(jobs)
-        except UsageError as error:
-            log.error("the configuration stays as it was: %s", error)
+        self._queue = deque(job for job in jobs if not job.done and job not in self._active)
+        self._jobs = {job.channel: job for job in jobs}
         for job in self._decoders.keys() - self._active:
             self._decoders.pop(job).reap(0)
-        for channel in before.keys() - self._jobs.keys():
-            _sign_off(Bus(self._bus), channel)
+
+    def _follow(self, site: SiteJobs) -> None:
+        """An edit goes to the node first. Decoders start and stop only once the node has accepted it."""
+        while edit := site.next_edit():
+            try:
+                self._at_once = max(1, files_at_once(site.jobs_for(edit), self._most_at_once))
+                self.node.propose(edit)
+            except UsageError as error:
+                log.error("the configuration stays as it was: %s", error)
+        if site.follow(self.node.in_force):
+            self._adopt(site.jobs)
 
     def _relay_for(self, seconds: float) -> None:
-        """Pass results on until the time is up or a decoder hangs up. Their beats can wait for the next round."""
+        """Pass results on until the time is up or a decoder hangs up. Their heartbeats can wait for the next round."""
         poll = select.poll()
         for fd in (node_fds := self.node.fds):
             poll.register(fd, select.POLLIN)
@@ -113,7 +114,7 @@ class Supervisor:
             poll.register(child, select.POLLHUP)
         deadline = time.monotonic() + seconds
         while (left := deadline - time.monotonic()) > 0:
-            time.sleep(self._nap)
+            time.sleep(self._pause)
             woken = poll.poll(left * 1000)
             self._pass_results_on()
             if self.node.fds != node_fds or any(events & select.POLLHUP for _, events in woken):
@@ -135,8 +136,8 @@ class Supervisor:
             self._active.append(self._queue.popleft())
         for job in self._active:
             if job not in self._decoders and time.monotonic() >= job.not_before:
-                orders = job.source, self._bus, job.settings, job.position
-                self._decoders[job] = Child(["decoder_node", job.channel], orders, _TIMEOUT_SECONDS)
+                arguments = job.orders, self._bus, job.position
+                self._decoders[job] = Child(["decoder_node", job.channel], arguments, _TIMEOUT_SECONDS)
 
     def _reap_decoders(self) -> list[tuple[Job, str, object]]:
         endings = {job: child.ending() for job, child in self._decoders.items()}
@@ -155,7 +156,7 @@ class Supervisor:
                 log.warning("the decoder of channel %s %s; restarting it", job.channel, ending)
                 return
             self._fail(job, f"its decoder {ending}, and has failed {MAX_CRASHES} times with no result: giving up")
-        job.done = True
+        job.done, job.ended_at = True, time.monotonic()
         self._active.remove(job)
         for sink in self._sinks:
             sink.finished(job)
@@ -165,14 +166,15 @@ class Supervisor:
         log.error("%s", job.error)
 
 
-def _sign_off(bus: Bus, channel: str) -> None:
-    """Tell the node that a camera is gone for good. It would otherwise show it as offline for ever."""
-    with suppress(OSError), control.new_socket() as sock:
-        sock.settimeout(0.5)
-        sock.connect(str(bus.control))
-        control.send(sock, protocol.Hello(protocol.VERSION, channel, True, protocol.MEMORY_KINDS))
-        sock.recv(protocol.MAX_MESSAGE_BYTES)
-        control.send(sock, protocol.Heartbeat("ended", protocol.REMOVED, "", protocol.Counters()))
+def files_at_once(jobs: Sequence[Job], most: int | None) -> int:
+    """How many of the files may be decoded at a time. Raises if the jobs need more channels or fds than there are."""
+    files = sum(job.queues and not job.done for job in jobs)
+    steady = sum(not job.queues and not job.done for job in jobs)
+    at_once = min(most or max(8, 2 * len(os.sched_getaffinity(0))), files, MAX_CHANNELS - steady)
+    if at_once < bool(files):
+        raise UsageError(f"a node takes {MAX_CHANNELS} channels at once, and these sources need more: split them")
+    require_fds(BASE_FDS + FDS_PER_CHANNEL * (steady + at_once), f"a run of {steady + at_once} channels")
+    return at_once
 
 
 def _temporary_bus() -> "tempfile.TemporaryDirectory[str]":

@@ -81,7 +81,9 @@ class Broker:
             if not host or url.username or url.scheme not in _PORTS:
                 raise ValueError
         except (KeyError, ValueError):
-            raise UsageError("--broker must be mqtt://HOST[:PORT] or mqtts://…, with the login given apart") from None
+            raise UsageError(
+                "--broker must be mqtt://HOST[:PORT] or mqtts://…, with the login given separately"
+            ) from None
         if settings.ca_file and url.scheme != "mqtts":
             raise UsageError("--ca-file needs a --broker that starts with mqtts://")
         if settings.mqtt_user:

@@ -5,6 +5,8 @@ import time
 from collections import deque
 from dataclasses import dataclass
 
+from natsort import natsorted
+
 from framebus import Frame, Status
 from framebus.messages import Message
 
@@ -43,7 +45,7 @@ class ChannelTable:
                 frames.popleft()
         self._frames = {name: frames for name, frames in self._frames.items() if frames}
         lines = []
-        for name in sorted({*self._statuses, *self._frames}, key=lambda name: (name.isdigit() and len(name), name)):
+        for name in natsorted(sorted({*self._statuses, *self._frames})):
             heard, status = self._statuses.get(name, (now, None))
             ages = {frame: age for _, frame, age in self._frames.get(name, ())}  # a tracker sends each frame again
             state = "silent" if now - heard >= WINDOW_SECONDS else status.state if status else "online"

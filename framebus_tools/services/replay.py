@@ -1,7 +1,6 @@
 """`framebus replay`: a recording, or what `framebus run` printed as JSON Lines, published again."""
 
 import base64
-import codecs
 import json
 import logging
 import time
@@ -29,19 +28,18 @@ Entry = tuple[object, float, str, dict[str, Any]]
 
 def play(paths: Sequence[Path], publisher: Publisher, settings: ReplaySettings) -> None:
     files = [file for path in paths for file in (sorted(path.glob("[!.]*.jsonl")) if path.is_dir() else [path])]
-    due = beat = 0.0
+    due = alive_due = 0.0
     for repeat in count() if settings.loop else [0]:
         for pause, kind, message in _paced(entry for file in files for entry in _read(file)):
-            while settings.wait_for_subscriber and not due and not publisher.has_subscriber:
-                publisher.socket.poll()
-                publisher.read_subscriptions()
+            if settings.wait_for_subscriber and not due:
+                publisher.wait_for_subscriber()
             due = (due or time.monotonic()) + pause / settings.speed
-            while (now := time.monotonic()) < due or now >= beat:
-                if now >= beat:
+            while (now := time.monotonic()) < due or now >= alive_due:
+                if now >= alive_due:
                     publisher.read_subscriptions()
                     publisher.publish_alive()
-                    beat = now + 1
-                time.sleep(max(0.0, min(due, beat) - now))
+                    alive_due = now + 1
+                time.sleep(max(0.0, min(due, alive_due) - now))
             for key in {"epoch", "id"} & message.keys() if repeat else ():  # a repeat is a new opening of the source
                 message[key] = f"{message[key]}+{repeat}"
             publisher.publish(kind, message["channel"], message)
@@ -65,8 +63,8 @@ def _read(path: Path) -> Iterator[Entry]:
     """PowerShell saves what it redirects as UTF-16."""
     try:
         with path.open("rb") as file:
-            wide = file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-        with path.open(encoding="utf-16" if wide else "utf-8-sig", errors="replace") as text:
+            encoding = json.detect_encoding(file.read(4))
+        with path.open(encoding=encoding, errors="replace") as text:
             for number, line in enumerate(iter(lambda: text.readline(MAX_LINE_CHARACTERS), ""), 1):
                 try:
                     if line.strip() and (entry := _entry(line)):

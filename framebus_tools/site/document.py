@@ -1,53 +1,91 @@
-"""A YAML file as text values that know their place. No type is guessed, so `no` and `0123` stay as written."""
+"""A YAML file as text values that know their line and key. No type is guessed, so `no` and `0123` stay as written."""
 
+import math
 import os
 import re
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 
 import yaml
 
-from common.errors import UsageError
-from common.text import read_document
+from common.errors import FramebusError, UsageError
+from common.text import read_text
 
 MAX_CHARACTERS = 1 << 20
 MAX_DEPTH = 16
 _VARIABLE = re.compile(r"\$(\$)?\{(?:(\w+)(?::-([^}]*))?\})?")
 _NULLS = ("", "~", "null", "Null", "NULL")
+_PLAIN_NAME = re.compile(r"[\w .-]{1,80}")
 
 
-@dataclass(frozen=True)
-class Value:
-    """Errors name the file, line and key, and never quote the text, which may be a password."""
+class Fault(UsageError):
+    """Something wrong at a line of the file. Its message never quotes a value, which may be a password."""
 
-    node: yaml.Node
-    path: str
-    key: str = ""
+    line = 0
 
     @classmethod
-    def read(cls, path: str) -> "Value":
-        if len(text := read_document(path)) > MAX_CHARACTERS:
-            raise UsageError(f"{path} is larger than the limit of {MAX_CHARACTERS >> 20} MiB")
+    def at(cls, path: str, line: int, complaint: str) -> "Fault":
+        fault = cls(f"{path}, line {line}: {complaint}" if line else complaint)
+        fault.line = line
+        return fault
+
+
+@dataclass
+class Document:
+    """Reading goes on after a fault, so that all of them can be listed at once."""
+
+    path: str
+    faults: list[Fault] = field(default_factory=list)
+
+    @contextmanager
+    def collecting(self) -> Iterator[None]:
+        """An error ends only the block, and is added to `faults`."""
+        try:
+            yield
+        except FramebusError as error:
+            self.faults.append(error if isinstance(error, Fault) else Fault(str(error)))
+
+    def complaints(self) -> list[str]:
+        """Each fault once, in the file's order. Those with no line come last, since they often follow from others."""
+        return list(dict.fromkeys(map(str, sorted(self.faults, key=lambda fault: fault.line or math.inf))))
+
+    def require_sound(self) -> None:
+        if self.faults:
+            first, *more = self.complaints()
+            raise UsageError(first + f" ({len(more)} more: `framebus check` lists them)" * bool(more))
+
+    def parse(self) -> "Value":
+        if len(text := read_text(self.path)) > MAX_CHARACTERS:
+            raise Fault(f"{self.path} is larger than the limit of {MAX_CHARACTERS >> 20} MiB")
         text = re.sub(r"(?m)[ \t]+(?=\r?$)", "", text)  # PyYAML takes a tab at the end of a line for an error
         try:
             depth = 0
             for event in yaml.parse(text, yaml.BaseLoader):
                 depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
                 if depth > MAX_DEPTH:
-                    raise UsageError(f"{path} nests deeper than the limit of {MAX_DEPTH}")
+                    raise Fault(f"{self.path} nests deeper than the limit of {MAX_DEPTH}")
             node = yaml.compose(text, yaml.BaseLoader)
         except yaml.MarkedYAMLError as error:
-            line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-            problem = (
-                "indent with spaces, not tabs"
-                if "'\\t'" in str(error.problem)
-                else re.sub(r" '.{2,}'", "", str(error.problem))
-            )
-            raise UsageError(f"{path}{line}: this is not YAML ({problem}). Put quotes round odd values") from None
+            problem = re.sub(r""" ['"].{2,}['"]""", "", str(error.problem))
+            problem = "indent with spaces, not tabs" if "'\\t'" in str(error.problem) else problem
+            line = error.problem_mark.line + 1 if error.problem_mark else 1
+            raise Fault.at(self.path, line, f"this is not YAML ({problem}). Put quotes round odd values") from None
         except yaml.YAMLError:
-            raise UsageError(f"{path} holds control characters: save it as plain UTF-8") from None
+            raise Fault(f"{self.path} holds control characters: save it as plain UTF-8") from None
         if node is None:
-            raise UsageError(f"{path} is empty")
-        return cls(node, path)
+            raise Fault(f"{self.path} is empty")
+        return Value(node, self, "", node.start_mark.line + 1)
+
+
+@dataclass(frozen=True)
+class Value:
+    """`key` is its place in the file, such as `cameras.gate.fps`."""
+
+    node: yaml.Node
+    document: Document
+    key: str
+    line: int
 
     @property
     def is_empty(self) -> bool:
@@ -58,8 +96,9 @@ class Value:
     def is_mapping(self) -> bool:
         return isinstance(self.node, yaml.MappingNode)
 
-    def error(self, complaint: str) -> UsageError:
-        return UsageError(f"{self.path}, line {self.node.start_mark.line + 1}: {self.key or 'the file'} {complaint}")
+    def error(self, complaint: str, subject: str = "") -> Fault:
+        """`subject` stands in for a key that may be a password."""
+        return Fault.at(self.document.path, self.line, f"{subject or self.key or 'the file'} {complaint}")
 
     def text(self) -> str:
         """With each ${NAME} or ${NAME:-default} filled in from the environment. $${ stands for ${."""
@@ -71,34 +110,44 @@ class Value:
 
     def items(self) -> list["Value"]:
         """A list's items. Anything else is a list of one."""
-        nodes = self.node.value if isinstance(self.node, yaml.SequenceNode) else [self.node]
-        return [Value(node, self.path, self.key) for node in nodes]
+        if not isinstance(self.node, yaml.SequenceNode):
+            return [self]
+        return [replace(self, node=node, line=node.start_mark.line + 1) for node in self.node.value]
 
     def entries(self, _merging: set[int] | None = None) -> dict[str, "Value"]:
+        """A mapping's entries, with those that `<<` merges in."""
         if self.is_empty:
             return {}
         if not self.is_mapping:
             raise self.error("must be a mapping, with lines such as `name: value`")
         seen, own, merged = _merging or {id(self.node)}, dict[str, Value](), dict[str, Value]()
         for key_node, node in self.node.value:
-            name = Value(key_node, self.path, f"a key of {self.key or 'the file'}").text()
-            value = Value(node, self.path, f"{self.key}.{name:.80}".removeprefix("."))
-            if name in own:
-                raise Value(key_node, self.path, value.key).error("is there twice")
-            if name != "<<":
-                own[name] = value
-                continue
-            for base in Value(node, self.path, self.key).items():
-                if len(seen) > MAX_DEPTH:
-                    raise self.error(f"merges more than the limit of {MAX_DEPTH} mappings")
-                if id(base.node) not in seen:
-                    seen.add(id(base.node))
-                    merged = base.entries(seen) | merged
+            with self.document.collecting():
+                line = key_node.start_mark.line + 1
+                name = Value(key_node, self.document, f"a key of {self.key or 'the file'}", line).text()
+                shown = name if _PLAIN_NAME.fullmatch(name) else "…"
+                value = Value(node, self.document, f"{self.key}.{shown}".removeprefix("."), line)
+                if name in own:
+                    raise value.error("is there twice", "a key" * value.is_empty)
+                if name == "<<":
+                    merged = replace(self, node=node, line=line)._merge(seen) | merged
+                else:
+                    own[name] = value
         return merged | own
 
     @property
     def _tagged(self) -> bool:
         return self.node.tag.startswith("!")
+
+    def _merge(self, seen: set[int]) -> dict[str, "Value"]:
+        merged: dict[str, Value] = {}
+        for base in self.items():
+            if len(seen) > MAX_DEPTH:
+                raise self.error(f"merges more than the limit of {MAX_DEPTH} mappings")
+            if id(base.node) not in seen:
+                seen.add(id(base.node))
+                merged = base.entries(seen) | merged
+        return merged
 
     def _fill(self, match: re.Match[str]) -> str:
         escaped, name, default = match.groups()

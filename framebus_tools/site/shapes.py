@@ -25,10 +25,17 @@ def shapes_of(camera: Mapping[str, Value]) -> Shapes:
 
 
 def _named(mapping: Value | None, fewest: int, most: int) -> dict[str, list[Point]]:
-    entries = mapping.entries() if mapping else {}
-    if mapping and (len(entries) > MAX_SHAPES or not all(0 < len(n) <= MAX_NAME and n.isprintable() for n in entries)):
-        raise mapping.error(f"may have {MAX_SHAPES} entries, with plain names of up to {MAX_NAME} characters")
-    return {name: _points(value, fewest, most) for name, value in entries.items()}
+    shapes: dict[str, list[Point]] = {}
+    if mapping is None:
+        return shapes
+    with mapping.document.collecting():
+        entries = mapping.entries()
+        if len(entries) > MAX_SHAPES or not all(0 < len(n) <= MAX_NAME and n.isprintable() for n in entries):
+            raise mapping.error(f"may have {MAX_SHAPES} entries, with plain names of up to {MAX_NAME} characters")
+        for name, value in entries.items():
+            with mapping.document.collecting():
+                shapes[name] = _points(value, fewest, most)
+    return shapes
 
 
 def _points(shape: Value, fewest: int, most: int) -> list[Point]:
@@ -37,4 +44,4 @@ def _points(shape: Value, fewest: int, most: int) -> list[Point]:
         if fewest <= len(set(points)) <= len(points) <= most and all(0 <= part <= 1 for p in points for part in p):
             return points
     count = f"{fewest} to {most}" if most > fewest else fewest
-    raise shape.error(f"must be {count} different points [x, y], as fractions of the frame")
+    raise shape.error(f"must be {count} different points [x, y], as fractions of the frame", "a shape" * shape.is_empty)

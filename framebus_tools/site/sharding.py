@@ -16,7 +16,7 @@ class Shard:
     def parse(cls, text: str | None) -> "Shard":
         match = re.fullmatch(r"(\d{1,3})/(\d{1,3})", text or "0/1")
         if not match or int(match[1]) >= int(match[2]):
-            raise UsageError(f"--shard {text} must be I/N, with I from 0 to N - 1")
+            raise UsageError("--shard must be I/N, with I from 0 to N - 1")
         return cls(int(match[1]), int(match[2]))
 
     def has(self, camera: str) -> bool:

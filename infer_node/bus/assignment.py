@@ -1,46 +1,79 @@
-"""The configured cameras, and which of them still needs a decoder."""
+"""Hands the configured cameras to decoders, and says which model and filter each channel has."""
 
 import logging
 from collections.abc import Mapping
+from dataclasses import replace
 
-from common.bus.protocol import Camera, Hello
+from msgspec.structs import asdict
+
+from common.bus.protocol import RETRY_FAILED_SECONDS, Camera, Hello, Volunteer
 from common.errors import ProtocolError
 from infer_node.bus.channels import Channels, TemporaryRefusal
+from infer_node.stage.loader import Loaded
+from infer_node.stage.stage import Analysis
 
 log = logging.getLogger(__name__)
 
-_RETRY_FAILED_SECONDS = 10.0
+_NAMES_LOGGED = 20
 
 
-class Roster:
-    def __init__(self, channels: Channels) -> None:
-        self._channels = channels
-        self._cameras: dict[str, Camera] | None = None
+class Assignment:
+    """With `launched`, `framebus run` starts a decoder for each camera, so none waits for a spare decoder."""
+
+    def __init__(self, channels: Channels, launched: bool = False) -> None:
+        self._channels, self._launched = channels, launched
+        self._cameras: Mapping[str, Camera] | None = None
+        self._analyses: Mapping[str, Analysis] = {}
+        self._default: Analysis | None = None
         self._offered: dict[str, float] = {}
 
-    def update(self, cameras: Mapping[str, Camera]) -> None:
-        before, self._cameras = self._cameras or {}, dict(cameras)
-        for name in before.keys() - cameras.keys():
-            self._channels.unconfigure(name)
-        for name, camera in cameras.items():
-            if before.get(name) != camera:
-                self._channels.configure(name)
+    def update(self, loaded: Loaded) -> None:
+        before, cameras = self._cameras or {}, loaded.configuration.cameras or {}
+        affected = [
+            name
+            for name in {**before, **cameras}
+            if (before.get(name), self._analyses.get(name)) != (cameras.get(name), loaded.analyses.get(name))
+        ]
+        if affected and self._cameras is not None:
+            more = f" and {len(affected) - _NAMES_LOGGED} more" * (len(affected) > _NAMES_LOGGED)
+            log.info("the site was edited, which affects %s%s", ", ".join(affected[:_NAMES_LOGGED]), more)
+        self._cameras, self._analyses, self._default = loaded.configuration.cameras, loaded.analyses, loaded.default
         self._offered = {name: self._offered.get(name, float("-inf")) for name in cameras}
+        for name in affected:
+            if name not in cameras:
+                self._channels.unconfigure(name)
+            elif not self._launched:
+                self._channels.configure(name, loaded.analyses[name].stage, before.get(name) != cameras[name])
 
-    def offer(self, now: float) -> Camera:
-        """The one that was offered longest ago. So rivals get different ones, and a bad one blocks no other."""
-        if self._cameras is None:
+    def offer(self, request: Volunteer, now: float) -> Camera:
+        """The camera that was asked for, or else the free one that was offered longest ago.
+
+        So two decoders get different cameras, and one that keeps failing blocks no other.
+        """
+        if request.channel:
+            return self.require_current(request.channel, request.revision)
+        if self._cameras is None or self._launched:
             raise ProtocolError("the node has no cameras to hand out: start it with -c, or the decoder with -i")
         for name, offered in sorted(self._offered.items(), key=lambda item: item[1]):
             channel = self._channels[name]
-            resting = channel.state == "ended" or (channel.state == "failed" and now - offered < _RETRY_FAILED_SECONDS)
+            resting = channel.state == "ended" or (channel.state == "failed" and now - offered < RETRY_FAILED_SECONDS)
             if not channel.connected and not resting:
                 self._offered[name] = now
                 return self._cameras[name]
         raise TemporaryRefusal("every camera has a decoder")
 
-    def check(self, hello: Hello) -> None:
-        """A decoder that was handed its camera must have it as it is configured now."""
-        camera = (self._cameras or {}).get(hello.channel)
-        if hello.revision and (camera is None or camera.revision != hello.revision):
+    def require_current(self, name: str, revision: str) -> Camera:
+        camera = (self._cameras or {}).get(name)
+        if camera is None or camera.revision != revision:
             raise TemporaryRefusal("the camera's configuration has changed")
+        return camera
+
+    def analysis_for(self, hello: Hello) -> Analysis:
+        """A decoder that was handed its camera must have it as it is configured now."""
+        if hello.revision:
+            self.require_current(hello.channel, hello.revision)
+        if (analysis := self._analyses.get(hello.channel, self._default)) is None:
+            raise ProtocolError("only the site's cameras have a model: give the node one too, with -m or `model`")
+        if overrides := {key: value for key, value in asdict(hello.filter).items() if value is not None}:
+            return Analysis.of(analysis.stage, replace(analysis.settings, **overrides))
+        return analysis

@@ -6,9 +6,10 @@ from typing import Literal
 
 from msgspec.structs import asdict
 
-from common.bus.protocol import MAX_CHANNELS, REMOVED, Counters, Heartbeat, SourceState
+from common.bus.protocol import MAX_CHANNELS, Counters, Heartbeat, SourceState
 from common.errors import ProtocolError
 from infer_node.histogram import AGE_BOUNDS, Histogram
+from infer_node.stage.stage import Stage
 
 _FINISHED = ("ended", "failed")
 _FINISHED_REPEATS = 60  # a finished channel's status is repeated for a minute
@@ -28,6 +29,8 @@ class Channel:
     state: SourceState | Literal["unassigned"] = "unassigned"
     reason: str = ""
     decoder: str = ""
+    model: str = ""
+    memory: str = ""
     joins: int = 0
     repeats: int = 0
     analysed: int = 0
@@ -38,6 +41,9 @@ class Channel:
     # The present decoder's counts; and the node's own, with those of earlier decoders.
     reported: Counters = field(default_factory=Counters)
     tally: Counters = field(default_factory=Counters)
+
+    def use(self, stage: Stage) -> None:
+        self.model, self.memory = stage.detector.name, stage.importer.memory.kind
 
     def drops(self) -> dict[str, int]:
         no_slot = self.tally.dropped + self.reported.dropped
@@ -61,18 +67,21 @@ class Channels:
     def __getitem__(self, name: str) -> Channel:
         return self._channels[name]
 
-    def configure(self, name: str) -> None:
-        """The camera is new, or has changed."""
+    def configure(self, name: str, stage: Stage, reopen: bool) -> None:
+        """The camera is new, or has changed. With `reopen`, it needs a decoder even if it has ended."""
         channel = self._channels.setdefault(name, Channel(name))
         channel.configured = True
         if not channel.connected:
-            self._change(channel, "unassigned", "it has no decoder: start one more")
+            channel.use(stage)
+            if reopen:
+                self._change(channel, "unassigned", "it has no decoder: start one more")
 
     def unconfigure(self, name: str) -> None:
-        self[name].configured = False
-        self._change(self[name], "ended", REMOVED)
+        if channel := self._channels.get(name):
+            channel.configured = False
+            self._change(channel, "ended", "it was removed from the configuration")
 
-    def claim(self, name: str) -> Channel:
+    def claim(self, name: str, stage: Stage) -> Channel:
         if name in self._channels and self[name].connected:
             raise TemporaryRefusal(f"channel {name} already has a decoder: stop that one, or choose another --channel")
         if sum(channel.connected for channel in self) >= MAX_CHANNELS:
@@ -83,14 +92,24 @@ class Channels:
         channel = self._channels.setdefault(name, Channel(name))
         channel.tally.reconnects += channel.joins > 0
         channel.connected, channel.joins = True, channel.joins + 1
+        channel.use(stage)
         self._change(channel, "starting", "")
         return channel
 
-    def update(self, channel: Channel, beat: Heartbeat) -> None:
-        changed = (channel.state, channel.reason, channel.decoder) != (beat.state, beat.reason, beat.decoder)
-        channel.decoder, channel.reported = beat.decoder, beat.counters
+    def move(self, channel: Channel, stage: Stage) -> None:
+        """Subscribers get a status with the new model's name before its first result."""
+        channel.use(stage)
+        self._publish(channel)
+
+    def update(self, channel: Channel, heartbeat: Heartbeat) -> None:
+        changed = (channel.state, channel.reason, channel.decoder) != (
+            heartbeat.state,
+            heartbeat.reason,
+            heartbeat.decoder,
+        )
+        channel.decoder, channel.reported = heartbeat.decoder, heartbeat.counters
         if changed:
-            self._change(channel, beat.state, beat.reason)
+            self._change(channel, heartbeat.state, heartbeat.reason)
 
     def release(self, channel: Channel, reason: str) -> None:
         channel.connected = False

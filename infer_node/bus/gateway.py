@@ -5,43 +5,79 @@ import logging
 import secrets
 import selectors
 import socket
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Self
+from typing import Protocol, Self
 
 import zmq
 
 from common.bus import control, protocol
 from common.bus.directory import Bus
-from common.bus.protocol import Acknowledge, Announce, Free, Heartbeat, Hello, Message, Refusal, Volunteer, Welcome
+from common.bus.protocol import (
+    Acknowledge,
+    Announce,
+    Free,
+    Heartbeat,
+    Hello,
+    Message,
+    Outdated,
+    Ready,
+    Reconfigure,
+    Refusal,
+    Volunteer,
+    Welcome,
+)
 from common.errors import FramebusError, ProtocolError
-from infer_node.bus.channels import TemporaryRefusal
+from common.process.clock import running_time
+from infer_node.bus.assignment import Assignment
+from infer_node.bus.channels import Channels, TemporaryRefusal
 from infer_node.bus.connection import Connection
-from infer_node.pipeline import Pipeline
 
 log = logging.getLogger(__name__)
 
 _READS_PER_TURN = 256  # so that a flood cannot keep the loop from its other work
-_MAX_PEERS = protocol.MAX_CHANNELS + 32  # a few more than are welcome, so that they can be told why not
+_MAX_PEERS = protocol.MAX_CHANNELS + 32  # a few more than can join, so that they can be told why not
+
+
+class Receiver(Protocol):
+    """Where the gateway passes decoders and their frames: the pipeline."""
+
+    channels: Channels
+
+    def join(self, hello: Hello, send: Callable[[Free], None]) -> Connection: ...
+
+    def reconfigure(self, connection: Connection) -> None: ...
+
+    def accept(self, connection: Connection, ready: Ready, now: float) -> None: ...
+
+    def leave(self, connection: Connection, reason: str) -> None: ...
 
 
 @dataclass(eq=False)
 class _Peer:
+    """A decoder that cannot reconfigure is `draining` after an edit: it gets its last results, and is disconnected."""
+
     sock: socket.socket
-    heard: float
+    heard: float = field(default_factory=running_time)
     token: bytes = field(default_factory=lambda: secrets.token_hex(8).encode())
     connection: Connection | None = None
-    hello: Hello | None = None
+    draining: bool = False
 
 
 class Gateway:
     """Poll `router` for `read_frames`, and the gateway itself for `read_control`."""
 
     def __init__(
-        self, bus: Bus, context: "zmq.Context[zmq.Socket[bytes]]", pipeline: Pipeline, on_nvidia: bool = False
+        self,
+        bus: Bus,
+        context: "zmq.Context[zmq.Socket[bytes]]",
+        pipeline: Receiver,
+        assignment: Assignment,
+        on_nvidia: bool,
     ) -> None:
-        self._pipeline, self._on_nvidia = pipeline, on_nvidia
+        self._pipeline, self._assignment, self._on_nvidia = pipeline, assignment, on_nvidia
         self._peers: dict[bytes, _Peer] = {}
         with ExitStack() as stack:
             self.router = stack.enter_context(context.socket(zmq.ROUTER))
@@ -63,15 +99,15 @@ class Gateway:
     def fileno(self) -> int:
         return self._selector.fileno()
 
-    def read_control(self, now: float) -> None:
+    def read_control(self) -> None:
         # Those already connected go first, so that a death frees its name before its successor asks for it.
         for key, _ in sorted(
             self._selector.select(0), key=lambda event: not (event[0].data and event[0].data.connection)
         ):
             if key.data is None:
-                self._accept(now)
+                self._accept()
             else:
-                self._read_from(key.data, now)
+                self._read_from(key.data)
 
     def read_frames(self, now: float) -> None:
         for _ in range(_READS_PER_TURN):
@@ -80,31 +116,40 @@ class Gateway:
             except zmq.Again:
                 return
             peer = self._peers.get(token)
-            if peer is None or peer.connection is None:  # from an earlier connection
+            if peer is None or peer.connection is None or peer.draining:  # a file sends such frames again
                 continue
             try:
                 if len(parts) != 1:
                     raise ProtocolError(f"a message has {len(parts)} parts, not 1")
-                loans = protocol.decode(protocol.FRAMES_TO_NODE, parts[0])
-                for ready in loans if isinstance(loans, list) else [loans]:
+                for ready in protocol.decode(protocol.FRAMES_TO_NODE, parts[0]):
                     self._pipeline.accept(peer.connection, ready, now)
             except ProtocolError as error:
                 self._refuse(peer, error)
 
-    def drop_silent_decoders(self, now: float) -> None:
-        self.read_control(now)  # if it was the node that stood still, their heartbeats are waiting
+    def drop_silent_and_drained(self) -> None:
+        self.read_control()  # if it was the node that stood still, their heartbeats are waiting
+        now = running_time()
         for peer in list(self._peers.values()):
             if now - peer.heard > protocol.SILENCE_SECONDS:
                 self._drop(peer, f"the decoder was silent for {protocol.SILENCE_SECONDS:g} s")
+            elif peer.draining and peer.connection and not peer.connection.pool.held:
+                self._drop(peer, "the decoder reconnects, because its model or filter has changed")
 
-    def drop_the_outdated(self) -> None:
-        """Send away the decoders whose camera has been changed or removed. They will ask for another."""
+    def follow_edit(self) -> None:
+        """Refuse the decoders whose camera has changed or gone, and tell those whose model or filter has changed."""
         for peer in list(self._peers.values()):
-            try:
-                if peer.hello:
-                    self._pipeline.roster.check(peer.hello)
-            except TemporaryRefusal as error:
-                self._refuse(peer, error)
+            if connection := peer.connection:
+                try:
+                    if self._assignment.analysis_for(connection.hello) == connection.analysis:
+                        continue
+                    if connection.hello.reconfigures:
+                        control.send(peer.sock, Outdated())
+                    else:
+                        peer.draining = True
+                except FramebusError as error:
+                    self._refuse(peer, error)
+                except OSError:
+                    self._drop(peer, "the decoder went away")
 
     def __enter__(self) -> Self:
         return self
@@ -114,29 +159,29 @@ class Gateway:
             self._drop(peer, "the node stopped")
         self._close()
 
-    def _accept(self, now: float) -> None:
+    def _accept(self) -> None:
         try:
             sock, _ = self._listener.accept()
-        except OSError as error:  # it gave up before we came to it, or strangers have used up our fds
+        except OSError as error:  # it gave up before we came to it, or idle peers have used up our fds
             if error.errno == errno.EMFILE:
-                self._drop_a_stranger()
+                self._drop_oldest_unidentified()
             return
         sock.setblocking(False)
-        peer = _Peer(sock, now)
+        peer = _Peer(sock)
         self._peers[peer.token] = peer
         self._selector.register(sock, selectors.EVENT_READ, peer)
         if len(self._peers) > _MAX_PEERS:
-            self._drop_a_stranger()
+            self._drop_oldest_unidentified()
 
-    def _drop_a_stranger(self) -> None:
-        """The one that has been connected longest without saying Hello."""
-        if stranger := next((peer for peer in self._peers.values() if peer.connection is None), None):
-            self._drop(stranger, "")
+    def _drop_oldest_unidentified(self) -> None:
+        """Drop the peer that has been connected longest without a Hello."""
+        if oldest := next((peer for peer in self._peers.values() if peer.connection is None), None):
+            self._drop(oldest, "")
 
-    def _read_from(self, peer: _Peer, now: float) -> None:
+    def _read_from(self, peer: _Peer) -> None:
         if peer.token not in self._peers:
             return
-        peer.heard = now
+        peer.heard = running_time()
         try:
             with control.receive(peer.sock) as (message, fds):
                 self._handle(peer, message, fds)
@@ -152,23 +197,26 @@ class Gateway:
                     f"the decoder speaks version {version} of the bus and the node {protocol.VERSION}: "
                     "run the same release on both"
                 )
-            case Volunteer(), None:
-                control.send(peer.sock, self._pipeline.roster.offer(peer.heard))
+            case Volunteer() as request, None:
+                control.send(peer.sock, self._assignment.offer(request, peer.heard))
             case Hello() as hello, None:
-                peer.hello = hello
                 peer.connection = self._pipeline.join(hello, partial(self._send_free, peer))
                 control.send(peer.sock, self._welcome(peer.token, peer.connection))
+            case Reconfigure(), Connection() as connection:
+                self._pipeline.reconfigure(connection)
+                control.send(peer.sock, self._welcome(peer.token, connection))
             case Announce() as announce, Connection() as connection:
                 connection.announce(announce, fds[0])
                 control.send(peer.sock, Acknowledge(announce.pool, announce.slot))
-            case Heartbeat() as beat, Connection() as connection:
-                self._pipeline.channels.update(connection.channel, beat)
+            case Heartbeat() as heartbeat, Connection() as connection:
+                self._pipeline.channels.update(connection.channel, heartbeat)
             case _:
                 raise ProtocolError("Hello must come first, and only once")
 
     def _welcome(self, token: bytes, connection: Connection) -> Welcome:
-        memory, budget, watched = connection.memory, connection.queue.budget, connection.channel.watched
-        return Welcome(token, memory.canvas, memory.kind, memory.render_node, budget, self._on_nvidia, watched)
+        canvas, memory = connection.stage.importer.canvas, connection.stage.importer.memory
+        budget, watched = connection.queue.budget, connection.channel.watched
+        return Welcome(token, canvas, memory.kind, memory.render_node, budget, self._on_nvidia, watched)
 
     def _send_free(self, peer: _Peer, message: Free) -> None:
         try:

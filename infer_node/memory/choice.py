@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
 
 import openvino as ov
 
@@ -12,7 +13,8 @@ from common.errors import FramebusError, UsageError
 from common.geometry import Canvas
 from common.gpu.render_nodes import intel_render_node, open_render_node
 from common.process.isolated import call_isolated
-from infer_node.memory import Memory, probe
+from infer_node.memory import probe
+from infer_node.memory.interface import Memory
 from infer_node.memory.memfd import MemfdMemory
 from infer_node.openvino_errors import summarise
 from infer_node.settings import NodeSettings
@@ -41,7 +43,7 @@ def open_memory(core: ov.Core, device: str, canvas: Canvas, settings: NodeSettin
                 raise UsageError(f"--frames dmabuf cannot be had: {summarise(error)}") from None
             why_not = f" (not dmabuf: {summarise(error)})" if settings.frames == "auto" else ""
         log.info("frames: %s", f"dmabuf on {render_node}" if memory else f"memfd{why_not}")
-        yield memory or MemfdMemory(core, device, canvas, render_node)
+        yield memory or MemfdMemory(core, device, render_node)
 
 
 def pci_slot(core: ov.Core, device: str) -> str | None:
@@ -67,9 +69,14 @@ def _open_dmabuf(stack: ExitStack, core: ov.Core, render_node: str, canvas: Canv
     from common.gpu.va import Display
     from infer_node.memory.dmabuf import DmabufMemory
 
-    if prove:
+    @cache
+    def check(canvas: Canvas) -> None:
+        """Each later model's canvas is probed too, since pitches and tiling depend on the size."""
         try:
-            call_isolated(probe.TIMEOUT_SECONDS, probe.probe_dmabuf, render_node, canvas)
+            if prove:
+                call_isolated(probe.TIMEOUT_SECONDS, probe.probe_dmabuf, render_node, canvas)
         except FramebusError as error:
             raise FramebusError(f"the probe failed: {error}") from None
-    return DmabufMemory(core, stack.enter_context(Display(render_node)), canvas)
+
+    check(canvas)
+    return DmabufMemory(core, stack.enter_context(Display(render_node)), check)

@@ -2,6 +2,8 @@
 
 import ctypes
 import os
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 
 import numpy as np
 import openvino as ov
@@ -9,10 +11,10 @@ import openvino.opset13 as ops
 
 from common.bus.layout import Layout
 from common.bus.protocol import MemoryKind
-from common.errors import ProtocolError
+from common.errors import ProtocolError, UsageError
 from common.geometry import Canvas
 from common.gpu.va import Display, Surface
-from infer_node.memory import Buffer
+from infer_node.memory.interface import Buffer, Memory
 from infer_node.models.preprocessing import accept_nv12
 from infer_node.openvino_errors import summarise
 
@@ -24,24 +26,44 @@ _new_capsule = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_cha
 
 
 class DmabufMemory:
+    """`probe` raises unless pictures of that canvas's size come through unchanged."""
+
     kind: MemoryKind = "dmabuf"
     tensor_memory_type: str | None = "GPU_SURFACE"
-    placeholder: Buffer | None = None
 
-    def __init__(self, core: ov.Core, display: Display, canvas: Canvas) -> None:
-        self._core, self._display, self.canvas = core, display, canvas
+    def __init__(self, core: ov.Core, display: Display, probe: Callable[[Canvas], None] = lambda _: None) -> None:
+        self._core, self.display, self._probe = core, display, probe
         self.render_node: str | None = display.render_node
-        with (
-            display.create_surface(canvas.width, canvas.height) as surface,
-            surface.exported() as (_, layout),
-        ):
-            layout.check()
-            self._modifier = layout.modifier
-        self._context = ov.VAContext(core, _new_capsule(display.address, None, None))
-        self._converter = self.compile(self._trivial_model(), {"PERFORMANCE_HINT": "LATENCY"})
+        self.context = ov.VAContext(core, _new_capsule(display.address, None, None))
 
     def compile(self, model: ov.Model, properties: dict[str, object]) -> ov.CompiledModel:
-        return self._core.compile_model(model, self._context, properties)
+        return self._core.compile_model(model, self.context, properties)
+
+    def importer(self, canvas: Canvas) -> "DmabufImporter":
+        self._probe(canvas)
+        try:
+            return DmabufImporter(self, canvas)
+        except RuntimeError as error:
+            raise UsageError(
+                f"OpenVINO takes no surface of {canvas.width}×{canvas.height}: {summarise(error)}"
+            ) from None
+
+
+class DmabufImporter:
+    placeholder: Buffer | None = None
+
+    def __init__(self, memory: DmabufMemory, canvas: Canvas) -> None:
+        self.memory: Memory = memory
+        self._display, self._context, self.canvas = memory.display, memory.context, canvas
+        with self._new_surface() as surface, surface.exported() as (_, layout):
+            layout.check()
+            self._modifier = layout.modifier
+        self._converter = memory.compile(self._trivial_model(), {"PERFORMANCE_HINT": "LATENCY"})
+
+    @contextmanager
+    def blank(self) -> Iterator[Buffer]:
+        with self._new_surface() as surface, closing(Buffer(self._tensors(surface), lambda: None)) as buffer:
+            yield buffer
 
     def attach(self, fd: int, layout: Layout) -> Buffer:
         self._check(fd, layout)
@@ -52,6 +74,9 @@ class DmabufMemory:
             reason = summarise(error)
         surface.close()  # out here the exception is gone, and with it any tensor that it kept alive
         raise ProtocolError(f"OpenVINO refused the surface: {reason}")
+
+    def _new_surface(self) -> Surface:
+        return self._display.create_surface(self.canvas.width, self.canvas.height)
 
     def _check(self, fd: int, layout: Layout) -> None:
         layout.check()
@@ -85,5 +110,5 @@ class DmabufMemory:
     def _trivial_model(self) -> ov.Model:
         image = ops.parameter([1, 3, self.canvas.height, self.canvas.width], np.float32, name="image")
         image.set_layout(ov.Layout("NCHW"))
-        steps = accept_nv12(ov.Model([ops.relu(image)], [image]), "BGR", self.tensor_memory_type)
+        steps = accept_nv12(ov.Model([ops.relu(image)], [image]), "BGR", self.memory.tensor_memory_type)
         return steps.build()

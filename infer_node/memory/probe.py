@@ -1,4 +1,4 @@
-"""Proves on this very machine that pixels survive export, import and a GPU model, before `auto` relies on it."""
+"""Checks on this machine that pixels survive export, import and a GPU model, before `auto` relies on it."""
 
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -12,7 +12,7 @@ from common.bus.layout import Planes
 from common.errors import FramebusError
 from common.geometry import Canvas
 from common.gpu.comparison import TOLERANCE
-from infer_node.memory import Buffer, Memory
+from infer_node.memory.interface import Buffer, Importer
 from infer_node.models.preprocessing import accept_nv12
 
 TIMEOUT_SECONDS = 60.0
@@ -21,7 +21,7 @@ _YUV_TO_BGR = np.array([[1.164, 1.164, 1.164], [2.018, -0.391, 0], [0, -0.813, 1
 
 
 def known_pictures(canvas: Canvas) -> list[Planes]:
-    """Two, so that their order in a batch shows. Small random patches betray any wrong pitch, tiling or plane."""
+    """Two, so that their order in a batch shows. Small random patches reveal any wrong pitch, tiling or plane."""
     random = np.random.default_rng(0)
 
     def patches(rows: int, columns: int, samples: int, side: int, low: int, high: int) -> NDArray[np.uint8]:
@@ -35,9 +35,9 @@ def known_pictures(canvas: Canvas) -> list[Planes]:
     ]
 
 
-def verify(memory: Memory, buffers: Sequence[Buffer]) -> None:
+def verify(importer: Importer, buffers: Sequence[Buffer]) -> None:
     """Raise unless a model that is given these buffers, as one batch, sees the known pictures."""
-    canvas = memory.canvas
+    memory, canvas = importer.memory, importer.canvas
     image = ops.parameter([len(buffers), canvas.height, canvas.width, 3], np.float32, name="image")
     image.set_layout(ov.Layout("NHWC"))
     model = accept_nv12(ov.Model([ops.relu(image)], [image]), "BGR", memory.tensor_memory_type).build()
@@ -55,18 +55,18 @@ def verify(memory: Memory, buffers: Sequence[Buffer]) -> None:
 
 
 def probe_dmabuf(render_node: str, canvas: Canvas) -> None:
-    """Call it apart. The two displays stand for a decoder and the node."""
+    """Run this in a subprocess, because a driver may crash. The two displays stand for a decoder and the node."""
     from common.gpu.va import Display
     from infer_node.memory.dmabuf import DmabufMemory
 
-    with Display(render_node) as exporter, Display(render_node) as importer, ExitStack() as stack:
-        memory, buffers = DmabufMemory(ov.Core(), importer, canvas), []
+    with Display(render_node) as exporter, Display(render_node) as display, ExitStack() as stack:
+        importer, buffers = DmabufMemory(ov.Core(), display).importer(canvas), []
         for picture in known_pictures(canvas):
             surface = stack.enter_context(exporter.create_surface(canvas.width, canvas.height))
             surface.write(picture)
             with surface.exported() as (fd, layout):
-                buffers.append(memory.attach(fd, layout))
-        verify(memory, buffers)
+                buffers.append(importer.attach(fd, layout))
+        verify(importer, buffers)
 
 
 def _bgr(picture: Planes) -> NDArray[np.float64]:

@@ -8,6 +8,8 @@ from pathlib import Path
 import msgspec
 
 from common.errors import UsageError
+from common.files import file_version
+from common.log import redact
 from infer_node.models.download import RemoteFile, download, is_there
 from infer_node.settings import ModelSettings
 
@@ -27,7 +29,7 @@ ENTRIES = msgspec.convert(tomllib.loads(Path(__file__).with_suffix(".toml").read
 
 
 def locate(settings: ModelSettings) -> Path:
-    """What exists on disk wins over a catalogue name."""
+    """A path that exists is preferred to a catalogue name. A catalogue model is downloaded if need be."""
     name, path = settings.model, Path(settings.model)
     if name and os.path.isdir(path):
         return _only_model_in(path)
@@ -36,7 +38,7 @@ def locate(settings: ModelSettings) -> Path:
     if name not in ENTRIES:
         nearest = difflib.get_close_matches(path.stem, ENTRIES, n=1)
         advice = f"did you mean the name {nearest[0]}?" if nearest else f"it has {', '.join(ENTRIES)}"
-        raise UsageError(f"the model {name} is no file, and is not in the catalogue: {advice}")
+        raise UsageError(f"the model {redact(name)} is no file, and is not in the catalogue: {advice}")
     entry, folder = ENTRIES[name], settings.cache / "models" / name
     url = f"{settings.model_mirror.rstrip('/')}/{name}" if settings.model_mirror else entry.url
     for file in entry.files:
@@ -44,8 +46,15 @@ def locate(settings: ModelSettings) -> Path:
     return folder / entry.files[0].name
 
 
+def versions(settings: ModelSettings) -> tuple[object, ...]:
+    """Identifies the model's files and its labels file, as they are now."""
+    path = locate(settings)
+    files = [path, path.with_suffix(".bin"), *([Path(settings.labels)] if settings.labels else [])]
+    return os.path.realpath(path.parent), path.name, *map(file_version, files)
+
+
 def labels_of(path: Path, graph_name: str) -> dict[int, str]:
-    """If it is a catalogue model. An IR's name says so, but an ONNX keeps its maker's name when it is fine-tuned."""
+    """The catalogue's labels. An IR is known by name, and an ONNX by size: a fine-tuned one often keeps its name."""
     for name, entry in ENTRIES.items():
         file = entry.files[0]
         if name in (path.stem, graph_name) if path.suffix == ".xml" else is_there(file, path):

@@ -1,42 +1,54 @@
-"""Which of a model's objects are published."""
+"""The objects of one picture, from a model's outputs until they are published."""
 
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
-from infer_node.models.family import Rows
-
-_MAX_CANDIDATES = 3000  # for NMS, of one image
-
-
-@dataclass(frozen=True)
-class Selection:
-    threshold: float = 0.5
-    classes: frozenset[int] | None = None
-    max_objects: int = 300
-
-    def apply(self, rows: list[list[float]], nms_iou: float | None) -> list[list[float]]:
-        """`rows` are one image's (class, score, x1, y1, x2, y2), best first."""
-        rows = [row for row in rows if row[1] >= self.threshold and (self.classes is None or row[0] in self.classes)]
-        if nms_iou is None or len(rows) < 2:
-            return rows[: self.max_objects]
-        survivors = _suppress(np.array(rows[:_MAX_CANDIDATES], np.float32), nms_iou, self.max_objects)
-        return [rows[index] for index in survivors]
+from common.geometry import Canvas, Rect
 
 
-def _suppress(rows: Rows, iou: float, most: int) -> list[int]:
-    """Greedy NMS within each class. Overlaps are worked out a block of rows at a time, which bounds the memory."""
-    class_id, _, x1, y1, x2, y2 = rows.T
-    areas, beaten, survivors = (x2 - x1) * (y2 - y1), np.zeros(len(rows), bool), list[int]()
-    for start in range(0, len(rows), 64):
-        block = np.s_[start : start + 64, None]
-        width = np.maximum(np.minimum(x2[block], x2) - np.maximum(x1[block], x1), 0)
-        shared = width * (np.minimum(y2[block], y2) - np.maximum(y1[block], y1))
-        beats = (shared > iou * (areas[block] + areas - shared)) & (class_id[block] == class_id)
-        for index, rivals in enumerate(beats, start):
-            if not beaten[index]:
-                survivors.append(index)
-                beaten |= rivals
-        if len(survivors) >= most:
-            break
-    return survivors[:most]
+@dataclass(frozen=True, slots=True, eq=False)
+class Detections:
+    """Best first. A box is (x1, y1, x2, y2): in fractions of the canvas at first, and in pixels after `to_source`."""
+
+    boxes: NDArray[np.float64]
+    scores: NDArray[np.float64]
+    class_ids: NDArray[np.int64]
+
+    @classmethod
+    def from_rows(cls, rows: NDArray[np.float64]) -> "Detections":
+        """From rows of (class, score, x1, y1, x2, y2)."""
+        return cls(rows[:, 2:6], rows[:, 1], rows[:, 0].astype(np.int64))
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+    def __getitem__(self, which: slice | list[int] | NDArray[np.bool_]) -> "Detections":
+        return Detections(self.boxes[which], self.scores[which], self.class_ids[which])
+
+    def to_source(self, canvas: Canvas, rect: Rect, crop: Rect) -> "Detections":
+        """Map to the source frame, whose part `crop` fills `rect` of the canvas.
+
+        Boxes are clipped, and rounded to a hundredth of a pixel. Those that lie wholly outside are left out.
+        """
+        if not self:
+            return self
+        canvas_size, rect_at, rect_size, crop_at, crop_size = np.array(
+            [
+                (canvas.width, canvas.height),
+                (rect.x, rect.y),
+                (rect.width, rect.height),
+                (crop.x, crop.y),
+                (crop.width, crop.height),
+            ],
+            np.float64,
+        )
+        fractions = ((self.boxes.reshape(-1, 2, 2) * canvas_size - rect_at) / rect_size).clip(0, 1)
+        corners = np.floor((crop_at + fractions * crop_size) * 100 + 0.5) / 100
+        mapped = Detections(corners.reshape(-1, 4), self.scores, self.class_ids)
+        inside = corners[:, 0] < corners[:, 1]
+        return mapped if inside.all() else mapped[inside.all(axis=1)]
+
+
+NO_DETECTIONS = Detections.from_rows(np.empty((0, 6)))

@@ -1,15 +1,15 @@
 """A model together with all that is known about it."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from operator import itemgetter
 
+import numpy as np
 import openvino as ov
 
 from common.geometry import Canvas, align
-from infer_node.models.detections import Selection
+from infer_node.models.detections import NO_DETECTIONS, Detections
 from infer_node.models.family import Array, Convention, Family, Signature
+from infer_node.models.filter import Filter
 
 Outputs = list[Array]
 
@@ -32,15 +32,19 @@ class Detector:
         wants, size = self.convention, self.signature
         return Canvas(align(size.width, 2), align(size.height, 2), wants.fit, wants.padding, wants.anchor)
 
-    def detect(self, outputs: Outputs, selections: Sequence[Selection]) -> list[list[list[float]]]:
-        """For each image that has a selection, its (class, score, x1, y1, x2, y2), best first."""
+    def detect(self, outputs: Outputs, filters: Sequence[Filter]) -> list[Detections]:
+        """The objects of each image that has a filter. Any further images are the batch's padding."""
         named = dict(zip(self.signature.outputs, outputs, strict=True))
-        rows = self.family.decode(named, self.signature, min(selection.threshold for selection in selections))
-        found: list[list[list[float]]] = [[] for _ in selections]
-        for image, *row in sorted(rows.tolist(), key=itemgetter(2), reverse=True):
-            if 0 <= image < len(found) and math.isfinite(sum(row)):  # higher images are padding
-                found[int(image)].append(row)
-        return [selection.apply(own, self.nms_iou) for selection, own in zip(selections, found, strict=True)]
+        rows = self.family.decode(named, self.signature, min(each.threshold for each in filters))
+        if not len(rows):
+            return [NO_DETECTIONS] * len(filters)
+        table = rows[np.isfinite(rows).all(axis=1)].astype(np.float64)
+        table = table[np.argsort(-table[:, 2], kind="stable")]
+        images = table[:, 0]
+        return [
+            each.apply(Detections.from_rows(table[images == image, 1:]), self.nms_iou)
+            for image, each in enumerate(filters)
+        ]
 
     def label(self, class_id: int) -> str:
         return self.labels.get(class_id) or str(class_id)

@@ -1,15 +1,15 @@
 """Checked downloads. A file gets its name in the cache only once it is whole and its checksum is right."""
 
 import fcntl
-import hashlib
 import logging
 import os
+from functools import partial
 from pathlib import Path
 
 from msgspec import Struct
 
 from common.errors import FramebusError
-from common.log import logs_json
+from common.log import logs_json, redact
 
 _TIMEOUT_SECONDS = 60
 _CHUNK_BYTES = 1 << 18
@@ -25,56 +25,51 @@ class RemoteFile(Struct, frozen=True):
 
 def download(file: RemoteFile, base_url: str, folder: Path) -> None:
     """Make sure that `folder` holds the file. Several processes may ask at once."""
-    target, url = folder / file.name, f"{base_url}/{file.name}"
-    if is_there(file, target):
+    if is_there(file, folder / file.name):
         return
-    partial = folder / f".{file.name}.partial"
+    import pooch
+
+    url, checksum = f"{base_url}/{file.name}", f"sha{4 * len(file.checksum)}:{file.checksum}"
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        lock = (folder / ".lock").open("a")
+        with (folder / ".lock").open("a") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            pooch.get_logger().disabled = True
+            pooch.retrieve(url, checksum, file.name, folder, downloader=partial(_fetch, file))
     except OSError as error:
         raise FramebusError(f"cannot write to {folder}: {error.strerror}. Set --cache-dir") from None
-    with lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        try:
-            if not is_there(file, target):
-                _fetch(file, url, partial)
-                partial.replace(target)
-        finally:
-            partial.unlink(missing_ok=True)
+    except ValueError:
+        raise FramebusError(f"{redact(url)} has the wrong checksum, so it was not kept") from None
 
 
 def is_there(file: RemoteFile, path: Path) -> bool:
     return os.path.isfile(path) and path.stat().st_size == file.size
 
 
-def _fetch(file: RemoteFile, url: str, path: Path) -> None:
+def _fetch(file: RemoteFile, url: str, path: str, _: object) -> None:
+    """Unlike pooch's own downloader, this reads file:// mirrors and trusts the system's certificate authorities."""
     from http.client import HTTPException
     from urllib.request import urlopen
 
     from rich.console import Console
-    from rich.progress import BarColumn, DownloadColumn, Progress, TransferSpeedColumn
+    from rich.progress import wrap_file
 
     logging.info("downloading %s", file.name)
-    digest, received = hashlib.new(f"sha{4 * len(file.checksum)}"), 0
-    columns = "{task.description}", BarColumn(), DownloadColumn(), TransferSpeedColumn()
     try:
         with (
             urlopen(url, timeout=_TIMEOUT_SECONDS) as response,
-            path.open("wb") as out,
-            Progress(*columns, console=Console(stderr=True), redirect_stdout=False, disable=logs_json()) as progress,
+            wrap_file(
+                response, file.size, description=file.name, console=Console(stderr=True), disable=logs_json()
+            ) as source,
+            open(path, "wb") as out,
         ):
-            task = progress.add_task(file.name, total=file.size)
-            while received <= file.size and (chunk := response.read(_CHUNK_BYTES)):
-                digest.update(chunk)
-                received += out.write(chunk)
-                progress.update(task, completed=received)
+            while out.tell() <= file.size and (chunk := source.read(_CHUNK_BYTES)):
+                out.write(chunk)
             out.flush()
+            os.fchmod(out.fileno(), 0o644)
             os.fsync(out.fileno())
     except (OSError, HTTPException, ValueError) as error:
         raise FramebusError(
-            f"cannot download {url}: {getattr(error, 'reason', error)}. "
+            f"cannot download {redact(url)}: {redact(str(getattr(error, 'reason', error)))}. "
             "Try again, set --model-mirror, or fetch the files yourself and pass their folder to -m"
         ) from None
-    if digest.hexdigest() != file.checksum:
-        raise FramebusError(f"{url} has the wrong checksum ({received} of {file.size} bytes came), so it was not kept")

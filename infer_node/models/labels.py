@@ -7,8 +7,8 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from common.errors import UsageError
-from common.log import printable
-from common.text import read_document
+from common.log import printable, redact
+from common.text import read_text
 
 MAX_LABELS, MAX_LABEL_CHARACTERS = 100_000, 200
 _NUMBERED = re.compile(r"(\d{1,6})(?:\s*[:,;=]\s*|\s+)(\S.*)")
@@ -19,7 +19,7 @@ def read_labels(path: Path) -> dict[int, str]:
     if path.suffix.lower() in (".json", ".yaml", ".yml"):
         labels = labels_in(read_data(path))
     else:
-        lines = [line.strip() for line in read_document(str(path)).rstrip().splitlines()]
+        lines = [line.strip() for line in read_text(str(path)).rstrip().splitlines()]
         numbered = [match for line in lines if (match := _NUMBERED.fullmatch(line))]
         ids = [int(match[1]) for match in numbered]
         if len(numbered) == len(list(filter(None, lines))) and ids == sorted(set(ids)) and ids[:1] in ([0], [1]):
@@ -37,7 +37,7 @@ def read_data(path: Path) -> object:
     """JSON or YAML. No type is guessed in YAML, so a class may be called `no`."""
     import yaml  # most models have no such file
 
-    text = read_document(str(path))
+    text = read_text(str(path))
     try:
         return json.loads(text) if path.suffix.lower() == ".json" else yaml.load(text, yaml.BaseLoader)
     except (ValueError, yaml.YAMLError, RecursionError) as error:
@@ -65,7 +65,7 @@ def class_ids(labels: Mapping[int, str], classes: Iterable[str]) -> frozenset[in
             if name not in known and not (name.isdecimal() and len(name) < 10):
                 nearest = difflib.get_close_matches(name, known, 1, 0)
                 advice = f"did you mean {nearest[0]}?" if nearest else "it has no labels: give --labels, or numbers"
-                raise UsageError(f"the model has no class {name!r:.80}: {advice}")
+                raise UsageError(f"the model has no class {redact(name)!r:.80}: {advice}")
             ids |= known.get(name) or {int(name)}
     return frozenset(ids) or None
 

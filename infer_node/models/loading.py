@@ -10,13 +10,13 @@ import numpy as np
 import openvino as ov
 
 from common.errors import UsageError
-from common.log import printable
+from common.log import printable, redact
 from common.options import numbers
 from infer_node.models import batching, catalogue
-from infer_node.models.detections import Selection
 from infer_node.models.detector import Detector
-from infer_node.models.families import all_families
+from infer_node.models.families.table import all_families
 from infer_node.models.family import Convention, Family, Signature
+from infer_node.models.filter import Filter
 from infer_node.models.inputs import fix_input, image_size
 from infer_node.models.labels import read_labels
 from infer_node.models.metadata import Metadata, labels_beside, read_metadata
@@ -31,7 +31,7 @@ def load_detector(core: ov.Core, settings: ModelSettings, batch_size: int = 1) -
     path = catalogue.locate(settings)
     name, model = read_model(core, path, settings)
     metadata = read_metadata(model, path)
-    fix_input(model, name, _size(settings), metadata.size)
+    fix_input(model, name, input_size(settings.input_size), metadata.size)
     signature = _signature(core, model, name, metadata.model_type)
     family = _family(signature, name, settings.family or metadata.family)
     if settings.labels:
@@ -53,7 +53,7 @@ def read_model(core: ov.Core, path: Path, settings: ModelSettings) -> tuple[str,
     if path.suffix == ".safetensors":
         from infer_node.models import detr_graph
 
-        size = _size(settings) or detr_graph.DEFAULT_SIZE
+        size = input_size(settings.input_size) or detr_graph.DEFAULT_SIZE
         try:
             return "detr-resnet-50", detr_graph.build(path.parent, *size)
         except Exception as error:  # safetensors and OpenVINO each have their own
@@ -69,10 +69,10 @@ def read_model(core: ov.Core, path: Path, settings: ModelSettings) -> tuple[str,
         raise UsageError(f"cannot read the model {path}: {summarise(error)}") from None
 
 
-def _size(settings: ModelSettings) -> tuple[int, int] | None:
-    if settings.input_size is None:
+def input_size(text: str | None) -> tuple[int, int] | None:
+    if text is None:
         return None
-    if not (match := re.fullmatch(r"(\d{1,4})(?:\s*[xX×,]\s*(\d{1,4}))?", settings.input_size.strip())):
+    if not (match := re.fullmatch(r"(\d{1,4})(?:\s*[xX×,]\s*(\d{1,4}))?", text.strip())):
         raise UsageError("write --input-size as WIDTHxHEIGHT, or as one side")
     return int(match[1]), int(match[2] or match[1])
 
@@ -92,12 +92,16 @@ def _signature(core: ov.Core, model: ov.Model, name: str, model_type: str) -> Si
     return Signature(*image_size(model), outputs, frozenset(op.get_type_name() for op in model.get_ops()), model_type)
 
 
+def family_named(name: str) -> Family:
+    if name not in (families := all_families()):
+        raise UsageError(f"there is no --family {redact(name)}, only {', '.join(families)}")
+    return families[name]
+
+
 def _family(signature: Signature, name: str, chosen: str | None) -> Family:
-    families = all_families()
     if chosen:
-        if chosen not in families:
-            raise UsageError(f"there is no --family {chosen}, only {', '.join(families)}")
-        return families[chosen]
+        return family_named(chosen)
+    families = all_families()
     fitting = [family for family in families.values() if family.recognises(signature)]
     if len(fitting) > 1:
         raise UsageError(f"{name} may be {' or '.join(family.name for family in fitting)}: say which with --family")
@@ -111,7 +115,7 @@ def _family(signature: Signature, name: str, chosen: str | None) -> Family:
 
 
 def _convention(family: Family, metadata: Metadata, settings: ModelSettings) -> Convention:
-    """The user beats the metadata, which beats the family. A user's own family states its as a mapping."""
+    """Options override the metadata, which overrides the family. A plug-in gives its convention as a mapping."""
     given: dict[str, object] = {"colour": settings.colour_order and settings.colour_order.upper(), "fit": settings.fit}
     for key, text in (("mean", settings.mean), ("scale", settings.scale)):
         values = numbers(text, f"--{key}", 1, 3) if text else []
@@ -130,7 +134,7 @@ def _try_decoding(detector: Detector) -> None:
     """So that a family that does not fit fails now, and not at the first frame."""
     try:
         blanks = [np.zeros(shape, np.float32) for shape in detector.signature.outputs.values()]
-        detector.detect(blanks, [Selection(threshold=0.0, max_objects=1)])
+        detector.detect(blanks, [Filter(threshold=0.0, max_objects=1)])
     except Exception as error:  # it may be a user's own code
         shapes = ", ".join(str(list(shape)) for shape in detector.signature.outputs.values())
         raise UsageError(f"{detector.family.name} cannot read outputs of {shapes}: {error!r:.200}") from None

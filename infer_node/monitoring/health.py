@@ -1,8 +1,8 @@
-"""Whether the node makes progress, as any thread can see it."""
+"""Whether the node makes progress. Any thread may ask."""
 
-import time
 from dataclasses import dataclass
 
+from common.process.clock import running_time
 from infer_node.pipeline import Pipeline
 
 _STALL_SECONDS = 5.0
@@ -11,19 +11,26 @@ _FAILURES_IN_A_ROW = 3
 
 @dataclass
 class Health:
-    """The loop sets `pipeline` when it begins, and `ticked` at each tick."""
+    """`pipeline` is None until the loop has started."""
 
     request_timeout: float
     pipeline: Pipeline | None = None
     ticked: float = 0.0
 
+    def note_tick(self, pipeline: Pipeline) -> None:
+        self.ticked, self.pipeline = running_time(), pipeline
+
+    def loop_stalled_for(self) -> float:
+        return running_time() - self.ticked if self.pipeline else 0.0
+
+    def inference_stuck_for(self) -> float:
+        return max((stage.requests.stuck_for() for stage in self.pipeline.stages), default=0) if self.pipeline else 0.0
+
     def why_unhealthy(self) -> str | None:
         """What a restart might cure. Loading a model is healthy, however long it takes."""
-        if self.pipeline is None:
-            return None
-        if time.monotonic() - self.ticked > _STALL_SECONDS:
+        if self.loop_stalled_for() > _STALL_SECONDS:
             return "the node's loop has stalled"
-        if self.pipeline.requests.stuck_for() > self.request_timeout / 4:
+        if self.inference_stuck_for() > self.request_timeout / 4:
             return "an inference does not return"
         return None
 

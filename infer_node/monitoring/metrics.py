@@ -27,11 +27,11 @@ class NodeCollector(Collector):
 
     def collect(self) -> Iterator[Metric]:
         if pipeline := self._health.pipeline:
-            yield from _of_channels(list(pipeline.channels), pipeline.memory.kind)
+            yield from _of_channels(list(pipeline.channels))
             yield from _of_requests(pipeline)
 
 
-def _of_channels(channels: list[Channel], memory: str) -> Iterator[Metric]:
+def _of_channels(channels: list[Channel]) -> Iterator[Metric]:
     counters = {key: CounterMetricFamily(*words, labels=["channel"]) for key, words in _COUNTERS.items()}
     dropped = CounterMetricFamily("framebus_frames_dropped", "Frames lost to load.", labels=["channel", "reason"])
     ages = HistogramMetricFamily(
@@ -49,18 +49,19 @@ def _of_channels(channels: list[Channel], memory: str) -> Iterator[Metric]:
             dropped.add_metric([name, reason], count)
         _add(ages, [name], channel.ages)
         online.add_metric([name], int(channel.state == "online"))
-        info.add_metric([name, channel.state, channel.decoder, memory], 1)
+        info.add_metric([name, channel.state, channel.decoder, channel.memory], 1)
     yield from (*counters.values(), dropped, ages, online, info)
 
 
 def _of_requests(pipeline: Pipeline) -> Iterator[Metric]:
     fill = HistogramMetricFamily("framebus_batch_fill_ratio", "A batch's frames over the batch size.")
     _add(fill, [], pipeline.fill)
-    requests = pipeline.requests
+    pools = [stage.requests for stage in pipeline.stages]
     yield fill
-    yield GaugeMetricFamily("framebus_requests", "Size of the request pool.", requests.size)
-    yield GaugeMetricFamily("framebus_requests_busy", "Requests that have a batch.", requests.busy)
-    yield CounterMetricFamily("framebus_request_busy_seconds", "Time that requests had a batch.", requests.busy_seconds)
+    yield GaugeMetricFamily("framebus_models", "Models that are loaded.", len(pools))
+    yield GaugeMetricFamily("framebus_requests", "Size of all request pools.", sum(pool.size for pool in pools))
+    yield GaugeMetricFamily("framebus_requests_busy", "Requests that have a batch.", sum(pool.busy for pool in pools))
+    yield CounterMetricFamily("framebus_request_busy_seconds", "Time that requests had a batch.", pipeline.busy_seconds)
 
 
 def _add(family: HistogramMetricFamily, labels: list[str], histogram: Histogram) -> None:

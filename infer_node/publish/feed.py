@@ -1,6 +1,7 @@
 """The lossless stream of results from the node to the `framebus run` that started it.
 
-Each record is a msgpack array: its kind, then a map for each frame of the batch. `started` has the labels.
+Each record is a msgpack array: its kind, then a map for each frame of the batch. `configured` has the serial
+number of the configuration that has come into force, and is the first record.
 """
 
 import os
@@ -12,7 +13,7 @@ import msgpack
 
 
 class Record(StrEnum):
-    STARTED = "started"
+    CONFIGURED = "configured"
     ANALYSED = "analysed"
     LOST = "lost"
 
@@ -33,6 +34,9 @@ class Feed:
         head = self._packer.pack_array_header(1 + len(payloads)) + self._packer.pack(kind.value)
         self.backlog.append((bytearray().join([head, *payloads]), then))
         self.flush()
+
+    def report_configuration(self, serial: int) -> None:
+        self.send(Record.CONFIGURED, [self._packer.pack(serial)])
 
     def flush(self) -> None:
         while self.backlog:

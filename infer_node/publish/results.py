@@ -1,4 +1,4 @@
-"""From a finished batch, or a channel's state, to the messages of docs/messages.md."""
+"""Turns a frame's detections, or a channel's state, into the messages of docs/messages.md."""
 
 import time
 from collections.abc import Callable
@@ -6,50 +6,30 @@ from dataclasses import dataclass
 
 import msgpack
 
-from common.bus.protocol import Filter
-from common.geometry import Rect
 from common.publish.publisher import Publisher
 from infer_node.bus.channels import Channel
 from infer_node.bus.connection import Frame
-from infer_node.models.detections import Selection
-from infer_node.models.detector import Detector, Outputs
-from infer_node.models.labels import class_ids
+from infer_node.models.detections import Detections
 from infer_node.publish.feed import Feed, Record
 
 
 @dataclass(frozen=True)
 class Results:
-    detector: Detector
-    selection: Selection
-    memory_kind: str
     publisher: Publisher
     feed: Feed | None
     previews: bool
 
-    def selection_for(self, own: Filter) -> Selection:
-        usual = self.selection
-        return Selection(
-            usual.threshold if own.threshold is None else own.threshold,
-            usual.classes if own.classes is None else class_ids(self.detector.labels, own.classes),
-            own.max_objects or usual.max_objects,
-        )
-
     def is_watched(self, channel: str) -> bool:
         return self.previews and self.publisher.is_watched(channel)
 
-    def deliver(self, frames: list[Frame], outputs: Outputs | None, then: Callable[[], None]) -> None:
-        selections = [frame.connection.selection for frame in frames if not frame.ready.reused]
-        found = iter(() if outputs is None else self.detector.detect(outputs, selections))
+    def deliver(self, frames: list[Frame], then: Callable[[], None]) -> None:
         analysed, lost = [], []
         for frame in frames:
-            connection = frame.connection
-            if not frame.ready.reused:
-                connection.objects = None if outputs is None else self._objects(frame, next(found))
-            if connection.objects is None:
-                connection.channel.tally.errors += 1
+            if frame.detections is None:
+                frame.connection.channel.tally.errors += 1
                 lost.append(_identity(frame))
             else:
-                analysed.append(self._publish_frame(frame))
+                analysed.append(self._publish_frame(frame, frame.detections))
         if self.feed:  # a batch is lost whole or not at all
             self.feed.send(Record.LOST if lost else Record.ANALYSED, lost or analysed, then)
         else:
@@ -60,23 +40,13 @@ class Results:
             "state": channel.state,
             "reason": channel.reason,
             "decoder": channel.decoder,
-            "frames": self.memory_kind,
-            "model": self.detector.name,
+            "frames": channel.memory,
+            "model": channel.model,
             **channel.totals(),
         }
         self.publisher.publish("status", channel.name, body)
 
-    def _objects(self, frame: Frame, rows: list[list[float]]) -> list[dict[str, object]]:
-        ready, objects = frame.ready, []
-        canvas, region = frame.connection.memory.canvas, ready.region or Rect(0, 0, ready.width, ready.height)
-        for class_id, score, *corners in rows:
-            box = canvas.to_source(corners, ready.rect, region)
-            if box[0] < box[2] and box[1] < box[3]:  # else it lay wholly outside the frame
-                label = self.detector.label(int(class_id))
-                objects.append({"box": box, "score": round(score, 5), "class_id": int(class_id), "label": label})
-        return objects
-
-    def _publish_frame(self, frame: Frame) -> bytes:
+    def _publish_frame(self, frame: Frame, detections: Detections) -> bytes:
         ready, channel = frame.ready, frame.connection.channel
         channel.analysed += 1
         channel.watched = self.is_watched(channel.name)
@@ -92,7 +62,7 @@ class Results:
             "time": ready.time,
             "width": ready.width,
             "height": ready.height,
-            "objects": frame.connection.objects,
+            "objects": wire_form(detections, frame.connection.stage.detector.label),
         }
         if ready.file is not None:
             body["file"] = ready.file
@@ -100,6 +70,16 @@ class Results:
             body["reused"] = True
             channel.reused += 1
         return self.publisher.publish("det", channel.name, body)
+
+
+def wire_form(found: Detections, label: Callable[[int], str]) -> list[dict[str, object]]:
+    """The `objects` of a `det/` message."""
+    return [
+        {"box": box, "score": round(score, 5), "class_id": class_id, "label": label(class_id)}
+        for box, score, class_id in zip(
+            found.boxes.tolist(), found.scores.tolist(), found.class_ids.tolist(), strict=True
+        )
+    ]
 
 
 def _identity(frame: Frame) -> bytes:

@@ -7,7 +7,7 @@ import numpy as np
 import openvino as ov
 
 from common.errors import UsageError
-from infer_node.memory import Buffer, Memory
+from infer_node.memory.interface import Buffer, Importer
 from infer_node.models.detector import Detector, Outputs
 from infer_node.models.preprocessing import for_nv12
 from infer_node.openvino_errors import summarise
@@ -36,8 +36,8 @@ class _Variant:
 
 
 class Engine:
-    def __init__(self, detector: Detector, memory: Memory, plan: Plan) -> None:
-        self._detector, self._memory, self._plan = detector, memory, plan
+    def __init__(self, detector: Detector, importer: Importer, plan: Plan) -> None:
+        self._detector, self._importer, self._plan = detector, importer, plan
         full = plan.batch_size
         if detector.fixed_batch:
             self._variants = [self._static_variant(full)]
@@ -53,7 +53,21 @@ class Engine:
         self.requests = plan.requests or min(256, plan.requests_per_stream * self._streams)
 
     def new_request(self) -> "OpenVinoRequest":
-        return OpenVinoRequest(self._variants, self._memory.placeholder)
+        return OpenVinoRequest(self._variants, self._importer.placeholder)
+
+    def warm_up(self) -> None:
+        """Run each batch size once. The first inference is slow, and a model that compiles may still fail to run."""
+        request, failure = OpenVinoRequest(self._variants, None), None
+        with self._importer.blank() as blank:
+            try:
+                for variant in self._variants:
+                    request.start([blank] * variant.size)
+                    request.wait()
+            except RuntimeError as error:
+                failure = summarise(error)
+            request.forget()  # before its buffer is freed
+        if failure is not None:
+            raise UsageError(f"{self._detector.name} does not run on {self._plan.device}: {failure}")
 
     def __str__(self) -> str:
         cached = " (compiled model from the cache)" if _from_cache(self._variants[-1].compiled) else ""
@@ -63,16 +77,16 @@ class Engine:
     def _static_variant(self, size: int) -> _Variant:
         variant = _Variant(size, self._compile(ov.Dimension(size)), static=True)
         try:
-            if size > 1 and self._memory.placeholder:
-                variant.bind(variant.compiled.create_infer_request(), [self._memory.placeholder])
+            if size > 1 and self._importer.placeholder:
+                variant.bind(variant.compiled.create_infer_request(), [self._importer.placeholder])
         except RuntimeError:  # AUTO, for one, wants a batch in one piece
             return replace(variant, takes_lists=False)
         return variant
 
     def _compile(self, batch: ov.Dimension) -> ov.CompiledModel:
         try:
-            model = for_nv12(self._detector, batch, self._memory.tensor_memory_type)
-            compiled = self._memory.compile(model, self._plan.properties)
+            model = for_nv12(self._detector, batch, self._importer.memory.tensor_memory_type)
+            compiled = self._importer.memory.compile(model, self._plan.properties)
         except RuntimeError as error:
             what = f"{self._detector.name} for {self._plan.device} at batch {batch}"
             raise UsageError(f"cannot compile {what}: {summarise(error)}") from None

@@ -30,7 +30,7 @@ class Plan:
     requests_per_stream: int = 2
 
     def for_batch(self, fixed: int | None) -> "Plan":
-        """For a model that runs at only one batch size, if it is such."""
+        """The plan for a model that runs at only the `fixed` batch size, if there is one."""
         if fixed is None or fixed == self.batch_size:
             return self
         log.warning("this model cannot be given another batch size, so it runs at batch %d, with more requests", fixed)
@@ -53,7 +53,7 @@ def make_plan(core: ov.Core, settings: NodeSettings) -> Plan:
         if settings.batch_size and "(" not in device:
             device += f"({settings.batch_size})"
         return Plan(device, 1, 0.0, settings.requests, properties | {"AUTO_BATCH_TIMEOUT": str(round(wait_ms))})
-    # Left on, the throughput hint would batch behind our back, and wait a second for each batch.
+    # Left on, the throughput hint would form batches of its own, and wait a second for each batch.
     properties["ALLOW_AUTO_BATCHING"] = False
     return Plan(device, settings.batch_size or batch_size, wait_ms / 1000, settings.requests, properties)
 

@@ -8,11 +8,24 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from queue import SimpleQueue
-from typing import Protocol, Self
+from typing import Generic, Protocol, TypeVar
 
-from infer_node.bus.connection import Frame, Pool
-from infer_node.memory import Buffer
+from common.process.clock import running_time
+from infer_node.memory.interface import Buffer, Pool
 from infer_node.models.detector import Outputs
+
+
+class InSlot(Protocol):
+    """What the pool needs of a frame."""
+
+    @property
+    def pool(self) -> Pool: ...
+
+    @property
+    def buffer(self) -> Buffer: ...
+
+
+F = TypeVar("F", bound=InSlot)
 
 
 class Request(Protocol):
@@ -28,24 +41,24 @@ class Request(Protocol):
 
 
 @dataclass
-class Batch:
+class Batch(Generic[F]):
     request: Request
-    frames: list[Frame]
+    frames: list[F]
     outputs: Outputs = field(default_factory=list)
     error: str | None = None
     began: float = field(default_factory=time.monotonic)
 
 
-class RequestPool:
+class RequestPool(Generic[F]):
     """Readable when a batch has finished. Batches come out in the order in which they went in.
 
     A failed inference skips OpenVINO's callback, so completion is learnt from `wait` instead.
     """
 
     def __init__(self, requests: Sequence[Request]) -> None:
-        self._free, self.size, self.busy_seconds = deque(requests), len(requests), 0.0
-        self._busy: SimpleQueue[Batch | None] = SimpleQueue()
-        self._finished: deque[Batch] = deque()
+        self._free, self.size = deque(requests), len(requests)
+        self._busy: SimpleQueue[Batch[F] | None] = SimpleQueue()
+        self._finished: deque[Batch[F]] = deque()
         self._seen: dict[Request, set[Pool]] = {request: set() for request in requests}
         self._retiring: set[Pool] = set()
         self._waiting_since: float | None = None
@@ -60,13 +73,13 @@ class RequestPool:
     def fileno(self) -> int:
         return self._wake
 
-    def submit(self, frames: list[Frame]) -> None:
+    def submit(self, frames: list[F]) -> None:
         batch = Batch(self._free.popleft(), frames)
         self._seen[batch.request].update(frame.pool for frame in frames)
         _start(batch)
         self._busy.put(batch)
 
-    def finished(self) -> Iterator[Batch]:
+    def finished(self) -> Iterator[Batch[F]]:
         """Yield each finished batch. Its request is free once the caller comes back for the next."""
         with suppress(BlockingIOError):
             os.eventfd_read(self._wake)
@@ -74,7 +87,6 @@ class RequestPool:
             batch = self._finished.popleft()
             yield batch
             self._free.append(batch.request)
-            self.busy_seconds += time.monotonic() - batch.began
             if self._retiring:
                 self._sweep()
 
@@ -89,12 +101,9 @@ class RequestPool:
 
     def stuck_for(self) -> float:
         since = self._waiting_since
-        return 0.0 if since is None else time.monotonic() - since
+        return 0.0 if since is None else running_time() - since
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
+    def close(self) -> None:
         self._busy.put(None)
         self._waiter.join()
         self._free = deque(self._seen)
@@ -112,17 +121,18 @@ class RequestPool:
 
     def _wait_in_order(self) -> None:
         while batch := self._busy.get():
-            self._waiting_since = time.monotonic()
+            self._waiting_since = running_time()
             _wait(batch)
             if batch.error is not None:
                 _start(batch)
                 _wait(batch)
             self._waiting_since = None
             self._finished.append(batch)
+            del batch  # or it would keep its decoders' stages in memory
             os.eventfd_write(self._wake, 1)
 
 
-def _start(batch: Batch) -> None:
+def _start(batch: Batch[F]) -> None:
     try:
         batch.request.start([frame.buffer for frame in batch.frames])
         batch.error = None
@@ -130,7 +140,7 @@ def _start(batch: Batch) -> None:
         batch.error = str(error)
 
 
-def _wait(batch: Batch) -> None:
+def _wait(batch: Batch[F]) -> None:
     try:
         if batch.error is None:
             batch.outputs = batch.request.wait()

@@ -1,8 +1,10 @@
 """Which frames make the next batch, and when it leaves. No sockets, no clock and no OpenVINO."""
 
+import math
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from common.bus.protocol import MAX_SLOTS
 
@@ -28,32 +30,42 @@ class ChannelQueue(Generic[F]):
 
 
 class Scheduler(Generic[F]):
+    """One stage's queues. `allowed` is how many of its `requests` it may have running, which `share_device` sets."""
+
     def __init__(self, batch_size: int, requests: int, batch_wait: float) -> None:
-        self.batch_size, self._requests, self._batch_wait = batch_size, requests, batch_wait
-        self._free_requests = requests
+        self.batch_size, self.requests, self._batch_wait = batch_size, requests, batch_wait
+        self.allowed, self._running, self.channels = requests, 0, 0
         self._turns: deque[ChannelQueue[F]] = deque()  # the queues that have frames waiting
 
-    def open(self, live: bool) -> ChannelQueue[F]:
+    def budget(self, live: bool) -> int:
+        """How many slots a channel gets."""
         if live:  # enough to fill a batch or to reach every request, one waiting and one being written
-            limit = max(self.batch_size, self._requests)
-            return ChannelQueue(live, limit + 2, limit)
-        budget = min(MAX_SLOTS, self.batch_size * self._requests + max(self.batch_size, _READ_AHEAD))
-        return ChannelQueue(live, budget, budget)
+            return max(self.batch_size, self.requests) + 2
+        return min(MAX_SLOTS, self.batch_size * self.requests + max(self.batch_size, _READ_AHEAD))
 
-    def close(self, queue: ChannelQueue[F]) -> int:
-        """Forget the queue's waiting frames, and return how many there were."""
-        count = len(queue.waiting)
-        if count:
+    def open(self, live: bool) -> ChannelQueue[F]:
+        self.channels += 1
+        budget = self.budget(live)
+        return ChannelQueue(live, budget, budget - 2 if live else budget)
+
+    def close(self, queue: ChannelQueue[F]) -> None:
+        """Forget the queue and its waiting frames."""
+        self.channels -= 1
+        if queue.waiting:
             self._turns.remove(queue)
         queue.waiting.clear()
         queue.deadlines.clear()
-        return count
+
+    def demand(self) -> float:
+        """The part of its requests that it could keep busy just now."""
+        batches = math.ceil(sum(queue.available for queue in self._turns) / self.batch_size)
+        return min(1, (self._running + batches) / self.requests)
 
     def offer(self, queue: ChannelQueue[F], frame: F, now: float) -> F | None:
-        """Queue a frame. Return the older one that it displaced, whose deadline and turn stay behind."""
+        """Queue a frame. Return the older one that it displaced, whose deadline and turn it inherits."""
         if not queue.waiting:
             self._turns.append(queue)
-        stuck = not self._free_requests or queue.available < len(queue.waiting)
+        stuck = self._running >= self.allowed or queue.available < len(queue.waiting)
         displaced = queue.waiting.popleft() if queue.live and queue.waiting and stuck else None
         queue.waiting.append(frame)
         if displaced is None:
@@ -63,7 +75,7 @@ class Scheduler(Generic[F]):
     def due(self) -> float:
         """When the next batch may leave: at once if it is full, and never if it has no frame or no request."""
         due, count = float("inf"), 0
-        for queue in self._turns if self._free_requests else ():
+        for queue in self._turns if self._running < self.allowed else ():
             if available := queue.available:
                 due, count = min(due, queue.deadlines[0]), count + available
                 if count >= self.batch_size:
@@ -87,11 +99,26 @@ class Scheduler(Generic[F]):
             if queue.waiting:
                 self._turns.append(queue)
         self._turns.extendleft(reversed(passed_over))
-        self._free_requests -= 1
+        self._running += 1
         return batch
 
     def request_finished(self) -> None:
-        self._free_requests += 1
+        self._running -= 1
 
     def slot_returned(self, queue: ChannelQueue[F]) -> None:
         queue.in_flight -= 1
+
+
+def share_device(schedulers: Sequence[Scheduler[Any]]) -> None:
+    """Limit each stage's running requests, so that together they load the device as one stage would.
+
+    A stage has a right to a share in proportion to its channels, and may also use what the others do not need.
+    It always gets one request, so it never waits for another model's inference to end.
+    """
+    if len(schedulers) == 1:
+        schedulers[0].allowed = schedulers[0].requests
+        return
+    channels = sum(scheduler.channels for scheduler in schedulers) or 1
+    taken = [min(scheduler.demand(), scheduler.channels / channels) for scheduler in schedulers]
+    for scheduler, own in zip(schedulers, taken, strict=True):
+        scheduler.allowed = max(1, round(scheduler.requests * (1 - sum(taken) + own)))

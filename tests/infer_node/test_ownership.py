@@ -1,13 +1,15 @@
-"""The six rules of docs/architecture.md, over random joins, deaths, completions and failures.
+"""The six rules of docs/architecture.md, over random joins, deaths, completions, failures and model swaps.
 
-The pipeline, scheduler, connections and request pool are real. The device and the decoders are models.
+The pipeline, stages, schedulers, connections and request pools are real. The device and the decoders are stand-ins.
 """
 
 import select
 import threading
 from collections import Counter, deque
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import count, takewhile
+from types import MappingProxyType, SimpleNamespace
 
 import pytest
 from hypothesis import settings
@@ -18,10 +20,16 @@ from common.bus import protocol
 from common.bus.protocol import Announce, Hello, Ready
 from common.errors import ProtocolError
 from common.geometry import Canvas, Rect
+from infer_node.bus.assignment import Assignment
 from infer_node.bus.channels import Channels
+from infer_node.configuration import Configuration
 from infer_node.pipeline import Pipeline
+from infer_node.settings import FilterSettings
+from infer_node.stage.loader import Loaded
 from infer_node.stage.requests import RequestPool
 from infer_node.stage.scheduler import Scheduler
+from infer_node.stage.stage import Analysis, Stage
+from tests.support.detections import detections
 
 WAIT = 10
 picks = st.integers(0, 99)
@@ -39,11 +47,20 @@ class Surface:
         self.closed = True
 
 
-class Memory:
-    kind, canvas = "memfd", Canvas(8, 8)
+class Importer:
+    memory, canvas = SimpleNamespace(kind="memfd"), Canvas(8, 8)
 
     def attach(self, fd, layout):
         return fd
+
+
+class Detector:
+    """It finds one object, whose class is the number that the picture holds."""
+
+    name, labels = "model", MappingProxyType({})
+
+    def detect(self, outputs, filters):
+        return [detections([number, 1, 0, 0, 1, 1]) for number in outputs]
 
 
 class Request:
@@ -84,33 +101,43 @@ class Decoder:
 class Ownership(RuleBasedStateMachine):
     @initialize(batch_size=st.integers(1, 4), requests=st.integers(1, 3))
     def start(self, batch_size, requests):
-        self.batch_size, self.now, self.numbers = batch_size, 0, count()
-        self.running, self.backlog, self.decoders, self.surfaces = deque(), deque(), [], []
+        self.batch_size, self.request_count, self.now, self.numbers = batch_size, requests, 0, count()
+        self.backlog, self.decoders, self.surfaces, self.requests = deque(), [], [], []
+        self.running = {}  # each stage's requests, in the order in which they started
         self.delivered, self.out, self.last = set(), set(), {}
-        self.requests = [Request(self.running) for _ in range(requests)]
-        self.pool = RequestPool(self.requests)
-        self.scheduler = Scheduler(batch_size, requests, WAIT)
-        self.pipeline = Pipeline(Channels(lambda _: None), Memory(), self.scheduler, self, self)
-        self.finished, self.retire = self.pool.finished, self.pool.retire
+        channels = Channels(lambda _: None)
+        self.pipeline = Pipeline(channels, Assignment(channels), self)
+        self.configured = dict.fromkeys("abcd", self.new_stage())
+        self.edit(name="a", other=None)
 
-    def submit(self, frames):
+    def new_stage(self):
+        running = deque()
+        self.requests += [Request(running) for _ in range(self.request_count)]
+        pool = RequestPool(self.requests[-self.request_count :])
+        stage = Stage(Detector(), Importer(), Scheduler(self.batch_size, self.request_count, WAIT), pool)
+        pool.submit, self.running[stage] = partial(self.submit, stage, pool.submit), running
+        return stage
+
+    def queues_of(self, stage):
+        return [decoder.connection.queue for decoder in self.decoders if decoder.connection.stage is stage]
+
+    def submit(self, stage, submit, frames):
         assert 0 < len(frames) <= self.batch_size
-        shares = Counter(frame.connection for frame in frames)
-        for decoder in self.decoders:
-            if decoder.connection.queue.available:
+        assert all(frame.connection.stage is stage for frame in frames)
+        shares = Counter(frame.connection.queue for frame in frames)
+        for queue in self.queues_of(stage):
+            if queue.available:
                 assert len(frames) == self.batch_size, "rule 5: a batch left short while frames waited"
-                assert shares[decoder.connection] >= max(shares.values()) - 1, "rule 5: a channel lost its turn"
-        self.pool.submit(frames)
-
-    def selection_for(self, own):
-        return own
+                assert shares[queue] >= max(shares.values()) - 1, "rule 5: a channel lost its turn"
+        submit(frames)
 
     def is_watched(self, channel):
         return False
 
-    def deliver(self, frames, outputs, then):
+    def deliver(self, frames, then):
         numbers = [frame.ready.frame for frame in frames]
-        assert outputs in (None, numbers), "rule 1: a slot was written while the node had it"
+        seen = [frame.detections.class_ids[0] for frame in frames if frame.detections is not None]
+        assert seen in ([], numbers), "rule 1: a slot was written while the node had it"
         for frame, number in zip(frames, numbers, strict=True):
             assert number > self.last.get(frame.connection.channel.name, -1), "rule 6"
             self.last[frame.connection.channel.name] = number
@@ -178,20 +205,49 @@ class Ownership(RuleBasedStateMachine):
         self.decoders.remove(decoder)
         self.pipeline.leave(decoder.connection, "")
 
-    @precondition(lambda self: self.running)
+    @rule(name=st.sampled_from("abcd"), other=st.sampled_from(["a", "b", "new"]))
+    def edit(self, name, other):
+        """Give a channel another's model, or a new one."""
+        if other:
+            self.configured[name] = self.configured.get(other) or self.new_stage()
+        analyses = {name: Analysis.of(stage, FilterSettings()) for name, stage in self.configured.items()}
+        self.pipeline.configure(
+            Loaded(Configuration(None), None, analyses, list(dict.fromkeys(self.configured.values())))
+        )
+        self.pipeline.close_unused_stages()
+        in_use = {*self.configured.values(), *(decoder.connection.stage for decoder in self.decoders)}
+        assert set(self.pipeline.stages) == in_use | set(self.busy_stages())
+
+    @precondition(lambda self: self.decoders)
+    @rule(pick=picks)
+    def reconfigure(self, pick):
+        if (decoder := self.pick(pick)).lent:  # rule 4
+            with pytest.raises(ProtocolError):
+                self.pipeline.reconfigure(decoder.connection)
+            return
+        self.pipeline.reconfigure(decoder.connection)
+        decoder.pool, decoder.surfaces = decoder.pool + 1, []
+        assert decoder.connection.stage is self.configured[decoder.name]
+
+    def busy_stages(self):
+        return [stage for stage, running in self.running.items() if running]
+
+    @precondition(lambda self: self.busy_stages())
     @rule(pick=picks, failures=st.sampled_from([0, 0, 1, 2]))
     def complete(self, pick, failures):
-        request = self.running[pick % len(self.running)]
+        stage = self.busy_stages()[pick // 10 % len(self.busy_stages())]
+        running = self.running[stage]
+        request = running[pick % len(running)]
         if not request.done.is_set():
             request.failures = failures
             request.done.set()
-        due = len(list(takewhile(lambda request: request.done.is_set(), self.running)))
-        while len(self.pool._finished) < due:
+        due = len(list(takewhile(lambda request: request.done.is_set(), running)))
+        while len(stage.requests._finished) < due:
             select.select([], [], [], 1e-4)
         for _ in range(due):
-            request = self.running.popleft()
+            request = running.popleft()
             assert request.attempts == min(2, request.failures + 1), "a failed batch is retried once"
-        self.pipeline.collect()
+        self.pipeline.collect(stage)
         self.pipeline.dispatch(self.now)
 
     @rule()
@@ -209,18 +265,19 @@ class Ownership(RuleBasedStateMachine):
 
     @invariant()
     def nothing_waits_past_its_deadline_while_a_request_is_free(self):
-        queues = [decoder.connection.queue for decoder in self.decoders if decoder.connection.queue.available]
-        if len(self.running) < len(self.requests):
-            assert sum(queue.available for queue in queues) < self.batch_size, "rule 5"
-            assert all(self.now < queue.deadlines[0] <= self.now + WAIT for queue in queues), "rule 5"
+        for stage in self.pipeline.stages:
+            queues = [queue for queue in self.queues_of(stage) if queue.available]
+            if len(self.running[stage]) < stage.scheduler.allowed:
+                assert sum(queue.available for queue in queues) < self.batch_size, "rule 5"
+                assert all(self.now < queue.deadlines[0] <= self.now + WAIT for queue in queues), "rule 5"
 
     def teardown(self):
-        if not hasattr(self, "pool"):
+        if not hasattr(self, "pipeline"):
             return
         try:
             for _ in range(200):
                 self.wait(WAIT)
-                if self.running:
+                if self.busy_stages():
                     self.complete(0, 0)
                 self.read_results()
             for decoder in list(self.decoders):
@@ -230,11 +287,13 @@ class Ownership(RuleBasedStateMachine):
                 )
                 self.die(0, cheat=False)
             assert all(surface.closed for surface in self.surfaces), "rule 3: a buffer leaked"
+            self.edit(name="a", other=None)
         finally:
             for request in self.requests:
                 request.done.set()
-            self.running.clear()
-            self.pool.__exit__()
+            for running in self.running.values():
+                running.clear()
+            self.pipeline.__exit__()
 
 
 TestOwnership = Ownership.TestCase

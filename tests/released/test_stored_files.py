@@ -3,10 +3,12 @@
 import json
 import os
 import shutil
+from dataclasses import asdict
 
 import pytest
 
 from framebus import Count, Event
+from framebus_tools.site.reading import read_shapes, read_site
 from tests.support.media import RELEASED
 from tests.support.processes import wait_for
 
@@ -15,15 +17,15 @@ ENCODINGS = ["utf-8", "utf-8-bom", "utf-16-le", "utf-16-be", "windows-1252"]
 
 @pytest.mark.parametrize("encoding", ENCODINGS)
 def test_a_site_means_what_it_meant(encoding, tmp_path):
-    from dataclasses import asdict
-
-    from framebus_tools.site.reading import read_shapes, read_site
-
     path = str(shutil.copy(RELEASED / f"sites/{encoding}.yaml", tmp_path))
     site = read_site(path)
+    site.require_sound()
     meaning = {
         "options": site.options,
-        "cameras": {name: {"source": c.source, **c.defaults, **c.own} for name, c in site.cameras.items()},
+        "cameras": {
+            name: {"source": c.source, **c.defaults, **c.own, **site.analysis_options[name]}
+            for name, c in site.cameras.items()
+        },
         "shapes": {name: asdict(shapes) for name, shapes in read_shapes(path).items()},
     }
     released = (RELEASED / "sites/meaning.json").read_text().replace("{folder}", str(tmp_path))

@@ -47,7 +47,7 @@ class Peer:
 
     def lend(self, slot=0, pool=0, frame=0, rect=None):
         rect = rect or Rect(0, 0, self.layout.width, self.layout.height)
-        self.frames.send(protocol.encode(Ready(pool, slot, "e", frame, None, time.time(), 64, 48, rect)))
+        self.frames.send(protocol.encode([Ready(pool, slot, "e", frame, None, time.time(), 64, 48, rect)]))
 
     def freed(self):
         return protocol.decode(protocol.FRAMES_TO_DECODER, self.frames.recv())

@@ -230,6 +230,14 @@ def longest_gap(results, start, end):
     return max(after - before for before, after in itertools.pairwise(times))
 
 
+def assert_undisturbed(listener, channel):
+    """It still gives results, and has never gone offline or reopened its source."""
+    listener.wait_for_frames(channel)
+    assert len({result["epoch"] for result in listener.results(channel)}) == 1
+    assert "offline" not in {status.state for status in listener.history(channel)}
+    assert listener.history(channel)[-1].reconnects == 0
+
+
 def alive(process):
     with contextlib.suppress(psutil.NoSuchProcess):
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE

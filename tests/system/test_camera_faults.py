@@ -8,7 +8,7 @@ import pytest
 
 from testkit.cameras import HOST, free_port
 from tests.support.media import assert_in_step
-from tests.support.processes import alive, longest_gap, wait_for
+from tests.support.processes import alive, assert_undisturbed, wait_for
 
 
 def test_cameras_resume_after_one_and_then_all_have_gone(cameras, watch, listener, route):
@@ -91,8 +91,8 @@ def test_a_closed_port_hurts_nobody_and_a_signal_leaves_nothing(cameras, proxy, 
     assert len(children) == 5
     run.decoder(3).suspend()
     run.signal(number)
-    run.wait(-number if number == signal.SIGKILL else 0, seconds=3)
-    wait_for(lambda: not any(map(alive, children)), 3)
+    run.wait(-number if number == signal.SIGKILL else 0)
+    wait_for(lambda: not any(map(alive, children)))
     assert number == signal.SIGKILL or not any(path.is_socket() for path in bus.iterdir())
 
 
@@ -105,15 +105,14 @@ def test_a_killed_and_a_stopped_decoder_are_replaced_and_the_rest_never_notice(c
     killed.kill()
     stopped.suspend()
     assert "silent" in listener.wait_for_state(1, "offline").reason
+    noticed = time.time()
     for channel in (0, 1):
         listener.wait_for_frames(channel)
-    ended = time.time()
     assert not alive(killed)
     assert not alive(stopped)
     for channel in (2, 3):
-        results = listener.results(channel, began)
-        assert longest_gap(results, began, ended) < 1
-        assert len(results) > 0.8 * 25 * (ended - began)
-        assert max(result["received"] - result["time"] for result in results) < 1
+        assert_undisturbed(listener, channel)
+        # They went on while the stopped one still had its place in the batches.
+        assert [result for result in listener.results(channel, began) if result["received"] < noticed]
     for channel in range(4 if route.pixels else 0):
         assert_in_step(listener.results(channel), channel)

@@ -8,11 +8,12 @@ from common.errors import FramebusError
 from common.geometry import Canvas
 from common.gpu.render_nodes import intel_render_node
 from common.gpu.va import Display
+from decoder_node.backends.software import first_frame
 from decoder_node.backends.vpl import backend
 from decoder_node.settings import DecoderSettings
 from decoder_node.sources.container import Video
 from decoder_node.sources.source import Source
-from framebus_tools.doctor.decoding import PictureCollector
+from framebus_tools.modelling.sampling import PictureCollector
 from tests.rig.fixtures import FAST_PATH, RENDER_NODE
 from tests.support import media
 from tests.support.media import ffmpeg, frames_of
@@ -21,8 +22,9 @@ from tests.system.test_files import turned
 
 
 def letterbox(path):
+    slots = PictureCollector(Canvas(300, 300, "letterbox"))
     with Display(RENDER_NODE) as display, Video(Source.parse(path), DecoderSettings(), print) as video:
-        for picture in backend.pictures(video, PictureCollector(Canvas(300, 300, "letterbox")), display, verify=False):
+        for picture in backend.pictures(video, slots, lambda: first_frame(video), display):
             picture.fill()
 
 

@@ -3,12 +3,12 @@
 import json
 import re
 import stat
-from time import monotonic
 from types import SimpleNamespace
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from common.process.clock import running_time
 from framebus import Subscriber
 from infer_node.monitoring.health import Health
 from testkit.cameras import free_port
@@ -61,8 +61,9 @@ def test_a_node_is_healthy_while_it_starts_and_ready_only_after(start, model, bu
     [(1, 1, 2, False, False), (6, 0, 0, True, True), (0, 16, 0, True, True), (0, 0, 3, False, True)],
 )
 def test_health_follows_progress(since_tick, stuck, failures, unhealthy, unready):
-    pipeline = SimpleNamespace(requests=SimpleNamespace(stuck_for=lambda: stuck), failures_in_a_row=failures)
-    health = Health(60, pipeline, monotonic() - since_tick)
+    stages = [SimpleNamespace(requests=SimpleNamespace(stuck_for=lambda s=seconds: s)) for seconds in (0, stuck)]
+    pipeline = SimpleNamespace(stages=stages, failures_in_a_row=failures)
+    health = Health(60, pipeline, running_time() - since_tick)
     assert (bool(health.why_unhealthy()), bool(health.why_unready())) == (unhealthy, unready)
 
 

@@ -3,7 +3,6 @@
 import os
 import resource
 import signal
-import statistics
 import time
 
 import numpy as np
@@ -19,10 +18,10 @@ from framebus import Subscriber
 from testkit import synthetic
 from tests.support.media import assert_in_step, assert_own_pixels, frames_of, save
 from tests.support.peer import Peer
-from tests.support.processes import longest_gap, resources, wait_for
+from tests.support.processes import assert_undisturbed, resources, wait_for
 
 
-def test_an_overrun_model_is_shared_evenly_with_flat_age_and_a_file_loses_nothing(
+def test_an_overrun_model_is_shared_evenly_with_no_backlog_and_a_file_loses_nothing(
     cameras, watch, listener, clip, tmp_path
 ):
     server = cameras(3)
@@ -39,8 +38,8 @@ def test_an_overrun_model_is_shared_evenly_with_flat_age_and_a_file_loses_nothin
     for channel in range(3):
         assert listener.history(channel)[-1].dropped > 0
         assert_in_step(shares[channel], channel)
-        ages = [result["received"] - result["time"] for result in shares[channel]]
-        assert statistics.median(ages[-10:]) < 2 * statistics.median(ages[:10])
+        # A backlog would leave the results behind the camera, so that few of its frames would be missing between them.
+        assert shares[channel][-1]["frame"] - shares[channel][0]["frame"] >= len(shares[channel])
     file = listener.results(3)
     assert frames_of(file, 3) == list(range(len(file)))
 
@@ -134,8 +133,8 @@ def test_decoders_outlive_a_node_that_dies_holding_slots_and_a_file_resends_them
             listener.wait_for_frames(channel)
         if life == 0:
             assert "another node is using the bus" in start("infer", "-m", model, "--bus", bus).wait(2).log
-            infer.signal(signal.SIGSTOP)  # so that it holds every slot, and has sent all that it published
-            time.sleep(0.2)
+            infer.signal(signal.SIGSTOP)  # so that it holds every slot
+            wait_for(lambda: psutil.Process(file.pid).status() == psutil.STATUS_SLEEPING)
             infer.kill()
     assert (file.popen.poll(), camera.popen.poll()) == (None, None)
     results = listener.results(0)
@@ -179,18 +178,17 @@ def test_a_decoder_that_is_stuck_in_a_call_exits(node, decode, tmp_path):
 def test_from_one_decoder_to_eight_to_three(node, decode, cameras, listener, route):
     server, infer = cameras(8), node(*route.node, env=route.env)
     decoders = [decode(server.address("c0"), 0, *route.decoder, env=route.env)]
-    began = listener.wait_for_frames(0)[0]["received"]
+    listener.wait_for_frames(0)
     decoders += [decode(server.address(f"c{c}"), c, *route.decoder, env=route.env) for c in range(1, 8)]
     for channel in range(8):
         listener.wait_for_frames(channel)
-    full = time.time()
     for decoder in decoders[3:]:
         decoder.signal(signal.SIGTERM)
     for channel in range(3, 8):
-        decoders[channel].wait(0, seconds=3)
+        decoders[channel].wait(0)
         listener.wait_for_state(channel, "offline")
-    ended = listener.wait_for_frames(0, 10)[-1]["received"]
-    assert max(longest_gap(listener.results(c), began if c == 0 else full, ended) for c in range(3)) < 1
+    for channel in range(3):
+        assert_undisturbed(listener, channel)
     assert infer.log.count("ready") == 1
 
 
@@ -232,7 +230,7 @@ def test_256_channels_fit_in_a_capped_node_and_one_more_is_refused(node, bus, st
         for peer in peers:
             peer.__exit__()
     sources = ",".join(["rtsp://127.0.0.1:9/"] * 257)
-    assert "256 channels" in start("run", "-i", sources, "-m", model).wait(2, seconds=10).log
+    assert "256 channels" in start("run", "-i", sources, "-m", model).wait(2).log
 
 
 def test_a_run_can_wait_for_its_subscriber(start, model, clip, bus):
@@ -255,3 +253,23 @@ def test_a_subscriber_that_never_reads_costs_bounded_memory_and_delays_nobody(wa
         before = run.node().memory_info().rss
         wait_for(lambda: len(listener.frames) > 45_000, 120)
         assert run.node().memory_info().rss - before < 3e6
+
+
+@pytest.mark.parametrize("first", ["launcher", "children"])
+def test_nobody_is_killed_for_the_time_in_which_all_were_suspended(watch, listener, clip, slow_model, first):
+    run = watch([clip(0), clip(1)], "-m", slow_model, "--live", "--loop", "--request-timeout", 3)
+    for channel in range(2):
+        listener.wait_for_frames(channel)
+    children = run.children()
+    everyone = [psutil.Process(run.pid), run.node(), run.decoder(0), run.decoder(1)]
+    for process in everyone:
+        process.suspend()
+    time.sleep(11)  # longer than any of the watchdogs allows
+    for process in everyone if first == "launcher" else reversed(everyone):
+        process.resume()
+        time.sleep(0.3)  # so that each has looked at the clock before the next wakes
+    for channel in range(2):
+        listener.wait_for_frames(channel, 10)
+        assert listener.history(channel)[-1].reconnects == 0
+    assert set(run.children()) == set(children)
+    assert "warning" not in run.log

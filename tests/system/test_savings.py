@@ -9,6 +9,7 @@ from framebus_tools.modelling.tune import Row, choose
 from testkit import synthetic
 from tests.rig.fixtures import FAST_PATH
 from tests.support import media
+from tests.support.detections import detections
 from tests.support.media import assert_own_pixels, frames_of
 from tests.support.processes import wait_for
 
@@ -122,7 +123,8 @@ def test_tune_prints_settings_that_run_takes(start, analyse, model, clip):
 def test_a_box_matches_only_once_and_only_within_its_class():
     box = [0, 0, 10, 10]
     ours, theirs = [[0, 1, *box], [0, 1, *box], [1, 1, *box]], [[0, 1, 0, 0, 10, 6], [1, 1, 0, 0, 10, 4], [2, 1, *box]]
-    assert matches([(ours, theirs), ([], ours)]) == (1, 3, 6)
+    ours, theirs = detections(*ours), detections(*theirs)
+    assert matches([(ours, theirs), (detections(), ours)]) == (1, 3, 6)
 
 
 def test_a_quantized_model_stands_alone_and_finds_the_same_cars(start, analyse):

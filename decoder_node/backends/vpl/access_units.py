@@ -33,8 +33,8 @@ class AccessUnits:
             header = b""
         for packet in dropwhile(lambda packet: not packet.is_keyframe, self._video.packets()):
             timestamp: int = MFX.TIMESTAMP_UNKNOWN
-            if packet.pts is not None:
-                timestamp = _ORIGIN + round(packet.pts * packet.time_base * _TICKS_PER_SECOND)
+            if (shown_at := self._video.seconds(packet.pts)) is not None:
+                timestamp = _ORIGIN + round(shown_at * _TICKS_PER_SECOND)
                 if packet.is_discard:
                     self.hidden.add(timestamp)
             try:  # on a copy: the filter empties its input, which the software fallback may still need

@@ -1,6 +1,6 @@
 """A source's pictures through oneVPL: exported as they are for `dmabuf`, downloaded for `memfd`."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, contextmanager
 from functools import partial
 from itertools import chain
@@ -11,18 +11,16 @@ from av import VideoFrame
 from av.video.reformatter import ColorRange
 
 from common.bus.layout import Planes
-from common.gpu.comparison import TOLERANCE, difference
 from common.gpu.va import Display, VaError
-from decoder_node.backends import software
 from decoder_node.backends.vpl.abi import MFX
 from decoder_node.backends.vpl.access_units import AccessUnits, seconds
 from decoder_node.backends.vpl.decoder import Decoder
 from decoder_node.backends.vpl.scaler import Colours, Scaler
 from decoder_node.backends.vpl.session import Session, VplError, VplSurface
 from decoder_node.errors import DeviceLost
-from decoder_node.picture.fitting import Fitter
 from decoder_node.picture.orientation import Orientation
-from decoder_node.picture.picture import Filled, Picture, Placement, Slots
+from decoder_node.picture.picture import Filled, Picture, Slots
+from decoder_node.picture.placement import Placement
 from decoder_node.sources.container import Video
 
 CODECS = {
@@ -35,40 +33,36 @@ CODECS = {
 _BT709_AND_KIN = {1, 7, 9, 10}  # FFmpeg's BT.709, SMPTE 240M and BT.2020: of VPP's two matrices, the nearer
 
 
-def pictures(video: Video, slots: Slots, display: Display, verify: bool) -> Iterator[Picture]:
-    """The first picture has been through VPP already, so a GPU that cannot do the job fails before it.
-
-    With `verify`, that picture must also look like FFmpeg's.
-    """
-    reference = software.first_frame(video)
+def pictures(
+    video: Video, slots: Slots, reference: Callable[[], VideoFrame], display: Display
+) -> Generator[Picture, None, None]:
+    """The first frame goes through VPP once before it is yielded, so a GPU that cannot do the job fails early."""
+    like = reference()
     name = video.stream.codec_context.codec.canonical_name
     if name not in CODECS:
         raise VplError(f"oneVPL does not decode {name}")
-    if Orientation.of(reference).clockwise_degrees is None:
+    if Orientation.of(like).clockwise_degrees is None:
         raise VplError("the picture is mirrored")
     units = AccessUnits(video)
     with (
         Session(display) as session,
-        _Output(session, reference, video.pixel_aspect, slots) as output,
+        _Output(session, like, video.pixel_aspect, slots) as output,
         closing(Decoder(session, CODECS[name], video.on_damage).surfaces(units)) as surfaces,
     ):
         shown = (surface for surface in surfaces if surface.pointer.Data.TimeStamp not in units.hidden)
         if (first := next(shown, None)) is None:
-            raise VplError("the GPU decoded no frame")
-        trial, placement = output.download(first)
-        if verify:
-            expected, _ = Fitter(slots.canvas, slots.crop).fit(reference, video.pixel_aspect)
-            if (error := difference(trial, expected, placement.rect)) > TOLERANCE:
-                raise VplError(f"its first picture differs from FFmpeg's by {error:.0f} levels")
-        with _under_way():
+            return
+        output.download(first)
+        with _in_mid_stream():
             for surface in chain([first], shown):
                 video.note_frame(surface.info.CropW, surface.info.CropH)
-                yield Picture("vpl", seconds(surface.pointer.Data.TimeStamp), partial(output.fill, surface))
+                timestamp, fill = seconds(surface.pointer.Data.TimeStamp), partial(output.fill, surface)
+                yield Picture("vpl", timestamp, fill, download=partial(output.download, surface))
 
 
 @contextmanager
-def _under_way() -> Iterator[None]:
-    """Once frames have gone out there is no falling back, only starting again."""
+def _in_mid_stream() -> Iterator[None]:
+    """Once frames have been sent, a failure reopens the source instead of falling back to software."""
     try:
         yield
     except (VplError, VaError) as error:
@@ -84,30 +78,33 @@ class _Output:
         self._colours = Colours(reference.colorspace in _BT709_AND_KIN, reference.color_range == ColorRange.JPEG)
         self._tags = reference.colorspace, reference.color_range
         self._scaler: Scaler | None = None
+        self._target: object = None
 
-    def scale(self, surface: VplSurface) -> tuple[VplSurface, Placement]:
-        if self._scaler is None or not self._scaler.suits(surface):
+    def scale(self, surface: VplSurface) -> VplSurface:
+        if (
+            self._scaler is None
+            or not self._scaler.accepts(surface)
+            or self._target != (self._pool.canvas, self._pool.budget)
+        ):
             self._retire_scaler()
             canvas, info = self._pool.canvas, surface.info
+            self._target = canvas, self._pool.budget
             placement = Placement.of(
                 info.CropW, info.CropH, self._pixel_aspect, self._orientation, canvas, self._pool.crop
             )
-            self._scaler = Scaler(self._session, surface, self._colours, placement, canvas, self._pool.budget)
-        return self._scaler.scale(surface), self._scaler.placement
+            self._scaler = Scaler(self._session, surface, self._colours, placement, self._pool.budget)
+        return self._scaler.scale(surface)
 
-    def download(self, surface: VplSurface) -> tuple[Planes, Placement]:
-        scaled, placement = self.scale(surface)
-        with scaled:
-            return scaled.va.read(self._pool.canvas.width, self._pool.canvas.height), placement
+    def download(self, surface: VplSurface) -> Planes:
+        with self.scale(surface) as scaled:
+            return scaled.va.read(self._pool.canvas.width, self._pool.canvas.height)
 
     def fill(self, surface: VplSurface) -> Filled:
-        look = partial(self._look, surface)
-        with _under_way():
-            if self._pool.memory == "memfd":
-                picture, placement = self.download(surface)
-                return Filled(self._pool.write(picture), placement, look)
-            scaled, placement = self.scale(surface)
-            return Filled(self._pool.hold(scaled), placement, look)
+        with _in_mid_stream():
+            on_host = self._pool.memory == "memfd"
+            slot = self._pool.write(self.download(surface)) if on_host else self._pool.hold(self.scale(surface))
+        assert self._scaler
+        return Filled(slot, self._scaler.placement, partial(self._for_preview, surface))
 
     def __enter__(self) -> Self:
         return self
@@ -115,9 +112,9 @@ class _Output:
     def __exit__(self, *_: object) -> None:
         self._retire_scaler()
 
-    def _look(self, surface: VplSurface) -> tuple[VideoFrame, bool]:
+    def _for_preview(self, surface: VplSurface) -> tuple[VideoFrame, bool]:
         """A session has only one VPP, which is the model's. So a preview downloads the whole frame."""
-        with _under_way():
+        with _in_mid_stream():
             planes = surface.va.read(surface.info.CropW // 2 * 2, surface.info.CropH // 2 * 2)
         frame = VideoFrame.from_ndarray(np.vstack(planes), "nv12")
         frame.colorspace, frame.color_range = self._tags

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
-from common.geometry import Canvas, align
+from common.geometry import align
 from decoder_node.backends.vpl.abi import MFX, Status, ffi
 from decoder_node.backends.vpl.session import Session, VplError, VplSurface, check
-from decoder_node.picture.picture import Placement
+from decoder_node.picture.placement import Placement
 
 _POOL_WAIT_MS = 20
 
@@ -26,13 +26,12 @@ class Scaler:
         sample: VplSurface,
         colours: Colours,
         placement: Placement,
-        canvas: Canvas,
         slots: int,
     ) -> None:
         self._session, self._input_format, self.placement = session, _input_format(sample), placement
         parameters = ffi.new("mfxVideoParam *", {"AsyncDepth": 1})
         parameters.IOPattern = MFX.IOPATTERN_IN_VIDEO_MEMORY | MFX.IOPATTERN_OUT_VIDEO_MEMORY
-        source, target, rect = parameters.vpp.In, parameters.vpp.Out, placement.rect
+        source, target, canvas, rect = parameters.vpp.In, parameters.vpp.Out, placement.canvas, placement.rect
         parameters.vpp.In = sample.info
         source.PicStruct = target.PicStruct = source.PicStruct or MFX.PICSTRUCT_PROGRESSIVE
         # VPP refuses a frame rate of zero, and drops or repeats frames if the two rates differ.
@@ -49,7 +48,7 @@ class Scaler:
             self.close()
             raise VplError("VPP would leave out the rotation or the colour conversion")
 
-    def suits(self, surface: VplSurface) -> bool:
+    def accepts(self, surface: VplSurface) -> bool:
         return _input_format(surface) == self._input_format
 
     def scale(self, surface: VplSurface) -> VplSurface:

@@ -28,7 +28,7 @@ def check(status: int, what: str) -> int:
     raise (DeviceLost if status in _LOST else VplError)(f"{what} gave {name}")
 
 
-def persist(function: Any, *arguments: object) -> int:
+def retry_while_busy(function: Any, *arguments: object) -> int:
     """Calls `function` until the status is not a busy device, a full pool or unfinished work, or until time-out."""
     deadline = time.monotonic() + TIMEOUT_SECONDS
     while (status := function(*arguments)) in _BUSY:
@@ -69,7 +69,7 @@ class Session:
             self._close = stack.pop_all().close
 
     def call(self, function: str, *arguments: object) -> int:
-        return persist(getattr(self._lib, f"MFXVideo{function}"), self._handle, *arguments)
+        return retry_while_busy(getattr(self._lib, f"MFXVideo{function}"), self._handle, *arguments)
 
     def require(self, function: str, *arguments: object) -> int:
         return check(self.call(function, *arguments), function)
@@ -103,7 +103,7 @@ class VplSurface:
 
     def synchronize(self) -> None:
         """Wait for the GPU. Exporting does not, so this comes before every use."""
-        status = persist(self._interface.Synchronize, self.pointer, 1000)
+        status = retry_while_busy(self._interface.Synchronize, self.pointer, 1000)
         # ERR_ABORTED means that the decode on which this work depended has failed.
         check(Status.ERR_DEVICE_FAILED if status == Status.ERR_ABORTED else status, "Synchronize")
 

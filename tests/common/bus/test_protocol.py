@@ -12,7 +12,19 @@ from hypothesis import strategies as st
 
 from common.bus import control, memfd, protocol
 from common.bus.layout import Layout
-from common.bus.protocol import Acknowledge, Announce, Counters, Free, Heartbeat, Hello, Ready, Refusal, Welcome
+from common.bus.protocol import (
+    Acknowledge,
+    Announce,
+    Counters,
+    Free,
+    Heartbeat,
+    Hello,
+    Outdated,
+    Ready,
+    Reconfigure,
+    Refusal,
+    Welcome,
+)
 from common.errors import ProtocolError
 from common.geometry import Canvas, Rect
 from tests.support.media import assert_own_pixels
@@ -27,7 +39,9 @@ HONEST = [
     Announce(0, 1, LAYOUT),
     Acknowledge(0, 1),
     Heartbeat("online", "", "software", Counters()),
-    Ready(0, 0, "e", 0, 0.0, 1.0, 320, 240, Rect(0, 0, 128, 96)),
+    [Ready(0, 0, "e", 0, 0.0, 1.0, 320, 240, Rect(0, 0, 128, 96))],
+    Outdated(),
+    Reconfigure(),
     Free(0, [1]),
 ]
 PARSERS = [protocol.CONTROL_TO_NODE, protocol.CONTROL_TO_DECODER, protocol.FRAMES_TO_NODE, protocol.FRAMES_TO_DECODER]
@@ -39,10 +53,18 @@ values = st.recursive(
 )
 
 
+def unpacked(data):
+    """A message's map, and a function that packs such a map in the same way."""
+    message = msgpack.unpackb(data)
+    return (
+        (message[0], lambda fields: msgpack.packb([fields])) if isinstance(message, list) else (message, msgpack.packb)
+    )
+
+
 @st.composite
 def malformed(draw):
     data = protocol.encode(draw(st.sampled_from(HONEST)))
-    fields, at = msgpack.unpackb(data), draw(st.integers(1, len(data) - 1))
+    (fields, pack), at = unpacked(data), draw(st.integers(1, len(data) - 1))
     key = draw(st.sampled_from(sorted(fields)))
     deep = b"\x82\xa1x" + b"\x91" * 60_000 + b"\xc0\xa4type\xa5Hello"
     return draw(
@@ -51,8 +73,8 @@ def malformed(draw):
                 data,
                 data[:at],
                 data[:at] + draw(st.binary(min_size=1, max_size=4)) + data[at + 1 :],
-                msgpack.packb(fields | {key: draw(values)}),
-                msgpack.packb({name: value for name, value in fields.items() if name != key}),
+                pack(fields | {key: draw(values)}),
+                pack({name: value for name, value in fields.items() if name != key}),
                 draw(st.binary(min_size=1)),
                 data + bytes(protocol.MAX_MESSAGE_BYTES),
                 deep,
@@ -82,7 +104,8 @@ def send(sock, data, makers):
 
 @pytest.mark.parametrize("message", HONEST, ids=lambda message: type(message).__name__)
 def test_exactly_one_parser_reads_each_message_even_with_keys_from_a_later_release(message):
-    data, read = msgpack.packb(msgpack.unpackb(protocol.encode(message)) | {"novel": 1}), []
+    fields, pack = unpacked(protocol.encode(message))
+    data, read = pack(fields | {"novel": 1}), []
     for parser in PARSERS:
         with contextlib.suppress(ProtocolError):
             read.append(protocol.decode(parser, data))

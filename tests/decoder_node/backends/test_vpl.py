@@ -15,7 +15,7 @@ from decoder_node.backends.vpl.decoder import Decoder
 from decoder_node.backends.vpl.scaler import Colours, Scaler
 from decoder_node.backends.vpl.session import Session
 from decoder_node.picture.orientation import Orientation
-from decoder_node.picture.picture import Placement
+from decoder_node.picture.placement import Placement
 from decoder_node.settings import DecoderSettings
 from decoder_node.sources.container import Video
 from decoder_node.sources.source import Source
@@ -60,7 +60,7 @@ def transcode(path, function, status, times, hold):
             with closing(decoder.surfaces(AccessUnits(video))) as surfaces:
                 for surface in surfaces:
                     placement = Placement.of(320, 240, 1, Orientation(), canvas)
-                    scaler = scaler or Scaler(session, surface, Colours(False, False), placement, canvas, slots=4)
+                    scaler = scaler or Scaler(session, surface, Colours(False, False), placement, slots=4)
                     held.append(scaler.scale(surface))
                     assert len({output.id for output in held}) == len(held), "a held surface was reused"
                     stamps.append(seconds(surface.pointer.Data.TimeStamp))

@@ -11,7 +11,7 @@ from tests.support.media import cars, ffmpeg
 @pytest.mark.parametrize(("pixel_aspect", "rect"), [(1, Rect(0, 16, 64, 32)), (2, Rect(0, 24, 64, 16))])
 def test_a_letterbox_keeps_the_displayed_shape_and_pads_with_the_models_grey(pixel_aspect, rect):
     white = av.VideoFrame.from_ndarray(np.full((50, 100, 3), 255, np.uint8), "rgb24")
-    pixels, placement = Fitter(Canvas(64, 64, "letterbox", 114)).fit(white, pixel_aspect)
+    pixels, placement = Fitter().fit(white, pixel_aspect, Canvas(64, 64, "letterbox", 114))
     y, uv = pixels.arrays()
     expected = np.full((64, 64), 114)
     expected[rect.y : rect.y + rect.height] = 235
@@ -29,5 +29,5 @@ def test_hdr_footage_looks_like_its_ordinary_original(curve, tmp_path):
     pictures = []
     for path in (cars(), ffmpeg("-i", cars(), "-frames:v", 1, "-vf", hdr, "-crf", 5, tmp_path / "hdr.mp4")):
         with av.open(path) as container:
-            pictures.append(Fitter(Canvas(256, 256)).fit(next(container.decode(video=0)), 1)[0].arrays())
+            pictures.append(Fitter().fit(next(container.decode(video=0)), 1, Canvas(256, 256))[0].arrays())
     assert difference(*pictures, Rect(0, 0, 256, 256)) < 3  # untreated, it is about 15

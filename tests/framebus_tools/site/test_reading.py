@@ -14,11 +14,13 @@ PLAIN = "model: m\nfps: 5\ncameras:\n  gate:\n    source: rtsp://gate.example/a\
 
 @pytest.fixture
 def read(tmp_path):
-    def site(text):
+    def read(text):
         (tmp_path / "site.yaml").write_bytes(text.encode() if isinstance(text, str) else text)
-        return read_site(str(tmp_path / "site.yaml"))
+        site = read_site(str(tmp_path / "site.yaml"))
+        site.require_sound()
+        return site
 
-    return site
+    return read
 
 
 @pytest.mark.parametrize(
@@ -27,12 +29,13 @@ def read(tmp_path):
         PLAIN.replace("\n", "\r\n").encode("utf-8-sig"),
         PLAIN.replace("\n", "\r\n").encode("utf-16"),
         PLAIN.encode("cp1252"),
+        "# 入口のカメラ\n".encode("shift_jis") + PLAIN.encode("cp437"),
         "---\n" + PLAIN.replace("\n", " \t\n").replace("'", ""),
     ],
-    ids=["notepad", "powershell", "ansi", "untidy"],
+    ids=["notepad", "powershell", "ansi", "other code page", "untidy"],
 )
 def test_however_it_was_saved_it_means_the_same(read, saved):
-    assert read(saved) == read(PLAIN)
+    assert (read(saved).options, read(saved).cameras) == (read(PLAIN).options, read(PLAIN).cameras)
     assert read(saved).cameras["gate"].own == {"user": "é", "password": "0123"}
 
 
@@ -79,7 +82,20 @@ def test_a_cameras_key_beats_a_flag_which_beats_the_top_of_the_file(read):
         ("password: !hunter2", "put quotes round it"),
         ("password: ${NOWHERE}", "variable NOWHERE"),
         ("password_file: nowhere", "cannot read"),
-        ("fps: fast", "fps is wrong"),
+        ("fps: hunter2", "line 1: fps is wrong: it must be a number from 0.001 to 10000"),
+        ("loop: hunter2", "true or false"),
+        ("rtsp_transport: hunter2", "one of tcp, udp, tls"),
+        ("password_file: hunter2", "line 1: password_file is wrong: cannot read the password file: No such"),
+        ("cameras:\n  a: {source: x, password:hunter2}", "line 2: cameras.a has an unknown key. Put a space after"),
+        ("cameras:\n  a: {source: x, password: ab,hunter2}", "Put quotes round a value that holds a comma"),
+        ("cameras:\n  a:\n    source: x\n    hunter2: password", "line 4: cameras.a has an unknown key"),
+        ("cameras: {a: x, password: ab,hunter2}", "indent it under one .1 more"),
+        ("cameras:\n  a: x\n  password: hunter2", "line 3: cameras.password is indented like a camera"),
+        ("cameras:\n  rtsp://admin:hunter2@gate.example/x:", "line 2: a camera's name cannot be"),
+        ("cameras:\n  a: admin:hunter2@gate.example/x", "cameras.a is no address"),
+        ("cameras:\n  a: {source: x, zones: {password:hunter2}}", "a shape must be"),
+        ("cameras:\n  a:\n    source: x\n    password:hunter2\n    fps: 1", "not YAML"),
+        ("hunter2: x", "line 1: the file has an unknown key"),
         ("", "empty"),
         ("x-a: " + "[" * 5000, "nests deeper"),
         ("#" * 2_000_000, "larger than the limit"),

@@ -26,13 +26,13 @@ FAULTS = {
 
 
 def verify(pictures):
-    memory, buffers = MemfdMemory(ov.Core(), "CPU", CANVAS, None), []
+    importer, buffers = MemfdMemory(ov.Core(), "CPU").importer(CANVAS), []
     for picture in pictures:
         slot = MemfdBuffer(CANVAS.width, CANVAS.height)
         slot.write(Planes(*picture))
         with slot.exported() as (fd, layout):
-            buffers.append(memory.attach(fd, layout))
-    probe.verify(memory, buffers)
+            buffers.append(importer.attach(fd, layout))
+    probe.verify(importer, buffers)
 
 
 def test_the_probe_passes_the_right_pixels_and_only_in_the_right_order():
@@ -50,7 +50,7 @@ def test_the_probe_fails_spoilt_pixels(fault):
 def test_a_first_picture_may_come_from_another_scaler_but_not_be_spoilt():
     with av.open(cars()) as container:
         frame = next(container.decode(video=0))
-    expected, placement = Fitter(CANVAS).fit(frame, 1)
+    expected, placement = Fitter().fit(frame, 1, CANVAS)
     other = frame.reformat(300, 300, "nv12", interpolation=Interpolation.POINT).to_ndarray()
     assert difference(expected, Planes(other[:300], other[300:]), placement.rect) < TOLERANCE / 2
     for fault in ("blank", "wrong pitch", "tiled"):

@@ -43,7 +43,7 @@ def test_rivals_download_a_file_once_and_show_progress(server, tmp_path, capfd):
     ("served", "complaint"),
     [
         (CONTENT[::-1], "wrong checksum"),
-        (CONTENT[:1000], "1000 of"),
+        (CONTENT[:1000], "wrong checksum"),
         (CONTENT * 2, "wrong checksum"),
         (None, "not found"),
     ],

@@ -5,17 +5,15 @@ import onnx
 import openvino as ov
 import openvino.opset13 as ops
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from common.errors import UsageError
-from framebus_tools.modelling.agreement import iou
-from infer_node.models.detections import Selection
+from infer_node.models.filter import Filter
 from infer_node.models.labels import class_ids, read_labels
 from infer_node.models.loading import load_detector
 from infer_node.settings import ModelSettings
 from testkit import synthetic
 from tests.support import families
+from tests.support.detections import rows_of
 from tests.support.media import data, save
 
 
@@ -39,18 +37,8 @@ def dynamic_onnx(path, **metadata):
 def test_ssd_rows_are_split_by_image_sorted_and_cut_at_the_end_marker(model):
     box = [0.0, 0.0, 0.5, 0.5]
     rows = [[0, 1, 0.5], [0, 2, 0.75], [0, 3, 0.25], [1, 4, 0.5], [2, 5, 1.0], [-1, 0, 0], [1, 6, 1.0]]
-    found = load(model).detect([np.float32([[[row + box for row in rows]]])], [Selection()] * 2)
-    assert found == [[[2, 0.75, *box], [1, 0.5, *box]], [[4, 0.5, *box]]]
-
-
-@given(st.integers(0, 200), st.integers(1, 100), st.integers(0, 1000))
-def test_nms_is_the_plain_greedy_one_within_each_class(count, most, seed):
-    boxes = np.random.default_rng(seed).integers(1, 9, (count, 5)).tolist()
-    rows = [[kind % 2, 1.0, x, y, x + width, y + height] for kind, x, y, width, height in boxes]
-    kept = []
-    for row in rows:
-        kept += [row] * all(row[0] != other[0] or iou(row[2:], other[2:]) <= 0.5 for other in kept)
-    assert Selection(max_objects=most).apply(rows, 0.5) == kept[:most]
+    found = load(model).detect([np.float32([[[row + box for row in rows]]])], [Filter()] * 2)
+    assert list(map(rows_of, found)) == [[[2, 0.75, *box], [1, 0.5, *box]], [[4, 0.5, *box]]]
 
 
 @pytest.mark.parametrize(

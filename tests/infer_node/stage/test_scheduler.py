@@ -1,6 +1,8 @@
 import math
 
-from infer_node.stage.scheduler import Scheduler
+import pytest
+
+from infer_node.stage.scheduler import Scheduler, share_device
 
 
 def fill(scheduler, queue, frames, now=0):
@@ -51,4 +53,37 @@ def test_a_closed_lane_leaves_nothing_behind():
     scheduler = Scheduler(batch_size=4, requests=1, batch_wait=0)
     queue = scheduler.open(live=False)
     fill(scheduler, queue, "ab")
-    assert (scheduler.close(queue), scheduler.due()) == (2, math.inf)
+    scheduler.close(queue)
+    assert (scheduler.channels, scheduler.due()) == (0, math.inf)
+
+
+@pytest.mark.parametrize(
+    ("frames", "running"),
+    [
+        ([[99], [99]], [4, 4]),
+        ([[99, 99, 99], [99]], [6, 2]),
+        ([[99] * 50, [99]], [8, 1]),
+        ([[99], [0, 0, 0]], [8, 0]),
+        ([[99], [1, 0, 1]], [6, 2]),
+    ],
+)
+def test_stages_share_the_device_by_their_channels_and_leave_none_of_it_idle(frames, running):
+    """`frames` has each stage's channels, and how many frames wait in each."""
+    schedulers = [Scheduler(batch_size=1, requests=8, batch_wait=0) for _ in frames]
+    for scheduler, channels in zip(schedulers, frames, strict=True):
+        for count in channels:
+            fill(scheduler, scheduler.open(live=False), range(count))
+    share_device(schedulers)
+    assert [sum(len(scheduler.take(0)) for _ in range(9)) for scheduler in schedulers] == running
+
+
+def test_a_stage_that_wakes_starts_at_once_and_the_busy_one_backs_off():
+    busy, quiet = schedulers = [Scheduler(batch_size=1, requests=4, batch_wait=0) for _ in range(2)]
+    fill(busy, busy.open(live=False), range(20))
+    queue = quiet.open(live=False)
+    share_device(schedulers)
+    assert [busy.take(0) for _ in range(5)] == [[0], [1], [2], [3], []]
+    fill(quiet, queue, "abc")
+    busy.request_finished()
+    share_device(schedulers)
+    assert ([quiet.take(0) for _ in range(3)], busy.take(0)) == ([["a"], ["b"], []], [])

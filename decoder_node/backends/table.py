@@ -1,0 +1,83 @@
+"""The decoding back ends, a row each. A GPU's bindings cost memory, so they are imported only when they are needed."""
+
+from collections.abc import Callable, Generator
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Literal, Protocol
+
+from av import VideoFrame
+
+from common.bus.protocol import Welcome
+from decoder_node.backends import software
+from decoder_node.picture.picture import Picture, Slots
+from decoder_node.sources.container import Video
+
+if TYPE_CHECKING:
+    from common.gpu.va import Display
+
+_NVDEC_PIXELS = 1280 * 720  # NVDEC costs each decoder 150 MB and a CUDA context, which only a large picture repays
+
+OpenDisplay = Callable[[], "Display"]
+
+
+class Decode(Protocol):
+    def __call__(
+        self, video: Video, slots: Slots, reference: Callable[[], VideoFrame]
+    ) -> Generator[Picture, None, None]:
+        """Yield the video's pictures, fitted to `slots.canvas` as it is when each is filled.
+
+        `reference` gives FFmpeg's first frame, with the rotation and the colours. Call it before reading any packet.
+        """
+
+
+@dataclass(frozen=True)
+class Backend:
+    """One way to decode.
+
+    Attributes:
+        load: Raises a `FramebusError` if the hardware is missing.
+        suits: Whether `--decoder auto` tries it. The first row that suits is taken.
+        checked: When its first picture must be like FFmpeg's: always, only if `auto` chose it, or never.
+    """
+
+    name: str
+    load: Callable[[OpenDisplay], Decode]
+    suits: Callable[[Video, Welcome], bool]
+    checked: Literal["always", "auto", "never"]
+
+
+def _load_nvdec(_: OpenDisplay) -> Decode:
+    from decoder_node.backends import nvdec
+
+    return nvdec.pictures
+
+
+def _load_vpl(open_display: OpenDisplay) -> Decode:
+    display = open_display()
+    from decoder_node.backends.vpl import backend
+
+    return partial(backend.pictures, display=display)
+
+
+def _load_software(_: OpenDisplay) -> Decode:
+    return lambda video, slots, reference: software.pictures(video, slots)
+
+
+def _suits_nvdec(video: Video, node: Welcome) -> bool:
+    codec = video.stream.codec_context
+    return node.on_nvidia and codec.width * codec.height >= _NVDEC_PIXELS and not video.settings.key_frames_only
+
+
+def _suits_vpl(video: Video, node: Welcome) -> bool:
+    return not node.on_nvidia and not video.settings.key_frames_only
+
+
+SOFTWARE = Backend("software", _load_software, lambda video, node: True, checked="never")
+BACKENDS = {
+    backend.name: backend
+    for backend in (
+        Backend("nvdec", _load_nvdec, _suits_nvdec, checked="always"),
+        Backend("vpl", _load_vpl, _suits_vpl, checked="auto"),
+        SOFTWARE,
+    )
+}

@@ -1,0 +1,84 @@
+"""`framebus check --connect`: opens each source, and measures what it sends."""
+
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+
+from decoder_node.backends import software
+from decoder_node.errors import IsRecording, SourceError
+from decoder_node.sources import folders
+from decoder_node.sources.container import Video
+from decoder_node.sources.source import Source
+from framebus_tools.run.job import Job
+
+_AT_ONCE = 16
+_SHORTEST_SECONDS, _LONGEST_SECONDS = 2.0, 25.0  # of a camera's stream
+_BACKLOG_SECONDS = 0.5  # for what came while FFmpeg was probing
+
+
+def describe_sources(jobs: Sequence[Job]) -> Iterator[tuple[Job, "Future[str]"]]:
+    pool = ThreadPoolExecutor(_AT_ONCE)
+    try:
+        yield from [(job, pool.submit(_describe, job, job.source)) for job in jobs]
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+@dataclass
+class Sample:
+    """The time of each packet in seconds, and the indices of those that are key frames."""
+
+    times: list[float] = field(default_factory=list)
+    keys: list[int] = field(default_factory=list)
+
+    @property
+    def seconds(self) -> float:
+        return self.times[-1] - self.times[0]
+
+    @property
+    def is_enough(self) -> bool:
+        """Three key frames give two intervals. The first may be short, if a server starts with an old key frame."""
+        return self.seconds >= (_SHORTEST_SECONDS if len(self.keys) >= 3 else _LONGEST_SECONDS)
+
+    def __str__(self) -> str:
+        # A camera's first timestamps are often irregular, so the rate is measured between later key frames.
+        first, last = (self.keys[len(self.keys) > 2], self.keys[-1]) if len(self.keys) > 1 else (0, len(self.times) - 1)
+        if not self.times or (span := self.times[last] - self.times[first]) <= 0:
+            return "one picture"
+        rate = (last - first) / span
+        if len(self.keys) < 2:
+            return f"{rate:.3g} frames/s, {'one' if self.keys else 'no'} key frame in {self.seconds:.3g} s"
+        frames = max(after - before for before, after in zip(self.keys, self.keys[1:], strict=False))
+        return f"{rate:.3g} frames/s, a key frame every {frames / rate:.3g} s ({frames} frames)"
+
+
+def _describe(job: Job, source: Source) -> str:
+    if source.kind == "images":
+        count = len(folders.images_in(source.locations[0]))
+        if not count:
+            raise SourceError(f"{source.name}: it holds no image")
+        return f"images: {count}"
+    try:
+        with Video(source, job.settings, lambda: None) as video:
+            frame, codec = software.first_frame(video), video.stream.codec_context.codec.canonical_name
+            return f"{codec}, {frame.width}×{frame.height}, {_sample(video)}"
+    except IsRecording:
+        return _describe(job, replace(source, camera=False))
+
+
+def _sample(video: Video) -> Sample:
+    """An MJPEG camera's timestamps are invented by FFmpeg, so its pictures are timed as they arrive."""
+    sample, by_arrival = Sample(), video.source.camera and video.stream.codec_context.name == "mjpeg"
+    video.commit()
+    began = time.monotonic()
+    for packet in video.packets():
+        video.note_frame(0, 0)  # nothing is decoded, which must not count as a stall
+        if by_arrival and time.monotonic() - began < _BACKLOG_SECONDS:
+            continue
+        stored_at = None if packet.dts is None else float(packet.dts * packet.time_base)
+        sample.times.append(time.monotonic() if by_arrival else video.timeline.advance(stored_at))
+        sample.keys += [len(sample.times) - 1] * packet.is_keyframe
+        if sample.is_enough:
+            break
+    return sample

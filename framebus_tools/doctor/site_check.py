@@ -1,0 +1,155 @@
+"""`framebus check`: every fault that would keep a site, or one of its cameras, from starting."""
+
+import infer_node  # noqa: F401  (turns the telemetry off)
+
+# isort: split
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import openvino as ov
+import zmq
+
+from common.bus.directory import Bus
+from common.errors import AddressInUse, FramebusError
+from common.geometry import Canvas
+from common.http_address import listen_on
+from common.log import printable
+from common.options import numbers
+from common.publish.publisher import Publisher
+from decoder_node.settings import settings_for
+from decoder_node.sources.source import Source
+from framebus_tools.doctor.connecting import describe_sources
+from framebus_tools.run import output_folder
+from framebus_tools.run.job import Job
+from framebus_tools.run.supervisor import files_at_once
+from framebus_tools.settings import RunSettings
+from framebus_tools.site.configuration import configure
+from framebus_tools.site.document import Fault
+from framebus_tools.site.reading import Site
+from framebus_tools.site.sharding import Shard
+from infer_node.configuration import AnalysisSettings, Configuration
+from infer_node.models.detector import Detector
+from infer_node.models.filter import Filter
+from infer_node.models.labels import read_labels
+from infer_node.models.loading import family_named, input_size, load_detector
+from infer_node.settings import ModelSettings, NodeSettings
+from infer_node.stage.device import Device
+
+# These are tried one at a time, so that each fault gets its own line and hides no other.
+_MODEL_OPTIONS: dict[str, Callable[[str], object]] = {
+    "family": family_named,
+    "labels": lambda path: read_labels(Path(path)),
+    "input_size": input_size,
+    "mean": lambda text: numbers(text, "it", 1, 3),
+    "scale": lambda text: numbers(text, "it", 1, 3),
+}
+
+
+class SiteCheck:
+    """`given` holds flags and the environment, and the settings are those that `framebus run` would have."""
+
+    def __init__(self, site: Site, given: Mapping[str, Any], run: RunSettings, node: NodeSettings) -> None:
+        self._site, self._given, self._run, self._node = site, given, run, node
+        self._detectors: dict[ModelSettings, Detector | None] = {}
+
+    def report(self, connect: bool) -> int:
+        """Print the faults, and return the exit status."""
+        site, shard = self._site, Shard(0, 1)
+        with self._blaming("shard"):
+            shard = Shard.parse((site.options | dict(self._given)).get("shard"))
+        configuration = configure(site, self._given, shard)
+        jobs = list(self._sources(configuration))
+        self._run_options(jobs)
+        self._endpoints()
+        self._models(configuration)
+        for job, found in describe_sources(jobs) if connect else ():
+            with self._blaming(f"cameras.{job.channel}.source", "cannot be read"):
+                print(f"{job.channel}: {found.result()}", flush=True)
+        faults = site.complaints()
+        for fault in faults:
+            print(printable(fault))
+        plural = "s" * (len(faults) != 1)
+        print(f"{printable(site.path)}: {len(faults) or 'no'} fault{plural}; cameras: {len(configuration.analyses)}")
+        return 2 if faults else 0
+
+    def _sources(self, configuration: Configuration) -> Iterator[Job]:
+        for name, camera in (configuration.cameras or {}).items():
+            with self._blaming(f"cameras.{name}"):
+                settings = settings_for(camera, self._given)
+                with self._blaming(f"cameras.{name}.source"):
+                    yield Job(name, Source.parse(camera.source, settings.user, settings.secret), settings)
+
+    def _run_options(self, jobs: list[Job]) -> None:
+        with self._blaming("cameras"):
+            files_at_once(jobs, self._run.jobs)
+        with self._blaming("resume"):
+            self._run.check()
+        with self._blaming("wait_for_subscriber"):
+            self._node.check()
+        with self._blaming("output_dir"):
+            if self._run.output_dir:
+                output_folder.check(self._run.output_dir, self._run.resume, jobs)
+
+    def _endpoints(self) -> None:
+        """An address that is in use is no fault: the site may be running while its next edit is checked."""
+        node = self._node
+        with self._blaming("bus"):
+            if node.bus:
+                Bus(node.bus)
+        with self._blaming("http"), suppress(AddressInUse):
+            if node.http:
+                listen_on(node.http).close()
+        with zmq.Context() as context:
+            with self._blaming("secret_key" if node.secret_key else "allowed_keys"):
+                Publisher(context, None, node.secret_key, node.allowed_keys).close()
+            with self._blaming("publish"), suppress(AddressInUse):
+                Publisher(context, node.publish).close()
+
+    def _models(self, configuration: Configuration) -> None:
+        device, core = self._device(), ov.Core()
+        for analysis in configuration.all_analyses:
+            if analysis.model not in self._detectors:
+                self._detectors[analysis.model] = self._load(core, device, analysis)
+            if detector := self._detectors[analysis.model]:
+                with self._blaming_option(analysis, "classes"):
+                    Filter.of(analysis.filter, detector.labels)
+
+    def _device(self) -> Device | None:
+        with self._blaming("device"):
+            device = Device(self._node)
+            with self._blaming("render_node" if self._node.render_node else "frames"):
+                device.importer(Canvas(256, 256))
+                return device
+        return None
+
+    def _load(self, core: ov.Core, device: Device | None, analysis: AnalysisSettings) -> Detector | None:
+        """None if its labels are unknown."""
+        model = analysis.model
+        for key, parse in _MODEL_OPTIONS.items():
+            value, model = getattr(model, key), replace(model, **{key: None})  # type: ignore[arg-type]
+            with self._blaming_option(analysis, key):
+                if value:
+                    parse(value)
+                    model = replace(model, **{key: value})
+        detector = None
+        with self._blaming_option(analysis, "model"):
+            detector = load_detector(core, model)
+            if device:
+                device.open_stage(model, warm_up=True).close()
+        return detector if model.labels == analysis.model.labels else None
+
+    @contextmanager
+    def _blaming(self, key: str, verdict: str = "is wrong") -> Iterator[None]:
+        try:
+            yield
+        except FramebusError as error:
+            in_file = key in self._site.lines and key not in self._given
+            self._site.faults.append(self._site.fault(key, f"{verdict}: {error}") if in_file else Fault(str(error)))
+
+    @contextmanager
+    def _blaming_option(self, analysis: AnalysisSettings, key: str) -> Iterator[None]:
+        with self._blaming(analysis.origins[key].key if key in analysis.origins else ""):
+            yield

@@ -1,0 +1,63 @@
+"""What may change while the node runs: the cameras, and the model and filter of each."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from common.bus.protocol import Camera
+from common.errors import FramebusError
+from common.options import pick
+from infer_node.settings import FilterSettings, ModelSettings, NodeSettings
+
+
+class Origin(NamedTuple):
+    """Where an option is written. `key` is such as `cameras.gate.model`."""
+
+    path: str
+    line: int
+    key: str
+
+
+@dataclass(frozen=True)
+class AnalysisSettings:
+    """A channel's model and filter. `origins` has those of the options that come from `site.yaml`."""
+
+    model: ModelSettings
+    filter: FilterSettings
+    origins: Mapping[str, Origin] = field(default_factory=dict, compare=False)
+
+    @contextmanager
+    def blaming(self, key: str) -> Iterator[None]:
+        """Add the key's place in the file to any error."""
+        try:
+            yield
+        except FramebusError as error:
+            if not (origin := self.origins.get(key)):
+                raise
+            raise type(error)(f"{origin.path}, line {origin.line}: {origin.key} is wrong: {error}") from None
+
+
+@dataclass(frozen=True)
+class Configuration:
+    """A node takes a new one whole, or not at all.
+
+    Attributes:
+        default: For channels that are not among the cameras. It is None if only cameras name a model.
+        cameras: What decoders are told. It is None if there is no site.
+        analyses: What stays in the node, for each of the cameras.
+        serial: Counts the edits.
+    """
+
+    default: AnalysisSettings | None
+    cameras: Mapping[str, Camera] | None = None
+    analyses: Mapping[str, AnalysisSettings] = field(default_factory=dict)
+    serial: int = 0
+
+    @classmethod
+    def without_site(cls, settings: NodeSettings) -> "Configuration":
+        return cls(AnalysisSettings(pick(ModelSettings, vars(settings)), pick(FilterSettings, vars(settings))))
+
+    @property
+    def all_analyses(self) -> list[AnalysisSettings]:
+        return [*filter(None, [self.default]), *self.analyses.values()]

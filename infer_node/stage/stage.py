@@ -1,0 +1,42 @@
+"""One compiled model, with its canvas, scheduler, request pool and reader of outputs."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from infer_node.memory.interface import Importer
+from infer_node.models.detector import Detector
+from infer_node.models.filter import Filter
+from infer_node.settings import FilterSettings
+from infer_node.stage.requests import RequestPool
+from infer_node.stage.scheduler import Scheduler
+
+
+@dataclass(eq=False)
+class Stage:
+    """All channels that have this model share it. `summary` is for the log."""
+
+    detector: Detector
+    importer: Importer
+    scheduler: Scheduler[Any]
+    requests: RequestPool[Any]
+    summary: str = ""
+
+    @property
+    def idle(self) -> bool:
+        return not self.scheduler.channels and not self.requests.busy
+
+    def close(self) -> None:
+        self.requests.close()
+
+
+@dataclass(frozen=True)
+class Analysis:
+    """What a channel's frames go through. `filter` is `settings`, with the classes as this model numbers them."""
+
+    stage: Stage
+    settings: FilterSettings
+    filter: Filter
+
+    @classmethod
+    def of(cls, stage: Stage, settings: FilterSettings) -> "Analysis":
+        return cls(stage, settings, Filter.of(settings, stage.detector.labels))
