@@ -50,7 +50,7 @@ class Sample:
         if len(self.keys) < 2:
             return f"{rate:.3g} frames/s, {'one' if self.keys else 'no'} key frame in {self.seconds:.3g} s"
         frames = max(after - before for before, after in zip(self.keys, self.keys[1:], strict=False))
-        return f"{rate:.3g} frames/s, a key frame every {frames / rate:.3g} s ({frames} frames)"
+        return f"{rate:.3g} frames/s, a key frame every {frames / rate:.3g} s ({frames} frame{'s' * (frames > 1)})"
 
 
 def _describe(job: Job, source: Source) -> str:

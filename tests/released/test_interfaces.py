@@ -1,8 +1,10 @@
 """A program that was written against the release keeps working."""
 
+import contextlib
 import inspect
 import json
 import os
+import select
 import shutil
 
 import click
@@ -83,6 +85,28 @@ def test_a_released_decoders_bytes_get_a_result(node, site, bus, listener):
         assert peer.freed().slots == [0]
         assert listener.wait_for_state("gate", "online").decoder == "software"
     assert wait_for(lambda: listener.results("gate"))[0]["file"] == "/clips/gate.mp4"
+
+
+def test_a_released_decoder_gets_its_slot_back_and_is_disconnected_when_its_model_changes(node, site, slow_model, bus):
+    node("-c", site(gate=0))
+    with Peer(bus) as volunteer:
+        hello = msgpack.unpackb(BUS["Hello"]) | {"revision": volunteer.say(BUS["Volunteer"]).revision}
+    with Peer(bus) as peer:
+        peer.join(hello=msgpack.packb(hello)).announce()
+        peer.frames.send(BUS["Ready"])
+        assert peer.freed().slots == [0]
+        site(gate={"model": str(slow_model), "fit": "letterbox"})
+
+        def was_disconnected():
+            with contextlib.suppress(OSError):
+                peer.control.send(BUS["Heartbeat"])
+            return select.select([peer.control], [], [], 0.1)[0]
+
+        wait_for(was_disconnected)
+        with contextlib.suppress(ConnectionResetError):  # if our last heartbeat was never read
+            assert peer.answer() is None  # it would not understand Outdated
+    with Peer(bus) as peer:
+        assert peer.join(hello=msgpack.packb(hello)).welcome.canvas.fit == "letterbox"
 
 
 def test_the_library_reads_released_messages():

@@ -120,14 +120,17 @@ def inputs(clip):
 
 @pytest.fixture
 def site(tmp_path, model, clip):
-    """site(a=0, b=1) writes, or edits, a site whose cameras loop those channels' clips. A mapping adds keys."""
+    """site(a=0, b=1) writes, or edits, a site whose cameras loop those channels' clips. A mapping adds keys.
 
-    def write(**cameras):
+    A first argument holds keys for the top of the file.
+    """
+
+    def write(top=(), /, **cameras):
         entries = {name: {"clip": value} if isinstance(value, int) else dict(value) for name, value in cameras.items()}
         for entry in entries.values():
             entry.setdefault("source", str(clip(entry.pop("clip", 0), 100)))
         path = tmp_path / "site.yaml"
-        path.write_text(json.dumps({"model": str(model), "live": True, "loop": True, "cameras": entries}))
+        path.write_text(json.dumps({"model": str(model), "live": True, "loop": True, **dict(top), "cameras": entries}))
         path.chmod(0o644)
         return path
 

@@ -15,11 +15,13 @@ from pathlib import Path
 
 import psutil
 import pytest
+from prometheus_client.parser import text_string_to_metric_families
 
 from framebus import Frame, Status, Subscriber
 from testkit.cameras import free_port
 
 FRAMEBUS = Path(sys.executable).with_name("framebus")
+NOBODY = 65534
 
 
 def wait_for(condition, seconds=30):
@@ -209,6 +211,11 @@ def get(port, path, body=True):
             return error.code, error.read().decode()
     except OSError:
         return None, ""
+
+
+def metrics(port):
+    families = text_string_to_metric_families(get(port, "/metrics")[1])
+    return {(s.name, *(s.labels[key] for key in sorted(s.labels))): s.value for f in families for s in f.samples}
 
 
 def connections(pid):

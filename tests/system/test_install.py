@@ -1,10 +1,12 @@
 """The package, installed away from the checkout. Its dependencies are borrowed from this environment."""
 
+import re
 import shutil
 import subprocess
 import sys
 import sysconfig
 import zipfile
+from importlib import metadata
 
 import pytest
 
@@ -45,3 +47,33 @@ def test_it_runs_the_reference_command(origin, repository, spawn, tmp_path, monk
     results = spawn(venv / "bin/framebus", *command, "--format", "jsonl").wait().results
     assert len(results) == 90
     media.assert_published_boxes(results)
+
+
+@pytest.mark.parametrize("origin", ["wheel", "git"])
+def test_the_client_subscribes_with_only_its_two_dependencies(
+    origin, repository, spawn, watch, clip, listener, tmp_path
+):
+    requirement, target = f"git+file://{repository}#subdirectory=client", tmp_path / "target"
+    quiet = {"PYTHONWARNINGS": "default"}  # pip has its own
+    if origin == "wheel":  # by way of an sdist
+        spawn(sys.executable, "-m", "build", "--no-isolation", "-o", tmp_path, repository / "client", env=quiet).wait()
+        (requirement,) = tmp_path.glob("framebus_client-*.whl")
+    options = "--no-deps", "--no-build-isolation", "--target", target
+    spawn(sys.executable, "-m", "pip", "install", *options, requirement, env=quiet).wait()
+    (client,) = metadata.distributions(path=[str(target)])
+    assert {file.parts[0] for file in client.files} == {
+        "framebus",
+        f"framebus_client-{metadata.version('framebus')}.dist-info",
+    }
+    assert set(client.requires) <= set(metadata.requires("framebus"))
+
+    size = sum(file.locate().stat().st_size for file in client.files)
+    for name in (re.match(r"\w+", requirement)[0] for requirement in client.requires):
+        size += sum(file.locate().stat().st_size for file in metadata.files(name))
+        for top in {file.parts[0] for file in metadata.files(name)}:
+            (target / top).symlink_to(metadata.distribution(name).locate_file(top))
+    assert size < 15e6
+
+    watch([clip()], "--live", "--loop")
+    code = f"import framebus; print(framebus.Subscriber({listener.endpoint!r}).receive(60).objects[0].label)"
+    assert spawn(sys.executable, "-S", "-c", code, env={"PYTHONPATH": target}).wait().stdout == "2\n"

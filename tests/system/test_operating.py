@@ -1,24 +1,21 @@
 """Watching a node, and keeping strangers from it."""
 
+import contextlib
 import json
 import re
+import socket
 import stat
 from types import SimpleNamespace
 
+import psutil
 import pytest
-from prometheus_client.parser import text_string_to_metric_families
 
 from common.process.clock import running_time
 from framebus import Subscriber
 from infer_node.monitoring.health import Health
 from testkit.cameras import free_port
 from tests.support.media import ffmpeg
-from tests.support.processes import get, listening_addresses, wait_for
-
-
-def metrics(port):
-    families = text_string_to_metric_families(get(port, "/metrics")[1])
-    return {(s.name, *(s.labels[key] for key in sorted(s.labels))): s.value for f in families for s in f.samples}
+from tests.support.processes import get, listening_addresses, metrics, wait_for
 
 
 def test_metrics_count_what_happened_and_only_loopback_listens(node, decode, clip, listener, tmp_path):
@@ -44,6 +41,16 @@ def test_drops_are_counted_by_reason(node, decode, clip, slow_model, tmp_path, l
         decode(clip(), channel, "--live", "--loop")
     wait_for(lambda: metrics(port).get(("framebus_frames_dropped_total", "0", "replaced")))
     assert metrics(port)["framebus_frames_dropped_total", "0", "decoder_left"] == 0
+
+
+def test_idle_http_clients_cannot_use_up_the_nodes_fds(node):
+    process = psutil.Process(node("--http", port := free_port()).pid)
+    before = process.num_fds()
+    with contextlib.ExitStack() as stack:
+        for _ in range(100):
+            stack.enter_context(socket.create_connection(("127.0.0.1", port)))
+        assert get(port, "/healthz")[0] == 200
+        wait_for(lambda: process.num_fds() < before + 40)
 
 
 def test_a_node_is_healthy_while_it_starts_and_ready_only_after(start, model, bus):

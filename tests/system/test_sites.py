@@ -1,5 +1,7 @@
 """A site's cameras: edited while they run, handed to nameless decoders, and split between hosts."""
 
+import shutil
+import signal
 import time
 
 import pytest
@@ -30,6 +32,36 @@ def test_an_edit_restarts_only_its_cameras_and_a_bad_one_none(command, start, si
     assert_own_pixels(listener.wait_for_frames("added"), 4)
     assert_own_pixels(listener.wait_for_frames("changed"), 3)
     assert [listener.history(name)[-1].reconnects for name in ("kept", "changed")] == [0, 1]
+
+
+@pytest.mark.parametrize("command", ["run", "infer"])
+def test_no_state_of_a_half_written_file_ends_the_site(command, start, site, clip, bus, listener, tmp_path):
+    whole = site(kept=0).read_text()
+    main = start(command, "-c", "site.yaml", "--bus", bus, "--publish", listener.endpoint)
+    for _ in range(2 * (command == "infer")):
+        start("decode", "--bus", bus)
+    listener.wait_for_frames("kept")
+    for count, text in enumerate(["", whole[:-9], "model: cut.x"], 1):
+        (tmp_path / "site.yaml").write_text(text)
+        wait_for(lambda count=count: main.log.count("the configuration stays as it was") >= count)
+
+    site(kept=0, late={"source": "late.mp4"})
+    assert "no such file" in listener.wait_for_state("late", "failed").reason
+    main.signal(signal.SIGHUP)
+    wait_for(lambda: main.log.count("site.yaml again") >= 3)
+    shutil.copy(clip(5), tmp_path / "late.mp4")
+    assert_own_pixels(listener.wait_for_frames("late"), 5)
+    assert listener.history("kept")[-1].reconnects == 0
+
+
+@pytest.mark.parametrize("cameras", [{}, {"gate": {"source": "missing.mp4"}}], ids=["no camera", "only a failed one"])
+def test_run_waits_for_the_next_edit_if_one_leaves_it_nothing_to_do(start, site, listener, cameras):
+    start("run", "-c", site(gate=0), "--publish", listener.endpoint)
+    listener.wait_for_frames("gate")
+    site(**cameras)
+    listener.wait_for_state("gate", "failed" if cameras else "ended")
+    site(yard=1)
+    assert_own_pixels(listener.wait_for_frames("yard"), 1)
 
 
 def test_a_spare_decoder_takes_over_and_a_camera_without_one_says_so(node, start, decode, site, clip, bus, listener):

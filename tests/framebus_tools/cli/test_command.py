@@ -2,10 +2,12 @@ import json
 import re
 import signal
 import subprocess
+import sys
 
 import pytest
 
-from tests.support.media import assert_own_pixels, frames_of
+from tests.support import families
+from tests.support.media import RELEASED, assert_own_pixels, frames_of, save
 from tests.support.processes import connections, wait_for
 
 
@@ -81,10 +83,46 @@ def test_a_reader_that_leaves_ends_the_run_quietly(start, model, clip):
     assert "Traceback" not in run.wait().log
 
 
-def test_it_works_inside_a_project_that_has_its_own_common(analyse, clip, tmp_path):
+def test_a_users_own_common_is_left_to_their_plug_in(analyse, site, tmp_path):
     (tmp_path / "common").mkdir()
-    (tmp_path / "common/__init__.py").write_text("raise SystemExit('the wrong common')")
-    assert len(analyse("-i", clip()).results) == 25
+    (tmp_path / "common/__init__.py").write_text("")
+    (tmp_path / "common/errors.py").write_text("MINE = True")
+    (tmp_path / "acme.py").write_text("from common.errors import MINE\n" + (RELEASED / "acme.py").read_text())
+    families.install_plug_in(tmp_path, acme="acme:Acme")
+    path, model = site({"live": False, "loop": False}, a=0), save(families.acme(), tmp_path / "own.xml")
+    assert_own_pixels(analyse("-c", path, "-m", model, env={"PYTHONPATH": tmp_path}).results, 0)
+
+
+def test_importing_our_packages_leaves_openvino_whole(spawn):
+    modules = "framebus, framebus_tools.cli, decoder_node.node, infer_node.node, openvino"
+    assert (
+        "convert_model" in spawn(sys.executable, "-c", f"import {modules}; print(openvino.convert_model)").wait().stdout
+    )
+
+
+@pytest.mark.parametrize(
+    "slip",
+    [
+        "run -i admin:hunter2@gate.example/a",
+        "run -i rtsp:/admin:hunter2@gate.example/a",
+        "run --input-list rtsp://admin:hunter2@gate.example/a",
+        "run -i a.mp4 -m rtsp://admin:hunter2@gate.example/a",
+        "run -c rtsp://gate.example/a?password=hunter2",
+        "run -i a.mp4 --password-file hunter2",
+        "run -i a.mp4 --password my hunter2",
+        "run -i a.mp4 --password:hunter2",
+        "run -i a.mp4 --fps hunter2",
+        "run rtsp://admin:hunter2@gate.example/a",
+        "rtsp://admin:hunter2@gate.example/a",
+        "decode -i rtsp://127.0.0.1:1/a --channel rtsp://admin:hunter2@gate.example/a",
+        "bridge --mqtt-password-file hunter2",
+    ],
+)
+def test_a_password_in_the_wrong_place_is_not_shown(start, model, slip):
+    process = start(*slip.split(), env={"FRAMEBUS_MODEL": model})
+    assert process.popen.wait(60) in (1, 2)
+    assert "error" in process.log.lower()
+    assert "hunter2" not in process.log + process.stdout
 
 
 def test_tail_prints_one_channel_and_logs_its_state(node, decode, start, clip, listener):

@@ -94,6 +94,16 @@ def test_an_earlier_run_is_never_overwritten_or_mixed_with_another(analyse, clip
     assert [len((tmp_path / f"out/{name}.mp4.jsonl").read_text().splitlines()) for name in "abc"] == [25, 10, 10]
 
 
+def test_resuming_does_a_camera_again_if_its_own_model_has_changed(analyse, site, slow_model):
+    def channels_done(**own):
+        path = site({"live": False, "loop": False, "max_frames": 2}, a=0, b={"clip": 1, **own})
+        return {result["channel"] for result in analyse("-c", path, "--output-dir", "out", "--resume").results}
+
+    assert channels_done() == {"a", "b"}
+    assert channels_done(model=str(slow_model)) == {"b"}
+    assert channels_done(model=str(slow_model)) == set()
+
+
 def test_live_sources_never_queue(watch, listener, clip):
     watch([clip(0), clip(1), clip(2)], "--jobs", 1, "--live", "--loop")
     assert all(listener.wait_for_frames(channel) for channel in range(3))
@@ -117,8 +127,9 @@ def test_a_terminal_gets_a_progress_bar(start, model, inputs):
         "sub/a b.mp4\nsub/é,.mp4\nrtsp://host/x\n".encode(),
         '# mine\r\n"sub\\a b.mp4"\r\n\r\n  sub/é,.mp4 \r\nrtsp://host/x'.encode("utf-8-sig"),
         "sub/a b.mp4\r\nsub/e\u0301,.mp4\r\nrtsp://host/x\r\n".encode("utf-16"),
+        "sub/a b.mp4\r\nsub/é,.mp4\r\nrtsp://host/x\r\n".encode("cp1252"),
     ],
-    ids=["plain", "notepad", "powershell"],
+    ids=["plain", "notepad", "powershell", "ansi"],
 )
 def test_an_input_list_is_relative_to_itself_however_it_was_saved(saved, tmp_path):
     (tmp_path / "sub").mkdir()
