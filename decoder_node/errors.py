@@ -8,15 +8,15 @@ class SourceError(FramebusError):
 
 
 class WrongPassword(SourceError):
-    """The camera is tried again too: it may be the one that is set up wrongly."""
+    """The login was refused. The camera is retried, because its own settings may be corrected."""
 
 
 class UnfitSource(FramebusError):
-    """Trying again cannot help, not even with a camera."""
+    """The source cannot be used as configured. It is not retried, even if it is a camera."""
 
 
 class DeviceLost(FramebusError):
-    """The GPU failed under way. The source is opened again with a new session, a file at its position."""
+    """The GPU failed while decoding. The source is reopened with a new session, and a file resumes where it was."""
 
 
 class IsRecording(Exception):

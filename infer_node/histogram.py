@@ -1,4 +1,4 @@
-"""What the node counts for its metrics. Plain numbers, because it counts on the hot path."""
+"""A histogram for the metrics. It uses plain lists, because it is updated for every frame."""
 
 from bisect import bisect_left
 from collections.abc import Sequence

@@ -1,1 +1,1 @@
-"""The decoders: FFmpeg in software, NVDEC and oneVPL."""
+"""The decoding back ends: FFmpeg in software, NVDEC and oneVPL."""

@@ -57,7 +57,9 @@ class Backends:
                 if self._choice == backend.name and isinstance(error, DeviceLost) and self._failures:
                     raise  # it has worked for this source, so it may again
                 if self._choice == backend.name:
-                    raise UsageError(f"{video.source.name}: --decoder {backend.name} cannot be had: {error}") from None
+                    raise UsageError(
+                        f"{video.source.name}: --decoder {backend.name} is not available: {error}"
+                    ) from None
                 stack.close()
                 backend, why_not = SOFTWARE, f" (not {backend.name}: {error})"
                 first, rest = self._start(backend, video, slots, stack)

@@ -41,7 +41,7 @@ def pictures(video: Video, slots: Slots) -> Generator[Picture, None, None]:
 
 
 def frames(video: Video) -> Iterator[av.VideoFrame]:
-    """Every frame that can be had. Damage is reported and skipped."""
+    """Every frame that can be decoded. Damage is reported and skipped."""
     codec = _codec(video)
     for packet in chain(video.packets(), [None]):
         yield from _decode(video, codec, packet)
@@ -55,7 +55,7 @@ def first_frame(video: Video) -> av.VideoFrame:
 
 
 def decode_alone(video: Video, packet: "av.Packet[Any]") -> av.VideoFrame | None:
-    """A key frame, at once. Left to itself, the codec would keep it until more frames came."""
+    """Decode a key frame and flush the codec, which would otherwise hold it until more frames came."""
     codec = _codec(video)
     return next(iter(_decode(video, codec, packet) + _decode(video, codec, None)), None)
 

@@ -28,7 +28,7 @@ class Fitter:
         return self.paint(cropped, placement), placement
 
     def place(self, frame: VideoFrame, pixel_aspect: float, canvas: Canvas) -> Placement:
-        """Only key frames carry the orientation."""
+        """Work out the frame's placement. The orientation is kept from the last key frame, as only those carry it."""
         kind = frame.width, frame.height, pixel_aspect
         known = self._placed[1] if self._placed and self._placed[0] == kind and not frame.key_frame else None
         if known and known.canvas == canvas:
@@ -63,7 +63,7 @@ class Fitter:
         return rotate_and_pad(y, uv, placement)
 
     def _cut(self, frame: VideoFrame, stored_crop: Rect) -> VideoFrame:
-        """FFmpeg's crop filter only moves pointers."""
+        """Crop with FFmpeg's filter, which copies no pixels."""
         kind = frame.width, frame.height, frame.format.name, stored_crop
         if self._cutter is None or self._cutter[0] != kind:
             graph = Graph()

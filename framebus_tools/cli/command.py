@@ -186,9 +186,9 @@ def doctor() -> NoReturn:
     \b
     framebus doctor
     """
-    from framebus_tools.doctor.report import examine
+    from framebus_tools.doctor.report import print_report
 
-    sys.exit(examine())
+    sys.exit(print_report())
 
 
 def _watch_site(options: Options) -> "SiteWatcher | None":

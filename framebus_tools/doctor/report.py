@@ -3,7 +3,7 @@
 from framebus_tools.doctor.checks import findings
 
 
-def examine() -> int:
+def print_report() -> int:
     """Return 1 if there is a problem."""
     found = []
     for finding in findings():

@@ -74,7 +74,7 @@ def quantize(model: ModelSettings, decoder: DecoderSettings, settings: QuantizeS
 
 
 def _split(footage: list[list[Planes]]) -> tuple[list[Planes], list[Planes]]:
-    """The check gets the last quarter of each source, since a frame's neighbours are all but the same."""
+    """Hold out the last quarter of each source. A random split would put near-identical frames in both sets."""
     calibration, held_out = [], []
     for index, frames in enumerate(footage):
         cut = len(frames) * 3 // 4 if len(frames) >= 4 else len(frames) * (index % 4 < 3)
@@ -95,7 +95,7 @@ def _calibrated(core: ov.Core, detector: Detector, pictures: list[Planes]) -> ov
             preset=nncf.QuantizationPreset.MIXED,
             subset_size=len(pictures),
             model_type=nncf.ModelType.TRANSFORMER if attention else None,
-            ignored_scope=nncf.IgnoredScope(names=_tail(detector.model), validate=False),
+            ignored_scope=nncf.IgnoredScope(names=_postprocessing_nodes(detector.model), validate=False),
         )
 
 
@@ -108,8 +108,8 @@ def _preprocessor(core: ov.Core, detector: Detector) -> Callable[[Planes], Array
     return lambda picture: compiled(picture.as_batch())[0]
 
 
-def _tail(model: ov.Model) -> list[str]:
-    """What comes after the last weights. It mixes pixels with scores, and 8 bits cannot hold both."""
+def _postprocessing_nodes(model: ov.Model) -> list[str]:
+    """The nodes after the last weights. They mix coordinates with scores, and 8 bits cannot hold both ranges."""
     leads_to_weights: set[ov.Node] = set()
     for node in reversed(model.get_ordered_ops()):
         if node.get_type_name() in _WEIGHTED or node in leads_to_weights:

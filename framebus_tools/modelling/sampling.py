@@ -55,7 +55,7 @@ def sample(inputs: Sequence[str], settings: DecoderSettings, canvas: Canvas, cou
 
 
 def _spread(source: Source, settings: DecoderSettings, collector: PictureCollector, count: int) -> list[Planes]:
-    """The length is not known ahead, so whenever there are twice too many, every other one goes."""
+    """Sample evenly from a stream of unknown length: whenever twice `count` are kept, every other one is dropped."""
     limit, step = settings.max_frames or (count * _CAMERA_FRAMES_PER_SAMPLE if source.camera else None), 1
     with closing(_pictures(source, settings, collector)) as pictures:
         for index, picture in enumerate(islice(pictures, limit)):

@@ -122,6 +122,6 @@ def _interrupt(*_: object) -> None:
 
 
 def _ignore_signals() -> None:
-    """Clearing up takes two seconds at most, and a second Ctrl-C would leave it half done."""
+    """Ignore a second Ctrl-C, which would interrupt the clean-up. That takes two seconds at most."""
     for number in STOP_SIGNALS:
         signal.signal(number, signal.SIG_IGN)

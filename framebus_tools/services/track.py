@@ -29,14 +29,14 @@ _BREAK_SECONDS = 30.0  # with no frame for this long, nothing in the next one is
 
 @dataclass
 class _ChannelState:
-    """An unbroken stretch of a channel. `pictured` is its latest frame that had a preview, with its objects."""
+    """A channel's tracks since its last interruption. `last_preview` is a JPEG, with its frame and objects."""
 
     last: Frame
     shapes: Shapes
     tracks: Tracks
     crossings: Crossings
     heard: float = field(default_factory=time.monotonic)
-    pictured: tuple[bytes, Frame, list[Detection]] | None = None
+    last_preview: tuple[bytes, Frame, list[Detection]] | None = None
 
 
 class Tracker:
@@ -88,7 +88,7 @@ class Tracker:
         objects = state.tracks.update(frame, step)
         self._note_weak(objects)
         if preview and (preview.epoch, preview.frame) == (frame.epoch, frame.frame):
-            state.pictured = preview.jpeg, frame, objects
+            state.last_preview = preview.jpeg, frame, objects
         self._publisher.publish("det", frame.channel, {**frame.raw, **_with_ids(frame, objects)})
         self._announce(state, state.crossings.update(objects, state.tracks.alive, _seconds(frame)))
 
@@ -120,12 +120,12 @@ class Tracker:
             self._publisher.publish("event", frame.channel, body | {k: v for k, v in extras.items() if v is not None})
 
     def _picture(self, state: _ChannelState, event: RuleEvent, event_id: str) -> str | None:
-        if self._snapshots and not state.pictured and not self._warned:
+        if self._snapshots and not state.last_preview and not self._warned:
             log.warning("an event has no snapshot: does the node have --previews?")
             self._warned = True
-        if not (self._snapshots and state.pictured):
+        if not (self._snapshots and state.last_preview):
             return None
-        jpeg, frame, objects = state.pictured
+        jpeg, frame, objects = state.last_preview
         item = next((other for other in objects if other.track_id == event.item.track_id), event.item)
         caption = " ".join(filter(None, (f"{frame.channel}:", event.type, event.name, event.direction)))
         return self._snapshots.save(event_id, caption, jpeg, frame, item, state.shapes)

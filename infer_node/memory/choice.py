@@ -40,7 +40,7 @@ def open_memory(core: ov.Core, device: str, canvas: Canvas, settings: NodeSettin
             why_not = ""
         except (FramebusError, RuntimeError) as error:
             if settings.frames == "dmabuf":
-                raise UsageError(f"--frames dmabuf cannot be had: {summarise(error)}") from None
+                raise UsageError(f"--frames dmabuf is not available: {summarise(error)}") from None
             why_not = f" (not dmabuf: {summarise(error)})" if settings.frames == "auto" else ""
         log.info("frames: %s", f"dmabuf on {render_node}" if memory else f"memfd{why_not}")
         yield memory or MemfdMemory(core, device, render_node)

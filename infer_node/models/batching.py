@@ -17,7 +17,7 @@ _EXACT = {"INFERENCE_PRECISION_HINT": "f32", "PERFORMANCE_HINT": "LATENCY"}
 _TOLERANCE = 0.1  # as a fraction of the difference between two pictures' outputs; INT8 rounds differently in a batch
 
 
-def own_batch(model: ov.Model) -> int:
+def batch_size_of(model: ov.Model) -> int:
     return int(model.input().partial_shape[0].get_length())
 
 
@@ -30,7 +30,7 @@ def with_batch(model: ov.Model, batch: ov.Dimension) -> ov.Model:
 
 def batchable(core: ov.Core, model: ov.Model, convention: Convention) -> ov.Model | None:
     """Returns the model, patched if needed, whose batched outputs match its single-frame ones. None if that fails."""
-    pictures, own = _pictures(model, convention), own_batch(model)
+    pictures, own = _pictures(model, convention), batch_size_of(model)
     try:
         reference = _compile(core, model)
         alone = [[output[0] for output in _infer(reference, [picture] * own)] for picture in pictures]

@@ -41,7 +41,7 @@ def load_detector(core: ov.Core, settings: ModelSettings, batch_size: int = 1) -
     nms_iou = family.nms_iou if settings.nms_iou is None else settings.nms_iou
     detector = Detector(name, model, family, signature, _convention(family, metadata, settings), labels, nms_iou)
     _try_decoding(detector)
-    own = batching.own_batch(model)
+    own = batching.batch_size_of(model)
     if batch_size == own == 1:
         return detector
     if mended := batching.batchable(core, model, detector.convention):

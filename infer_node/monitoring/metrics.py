@@ -14,10 +14,10 @@ from infer_node.pipeline import Pipeline
 _COUNTERS = {
     "decoded": ("framebus_frames_decoded", "Frames decoded."),
     "analysed": ("framebus_frames_analysed", "Frames with a result."),
-    "reused": ("framebus_frames_reused", "Those of them that the motion gate kept from the model."),
-    "skipped": ("framebus_frames_skipped", "Frames that fps left out."),
+    "reused": ("framebus_frames_reused", "Frames whose result the motion gate reused."),
+    "skipped": ("framebus_frames_skipped", "Frames skipped by --fps."),
     "errors": ("framebus_errors", "Damaged frames, and frames whose inference failed."),
-    "reconnects": ("framebus_reconnects", "Reopenings of the camera, and returns of its decoder."),
+    "reconnects": ("framebus_reconnects", "Reconnects of the camera or its decoder."),
 }
 
 
@@ -33,13 +33,15 @@ class NodeCollector(Collector):
 
 def _of_channels(channels: list[Channel]) -> Iterator[Metric]:
     counters = {key: CounterMetricFamily(*words, labels=["channel"]) for key, words in _COUNTERS.items()}
-    dropped = CounterMetricFamily("framebus_frames_dropped", "Frames lost to load.", labels=["channel", "reason"])
+    dropped = CounterMetricFamily("framebus_frames_dropped", "Frames dropped under load.", labels=["channel", "reason"])
     ages = HistogramMetricFamily(
-        "framebus_frame_age_seconds", "From reading a frame to its result.", labels=["channel"]
+        "framebus_frame_age_seconds", "Time from reading a frame to its result.", labels=["channel"]
     )
-    online = GaugeMetricFamily("framebus_channel_online", "1 while frames come.", labels=["channel"])
+    online = GaugeMetricFamily("framebus_channel_online", "1 while the channel is online.", labels=["channel"])
     info = GaugeMetricFamily(
-        "framebus_channel_info", "What is in use.", labels=["channel", "state", "decoder", "frames"]
+        "framebus_channel_info",
+        "The channel's state, back end and memory.",
+        labels=["channel", "state", "decoder", "frames"],
     )
     for channel in channels:
         totals, name = channel.totals() | {"reused": channel.reused}, channel.name
@@ -54,14 +56,14 @@ def _of_channels(channels: list[Channel]) -> Iterator[Metric]:
 
 
 def _of_requests(pipeline: Pipeline) -> Iterator[Metric]:
-    fill = HistogramMetricFamily("framebus_batch_fill_ratio", "A batch's frames over the batch size.")
+    fill = HistogramMetricFamily("framebus_batch_fill_ratio", "Frames in a batch, divided by the batch size.")
     _add(fill, [], pipeline.fill)
     pools = [stage.requests for stage in pipeline.stages]
     yield fill
     yield GaugeMetricFamily("framebus_models", "Models that are loaded.", len(pools))
     yield GaugeMetricFamily("framebus_requests", "Size of all request pools.", sum(pool.size for pool in pools))
-    yield GaugeMetricFamily("framebus_requests_busy", "Requests that have a batch.", sum(pool.busy for pool in pools))
-    yield CounterMetricFamily("framebus_request_busy_seconds", "Time that requests had a batch.", pipeline.busy_seconds)
+    yield GaugeMetricFamily("framebus_requests_busy", "Requests that are running.", sum(pool.busy for pool in pools))
+    yield CounterMetricFamily("framebus_request_busy_seconds", "Time spent in requests.", pipeline.busy_seconds)
 
 
 def _add(family: HistogramMetricFamily, labels: list[str], histogram: Histogram) -> None:

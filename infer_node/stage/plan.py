@@ -14,7 +14,7 @@ from infer_node.settings import NodeSettings
 
 log = logging.getLogger(__name__)
 
-# Batch size and streams for throughput, from `framebus tune`. No Intel GPU has been measured.
+# Batch size and streams for throughput, from `framebus tune`. The values for other GPUs are estimates.
 _NVIDIA, _OTHER_GPU, _NO_GPU = (16, 4), (8, None), (1, None)
 _BATCH_WAIT_MS = {"throughput": 20.0, "latency": 0.0}
 _VIRTUAL_DEVICES = {"AUTO", "BATCH", "HETERO", "MULTI"}

@@ -64,7 +64,7 @@ def test_on_the_rig_vpl_gives_the_same_frames_and_sizes_or_says_that_it_cannot(a
 
     run = analyse("-i", data("formats"), "--decoder", "vpl", *FAST_PATH, "-bs", 2, status=2, env=rig.env)
     assert shape(run) == shape(analyse("-i", data("formats"), status=1))
-    assert all(f"{name}: --decoder vpl cannot be had" in run.log for name in NOT_ON_THE_RIG)
+    assert all(f"{name}: --decoder vpl is not available" in run.log for name in NOT_ON_THE_RIG)
 
 
 def test_on_the_rig_auto_falls_back_to_an_upload_and_loses_no_frame(analyse, rig):

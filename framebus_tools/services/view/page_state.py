@@ -30,7 +30,7 @@ class PageState:
 
     @contextmanager
     def viewer(self) -> Iterator[None]:
-        """Decoders make pictures only while there is one."""
+        """Count an open page. Decoders make previews only while one is open."""
         self._viewers += 1
         self._watched.set()
         try:
@@ -84,7 +84,7 @@ class PageState:
             self.pictures = {}
 
     def _pair(self, preview: Preview | None, frame: Frame) -> None:
-        """A picture and its boxes travel to the browser as one, so that they cannot part."""
+        """Put a preview and its boxes in one message, so that the page never draws boxes on another frame."""
         if preview and (preview.epoch, preview.frame) == (frame.epoch, frame.frame):
             shown = {key: frame.raw[key] for key in ("channel", "frame", "width", "height", "objects")}
             self.pictures = {**self.pictures, frame.channel: msgspec.json.encode({**shown, "jpeg": preview.jpeg})}

@@ -85,4 +85,4 @@ def test_wrong_pixels_are_refused(monkeypatch, tmp_path):
 
 def test_without_the_card_it_is_an_error_that_says_so(analyse, clip):
     run = analyse("-i", clip(), "--decoder", "nvdec", env={"CUDA_VISIBLE_DEVICES": ""}, status=2)
-    assert "--decoder nvdec cannot be had" in run.log
+    assert "--decoder nvdec is not available" in run.log

@@ -38,7 +38,7 @@ def test_a_flag_beats_the_environment(start, model, clip, tmp_path):
         (["--frames", "dmabuf"], "needs --device GPU"),
         (["--publish", "5555"], "cannot publish on 5555"),
         (["-m", "nowhere.xml"], "nowhere.xml is no file"),
-        (["--decoder", "vpl", "--render-node", "/dev/null"], "--decoder vpl cannot be had"),
+        (["--decoder", "vpl", "--render-node", "/dev/null"], "--decoder vpl is not available"),
     ],
 )
 def test_wrong_usage_exits_with_2_and_says_why(analyse, clip, options, complaint):

@@ -97,7 +97,7 @@ def test_counts_and_events_outlast_a_restart_of_the_broker(broker, bridge, bus):
     [
         (["--ca-file", "ca.pem", "--mqtt-password", "hunter2"], "refused us (Not authorized)"),
         ([], "certificate is not trusted"),
-        (["--broker", "mqtt://bus:hunter2@127.0.0.1"], "login given apart"),
+        (["--broker", "mqtt://bus:hunter2@127.0.0.1"], "login given separately"),
         (["--prefix", "a/#"], "plain MQTT topic"),
     ],
 )
