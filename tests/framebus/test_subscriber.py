@@ -80,7 +80,7 @@ def test_it_works_under_asyncio(publisher):
 
 @pytest.mark.parametrize(
     ("endpoint", "channels", "complaint"),
-    [("localhost:5555", None, "not an endpoint"), ("ipc://x", ["a/b"], "not a channel"), ("ipc://x", [], "empty")],
+    [("localhost:5555", None, "not an endpoint"), ("ipc://x", ["a/b"], "channel name"), ("ipc://x", [], "empty")],
 )
 def test_wrong_arguments_are_named(endpoint, channels, complaint):
     with pytest.raises(ValueError, match=complaint):

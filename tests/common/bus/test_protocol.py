@@ -147,7 +147,8 @@ def test_a_real_node_outlives_it_all_and_leaks_nothing(node, bus, decode, clip, 
                 if on_control or not joined:
                     send(peer.control, data, makers)
                 else:
-                    peer.frames.send_multipart([data] * max(1, len(makers)))
+                    # Parts are kept small: libzmq aborts if a socket closes while only some of them have been sent.
+                    peer.frames.send_multipart([data[:64]] * len(makers) if len(makers) > 1 else [data])
                     peer.frames.poll(2)
 
     torment()

@@ -33,7 +33,7 @@ def test_a_flag_beats_the_environment(start, model, clip, tmp_path):
     ("options", "complaint"),
     [
         (["-bs", 0], "--batch-size"),
-        (["--threshold", "nan"], "not a number"),
+        (["--threshold", "nan"], "a number from 0 to 1"),
         (["--device", "TPU"], "no device 'TPU'"),
         (["--frames", "dmabuf"], "needs --device GPU"),
         (["--publish", "5555"], "cannot publish on 5555"),
@@ -115,7 +115,7 @@ def test_importing_our_packages_leaves_openvino_whole(spawn):
         "run rtsp://admin:hunter2@gate.example/a",
         "rtsp://admin:hunter2@gate.example/a",
         "decode -i rtsp://127.0.0.1:1/a --channel rtsp://admin:hunter2@gate.example/a",
-        "bridge --mqtt-password-file hunter2",
+        "bridge --broker 127.0.0.1:1 --mqtt-user a --mqtt-password-file hunter2",
     ],
 )
 def test_a_password_in_the_wrong_place_is_not_shown(start, model, slip):

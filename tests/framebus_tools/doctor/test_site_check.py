@@ -78,8 +78,8 @@ def test_connect_describes_each_source_and_names_those_that_fail(check, cameras,
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         *found, summary = check(
-            f"model: {model}\nuser: admin\ncameras:\n"
-            f"  gate: {{source: '{server.address('c0')}', password: right}}\n"
+            f"model: {model}\nuser: admin\npassword: right\ncameras:\n"
+            f"  gate: {server.address('c0')}\n"
             "  file: a.mkv\n"
             "  stills: stills\n"
             f"  locked: {{source: '{server.address('c0')}', password: hunter2}}\n"
@@ -92,8 +92,8 @@ def test_connect_describes_each_source_and_names_those_that_fail(check, cameras,
         "file: hevc, 320×240, 10 frames/s, a key frame every 1.5 s (15 frames)",
         "stills: images: 3",
     ]
-    assert re.match(r"site.yaml, line 7: cameras.locked.source cannot be read: .*(login|password)", found[3])
-    assert re.match(r"site.yaml, line 8: cameras.down.source cannot be read: .*refused", found[4])
+    assert re.match(r"site.yaml, line 8: cameras.locked.source cannot be read: .*(login|password)", found[3])
+    assert re.match(r"site.yaml, line 9: cameras.down.source cannot be read: .*refused", found[4])
     assert summary == "site.yaml: 2 faults; cameras: 5"
 
 

@@ -75,7 +75,7 @@ def test_counts_and_events_outlast_a_restart_of_the_broker(broker, bridge, bus):
     broker.start()
     with zmq.Context() as context, Publisher(context, f"ipc://{bus}/out") as tracker:
         ours = bridge(f"ipc://{bus}/out", "--ca-file", "ca.pem").wait_for_log("connected")
-        wait_for(lambda: tracker.read_subscriptions() or tracker.has_subscriber)
+        wait_for(lambda: tracker.read_subscriptions() or tracker.subscriptions)
         tracker.publish("count", "gate", {"zones": {}, "lines": {"door": {"in": 3}}})
         heard = broker.subscribe()
         wait_for(lambda: heard("gate/count"))
