@@ -6,7 +6,7 @@ import numpy as np
 import openvino as ov
 import openvino.opset13 as ops
 from numpy.typing import NDArray
-from safetensors.numpy import load_file
+from safetensors import safe_open
 
 DEFAULT_SIZE = (448, 256)
 _WIDTH, _HEADS, _LAYERS, _EPSILON = 256, 8, 6, 1e-5
@@ -14,7 +14,8 @@ _RESNET_BLOCKS = (3, 4, 6, 3)
 
 
 def build(folder: Path, width: int, height: int) -> ov.Model:
-    net = _Layers(load_file(folder / "model.safetensors"))
+    with safe_open(folder / "model.safetensors", "np") as file:  # one at a time, or running cameras wait for the GIL
+        net = _Layers({name: file.get_tensor(name) for name in file.keys()})  # noqa: SIM118
     image = ops.parameter([1, 3, height, width], np.float32, name="pixel_values")
     features = net.backbone(image, "model.backbone.conv_encoder.model")
     positions = _positions(*list(features.shape)[2:])
