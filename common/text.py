@@ -4,7 +4,7 @@ from common.errors import UsageError
 from common.log import redact
 
 MAX_TEXT_BYTES = 32 << 20
-# cp437 takes any byte, so a comment in another code page is harmless.
+# A file is read in one of these. cp437 takes any byte, so ASCII with a comment in another code page still opens.
 ENCODINGS = ["utf_8", "utf_16", "cp1252", "cp437"]
 
 

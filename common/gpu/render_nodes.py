@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from common.errors import FramebusError
+from common.log import redact
 
 DEVICES, SYSFS = Path("/dev/dri"), Path("/sys/class/drm")
 _INTEL = "0x8086"
@@ -53,5 +54,5 @@ def open_render_node(path: str) -> int:
     except OSError as error:
         others = "".join(f"; there is {node.path}, of group {os.stat(node.path).st_gid}" for node in render_nodes())
         raise FramebusError(
-            f"cannot open {path}: {error.strerror} (a container needs --device /dev/dri){others}"
+            f"cannot open {redact(path)}: {error.strerror} (a container needs --device /dev/dri){others}"
         ) from None

@@ -3,7 +3,6 @@
 import logging
 import os
 import sys
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -32,6 +31,7 @@ if TYPE_CHECKING:
     from framebus_tools.site.watching import SiteWatcher
 
 _DEVICE_OPTIONS = ("device", "threads", "precision")
+_SITE_RUN_OPTIONS = ("jobs", "format", "output_dir", "resume")
 _FOOTAGE_OPTIONS = ("device", "max_frames", "crop", "user", "password", "password_file")
 
 
@@ -56,8 +56,7 @@ def run(**values: Any) -> NoReturn:
 
     options = Options(values)
     watcher = _watch_site(options)
-    settings = options.of(RunSettings), options.of(NodeSettings), partial(options.of, DecoderSettings)
-    sys.exit(run_sources(*settings, watcher, options.given))
+    sys.exit(run_sources(options.values, options.given, watcher))
 
 
 @framebus.command(params=flags(SiteSettings, NodeSettings, LogSettings, publish=DEFAULT_ENDPOINT))
@@ -79,9 +78,13 @@ def infer(**values: Any) -> NoReturn:
     os._exit(0)  # Python's own shutdown would pull the interpreter from under the node's threads
 
 
-@framebus.command(params=flags(SiteSettings, CheckSettings, RunSettings, NodeSettings, DecoderSettings, LogSettings))
+@framebus.command(
+    params=flags(SiteSettings, CheckSettings)
+    + flags(RunSettings, only=_SITE_RUN_OPTIONS)
+    + flags(NodeSettings, DecoderSettings, LogSettings)
+)
 def check(**values: Any) -> NoReturn:
-    """List every fault of a site.yaml, its models and its password files. It takes the options of `run`.
+    """List every fault of a site.yaml, its models and its password files. It takes the options of `run -c`.
 
     \b
     framebus check -c site.yaml --connect
@@ -91,8 +94,7 @@ def check(**values: Any) -> NoReturn:
         raise UsageError("--config is missing")
     from framebus_tools.doctor.site_check import SiteCheck
 
-    check = SiteCheck(site, options.given, options.of(RunSettings), options.of(NodeSettings))
-    sys.exit(check.report(options.of(CheckSettings).connect))
+    sys.exit(SiteCheck(site, options.values, options.given).report(options.of(CheckSettings).connect))
 
 
 @framebus.command(params=flags(DecodeSettings, DecoderSettings, LogSettings))

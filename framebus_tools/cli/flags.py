@@ -11,6 +11,8 @@ import click
 from common.options import Option, flag_of, options_of
 from framebus_tools.option_types import Repeatable, describe, type_of
 
+_HARMLESS_FLAG = r"(?!.*password[a-z])--?[a-z-]+"  # cannot be a flag with its value run on
+
 
 def flags(*classes: type, only: Collection[str] = (), **defaults: object) -> list[click.Parameter]:
     """One flag for each field, or for each name, since classes may share one. `defaults` override theirs."""
@@ -40,7 +42,7 @@ def without_values(error: click.ClickException) -> str:
     """Click's message, without the words that it quotes. A misplaced word may be a password."""
     if isinstance(error, click.BadParameter) and isinstance(error.param, click.Option):
         error = click.BadParameter(f"it must be {describe(error.param.type)}.", error.ctx, error.param)
-    elif isinstance(error, click.NoSuchOption) and not re.fullmatch(r"--?[a-z-]+", error.option_name):
+    elif isinstance(error, click.NoSuchOption) and not re.fullmatch(_HARMLESS_FLAG, error.option_name):
         error = click.UsageError("There is no such option. Put a space between an option and its value.", error.ctx)
     elif isinstance(error, click.UsageError) and "unexpected extra argument" in error.message:
         error = click.UsageError("There is an argument too many. Put quotes round a value with a space.", error.ctx)

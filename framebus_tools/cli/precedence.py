@@ -21,34 +21,35 @@ class Options:
     """Making one also starts the log, in the format that was asked for.
 
     Attributes:
+        values: The value of every option.
         given: What was set by a flag or in the environment.
     """
 
     def __init__(self, values: dict[str, Any], process_name: str = "framebus") -> None:
         source = click.get_current_context().get_parameter_source
         self.given = {name: value for name, value in values.items() if source(name) is not ParameterSource.DEFAULT}
-        self._values, self._process_name = values, process_name
+        self.values, self._process_name = values, process_name
         self._start_logging()
 
     def read_site(self) -> "Site | None":
         """Read the file of `-c`, if there is one, and take its options. The caller looks at its faults."""
-        if not self._values["config"]:
-            if self._values["shard"]:
+        if not self.values["config"]:
+            if self.values["shard"]:
                 raise UsageError("--shard splits the cameras of a site.yaml, so it needs -c")
             return None
         from framebus_tools.site.reading import read_site
 
-        site = read_site(self._values["config"])
-        self._values = self._values | {"model": ""} | site.options | self.given  # each camera may have its own model
+        site = read_site(self.values["config"])
+        self.values = self.values | {"model": ""} | site.options | self.given  # each camera may have its own model
         self._start_logging()
         return site
 
     def of(self, cls: type[S]) -> S:
         for field in options_of(cls):
-            if field.default is dataclasses.MISSING and self._values[field.name] is None:
+            if field.default is dataclasses.MISSING and self.values[field.name] is None:
                 raise UsageError(f"{flag_of(field.name)} is missing")
-        return pick(cls, self._values)
+        return pick(cls, self.values)
 
     def _start_logging(self) -> None:
-        os.environ[FORMAT_VARIABLE] = self._values.get("log_format", "text")  # where child processes find it
+        os.environ[FORMAT_VARIABLE] = self.values.get("log_format", "text")  # where child processes find it
         start_logging(self._process_name)

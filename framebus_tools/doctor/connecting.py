@@ -1,28 +1,38 @@
-"""`framebus check --connect`: opens each source, and measures what it sends."""
+"""Opens sources for `framebus check`, and measures what they send."""
 
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 
+from common.process.isolated import call_isolated
 from decoder_node.backends import software
 from decoder_node.errors import IsRecording, SourceError
+from decoder_node.settings import DecoderSettings
 from decoder_node.sources import folders
 from decoder_node.sources.container import Video
 from decoder_node.sources.source import Source
+from framebus_tools.doctor.decoding import try_backend
 from framebus_tools.run.job import Job
 
 _AT_ONCE = 16
+_BACKEND_TIMEOUT_SECONDS = 120.0
 _SHORTEST_SECONDS, _LONGEST_SECONDS = 2.0, 25.0  # of a camera's stream
 _BACKLOG_SECONDS = 0.5  # for what came while FFmpeg was probing
 
 
-def describe_sources(jobs: Sequence[Job]) -> Iterator[tuple[Job, "Future[str]"]]:
+def describe_sources(jobs: Sequence[Job], render_node: str | None) -> Iterator[tuple[Job, "Future[str]"]]:
     pool = ThreadPoolExecutor(_AT_ONCE)
     try:
-        yield from [(job, pool.submit(_describe, job, job.source)) for job in jobs]
+        yield from [(job, pool.submit(_describe, job, job.source, render_node)) for job in jobs]
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
+
+
+def require_backend(settings: DecoderSettings, render_node: str | None, source: Source | None = None) -> None:
+    """A GPU back end that is named has no fallback, so it must work. With no source, it gets a test clip."""
+    if settings.decoder not in ("auto", "software"):
+        call_isolated(_BACKEND_TIMEOUT_SECONDS, try_backend, settings, render_node, source)
 
 
 @dataclass
@@ -53,7 +63,7 @@ class Sample:
         return f"{rate:.3g} frames/s, a key frame every {frames / rate:.3g} s ({frames} frame{'s' * (frames > 1)})"
 
 
-def _describe(job: Job, source: Source) -> str:
+def _describe(job: Job, source: Source, render_node: str | None) -> str:
     if source.kind == "images":
         count = len(folders.images_in(source.locations[0]))
         if not count:
@@ -62,9 +72,11 @@ def _describe(job: Job, source: Source) -> str:
     try:
         with Video(source, job.settings, lambda: None) as video:
             frame, codec = software.first_frame(video), video.stream.codec_context.codec.canonical_name
-            return f"{codec}, {frame.width}×{frame.height}, {_sample(video)}"
+            description = f"{codec}, {frame.width}×{frame.height}, {_sample(video)}"
     except IsRecording:
-        return _describe(job, replace(source, camera=False))
+        return _describe(job, replace(source, camera=False), render_node)
+    require_backend(job.settings, render_node, source)
+    return description
 
 
 def _sample(video: Video) -> Sample:

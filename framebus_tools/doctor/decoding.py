@@ -2,17 +2,20 @@
 
 import os
 import tempfile
+from contextlib import closing
 from pathlib import Path
 
 import av
 import numpy as np
 
 from common.bus.layout import Planes
+from common.bus.protocol import Welcome
 from common.errors import FramebusError
 from common.geometry import Canvas
 from common.gpu.comparison import difference
 from common.gpu.va import Display
 from decoder_node.backends import software
+from decoder_node.backends.choice import Backends
 from decoder_node.backends.vpl import backend
 from decoder_node.backends.vpl.session import Session
 from decoder_node.settings import DecoderSettings
@@ -56,6 +59,18 @@ def compare(codec: str, render_node: str) -> float:
     if len(got) != len(expected):
         raise FramebusError(f"the GPU gave {len(got)} frames of {len(expected)}")
     return max(difference(one, other, _CANVAS.place(1)) for one, other in zip(expected, got, strict=True))
+
+
+def try_backend(settings: DecoderSettings, render_node: str | None, source: Source | None = None) -> None:
+    """Raise unless `settings.decoder` gives a picture of the source, or of a test clip."""
+    with tempfile.TemporaryDirectory() as folder:
+        source = source or Source("video", "a test clip", (os.fspath(_write_clip("H.264", folder)),))
+        with (
+            Backends(settings.decoder, Welcome(b"", _CANVAS, "memfd", render_node, 2)) as backends,
+            Video(source, settings, lambda: None) as video,
+            closing(backends.pictures(video, PictureCollector(_CANVAS))) as pictures,
+        ):
+            next(pictures)
 
 
 def _decode(clip: Path, display: Display | None) -> list[Planes]:

@@ -3,6 +3,7 @@
 import infer_node  # noqa: F401  (turns the telemetry off)
 
 # isort: split
+import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -16,12 +17,12 @@ from common.bus.directory import Bus
 from common.errors import AddressInUse, FramebusError
 from common.geometry import Canvas
 from common.http_address import listen_on
-from common.log import printable
-from common.options import numbers
+from common.log import printable, redact
+from common.options import numbers, pick
 from common.publish.publisher import Publisher
-from decoder_node.settings import settings_for
+from decoder_node.settings import DecoderSettings, settings_for
 from decoder_node.sources.source import Source
-from framebus_tools.doctor.connecting import describe_sources
+from framebus_tools.doctor.connecting import describe_sources, require_backend
 from framebus_tools.run import output_folder
 from framebus_tools.run.job import Job
 from framebus_tools.run.supervisor import files_at_once
@@ -49,64 +50,100 @@ _MODEL_OPTIONS: dict[str, Callable[[str], object]] = {
 
 
 class SiteCheck:
-    """`given` holds flags and the environment, and the settings are those that `framebus run` would have."""
+    """`options` has the value of every option, and `given` those that come from flags and the environment."""
 
-    def __init__(self, site: Site, given: Mapping[str, Any], run: RunSettings, node: NodeSettings) -> None:
-        self._site, self._given, self._run, self._node = site, given, run, node
+    def __init__(self, site: Site, options: Mapping[str, Any], given: Mapping[str, Any]) -> None:
+        self._site, self._options, self._given = site, options, given
+        self._run, self._node = pick(RunSettings, options), pick(NodeSettings, options)
         self._detectors: dict[ModelSettings, Detector | None] = {}
 
     def report(self, connect: bool) -> int:
         """Print the faults, and return the exit status."""
         site, shard = self._site, Shard(0, 1)
         with self._blaming("shard"):
-            shard = Shard.parse((site.options | dict(self._given)).get("shard"))
+            shard = Shard.parse(self._options["shard"])
         configuration = configure(site, self._given, shard)
         jobs = list(self._sources(configuration))
-        self._run_options(jobs)
         self._endpoints()
         self._models(configuration)
-        for job, found in describe_sources(jobs) if connect else ():
-            with self._blaming(f"cameras.{job.channel}.source", "cannot be read"):
-                print(f"{job.channel}: {found.result()}", flush=True)
-        faults = site.complaints()
+        self._run_options(jobs, configuration)
+        self._open_sources(self._with_working_backend(jobs), connect)
+        faults, cameras = site.complaints(), sum(map(shard.has, site.analysis_options))
         for fault in faults:
             print(printable(fault))
-        plural = "s" * (len(faults) != 1)
-        print(f"{printable(site.path)}: {len(faults) or 'no'} fault{plural}; cameras: {len(configuration.analyses)}")
+        print(
+            f"{printable(redact(site.path))}: {len(faults) or 'no'} fault{'s' * (len(faults) != 1)}; cameras: {cameras}"
+        )
         return 2 if faults else 0
 
     def _sources(self, configuration: Configuration) -> Iterator[Job]:
         for name, camera in (configuration.cameras or {}).items():
+            settings = None
             with self._blaming(f"cameras.{name}"):
                 settings = settings_for(camera, self._given)
-                with self._blaming(f"cameras.{name}.source"):
-                    yield Job(name, Source.parse(camera.source, settings.user, settings.secret), settings)
+            with self._blaming(f"cameras.{name}.source"):
+                source = Source.parse(camera.source, *(settings.user, settings.secret) if settings else ())
+                if settings:
+                    yield Job(name, source, settings)
 
-    def _run_options(self, jobs: list[Job]) -> None:
+    def _with_working_backend(self, jobs: list[Job]) -> list[Job]:
+        failures = {}
+        for backend in {job.settings.decoder for job in jobs}:
+            try:
+                require_backend(DecoderSettings(decoder=backend), self._node.render_node)
+            except FramebusError as error:
+                failures[backend] = error
+        for job in jobs:
+            with self._blaming(self._site.key_for(job.channel, "decoder")):
+                if job.settings.decoder in failures:
+                    raise failures[job.settings.decoder]
+        return [job for job in jobs if job.settings.decoder not in failures]
+
+    def _open_sources(self, jobs: list[Job], connect: bool) -> None:
+        """Files and folders are always opened, since that disturbs nobody."""
+        stored = [job for job in jobs if any(map(os.path.isfile, job.source.locations)) or job.source.kind == "images"]
+        for job, found in describe_sources(jobs if connect else stored, self._node.render_node):
+            with self._blaming(f"cameras.{job.channel}.source", "cannot be read"):
+                description = found.result()
+                if connect:
+                    print(f"{job.channel}: {description}", flush=True)
+
+    def _run_options(self, jobs: list[Job], configuration: Configuration) -> None:
+        run = self._run
         with self._blaming("cameras"):
-            files_at_once(jobs, self._run.jobs)
+            files_at_once(jobs, run.jobs)
         with self._blaming("resume"):
-            self._run.check()
+            run.check()
+            if run.resume and run.output_dir and configuration.default and self._detectors[configuration.default.model]:
+                output_folder.check_resume(run.output_dir, self._options, configuration)
         with self._blaming("wait_for_subscriber"):
             self._node.check()
         with self._blaming("output_dir"):
-            if self._run.output_dir:
-                output_folder.check(self._run.output_dir, self._run.resume, jobs)
+            if run.output_dir:
+                output_folder.check(run.output_dir, run.resume, jobs)
 
     def _endpoints(self) -> None:
         """An address that is in use is no fault: the site may be running while its next edit is checked."""
         node = self._node
         with self._blaming("bus"):
             if node.bus:
-                Bus(node.bus)
+                _try_bus(Path(node.bus).absolute())
+        http = None
         with self._blaming("http"), suppress(AddressInUse):
             if node.http:
                 listen_on(node.http).close()
+                http = node.http
         with zmq.Context() as context:
             with self._blaming("secret_key" if node.secret_key else "allowed_keys"):
                 Publisher(context, None, node.secret_key, node.allowed_keys).close()
-            with self._blaming("publish"), suppress(AddressInUse):
-                Publisher(context, node.publish).close()
+            with (
+                self._blaming("publish"),
+                suppress(AddressInUse),
+                Publisher(context, node.publish),
+                self._blaming("http"),
+            ):
+                if http:  # it was free a moment ago, so only `publish` can be in its way
+                    listen_on(http).close()
 
     def _models(self, configuration: Configuration) -> None:
         device, core = self._device(), ov.Core()
@@ -115,7 +152,7 @@ class SiteCheck:
                 self._detectors[analysis.model] = self._load(core, device, analysis)
             if detector := self._detectors[analysis.model]:
                 with self._blaming_option(analysis, "classes"):
-                    Filter.of(analysis.filter, detector.labels)
+                    Filter.of(analysis.filter, detector.labels, detector.name)
 
     def _device(self) -> Device | None:
         with self._blaming("device"):
@@ -153,3 +190,14 @@ class SiteCheck:
     def _blaming_option(self, analysis: AnalysisSettings, key: str) -> Iterator[None]:
         with self._blaming(analysis.origins[key].key if key in analysis.origins else ""):
             yield
+
+
+def _try_bus(directory: Path) -> None:
+    """Leave no folder behind, which would belong to the wrong user after `sudo framebus check`."""
+    missing = [path for path in (directory, *directory.parents) if not os.path.lexists(path)]
+    try:
+        Bus(str(directory))
+    finally:
+        for path in missing:
+            with suppress(OSError, ValueError):
+                path.rmdir()

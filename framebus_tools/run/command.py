@@ -3,11 +3,12 @@
 import logging
 import signal
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
 from common.errors import INTERRUPTED, UsageError
+from common.options import pick
 from common.process.signals import STOP_SIGNALS
 from decoder_node.settings import DecoderSettings
 from framebus_tools import printing
@@ -42,14 +43,9 @@ class Printer:
         pass
 
 
-def run_sources(
-    run: RunSettings,
-    node: NodeSettings,
-    decoder: Callable[[], DecoderSettings],
-    watcher: "SiteWatcher | None",
-    given: Mapping[str, Any],
-) -> int:
-    """`decoder` is for sources that are not a site's cameras. `given` holds flags and the environment."""
+def run_sources(options: Mapping[str, Any], given: Mapping[str, Any], watcher: "SiteWatcher | None") -> int:
+    """`options` has the value of every option, and `given` those that come from flags and the environment."""
+    run, node = pick(RunSettings, options), pick(NodeSettings, options)
     signal.signal(signal.SIGTERM, _interrupt)
     run.check()
     site, configuration = None, Configuration.without_site(node)
@@ -59,7 +55,7 @@ def run_sources(
         raise UsageError("--model is missing")
     elif watcher:
         logging.warning("-i and --input-list replace the site's cameras, so only its options are used")
-    jobs = site.jobs if site else inputs.gather(run, decoder())
+    jobs = site.jobs if site else inputs.gather(run, pick(DecoderSettings, options))
     if jobs and all(job.done for job in jobs):
         return _exit_status(jobs)
     for analysis in dict.fromkeys(configuration.all_analyses):
@@ -70,7 +66,7 @@ def run_sources(
     with ExitStack() as stack:
         sinks: list[Sink] = [printer]
         if run.output_dir:
-            folder = OutputFolder(run.output_dir, run.resume, jobs, node, decoder(), configuration)
+            folder = OutputFolder(run.output_dir, run.resume, jobs, options, configuration)
             sinks.append(stack.enter_context(folder))
             site = None  # the manifest is of these jobs, so edits are not followed
         if site and watcher:

@@ -5,25 +5,24 @@ import hashlib
 import logging
 import os
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from itertools import count
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from msgspec import UNSET
 
 from common.errors import FramebusError, UsageError
 from common.log import printable
-from decoder_node.settings import DecoderSettings
 from decoder_node.sources import folders
 from framebus_tools.printing import Result, as_jsonl
 from framebus_tools.run.job import Job
 from framebus_tools.run.manifest import Entry, Manifest, ManifestFile, Model, OwnModel, write_through
 from infer_node.configuration import Configuration
 from infer_node.models import catalogue
-from infer_node.settings import ModelSettings, NodeSettings
+from infer_node.settings import ModelSettings
 
 log = logging.getLogger(__name__)
 
@@ -48,25 +47,17 @@ class OutputFolder:
     """Marks the jobs that an earlier run finished as done."""
 
     def __init__(
-        self,
-        folder: str,
-        resume: bool,
-        jobs: Sequence[Job],
-        node: NodeSettings,
-        decoder: DecoderSettings,
-        configuration: Configuration,
+        self, folder: str, resume: bool, jobs: Sequence[Job], options: Mapping[str, Any], configuration: Configuration
     ) -> None:
         check(folder, resume, jobs)
         self._folder, self._file = Path(folder), ManifestFile(Path(folder))
-        values = vars(node) | vars(decoder) | {"classes": ",".join(node.classes)}
         identify = cache(_identify)
         self._own_models = {
             name: OwnModel(identify(own.model), {key: getattr(own.model, key) for key in _MODEL_OPTIONS})
             for name, own in configuration.analyses.items()
             if configuration.default is None or own.model != configuration.default.model
         }
-        model = identify(configuration.default.model) if configuration.default else Model("", "")
-        self._manifest = Manifest(model=model, settings={key: values[key] for key in _DECISIVE + _RECORDED})
+        self._manifest = _new_manifest(options, configuration)
         self._entries: dict[str, Entry] = {}
         with self._writing(), ExitStack() as stack:
             self._folder.mkdir(parents=True, exist_ok=True)
@@ -116,15 +107,12 @@ class OutputFolder:
             self._close()
 
     def _take_over(self, earlier: Manifest) -> None:
-        if not any(entry.state == "done" for entry in earlier.inputs):  # nothing to protect, or to agree with
+        if _has_results(earlier):
+            _require_same_settings(self._folder, earlier, self._manifest)
+            self._manifest.inputs = earlier.inputs
+        else:
             for entry in earlier.inputs:
                 self._partial(entry).unlink(missing_ok=True)
-            return
-        changed = [key for key in _DECISIVE if earlier.settings.get(key) != self._manifest.settings[key]]
-        changed += ["model"] * (earlier.model.sha256 != self._manifest.model.sha256)
-        if changed:
-            raise UsageError(f"{self._folder} was made with another {' and '.join(changed)}: see its manifest.json")
-        self._manifest.inputs = earlier.inputs
 
     def _assign(self, jobs: Sequence[Job]) -> None:
         earlier: dict[str, list[Entry]] = defaultdict(list)  # a list, since a file may be given twice
@@ -177,8 +165,31 @@ def check(folder: str, resume: bool, jobs: Sequence[Job]) -> None:
     if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
         raise FramebusError(f"cannot write to {folder}: {nearest} is not a folder that this user may write to")
     earlier = ManifestFile(Path(folder)).load()
-    if earlier and not resume and any(entry.state == "done" for entry in earlier.inputs):
+    if earlier and not resume and _has_results(earlier):
         raise UsageError(f"{folder} holds an earlier run: add --resume, or choose another --output-dir")
+
+
+def check_resume(folder: str, options: Mapping[str, Any], configuration: Configuration) -> None:
+    """Raise if the folder's results were made with other settings. Nothing is written."""
+    if (earlier := ManifestFile(Path(folder)).load()) and _has_results(earlier):
+        _require_same_settings(Path(folder), earlier, _new_manifest(options, configuration))
+
+
+def _has_results(manifest: Manifest) -> bool:
+    return any(entry.state == "done" for entry in manifest.inputs)
+
+
+def _new_manifest(options: Mapping[str, Any], configuration: Configuration) -> Manifest:
+    values = {**options, "classes": ",".join(options["classes"])}
+    model = _identify(configuration.default.model) if configuration.default else Model("", "")
+    return Manifest(model=model, settings={key: values[key] for key in _DECISIVE + _RECORDED})
+
+
+def _require_same_settings(folder: Path, earlier: Manifest, now: Manifest) -> None:
+    changed = [key for key in _DECISIVE if earlier.settings.get(key) != now.settings[key]]
+    changed += ["model"] * (earlier.model.sha256 != now.model.sha256)
+    if changed:
+        raise UsageError(f"{folder} was made with another {' and '.join(changed)}: see its manifest.json")
 
 
 def _identify(settings: ModelSettings) -> Model:

@@ -17,12 +17,14 @@ def configure(site: Site, given: Mapping[str, Any], shard: Shard, serial: int = 
     """For this host's cameras. A missing model is added to the site's faults."""
     top, names = site.options | dict(given), list(filter(shard.has, site.analysis_options))
     without_model = [name for name, own in site.analysis_options.items() if not (own.get("model") or top.get("model"))]
-    if not top.get("model") and len(without_model) == len(site.analysis_options):
+    # A `model` that is written but could not be read has its fault already.
+    unset = [name for name in without_model if site.key_for(name, "model") not in site.lines]
+    if not (top.get("model") or "model" in site.lines) and len(unset) == len(site.analysis_options):
         if site.lines or not site.faults:  # else the file could not be read at all
             site.faults.append(Fault(f"--model is missing: give it, or put `model` in {site.path}"))
     else:
         site.faults += [
-            site.fault(f"cameras.{name}", "needs a model: give it one, or put one at the top") for name in without_model
+            site.fault(f"cameras.{name}", "needs a model: give it one, or put one at the top") for name in unset
         ]
     return Configuration(
         _analysis(site, top, given, None) if top.get("model") else None,

@@ -15,6 +15,7 @@ from common.text import read_text
 MAX_CHARACTERS = 1 << 20
 MAX_DEPTH = 16
 _VARIABLE = re.compile(r"\$(\$)?\{(?:(\w+)(?::-([^}]*))?\})?")
+PASSWORD_KEY = re.compile(r"(?i)pass(word|wd|phrase)?|pwd?|secret")
 _NULLS = ("", "~", "null", "Null", "NULL")
 _PLAIN_NAME = re.compile(r"[\w .-]{1,80}")
 
@@ -106,6 +107,9 @@ class Value:
             raise self.error("must be one value. If it is, put quotes round it")
         if self._tagged:
             raise self.error("starts with !, which YAML takes for a tag: put quotes round it")
+        folded = self.node.style is None and self.node.end_mark.line > self.node.start_mark.line
+        if folded and any(map(PASSWORD_KEY.fullmatch, re.split(r"[\s:=]", self.node.value)[1:])):
+            raise self.error("runs on into the next line: write that one as `key: value`")
         return _VARIABLE.sub(self._fill, self.node.value)
 
     def items(self) -> list["Value"]:

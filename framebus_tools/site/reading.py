@@ -9,12 +9,13 @@ from typing import Any
 from common.bus.protocol import Camera
 from common.errors import UsageError
 from common.files import FileVersion, file_version
+from common.options import pick
 from common.text import read_secret
-from decoder_node.settings import settings_for
+from decoder_node.settings import DecoderSettings
 from decoder_node.sources import address
 from framebus.messages import check_channel
 from framebus_tools.site import keys
-from framebus_tools.site.document import Document, Fault, Value
+from framebus_tools.site.document import PASSWORD_KEY, Document, Fault, Value
 from framebus_tools.site.keys import convert, known_entries, path_of
 from framebus_tools.site.shapes import Shapes, shapes_of
 
@@ -42,6 +43,10 @@ class Site(Document):
 
     def fault(self, key: str, complaint: str) -> Fault:
         return Fault.at(self.path, self.lines.get(key, 0), f"{key} {complaint}")
+
+    def key_for(self, camera: str, option: str) -> str:
+        """The key that sets a camera's option: its own, or else the one at the top."""
+        return own if (own := f"cameras.{camera}.{option}") in self.lines else option
 
 
 def read_site(path: str) -> Site:
@@ -75,7 +80,10 @@ def _add_camera(name: str, value: Value, defaults: dict[str, Any], site: Site) -
     try:
         check_channel(name)
     except ValueError:
-        raise value.error("cannot be a channel's: use 1 to 64 of A-Z a-z 0-9 _ . -", "a camera's name") from None
+        site.faults.append(value.error("cannot be a channel's: use 1 to 64 of A-Z a-z 0-9 _ . -", "a camera's name"))
+        if not value.is_mapping:
+            return
+        name = f"(line {value.line})"  # the name may be an address with a password
     if value.is_empty:
         raise value.error("needs a source", "a camera")
     entries = known_entries(value, keys.CAMERA_KEYS) if value.is_mapping else {"source": value}
@@ -84,21 +92,32 @@ def _add_camera(name: str, value: Value, defaults: dict[str, Any], site: Site) -
     options = _options(entries, f"cameras.{name}.", site)
     site.analysis_options[name] = {key: item for key, item in options.items() if key in keys.ANALYSIS_KEYS}
     site.lines |= {f"cameras.{name}": value.line, f"cameras.{name}.source": (where or value).line}
+    defaults, own = _decoder_options(name, defaults, options, site)
     if where is None or not where.text():
         raise value.error("needs a source")
-    source, own = _source(where), {key: item for key, item in options.items() if key in keys.DECODER_KEYS}
-    if name in ("password", "pass") and where is value and os.path.isabs(source) and not os.path.exists(source):
+    source = _source(where)
+    if PASSWORD_KEY.fullmatch(name) and where is value and os.path.isabs(source) and not os.path.exists(source):
         raise value.error("is indented like a camera: indent it under one")
-    defaults = {key: default for key, default in defaults.items() if key not in own}  # the others are no change to it
     content = json.dumps([source, defaults, own], sort_keys=True, ensure_ascii=False)
     if len(content) > MAX_CAMERA_CHARACTERS or not content.isprintable():
         raise value.error(f"must be plain text, within the limit of {MAX_CAMERA_CHARACTERS} characters")
-    camera = Camera(name, hashlib.sha256(content.encode()).hexdigest(), source, defaults, own)
-    try:
-        settings_for(camera, {"password": ""})  # it may yet come from a decoder's environment
-    except UsageError as error:
-        raise value.error(f"is wrong: {error}") from None
-    site.cameras[name] = camera
+    site.cameras[name] = Camera(name, hashlib.sha256(content.encode()).hexdigest(), source, defaults, own)
+
+
+def _decoder_options(
+    camera: str, defaults: dict[str, Any], options: dict[str, Any], site: Site
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Those that the camera inherits, and its own. They are tried one by one, so that each fault has its own line."""
+    sound: dict[str, Any] = {}
+    for key, item in (defaults | options).items():
+        try:
+            if key in keys.DECODER_KEYS:
+                pick(DecoderSettings, sound | {key: item, "password": ""})  # a decoder's environment may have one
+                sound[key] = item
+        except UsageError as error:
+            site.faults.append(site.fault(site.key_for(camera, key), f"is wrong: {error}"))
+    own = {key: sound.pop(key) for key in options if key in sound}
+    return sound, own
 
 
 def _source(value: Value) -> str:

@@ -34,6 +34,8 @@ def download(file: RemoteFile, base_url: str, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         with (folder / ".lock").open("a") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
+            for leftover in folder.glob("tmp*"):  # pooch's, from a process that was killed
+                leftover.unlink()
             pooch.get_logger().disabled = True
             pooch.retrieve(url, checksum, file.name, folder, downloader=partial(_fetch, file))
     except OSError as error:
@@ -65,6 +67,8 @@ def _fetch(file: RemoteFile, url: str, path: str, _: object) -> None:
         ):
             while out.tell() <= file.size and (chunk := source.read(_CHUNK_BYTES)):
                 out.write(chunk)
+            if out.tell() < file.size:
+                raise OSError(f"only {out.tell()} of {file.size} bytes came")
             out.flush()
             os.fchmod(out.fileno(), 0o644)
             os.fsync(out.fileno())

@@ -19,8 +19,8 @@ class Filter:
     max_objects: int = 300
 
     @classmethod
-    def of(cls, settings: FilterSettings, labels: Mapping[int, str]) -> "Filter":
-        return cls(settings.threshold, class_ids(labels, settings.classes), settings.max_objects)
+    def of(cls, settings: FilterSettings, labels: Mapping[int, str], model: str) -> "Filter":
+        return cls(settings.threshold, class_ids(labels, settings.classes, model), settings.max_objects)
 
     def apply(self, found: Detections, nms_iou: float | None) -> Detections:
         if found and found.scores[-1] < self.threshold:

@@ -54,20 +54,19 @@ def labels_in(data: object) -> dict[int, str]:
     return {key: printable(str(name)) for key, name in labels.items()}
 
 
-def class_ids(labels: Mapping[int, str], classes: Iterable[str]) -> frozenset[int] | None:
+def class_ids(labels: Mapping[int, str], classes: Iterable[str], model: str) -> frozenset[int] | None:
     """From labels or numbers, perhaps with commas between them. None, for all classes, if there are none."""
     known: dict[str, set[int]] = {}
     for class_id, label in labels.items():
         known.setdefault(_plain(label), set()).add(class_id)
-    ids: set[int] = set()
-    for value in classes:
-        for name in filter(None, map(_plain, [value] if _plain(value) in known else value.split(","))):
-            if name not in known and not (name.isdecimal() and len(name) < 10):
-                nearest = difflib.get_close_matches(name, known, 1, 0)
-                advice = f"did you mean {nearest[0]}?" if nearest else "it has no labels: give --labels, or numbers"
-                raise UsageError(f"the model has no class {redact(name)!r:.80}: {advice}")
-            ids |= known.get(name) or {int(name)}
-    return frozenset(ids) or None
+    parts = (part for value in classes for part in ([value] if _plain(value) in known else value.split(",")))
+    names = list(filter(None, map(_plain, parts)))
+    if unknown := [name for name in names if name not in known and not (name.isdecimal() and len(name) < 10)]:
+        nearest = dict.fromkeys(match for name in unknown[:5] for match in difflib.get_close_matches(name, known, 1, 0))
+        advice = f"did you mean {' or '.join(nearest)}?" if known else "it has no labels: give --labels, or numbers"
+        listed = " or ".join(repr(redact(name)) for name in unknown)
+        raise UsageError(f"{model} has no class {listed:.200}: {advice}")
+    return frozenset().union(*(known.get(name) or {int(name)} for name in names)) or None
 
 
 def _plain(label: str) -> str:

@@ -1,9 +1,9 @@
 """Serves /metrics, /healthz and /readyz on a thread of its own, so that they answer when the loop does not."""
 
 import asyncio
+import logging
 import threading
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Awaitable, Callable
 from socket import socket
 
 from aiohttp import web
@@ -21,26 +21,23 @@ def start_http(address: str, health: Health) -> None:
     registry = CollectorRegistry()
     registry.register(NodeCollector(health))
     ProcessCollector(registry=registry)
+    checks = {"healthz": health.why_unhealthy, "readyz": health.why_unready}
 
-    async def metrics(_: web.Request) -> web.Response:
-        return web.Response(body=generate_latest(registry), headers={"Content-Type": CONTENT_TYPE_LATEST})
-
-    async def check(why_not: Callable[[], str | None], _: web.Request) -> web.Response:
-        trouble = why_not()
+    async def answer(request: web.BaseRequest) -> web.Response:
+        path = request.path.lstrip("/")
+        if path == "metrics":
+            return web.Response(body=generate_latest(registry), headers={"Content-Type": CONTENT_TYPE_LATEST})
+        if path not in checks:
+            return web.Response(status=404, text="try /metrics, /healthz or /readyz\n")
+        trouble = checks[path]()
         return web.Response(status=503 if trouble else 200, text=f"{trouble or 'ok'}\n")
 
-    app = web.Application()
-    app.router.add_get("/metrics", metrics)
-    app.router.add_get("/healthz", partial(check, health.why_unhealthy))
-    app.router.add_get("/readyz", partial(check, health.why_unready))
-    threading.Thread(target=asyncio.run, args=[_serve(app, listen_on(address))], name="http", daemon=True).start()
+    threading.Thread(target=asyncio.run, args=[_serve(answer, listen_on(address))], name="http", daemon=True).start()
 
 
-async def _serve(app: web.Application, sock: socket) -> None:
-    runner = web.AppRunner(app, access_log=None)
-    await runner.setup()
-    server = runner.server
-    assert server
+async def _serve(answer: Callable[[web.BaseRequest], Awaitable[web.Response]], sock: socket) -> None:
+    logging.getLogger("aiohttp.server").disabled = True  # it logs a traceback for each malformed request
+    server = web.Server(answer, access_log=None)
 
     def accept() -> asyncio.BaseProtocol:
         for oldest in server.connections[:-_MAX_CLIENTS]:

@@ -39,4 +39,4 @@ class Analysis:
 
     @classmethod
     def of(cls, stage: Stage, settings: FilterSettings) -> "Analysis":
-        return cls(stage, settings, Filter.of(settings, stage.detector.labels))
+        return cls(stage, settings, Filter.of(settings, stage.detector.labels, stage.detector.name))

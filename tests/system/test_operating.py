@@ -60,7 +60,11 @@ def test_a_node_is_healthy_while_it_starts_and_ready_only_after(start, model, bu
     assert [get(port, path) for path in ("/healthz", "/readyz")] == [(200, "ok\n"), (503, "the node is starting\n")]
     with Subscriber(endpoint):
         wait_for(lambda: get(port, "/readyz")[0] == 200)
-    assert get(port, "/other")[0] == 404
+    assert [get(port, path)[0] for path in ("/other", "//metrics", "/healthz?a=b")] == [404, 200, 200]
+    with socket.create_connection(("127.0.0.1", port)) as client:
+        client.sendall(b"not HTTP\r\n\r\n")
+        assert b" 400 " in client.recv(100)
+    assert "Traceback" not in infer.log
 
 
 @pytest.mark.parametrize(

@@ -112,6 +112,7 @@ def test_importing_our_packages_leaves_openvino_whole(spawn):
         "run -i a.mp4 --password my hunter2",
         "run -i a.mp4 --password:hunter2",
         "run -i a.mp4 --fps hunter2",
+        "check -c rtsp://admin:hunter2@gate.example/a",
         "run rtsp://admin:hunter2@gate.example/a",
         "rtsp://admin:hunter2@gate.example/a",
         "decode -i rtsp://127.0.0.1:1/a --channel rtsp://admin:hunter2@gate.example/a",
@@ -121,7 +122,7 @@ def test_importing_our_packages_leaves_openvino_whole(spawn):
 def test_a_password_in_the_wrong_place_is_not_shown(start, model, slip):
     process = start(*slip.split(), env={"FRAMEBUS_MODEL": model})
     assert process.popen.wait(60) in (1, 2)
-    assert "error" in process.log.lower()
+    assert re.search("(?i)error|fault", process.log + process.stdout)
     assert "hunter2" not in process.log + process.stdout
 
 

@@ -28,11 +28,12 @@ def test_every_fault_is_listed_once_with_its_line(check, model, clip, tmp_path):
         (f"model: {model}", None),
         ("batchsize: 2", "did you mean batch_size"),
         ("publish: nowhere", "publish is wrong"),
+        ("crop: 0,0,2,2", "crop is wrong"),
         ("cameras:", None),
         ("  a:", None),
         (f"    source: {clip()}", None),
         ("    fps: hunter2", "cameras.a.fps is wrong"),
-        ("    classes: [cat]", "cameras.a.classes is wrong"),
+        ("    classes: [cat, dog]", "cameras.a.classes is wrong: squares has no class 'cat' or 'dog'"),
         ("    password_file: hunter2", "cannot read the password file"),
         ("    lines: {door: [[0, 0]]}", "cameras.a.lines.door must be"),
         ("  b:", None),
@@ -43,6 +44,19 @@ def test_every_fault_is_listed_once_with_its_line(check, model, clip, tmp_path):
         ("  c: {fps: 1}", "cameras.c needs a source"),
         ("  d: admin:hunter2@gate.example/x", "cameras.d is no address"),
         ("  a: b.mp4", "cameras.a is there twice"),
+        ("  e:", "cameras.e is wrong: --user needs --password"),
+        ("    user: admin", None),
+        ("    ffmpeg_option: [fast]", "cameras.e.ffmpeg_option is wrong"),
+        ("    decoder: vpl", None),
+        ("    key_frames_only: yes", "cameras.e.key_frames_only is wrong"),
+        ("    source: missing.mp4", "no such file"),
+        ("  rtsp://admin:hunter2@gate.example/x:", "a camera's name"),
+        ("    source: broken.onnx", "cannot be read"),
+        ("    model: ${NOT_SET}", "NOT_SET"),
+        ("  Passwd: hunter2", "is indented like a camera"),
+        ("  f:", None),
+        ("    source: a.mp4", "runs on into the next line"),
+        ("      password hunter2", None),
     ]
     *found, summary = check("\n".join(line for line, _ in lines), status=2)
     expected = [(number, complaint) for number, (_, complaint) in enumerate(lines, 1) if complaint]
@@ -55,11 +69,38 @@ def test_every_fault_is_listed_once_with_its_line(check, model, clip, tmp_path):
 
 @pytest.mark.parametrize(
     "option",
-    ["device: TPU", "frames: dmabuf", "http: eighty", "shard: 2/2", "resume: yes", "secret_key: k", "input_size: big"],
+    [
+        *("device: TPU", "frames: dmabuf", "http: eighty", "shard: 2/2", "resume: yes", "secret_key: k"),
+        *("input_size: big", "decoder: nvdec", "decoder: vpl\nrender_node: /dev/null"),
+        "http: PORT\npublish: tcp://127.0.0.1:PORT",
+    ],
 )
-def test_what_keeps_run_from_starting_is_a_fault(check, start, model, clip, option):
-    assert len(check(f"model: {model}\n{option}\ncameras:\n  a: {clip()}", status=2)) == 2
+def test_what_keeps_run_from_starting_is_a_fault(check, start, model, clip, option, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    option = option.replace("PORT", str(free_port()))
+    fault, _ = check(f"model: {model}\n{option}\ncameras:\n  a: {clip()}", status=2)
+    assert fault.startswith("site.yaml, line 2: ")
     start("run", "-c", "site.yaml").wait(2)
+
+
+def test_a_resume_is_checked_against_the_earlier_run(check, start, model, clip):
+    text = f"model: {model}\noutput_dir: out\nresume: yes\nuser: a\ncameras:\n  a: {{source: {clip()}, password: b}}\n"
+    check(text, status=0)
+    start("run", "-c", "site.yaml").wait()
+    check(text, status=0)
+    assert "was made with another threshold" in check(text + "threshold: 0.7", status=2)[0]
+
+
+def test_a_fault_in_the_model_key_causes_no_other_and_no_bus_is_left(check, clip, bus):
+    fault, summary = check(f"model: ${{NOT_SET}}\nbus: {bus}/a/b\ncameras:\n  a: {clip()}", status=2)
+    assert ("NOT_SET" in fault, summary, list(bus.iterdir())) == (True, "site.yaml: 1 fault; cameras: 1", [])
+
+
+def test_on_the_rig_a_named_back_end_is_tried_on_each_file(start, site, rig, clip, tmp_path):
+    mpeg4 = ffmpeg("-i", clip(), "-c:v", "mpeg4", tmp_path / "old.avi")
+    path = site({"decoder": "vpl"}, a=0, b={"source": str(mpeg4)})
+    fault, _ = start("check", "-c", path, env=rig.env).wait(2).stdout.splitlines()
+    assert re.search("cameras.b.source cannot be read: .*--decoder vpl is not available", fault)
 
 
 def test_a_site_that_passes_starts_and_still_passes_while_it_runs(check, start, site, bus, listener):

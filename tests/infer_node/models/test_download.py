@@ -43,7 +43,7 @@ def test_rivals_download_a_file_once_and_show_progress(server, tmp_path, capfd):
     ("served", "complaint"),
     [
         (CONTENT[::-1], "wrong checksum"),
-        (CONTENT[:1000], "wrong checksum"),
+        (CONTENT[:1000], "only 1000 of"),
         (CONTENT * 2, "wrong checksum"),
         (None, "not found"),
     ],
@@ -52,6 +52,8 @@ def test_rivals_download_a_file_once_and_show_progress(server, tmp_path, capfd):
 def test_a_bad_download_leaves_nothing_in_the_cache(server, tmp_path, served, complaint):
     if served:
         (server.root / FILE.name).write_bytes(served)
+    (tmp_path / "cache").mkdir()
+    (tmp_path / "cache/tmpx1y2z3").write_bytes(b"from a download that was killed")
     with pytest.raises(FramebusError, match=complaint):
         download(FILE, server.url, tmp_path / "cache")
     assert os.listdir(tmp_path / "cache") == [".lock"]

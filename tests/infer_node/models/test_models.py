@@ -66,7 +66,7 @@ def test_onnx_metadata_gives_size_and_labels_and_the_user_beats_it(tmp_path, cap
     detector = load(path, 2)
     assert str(detector).startswith("a is yolov8: 128×96 RGB, letterboxed (centre, grey 114), mean 0, scale 255")
     assert (detector.labels, detector.fixed_batch) == ({0: "hard hat", 1: "vest"}, None)
-    assert class_ids(detector.labels, ["Hard_Hat, 7"]) == {0, 7}
+    assert class_ids(detector.labels, ["Hard_Hat, 7"], detector.name) == {0, 7}
     (tmp_path / "own").write_text("x\ny\n")
     options = {"input_size": "64x32", "colour_order": "bgr", "mean": "1,2,3", "scale": "4", "fit": "stretch"}
     detector = load(path, labels=str(tmp_path / "own"), **options)
