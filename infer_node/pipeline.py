@@ -22,6 +22,8 @@ from infer_node.stage.stage import Stage
 
 log = logging.getLogger(__name__)
 
+_ERROR_LOG_SECONDS = 60.0
+
 
 class Outlet(Protocol):
     def is_watched(self, channel: str) -> bool: ...
@@ -38,8 +40,7 @@ class Pipeline:
         self.stages: list[Stage] = []
         self._configured: list[Stage] = []
         self._fds: dict[Connection, int] = {}
-        self._last_error: str | None = None
-        self.fill, self.failures_in_a_row, self.busy_seconds = Histogram(FILL_BOUNDS), 0, 0.0
+        self.fill, self.busy_seconds = Histogram(FILL_BOUNDS), 0.0
 
     def configure(self, loaded: Loaded) -> None:
         self._configured, self.stages = loaded.stages, list(dict.fromkeys([*self.stages, *loaded.stages]))
@@ -103,9 +104,9 @@ class Pipeline:
 
     def collect(self, stage: Stage) -> None:
         for batch in stage.requests.finished():
-            self._note_outcome(batch)
             if batch.error is None:
                 _read_outputs(stage, batch)
+            self._note_outcome(stage, batch)
             frames: list[Frame] = []
             for frame in batch.frames:
                 frame.connection.latest = frame.detections
@@ -127,12 +128,13 @@ class Pipeline:
         while self.stages:
             self.stages.pop().close()
 
-    def _note_outcome(self, batch: Batch[Frame]) -> None:
-        self.busy_seconds += time.monotonic() - batch.began
-        self.failures_in_a_row = 0 if batch.error is None else self.failures_in_a_row + 1
-        if batch.error is not None and batch.error != self._last_error:
-            self._last_error = batch.error
-            log.error("a batch failed twice, and its frames count as errors: %s", summarise(batch.error))
+    def _note_outcome(self, stage: Stage, batch: Batch[Frame]) -> None:
+        now = time.monotonic()
+        self.busy_seconds += now - batch.began
+        stage.failures_in_a_row = 0 if batch.error is None else stage.failures_in_a_row + 1
+        if batch.error is not None and now > stage.error_logged_at + _ERROR_LOG_SECONDS:
+            stage.error_logged_at, cause = now, summarise(batch.error)
+            log.error("a batch of %s failed, and its frames count as errors: %s", stage.detector.name, cause)
 
     def _deliver(self, frames: list[Frame]) -> None:
         if frames:
@@ -141,7 +143,12 @@ class Pipeline:
 
 def _read_outputs(stage: Stage, batch: Batch[Frame]) -> None:
     filters = [frame.connection.analysis.filter for frame in batch.frames]
-    for frame, found in zip(batch.frames, stage.detector.detect(batch.outputs, filters), strict=True):
+    try:
+        detections = stage.detector.detect(batch.outputs, filters)
+    except Exception as error:  # a family plug-in may raise anything, and other models' cameras must go on
+        batch.error = f"the family {stage.detector.family.name} cannot read its outputs: {error!r}"
+        return
+    for frame, found in zip(batch.frames, detections, strict=True):
         ready = frame.ready
         frame.detections = found.to_source(
             stage.importer.canvas, ready.rect, ready.crop or Rect(0, 0, ready.width, ready.height)

@@ -26,10 +26,9 @@ class SiteJobs:
         if secret_file := self._given.pop("password_file", None):  # once, since it may be a pipe
             self._given["password"] = read_secret(secret_file, None)
         self._edits: SimpleQueue[Configuration] = SimpleQueue()
-        self.jobs: list[Job] = []
         self._configuration, self._edited = configuration, False
-        self._first_jobs = self.jobs = self.jobs_for(configuration)
-        self._open_ended = any(job.runs_for_ever for job in self.jobs)
+        self._first_jobs = self.jobs = self._jobs_for(configuration, keep=[])
+        self._open_ended = any(job.runs_for_ever for job in self.jobs)  # more than a batch of files, now or earlier
 
     def watch(self, edits: Iterable[Configuration]) -> None:
         def collect() -> None:
@@ -43,19 +42,17 @@ class SiteJobs:
 
     def jobs_for(self, configuration: Configuration) -> list[Job]:
         """A camera that has not changed keeps its job."""
-        known = {(job.channel, job.camera.revision): job for job in self.jobs if job.camera}
-        cameras = (configuration.cameras or {}).values()
-        return [known.get((camera.name, camera.revision)) or self._new_job(camera) for camera in cameras]
+        return self._jobs_for(configuration, keep=self.jobs)
 
     def follow(self, in_force: Configuration) -> bool:
         """Bring `jobs` up to date with the node, and try failed cameras again. Returns whether they have changed."""
         before = self.jobs
         if edited := in_force is not self._configuration:
             self._configuration, self._edited = in_force, True
-        self.jobs = [job for job in before if not self._is_due_for_retry(job)]
-        if not edited and len(self.jobs) == len(before):
+        keep = [job for job in before if not self._is_due_for_retry(job)]
+        if not edited and len(keep) == len(before):
             return False
-        self.jobs = self.jobs_for(in_force)
+        self.jobs = self._jobs_for(in_force, keep)
         self._open_ended |= any(job.runs_for_ever for job in self.jobs) or all(job.done for job in self.jobs)
         return self.jobs != before
 
@@ -63,6 +60,11 @@ class SiteJobs:
     def awaits_edit(self) -> bool:
         """Whether the run goes on though no job is left. A site of files ends when they do, but no edit ends a site."""
         return not self.jobs or (self._edited and (self._open_ended or any(map(self._broken_by_edit, self.jobs))))
+
+    def _jobs_for(self, configuration: Configuration, keep: list[Job]) -> list[Job]:
+        known = {(job.channel, job.camera.revision): job for job in keep if job.camera}
+        cameras = (configuration.cameras or {}).values()
+        return [known.get((camera.name, camera.revision)) or self._new_job(camera) for camera in cameras]
 
     def _broken_by_edit(self, job: Job) -> bool:
         return bool(job.error) and job not in self._first_jobs

@@ -7,7 +7,7 @@ import tempfile
 import time
 from collections import deque
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from typing import Protocol, Self
 
@@ -98,11 +98,13 @@ class Supervisor:
         """An edit goes to the node first. Decoders start and stop only once the node has accepted it."""
         while edit := site.next_edit():
             try:
-                self._at_once = max(1, files_at_once(site.jobs_for(edit), self._most_at_once))
+                files_at_once(site.jobs_for(edit), self._most_at_once)
                 self.node.propose(edit)
             except UsageError as error:
                 log.error("the configuration stays as it was: %s", error)
         if site.follow(self.node.in_force):
+            with suppress(UsageError):  # the edit was within the limits, but a camera may since have been retried
+                self._at_once = max(1, files_at_once(site.jobs, self._most_at_once))
             self._adopt(site.jobs)
 
     def _relay_for(self, seconds: float) -> None:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -140,7 +141,8 @@ def _options(entries: dict[str, Value], prefix: str, site: Site) -> dict[str, An
         site.lines[prefix + key] = value.line
         with site.collecting():
             options[key] = convert(key, value)
-    for path in filter(None, map(options.get, ("model", "labels"))):
+    model, labels = options.get("model", ""), options.get("labels", "")
+    for path in (model, re.sub(r"\.xml$", ".bin", model), labels):
         if os.path.isabs(path) and not os.path.exists(path):  # the edit is tried again when the file appears
             site.files[path] = None
     if secret_file := options.pop("password_file", None):  # read here, since decoders may not have the file

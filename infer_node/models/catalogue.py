@@ -8,7 +8,6 @@ from pathlib import Path
 import msgspec
 
 from common.errors import UsageError
-from common.files import file_version
 from common.log import redact
 from infer_node.models.download import RemoteFile, download, is_there
 from infer_node.settings import ModelSettings
@@ -44,13 +43,6 @@ def locate(settings: ModelSettings) -> Path:
     for file in entry.files:
         download(file, url, folder)
     return folder / entry.files[0].name
-
-
-def versions(settings: ModelSettings) -> tuple[object, ...]:
-    """Identifies the model's files and its labels file, as they are now."""
-    path = locate(settings)
-    files = [path, path.with_suffix(".bin"), *([Path(settings.labels)] if settings.labels else [])]
-    return os.path.realpath(path.parent), path.name, *map(file_version, files)
 
 
 def labels_of(path: Path, graph_name: str) -> dict[int, str]:

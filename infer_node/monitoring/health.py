@@ -37,6 +37,7 @@ class Health:
     def why_unready(self) -> str | None:
         if self.pipeline is None:
             return "the node is starting"
-        if self.pipeline.failures_in_a_row >= _FAILURES_IN_A_ROW:
+        in_use = [stage for stage in self.pipeline.stages if stage.scheduler.channels or stage.failures_in_a_row]
+        if in_use and all(stage.failures_in_a_row >= _FAILURES_IN_A_ROW for stage in in_use):
             return "every inference fails"
         return self.why_unhealthy()

@@ -99,6 +99,8 @@ class OpenVinoRequest:
     def __init__(self, variants: list[_Variant], placeholder: Buffer | None) -> None:
         self._variants, self._placeholder = variants, placeholder
         self._requests: dict[_Variant, ov.InferRequest] = {}
+        if placeholder:  # now, because on a CPU making one waits for any inference of the model that is running
+            self._requests = {variant: variant.compiled.create_infer_request() for variant in variants}
         self._running = variants[-1]
 
     def start(self, buffers: Sequence[Buffer]) -> None:

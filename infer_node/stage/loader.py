@@ -6,11 +6,14 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from typing import Self
+from pathlib import Path
+from typing import NamedTuple, Self
 
 from common.errors import FramebusError
+from common.files import FileVersion, file_version
 from infer_node.configuration import AnalysisSettings, Configuration
 from infer_node.models import catalogue
+from infer_node.models.metadata import companion_files
 from infer_node.settings import ModelSettings
 from infer_node.stage.device import Device
 from infer_node.stage.stage import Analysis, Stage
@@ -28,34 +31,47 @@ class Loaded:
     stages: list[Stage]
 
 
+class _StageKey(NamedTuple):
+    """Equal for settings that load the same files in the same way. It changes when one of the files does."""
+
+    name: str
+    options: ModelSettings
+    files: tuple[FileVersion, ...]
+
+    @classmethod
+    def of(cls, settings: ModelSettings) -> "_StageKey":
+        path = catalogue.locate(settings)
+        files = [path, *companion_files(path), *([Path(settings.labels)] if settings.labels else [])]
+        options = replace(settings, model="", labels=None, cache_dir=None, model_mirror=None)
+        return cls(path.name, options, tuple(map(file_version, files)))
+
+
 class Loader:
     """Whoever takes a `Loaded` closes its stages, once a later one no longer has them."""
 
     def __init__(self, device: Device) -> None:
         self._device = device
-        self._stages: dict[object, Stage] = {}  # those of the latest configuration
+        self._stages: dict[ModelSettings, tuple[_StageKey, Stage]] = {}  # those of the latest configuration
         self._loaded: deque[Loaded] = deque()
         self._busy = threading.Lock()
 
     def load(self, configuration: Configuration, warm_up: bool = False) -> Loaded:
         """If anything fails, no stage is left open for it."""
-        stages: dict[object, Stage] = {}
-        keys: dict[ModelSettings, object] = {}
+        stages: dict[ModelSettings, tuple[_StageKey, Stage]] = {}
         analyses: dict[AnalysisSettings, Analysis] = {}
+        reusable = dict(self._stages.values())
         with ExitStack() as undo:
             for settings in dict.fromkeys(configuration.all_analyses):
-                with settings.blaming("model"):
-                    key = keys[settings.model] = keys.get(settings.model) or _identity(settings.model)
-                    if (stage := stages.get(key) or self._stages.get(key)) is None:
-                        stage = self._device.open_stage(settings.model, warm_up)
-                        undo.callback(stage.close)
+                if settings.model not in stages:
+                    with settings.blaming("model"):
+                        stages[settings.model] = self._stage_for(settings.model, reusable, warm_up, undo)
                 with settings.blaming("classes"):
-                    stages[key], analyses[settings] = stage, Analysis.of(stage, settings.filter)
+                    analyses[settings] = Analysis.of(stages[settings.model][1], settings.filter)
             undo.pop_all()
         self._stages = stages
         by_camera = {name: analyses[settings] for name, settings in configuration.analyses.items()}
         default = analyses[configuration.default] if configuration.default else None
-        return Loaded(configuration, default, by_camera, list(stages.values()))
+        return Loaded(configuration, default, by_camera, list(dict(stages.values()).values()))
 
     def follow(self, edits: Iterable[Configuration]) -> None:
         threading.Thread(target=self._load_each, args=[edits], name="loader", daemon=True).start()
@@ -71,6 +87,21 @@ class Loader:
     def __exit__(self, *_: object) -> None:
         self._busy.acquire()  # for good: the device must not close under a compilation
 
+    def _stage_for(
+        self, model: ModelSettings, reusable: dict[_StageKey, Stage], warm_up: bool, undo: ExitStack
+    ) -> tuple[_StageKey, Stage]:
+        """A running model whose files have gone or are broken stays as it is, so that it blocks no other edit."""
+        try:
+            if (key := _StageKey.of(model)) not in reusable:
+                reusable[key] = self._device.open_stage(model, warm_up)
+                undo.callback(reusable[key].close)
+        except FramebusError as error:
+            if model not in self._stages:
+                raise
+            key, stage = self._stages[model]
+            log.error("%s stays as it was loaded: %s", stage.detector.name, error)
+        return key, reusable[key]
+
     def _load_each(self, edits: Iterable[Configuration]) -> None:
         for configuration in edits:
             with self._busy:
@@ -79,8 +110,3 @@ class Loader:
                 except Exception as error:  # a family plug-in may raise anything, and the next edit must still be read
                     cause = error if isinstance(error, FramebusError) else repr(error)
                     log.error("the configuration stays as it was: %s", cause)
-
-
-def _identity(settings: ModelSettings) -> object:
-    """Equal for settings that load the same files in the same way. It changes when one of the files does."""
-    return replace(settings, model="", labels=None), catalogue.versions(settings)

@@ -121,4 +121,5 @@ def share_device(schedulers: Sequence[Scheduler[Any]]) -> None:
     channels = sum(scheduler.channels for scheduler in schedulers) or 1
     taken = [min(scheduler.demand(), scheduler.channels / channels) for scheduler in schedulers]
     for scheduler, own in zip(schedulers, taken, strict=True):
-        scheduler.allowed = max(1, round(scheduler.requests * (1 - sum(taken) + own)))
+        left_by_others = 1 - (sum(taken) - own)
+        scheduler.allowed = max(1, round(scheduler.requests * left_by_others))

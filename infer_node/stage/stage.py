@@ -20,6 +20,8 @@ class Stage:
     scheduler: Scheduler[Any]
     requests: RequestPool[Any]
     summary: str = ""
+    failures_in_a_row: int = 0
+    error_logged_at: float = float("-inf")
 
     @property
     def idle(self) -> bool:

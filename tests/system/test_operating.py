@@ -69,11 +69,20 @@ def test_a_node_is_healthy_while_it_starts_and_ready_only_after(start, model, bu
 
 @pytest.mark.parametrize(
     ("since_tick", "stuck", "failures", "unhealthy", "unready"),
-    [(1, 1, 2, False, False), (6, 0, 0, True, True), (0, 16, 0, True, True), (0, 0, 3, False, True)],
+    [
+        (1, 1, (3, 2), False, False),
+        (1, 1, (0, 9), False, False),
+        (6, 0, (0, 0), True, True),
+        (0, 16, (0, 0), True, True),
+        (0, 0, (3, 3), False, True),
+    ],
 )
 def test_health_follows_progress(since_tick, stuck, failures, unhealthy, unready):
-    stages = [SimpleNamespace(requests=SimpleNamespace(stuck_for=lambda s=seconds: s)) for seconds in (0, stuck)]
-    pipeline = SimpleNamespace(stages=stages, failures_in_a_row=failures)
+    def stage(seconds, failed, channels=1):
+        requests, scheduler = SimpleNamespace(stuck_for=lambda: seconds), SimpleNamespace(channels=channels)
+        return SimpleNamespace(requests=requests, scheduler=scheduler, failures_in_a_row=failed)
+
+    pipeline = SimpleNamespace(stages=[*map(stage, (0, stuck), failures), stage(0, 0, channels=0)])
     health = Health(60, pipeline, running_time() - since_tick)
     assert (bool(health.why_unhealthy()), bool(health.why_unready())) == (unhealthy, unready)
 

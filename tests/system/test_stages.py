@@ -12,7 +12,8 @@ from framebus import Frame, Status, Subscriber
 from testkit import synthetic
 from testkit.cameras import free_port
 from tests.rig.fixtures import FAST_PATH
-from tests.support.media import assert_in_step, assert_own_pixels, frames_of, save
+from tests.support import families
+from tests.support.media import RELEASED, assert_in_step, assert_own_pixels, frames_of, save
 from tests.support.processes import assert_undisturbed, metrics, resources, wait_for
 
 
@@ -134,6 +135,43 @@ def test_a_model_that_is_overwritten_serves_on_until_sighup(start, site, models,
     run.signal(signal.SIGHUP)
     wait_for_model(listener, "gate", "large")
     assert_own_pixels(listener.results("gate"), 0)
+    (tmp_path / "current.txt").write_text("blue\ngreen\nrelabelled\n")
+    run.signal(signal.SIGHUP)
+    wait_for_model(listener, "gate", "relabelled")
+
+
+def test_a_model_whose_files_have_gone_blocks_no_edit_and_one_that_is_late_is_awaited(
+    start, site, models, tmp_path, listener
+):
+    def install(name, suffix):
+        shutil.copyfile(models[name].replace(".xml", suffix), tmp_path / f"{name}{suffix}")
+
+    for suffix in (".xml", ".bin", ".txt"):
+        install("small", suffix)
+    run = start("run", "-c", site({"model": "small.xml"}, a=0), "--publish", listener.endpoint)
+    wait_for_model(listener, "a", "small")
+    (tmp_path / "small.xml").unlink()
+    site({"model": "small.xml"}, a=0, b=1)
+    wait_for_model(listener, "b", "small")
+    assert "small stays as it was loaded" in run.log
+
+    install("large", ".txt"), install("large", ".xml")
+    site({"model": "large.xml"}, a=0, b=1)
+    run.wait_for_log("its weights")
+    install("large", ".bin")
+    wait_for_model(listener, "a", "large")
+
+
+def test_a_family_that_raises_costs_only_its_own_cameras_their_results(start, site, clip, tmp_path, listener):
+    families.install_plug_in(tmp_path, acme="acme:Acme")
+    code = (RELEASED / "acme.py").read_text()
+    (tmp_path / "acme.py").write_text(code.replace("image, row =", "assert not table.any(); image, row ="))
+    model, env = str(save(families.acme(), tmp_path / "own.xml")), {"PYTHONPATH": tmp_path}
+    run = start("run", "-c", site(a=0, b={"clip": 1, "model": model}), "--publish", listener.endpoint, env=env)
+    wait_for(lambda: [status for status in listener.history("b") if status.errors > 20])
+    assert_undisturbed(listener, "a")
+    assert (listener.results("b"), run.log.count("the family acme cannot read its outputs")) == ([], 1)
+    assert "inference failed on 25 frames" in start("run", "-i", clip(), "-m", model, env=env).wait(1).log
 
 
 def test_50_swaps_under_load_lose_no_frame_and_leak_nothing(start, site, models, route, listener):

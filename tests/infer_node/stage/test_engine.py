@@ -1,0 +1,21 @@
+import openvino as ov
+import pytest
+
+from infer_node.settings import NodeSettings
+from infer_node.stage.device import Device
+from infer_node.stage.engine import Engine
+
+
+def test_starting_a_batch_makes_no_request_since_that_would_wait_for_the_model(model, monkeypatch):
+    requests, new_request = [], Engine.new_request
+    monkeypatch.setattr(Engine, "new_request", lambda engine: requests.append(new_request(engine)) or requests[-1])
+    settings = NodeSettings(model=str(model), batch_size=2)
+    with Device(settings) as device:
+        stage = device.open_stage(settings)
+        monkeypatch.setattr(ov.CompiledModel, "create_infer_request", pytest.fail)
+        with stage.importer.blank() as blank:
+            for count in (1, 2):
+                requests[0].start([blank] * count)
+                assert requests[0].wait()
+                requests[0].forget()
+        stage.close()
