@@ -1,5 +1,7 @@
 """facebook/detr-resnet-50 as an OpenVINO graph, built from its safetensors with no other framework."""
 
+import time
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -11,11 +13,15 @@ from safetensors import safe_open
 DEFAULT_SIZE = (448, 256)
 _WIDTH, _HEADS, _LAYERS, _EPSILON = 256, 8, 6, 1e-5
 _RESNET_BLOCKS = (3, 4, 6, 3)
+_PAUSE_SECONDS = 0.001  # copying weights holds the GIL, which the node's loop needs while a model loads
 
 
 def build(folder: Path, width: int, height: int) -> ov.Model:
-    with safe_open(folder / "model.safetensors", "np") as file:  # one at a time, or running cameras wait for the GIL
-        net = _Layers({name: file.get_tensor(name) for name in file.keys()})  # noqa: SIM118
+    with safe_open(folder / "model.safetensors", "np") as file:
+        return _build(_Layers(file.get_tensor), width, height)
+
+
+def _build(net: "_Layers", width: int, height: int) -> ov.Model:
     image = ops.parameter([1, 3, height, width], np.float32, name="pixel_values")
     features = net.backbone(image, "model.backbone.conv_encoder.model")
     positions = _positions(*list(features.shape)[2:])
@@ -25,7 +31,7 @@ def build(folder: Path, width: int, height: int) -> ov.Model:
         memory = net.attend(memory, positions, memory, positions, f"{layer}.self_attn")
         memory = net.feed_forward(memory, layer)
 
-    queries = net.weights["model.query_position_embeddings.weight"][None]
+    queries = net.weights("model.query_position_embeddings.weight")[None]
     batch = ops.gather(ops.shape_of(image), [0], 0)
     state = ops.broadcast(np.float32(0), ops.concat([batch, ops.constant(np.array(queries.shape[1:]))], 0))
     for layer in (f"model.decoder.layers.{index}" for index in range(_LAYERS)):
@@ -43,8 +49,12 @@ def build(folder: Path, width: int, height: int) -> ov.Model:
 
 
 class _Layers:
-    def __init__(self, weights: dict[str, NDArray[np.float32]]) -> None:
-        self.weights = weights
+    def __init__(self, read: Callable[[str], NDArray[np.float32]]) -> None:
+        self._read = read
+
+    def weights(self, name: str) -> NDArray[np.float32]:
+        time.sleep(_PAUSE_SECONDS)
+        return self._read(name)
 
     def backbone(self, x: ov.Node, name: str) -> ov.Node:
         x = ops.relu(self.conv(x, f"{name}.conv1", f"{name}.bn1", stride=2))
@@ -61,19 +71,19 @@ class _Layers:
 
     def conv(self, x: ov.Node, name: str, norm: str, stride: int = 1) -> ov.Node:
         """A convolution with its frozen batch norm folded in."""
-        gain = self.weights[f"{norm}.weight"] / np.sqrt(self.weights[f"{norm}.running_var"] + _EPSILON)
-        bias = self.weights[f"{norm}.bias"] - self.weights[f"{norm}.running_mean"] * gain
-        kernel = self.weights[f"{name}.weight"] * gain[:, None, None, None]
+        gain = self.weights(f"{norm}.weight") / np.sqrt(self.weights(f"{norm}.running_var") + _EPSILON)
+        bias = self.weights(f"{norm}.bias") - self.weights(f"{norm}.running_mean") * gain
+        kernel = self.weights(f"{name}.weight") * gain[:, None, None, None]
         pads = [kernel.shape[-1] // 2] * 2
         return ops.add(ops.convolution(x, kernel, [stride] * 2, pads, pads, [1, 1]), bias[None, :, None, None])
 
     def linear(self, x: ov.Node, name: str) -> ov.Node:
-        weight, bias = self.weights[f"{name}.weight"], self.weights[f"{name}.bias"]
+        weight, bias = self.weights(f"{name}.weight"), self.weights(f"{name}.bias")
         return ops.add(ops.matmul(x, weight.reshape(len(bias), -1), False, True), bias)
 
     def norm(self, x: ov.Node, name: str) -> ov.Node:
         x = ops.mvn(x, np.array([-1]), True, _EPSILON, "inside_sqrt")
-        return ops.add(ops.multiply(x, self.weights[f"{name}.weight"]), self.weights[f"{name}.bias"])
+        return ops.add(ops.multiply(x, self.weights(f"{name}.weight")), self.weights(f"{name}.bias"))
 
     def attend(
         self, x: ov.Node, x_positions: NDArray[np.float32], y: ov.Node, y_positions: NDArray[np.float32], name: str
