@@ -15,6 +15,7 @@ from common.errors import ProtocolError, UsageError
 from common.geometry import Canvas
 from common.gpu.va import Display, Surface
 from infer_node.memory.interface import Buffer, Memory
+from infer_node.models.graphs import cacheable_model
 from infer_node.models.preprocessing import accept_nv12
 from infer_node.openvino_errors import summarise
 
@@ -110,5 +111,5 @@ class DmabufImporter:
     def _trivial_model(self) -> ov.Model:
         image = ops.parameter([1, 3, self.canvas.height, self.canvas.width], np.float32, name="image")
         image.set_layout(ov.Layout("NCHW"))
-        steps = accept_nv12(ov.Model([ops.relu(image)], [image]), "BGR", self.memory.tensor_memory_type)
-        return steps.build()
+        model = cacheable_model(ops.relu(image).outputs(), [image])
+        return accept_nv12(model, "BGR", self.memory.tensor_memory_type).build()

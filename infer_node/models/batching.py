@@ -11,6 +11,7 @@ import openvino.opset13 as ops
 from openvino.preprocess import PrePostProcessor
 
 from infer_node.models.family import Array, Convention
+from infer_node.models.graphs import cacheable_model
 from infer_node.models.inputs import image_size
 
 _EXACT = {"INFERENCE_PRECISION_HINT": "f32", "PERFORMANCE_HINT": "LATENCY"}
@@ -78,7 +79,7 @@ def _compile(core: ov.Core, model: ov.Model) -> ov.CompiledModel:
     """Cuts the model before any DetectionOutput, which merges a batch's boxes and finds none in the test pictures."""
     model = model.clone()
     if heads := [node for node in model.get_ops() if node.get_type_name() == "DetectionOutput"]:
-        model = ov.Model([value for head in heads for value in head.input_values()[:2]], model.get_parameters())
+        model = cacheable_model([value for head in heads for value in head.input_values()[:2]], model.get_parameters())
     steps = PrePostProcessor(model)
     steps.input().tensor().set_element_type(ov.Type.f32)
     return core.compile_model(steps.build(), "CPU", _EXACT)

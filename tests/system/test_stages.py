@@ -174,16 +174,17 @@ def test_a_family_that_raises_costs_only_its_own_cameras_their_results(start, si
     assert "inference failed on 25 frames" in start("run", "-i", clip(), "-m", model, env=env).wait(1).log
 
 
-def test_50_swaps_under_load_lose_no_frame_and_leak_nothing(start, site, models, route, listener):
+def test_50_swaps_under_load_lose_no_frame_and_leak_nothing(start, site, models, route, listener, tmp_path):
     def edit(name):
         return site({"model": models[name], "live": False}, a=0, b={"clip": 1, "live": True})
 
-    options = *route.options, "--publish", listener.endpoint, "--format", "jsonl"
+    options = *route.options, "--publish", listener.endpoint, "--format", "jsonl", "--cache-dir", tmp_path
     run = start("run", "-c", edit("small"), *options, env=route.env)
-    processes, used = [run.node(), run.decoder("a"), run.decoder("b")], []
+    processes, used, cached = [run.node(), run.decoder("a"), run.decoder("b")], [], []
     for count, name in enumerate(itertools.islice(itertools.cycle(["large", "small"]), 50), 1):
         listener.wait_for_frames("a", 20, seconds=120), listener.wait_for_frames("b")
         used.append([(*resources(process.pid), process.memory_info().rss / 1e6) for process in processes])
+        cached.append(set((tmp_path / "compiled").iterdir()))
         listener.frames.clear()
         edit(name)
         wait_for(lambda count=count: run.log.count("unloaded") == count, 120)
@@ -194,6 +195,7 @@ def test_50_swaps_under_load_lose_no_frame_and_leak_nothing(start, site, models,
     for history in zip(*used, strict=True):
         growth = np.median(history[40:], axis=0) - np.median(history[10:20], axis=0)
         assert all(growth <= (8, 4, 10)), history
+    assert cached[1] == cached[-1]
     frames = frames_of(results, "a")
     assert frames == [index % 100 for index in range(len(frames))]
     assert [listener.history(name)[-1].reconnects for name in "ab"] == [0, 0]

@@ -61,6 +61,15 @@ def test_a_model_that_mixes_its_images_up_is_not_batched(tmp_path):
     assert load(save(f.model(output0=shapely), tmp_path / "mixer.xml"), 2).fixed_batch == 1
 
 
+def test_loading_a_model_again_adds_nothing_to_the_cache(tmp_path):
+    core, settings = ov.Core(), ModelSettings(model=str(save(synthetic.square_finder(), tmp_path / "squares.xml")))
+    core.set_property({"CACHE_DIR": str(cache := tmp_path / "cache")})
+    load_detector(core, settings, 2)
+    first = set(cache.iterdir())
+    load_detector(core, settings, 2)
+    assert set(cache.iterdir()) == first != set()
+
+
 def test_onnx_metadata_gives_size_and_labels_and_the_user_beats_it(tmp_path, caplog):
     path = dynamic_onnx(tmp_path / "a.onnx", names={0: "hard hat", 1: "vest"}, imgsz=[96, 128], task="detect")
     detector = load(path, 2)
