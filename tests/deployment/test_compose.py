@@ -109,7 +109,9 @@ def test_decoders_scale_everything_comes_back_and_down_leaves_nothing(compose, d
 
     for service in ("decoder", "node"):
         victim = compose("ps", "--quiet", service).split()[0]
-        os.kill(docker.inspect(victim)["State"]["Pid"], signal.SIGKILL)  # `docker kill` would count as meant
+        pid = docker.inspect(victim)["State"]["Pid"]
+        assert pid, "it is not running"  # a signal to 0 would kill the tests themselves
+        os.kill(pid, signal.SIGKILL)  # `docker kill` would count as meant
         wait_for(lambda victim=victim: docker.inspect(victim)["RestartCount"] == 1)
         for index, name in enumerate(NAMES):
             assert_own_pixels(listener.wait_for_frames(name, 10, 60), index)

@@ -26,6 +26,16 @@ class Trace:
         theirs = set(self.imported(node))
         return [buffers & theirs for buffers in self._events[node, "submit"] if buffers & theirs]
 
+    def batches(self, node, sizes):
+        """`read`, for batches of these sizes. The driver splits a batch when another thread makes it flush early."""
+        submissions, batches = iter(self.read(node)), []
+        for size in sizes:
+            batch = next(submissions)
+            while len(batch) < size:
+                batch |= next(submissions)
+            batches.append(batch)
+        return [*batches, *submissions]
+
     def vpp_jobs(self, decoder):
         """libva's parameters for each frame. A standard of 1 is BT.601 and 2 is BT.709; a range of 2 is full."""
         return [dict(word.split("=") for word in words) for words in self._events[decoder, "vpp"]]

@@ -33,7 +33,7 @@ def test_a_family_runs_on_imported_surfaces(start, rig, clip, tmp_path, family, 
     batches = [line.count("stream_id") for line in run.wait().stdout.splitlines() if "Frames" in line]
     assert (sum(batches), max(batches)) == (6, 2)
     written = rig.trace().written(decoder)
-    assert rig.trace().read(node) == [{written.pop(0) for _ in range(size)} for size in batches]
+    assert rig.trace().batches(node, batches) == [{written.pop(0) for _ in range(size)} for size in batches]
 
 
 @pytest.mark.parametrize("batch", [1, 4])

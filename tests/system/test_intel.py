@@ -26,7 +26,8 @@ def test_the_reference_command_sends_each_batch_exactly_its_own_buffers_also_fro
         written = [trace.written(pid) for pid in decoders]
         assert list(map(len, written)) == [30, 30, 30]
         batches = [re.findall(r"stream_id=(\d)", line) for line in run.stdout.splitlines() if "Frames" in line]
-        assert trace.read(node) == [{written[int(channel)].pop(0) for channel in batch} for batch in batches]
+        expected = [{written[int(channel)].pop(0) for channel in batch} for batch in batches]
+        assert trace.batches(node, map(len, batches)) == expected
 
         exported = sum(map(trace.exported, decoders), Counter())
         assert set(exported.values()) == {1}
@@ -46,8 +47,11 @@ def test_a_restarted_decoder_is_never_served_its_predecessors_buffers(node, deco
         trace = rig.trace()
         written, read = trace.written(heir.pid), trace.read(infer.pid)
         assert len(written) == 25
-        while written:  # back from the end, each submission has the next one or two frames and nothing else
+        while written:  # back from the end, each batch has the next one or two frames and nothing else
             batch = read.pop()
+            if written[-1] not in batch:  # the driver split this batch, as in `Trace.batches`
+                batch |= read.pop()
+            assert len(batch) <= 2
             assert batch == {written.pop() for _ in batch}
 
 
