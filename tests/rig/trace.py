@@ -26,15 +26,10 @@ class Trace:
         theirs = set(self.imported(node))
         return [buffers & theirs for buffers in self._events[node, "submit"] if buffers & theirs]
 
-    def batches(self, node, sizes):
-        """`read`, for batches of these sizes. The driver splits a batch when another thread makes it flush early."""
-        submissions, batches = iter(self.read(node)), []
-        for size in sizes:
-            batch = next(submissions)
-            while len(batch) < size:
-                batch |= next(submissions)
-            batches.append(batch)
-        return [*batches, *submissions]
+    def read_from(self, node, decoder):
+        """How often the node submitted each of this decoder's buffers, however the driver grouped and ordered them."""
+        theirs = set(self.exported(decoder))
+        return Counter(buffer for buffers in self.read(node) for buffer in buffers & theirs)
 
     def vpp_jobs(self, decoder):
         """libva's parameters for each frame. A standard of 1 is BT.601 and 2 is BT.709; a range of 2 is full."""

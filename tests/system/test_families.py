@@ -2,6 +2,7 @@
 
 import re
 import textwrap
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -32,8 +33,8 @@ def test_a_family_runs_on_imported_surfaces(start, rig, clip, tmp_path, family, 
     node, decoder = run.node().pid, run.decoder(0).pid
     batches = [line.count("stream_id") for line in run.wait().stdout.splitlines() if "Frames" in line]
     assert (sum(batches), max(batches)) == (6, 2)
-    written = rig.trace().written(decoder)
-    assert rig.trace().batches(node, batches) == [{written.pop(0) for _ in range(size)} for size in batches]
+    trace = rig.trace()
+    assert trace.read_from(node, decoder) == Counter(trace.written(decoder)[:6])
 
 
 @pytest.mark.parametrize("batch", [1, 4])

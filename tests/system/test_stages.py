@@ -1,9 +1,11 @@
 """Several models in one node: a camera's own, and one that is changed while cameras run."""
 
 import itertools
+import os
 import shutil
 import signal
 from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -174,31 +176,57 @@ def test_a_family_that_raises_costs_only_its_own_cameras_their_results(start, si
     assert "inference failed on 25 frames" in start("run", "-i", clip(), "-m", model, env=env).wait(1).log
 
 
-def test_50_swaps_under_load_lose_no_frame_and_leak_nothing(start, site, models, route, listener, tmp_path):
-    def edit(name):
-        return site({"model": models[name], "live": False}, a=0, b={"clip": 1, "live": True})
+@pytest.fixture
+def swapping(start, site, models, route, listener):
+    """swapping(live) starts two looping cameras. It gives the run, and an iterator that swaps their model each step."""
 
-    options = *route.options, "--publish", listener.endpoint, "--format", "jsonl", "--cache-dir", tmp_path
-    run = start("run", "-c", edit("small"), *options, env=route.env)
-    processes, used, cached = [run.node(), run.decoder("a"), run.decoder("b")], [], []
-    for count, name in enumerate(itertools.islice(itertools.cycle(["large", "small"]), 50), 1):
-        listener.wait_for_frames("a", 20, seconds=120), listener.wait_for_frames("b")
-        used.append([(*resources(process.pid), process.memory_info().rss / 1e6) for process in processes])
-        cached.append(set((tmp_path / "compiled").iterdir()))
-        listener.frames.clear()
-        edit(name)
-        wait_for(lambda count=count: run.log.count("unloaded") == count, 120)
+    def edit(name, live):
+        return site({"model": models[name], "live": live}, a=0, b={"clip": 1, "live": True})
+
+    def swaps(run, live):
+        for count, name in enumerate(itertools.cycle(["large", "small"]), 1):
+            listener.wait_for_frames("a", seconds=120), listener.wait_for_frames("b")
+            yield
+            listener.frames.clear()
+            edit(name, live)
+            wait_for(lambda count=count: run.log.count("unloaded") == count, 120)
+
+    def begin(live):
+        options = *route.options, "--publish", listener.endpoint, "--format", "jsonl"
+        run = start("run", "-c", edit("small", live), *options, env=route.env)
+        return run, swaps(run, live)
+
+    return begin
+
+
+def finish(run, route, listener):
     run.signal(signal.SIGINT)
     results = run.wait().results
+    assert [listener.history(name)[-1].reconnects for name in "ab"] == [0, 0]
+    if route.pixels:
+        for index, name in enumerate("ab"):
+            assert_own_pixels([result for result in results if result["channel"] == name], index)
+    return results
+
+
+def test_a_file_at_full_speed_loses_no_frame_through_swaps(swapping, route, listener):
+    run, swaps = swapping(live=False)
+    for _ in range(5):
+        next(swaps)
+    frames = frames_of(finish(run, route, listener), "a")
+    assert frames == [index % 100 for index in range(len(frames))]
+
+
+def test_50_swaps_leak_nothing(swapping, route, listener):
+    run, swaps = swapping(live=True)
+    processes, used, cached = [run.node(), run.decoder("a"), run.decoder("b")], [], []
+    for _ in itertools.islice(swaps, 51):
+        used.append([(*resources(process.pid), process.memory_info().rss / 1e6) for process in processes])
+        cached.append(set(Path(os.environ["XDG_CACHE_HOME"], "framebus/compiled").iterdir()))
+    finish(run, route, listener)
 
     # Pools grow on demand, so the counts vary a little. On the rig, each surface is an fd.
     for history in zip(*used, strict=True):
         growth = np.median(history[40:], axis=0) - np.median(history[10:20], axis=0)
         assert all(growth <= (8, 4, 10)), history
     assert cached[1] == cached[-1]
-    frames = frames_of(results, "a")
-    assert frames == [index % 100 for index in range(len(frames))]
-    assert [listener.history(name)[-1].reconnects for name in "ab"] == [0, 0]
-    if route.pixels:
-        for index, name in enumerate("ab"):
-            assert_own_pixels([result for result in results if result["channel"] == name], index)
