@@ -1,6 +1,7 @@
 """The handshake with the node, and its later messages on the control socket."""
 
 import logging
+import select
 import socket
 import time
 from contextlib import ExitStack
@@ -10,6 +11,7 @@ from common.bus import control, protocol
 from common.bus.directory import Bus
 from common.bus.protocol import Message, Refusal
 from common.errors import UsageError
+from common.process.clock import running_time
 
 log = logging.getLogger(__name__)
 
@@ -57,10 +59,14 @@ def handshake(bus: Bus, hello: Message, expected: type[M], persist: bool) -> tup
 
 
 def read_answer(sock: socket.socket) -> Message:
+    """The socket's own time-out would also count time in which the decoder and the node were both suspended."""
+    deadline, poll = running_time() + _ANSWER_SECONDS, select.poll()
+    poll.register(sock, select.POLLIN)
+    while not poll.poll(250):
+        if running_time() > deadline:
+            raise LinkLost("the node does not answer")
     try:
         data = sock.recv(protocol.MAX_MESSAGE_BYTES + 1)
-    except TimeoutError:
-        raise LinkLost("the node does not answer") from None
     except OSError:
         data = b""
     if not data:

@@ -13,7 +13,7 @@ import pytest
 import zmq
 
 from common.bus import protocol
-from common.bus.protocol import Hello
+from common.bus.protocol import Counters, Heartbeat, Hello
 from framebus import Subscriber
 from testkit import synthetic
 from tests.support.media import assert_in_step, assert_own_pixels, frames_of, save
@@ -218,11 +218,21 @@ def test_256_channels_fit_in_a_capped_node_and_one_more_is_refused(node, bus, st
     _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
     node(**limited(resource.RLIMIT_DATA, 1 << 30))
-    peers = [Peer(bus).join(f"c{index}", live=True) for index in range(protocol.MAX_CHANNELS)]
+    peers, heartbeat = [], protocol.encode(Heartbeat("online", "", "software", Counters()))
+
+    def keep_alive(step):
+        """On a busy machine, all this takes longer than the node lets a decoder be silent."""
+        for peer in peers if step % 16 == 0 else ():
+            peer.control.send(heartbeat)
+
     try:
+        for index in range(protocol.MAX_CHANNELS):
+            peers.append(Peer(bus).join(f"c{index}", live=True))
+            keep_alive(index)
         with Peer(bus) as extra:
             assert "limit of 256" in extra.say(Hello(protocol.VERSION, "extra", True, ("memfd",))).reason
-        for peer in peers:
+        for index, peer in enumerate(peers):
+            keep_alive(index)
             peer.announce()
             peer.lend()
         assert all(peer.freed().slots == [0] for peer in peers)
