@@ -11,7 +11,7 @@ from av.stream import Discard, Disposition
 from av.video.stream import VideoStream
 
 from common.geometry import MAX_SIDE
-from decoder_node.errors import IsRecording, SourceError, UnfitSource
+from decoder_node.errors import SourceError, UnfitSource
 from decoder_node.settings import DecoderSettings
 from decoder_node.sources.opening import HLS_TIMEOUTS, open_container, source_error
 from decoder_node.sources.source import Source
@@ -34,8 +34,6 @@ class Video:
             self._container = open_container(source, settings, stack)
             self.stream = self._choose_stream()
             form = self._container.format.name
-            if source.camera and source.name.startswith("http") and self._container.duration and "image" not in form:
-                raise IsRecording
             self._close = stack.pop_all().close
         rate = self.stream.guessed_rate
         self.interval = 1 / (float(rate) if rate and rate <= _MAX_RATE else _DEFAULT_RATE)

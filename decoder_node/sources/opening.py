@@ -14,7 +14,7 @@ import av
 from av.container import InputContainer
 
 from common.geometry import MAX_SIDE
-from decoder_node.errors import SourceError, WrongPassword
+from decoder_node.errors import IsRecording, SourceError, WrongPassword
 from decoder_node.settings import DecoderSettings
 from decoder_node.sources.source import Source
 
@@ -82,7 +82,10 @@ def _open(source: Source, location: str, settings: DecoderSettings, stack: ExitS
             options |= (_BY_SCHEME["rtsps"] if tls else {}) | {
                 "rtsp_transport": "tcp" if tls else settings.rtsp_transport
             }
-        return attempt(location, options, timeout)
+        container = attempt(location, options, timeout)
+        if source.camera and scheme.startswith("http") and container.duration and "image" not in container.format.name:
+            raise IsRecording
+        return container
     except (av.FFmpegError, OSError, ValueError) as error:
         failure = source_error(error, source, timeout, began)
     raise failure  # outside `except`, so that no chained exception leaks the address
