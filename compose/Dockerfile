@@ -25,7 +25,7 @@ RUN export DEBIAN_FRONTEND=noninteractive && apt-get update \
         intel) apt-get install -y --no-install-recommends gpg-agent software-properties-common \
             && add-apt-repository -y ppa:kobuk-team/intel-graphics \
             && apt-get install -y --no-install-recommends \
-                intel-media-va-driver-non-free intel-opencl-icd libmfx-gen1 libva-drm2 libvpl2 libze-intel-gpu1 \
+                intel-media-va-driver-non-free intel-opencl-icd libmfx-gen1.2 libva-drm2 libvpl2 libze-intel-gpu1 \
             && apt-get purge -y --autoremove gpg-agent software-properties-common ;; \
         *) echo "GPU must be none, intel or nvidia" >&2; exit 2 ;; \
     esac \

@@ -67,8 +67,11 @@ class MFX(IntEnum):
     TRANSFERMATRIX_BT601 = 2
     NOMINALRANGE_0_255 = 1
     NOMINALRANGE_16_235 = 2
+    CORRUPTION_REFERENCE_FRAME = 0x10
+    SCALING_MODE_LOWPOWER = 1
     EXTBUFF_ALLOCATION_HINTS = _fourcc("ALCH")
     EXTBUFF_VPP_ROTATION = _fourcc("ROT ")
+    EXTBUFF_VPP_SCALING = _fourcc("VSCL")
     EXTBUFF_VPP_VIDEO_SIGNAL_INFO = _fourcc("VVSI")
 
 
@@ -82,6 +85,7 @@ typedef struct {
     uint32_t AllocationPolicy, NumberToPreAllocate, DeltaToAllocateOnTheFly, VPPPoolType, Wait, _rest[4];
 } mfxExtAllocationHints;
 typedef struct { mfxExtBuffer Header; uint16_t Angle, _rest[11]; } mfxExtVPPRotation;
+typedef struct { mfxExtBuffer Header; uint16_t ScalingMode, _rest[11]; } mfxExtVPPScaling;
 typedef struct {
     mfxExtBuffer Header;
     uint16_t _reserved[4];
@@ -95,7 +99,12 @@ typedef struct {
     uint32_t FrameRateExtN, FrameRateExtD;
     uint16_t _aspect[3], PicStruct, ChromaFormat, _rest;
 } mfxFrameInfo;
-typedef struct { uint32_t _reserved[8]; mfxFrameInfo FrameInfo; uint32_t CodecId, _rest[8]; } mfxInfoMFX;
+typedef struct {
+    uint32_t _reserved[8];
+    mfxFrameInfo FrameInfo;
+    uint32_t CodecId;
+    uint16_t _profile[3], DecodedOrder, _rest[12];
+} mfxInfoMFX;
 typedef struct { uint32_t _reserved[8]; mfxFrameInfo In, Out; } mfxInfoVPP;
 typedef struct {
     uint16_t _reserved[7], AsyncDepth;

@@ -15,6 +15,7 @@ from common.gpu.va import Display, VaError
 from decoder_node.backends.vpl.abi import MFX
 from decoder_node.backends.vpl.access_units import AccessUnits, seconds
 from decoder_node.backends.vpl.decoder import Decoder
+from decoder_node.backends.vpl.reordering import reorder_depth
 from decoder_node.backends.vpl.scaler import Colours, Scaler
 from decoder_node.backends.vpl.session import Session, VplError, VplSurface
 from decoder_node.errors import DeviceLost
@@ -43,21 +44,26 @@ def pictures(
         raise VplError(f"oneVPL does not decode {name}")
     if Orientation.of(like).clockwise_degrees is None:
         raise VplError("the picture is mirrored")
+
+    def fill(surface: VplSurface) -> Filled | None:
+        return None if surface.damaged and video.source.camera else output.fill(surface)
+
     units = AccessUnits(video)
+    depth = reorder_depth(video, units)
     with (
         Session(display) as session,
         _Output(session, like, video.pixel_aspect, slots) as output,
-        closing(Decoder(session, CODECS[name], video.on_damage).surfaces(units)) as surfaces,
+        closing(Decoder(session, CODECS[name], video.on_damage, depth).surfaces(units)) as surfaces,
     ):
-        shown = (surface for surface in surfaces if surface.pointer.Data.TimeStamp not in units.hidden)
+        shown = (surface for surface in surfaces if surface.timestamp not in units.hidden)
         if (first := next(shown, None)) is None:
             return
         output.download(first)
         with _in_mid_stream():
             for surface in chain([first], shown):
                 video.note_frame(surface.info.CropW, surface.info.CropH)
-                timestamp, fill = seconds(surface.pointer.Data.TimeStamp), partial(output.fill, surface)
-                yield Picture("vpl", timestamp, fill, download=partial(output.download, surface))
+                download = partial(output.download, surface)
+                yield Picture("vpl", seconds(surface.timestamp), partial(fill, surface), download=download)
 
 
 @contextmanager

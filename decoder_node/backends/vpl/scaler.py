@@ -102,11 +102,13 @@ def _extensions(colours: Colours, placement: Placement, slots: int) -> list[Any]
     signal.In.TransferMatrix = MFX.TRANSFERMATRIX_BT709 if colours.bt709 else MFX.TRANSFERMATRIX_BT601
     signal.In.NominalRange = MFX.NOMINALRANGE_0_255 if colours.full_range else MFX.NOMINALRANGE_16_235
     signal.Out.TransferMatrix, signal.Out.NominalRange = MFX.TRANSFERMATRIX_BT601, MFX.NOMINALRANGE_16_235
+    scaling = _extension("mfxExtVPPScaling", MFX.EXTBUFF_VPP_SCALING)
+    scaling.ScalingMode = MFX.SCALING_MODE_LOWPOWER  # the fixed-function scaler leaves the execution units to the model
     if not (degrees := placement.orientation.clockwise_degrees):
-        return [hints, signal]
+        return [hints, signal, scaling]
     rotation = _extension("mfxExtVPPRotation", MFX.EXTBUFF_VPP_ROTATION)
     rotation.Angle = degrees
-    return [hints, signal, rotation]
+    return [hints, signal, scaling, rotation]
 
 
 def _extension(struct: str, identifier: MFX) -> Any:

@@ -95,6 +95,17 @@ class VplSurface:
         return int(handle[0][0])
 
     @property
+    def timestamp(self) -> int:
+        return int(self.pointer.Data.TimeStamp)
+
+    @property
+    def damaged(self) -> bool:
+        """Known after `synchronize`. Damage that is only inherited from a reference frame does not count, as in FFmpeg:
+        with intra refresh, oneVPL would never stop reporting it.
+        """
+        return bool(self.pointer.Data.Corrupted & ~MFX.CORRUPTION_REFERENCE_FRAME)
+
+    @property
     def va(self) -> Surface:
         return Surface(self._display, self.id, self.info.Width, self.info.Height)
 
