@@ -34,6 +34,7 @@ def timings(coco: Path, model: str) -> tuple[float, float]:
             request.infer(planes.arrays().as_batch(), share_outputs=True)
             inferred = time.perf_counter()
             (found,) = detector.detect([tensor.data for tensor in request.output_tensors], [Filter()])
+            assert found is not None, "the model gives NaN"
             found.to_source(canvas, placement.rect, whole)
             runs.append((inferred - began, time.perf_counter() - inferred))
         inference.append(statistics.median(run[0] for run in runs))

@@ -139,7 +139,7 @@ class Player:
     def _offer(self, picture: Picture, seconds: float, wanted: bool) -> None:
         if not self._online:
             self._online = True
-            self.link.report("online", decoder=picture.decoder)
+            self.link.report("online", decoder=picture.decoder, warning=self.backends.warning)
         position, counters, read_at = self.position, self.link.counters, time.time()
         self._follow_node()
         room = self.pool.make_room()  # also for a skipped frame, since that is how a dead node is noticed

@@ -58,7 +58,7 @@ class Frame(_Message):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Status(_Message):
-    """A channel's state, and its counters since the node started."""
+    """A channel's state, and its counters since the node started. `warning` says that a self-check has failed."""
 
     state: str
     reason: str
@@ -71,6 +71,7 @@ class Status(_Message):
     dropped: int
     errors: int
     reconnects: int
+    warning: str = ""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -53,6 +53,7 @@ def serve(
         assignment = Assignment(channels, launched=feed is not None)
 
         device = models.enter_context(Device(settings))
+        start_watchdog(health, device.checking)
         pipeline = models.enter_context(Pipeline(channels, assignment, results))
         loader = models.enter_context(Loader(device))
         pipeline.configure(loader.load(configuration))
@@ -67,5 +68,4 @@ def serve(
         if feed:
             feed.report_configuration(configuration.serial)
         loader.follow(edits)
-        start_watchdog(health)
         Loop(gateway, pipeline, loader, publisher, feed, health, stop).run()

@@ -23,6 +23,7 @@ from infer_node.stage.stage import Stage
 log = logging.getLogger(__name__)
 
 _ERROR_LOG_SECONDS = 60.0
+_NAN = "a model may overflow in 16 bits, so try --precision f32. If that does not help, check --mean and --scale"
 
 
 class Outlet(Protocol):
@@ -129,12 +130,11 @@ class Pipeline:
             self.stages.pop().close()
 
     def _note_outcome(self, stage: Stage, batch: Batch[Frame]) -> None:
-        now = time.monotonic()
-        self.busy_seconds += now - batch.began
-        stage.failures_in_a_row = 0 if batch.error is None else stage.failures_in_a_row + 1
-        if batch.error is not None and now > stage.error_logged_at + _ERROR_LOG_SECONDS:
-            stage.error_logged_at, cause = now, summarise(batch.error)
-            log.error("a batch of %s failed, and its frames count as errors: %s", stage.detector.name, cause)
+        self.busy_seconds += time.monotonic() - batch.began
+        failed = all(frame.detections is None for frame in batch.frames)
+        stage.failures_in_a_row = stage.failures_in_a_row + 1 if failed else 0
+        if batch.error is not None:
+            _log_error(stage, f"a batch of {stage.detector.name} failed", summarise(batch.error))
 
     def _deliver(self, frames: list[Frame]) -> None:
         if frames:
@@ -150,9 +150,17 @@ def _read_outputs(stage: Stage, batch: Batch[Frame]) -> None:
         return
     for frame, found in zip(batch.frames, detections, strict=True):
         ready = frame.ready
-        frame.detections = found.to_source(
-            stage.importer.canvas, ready.rect, ready.crop or Rect(0, 0, ready.width, ready.height)
-        )
+        if found is None:
+            _log_error(stage, f"{stage.detector.name} gives NaN for channel {frame.connection.channel.name}", _NAN)
+        else:
+            crop = ready.crop or Rect(0, 0, ready.width, ready.height)
+            frame.detections = found.to_source(stage.importer.canvas, ready.rect, crop)
+
+
+def _log_error(stage: Stage, what: str, cause: str) -> None:
+    if (now := time.monotonic()) > stage.error_logged_at + _ERROR_LOG_SECONDS:
+        stage.error_logged_at = now
+        log.error("%s, and those frames count as errors: %s", what, cause)
 
 
 def _release(frames: list[Frame]) -> None:

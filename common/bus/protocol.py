@@ -130,6 +130,7 @@ class Heartbeat(Message, frozen=True):
     reason: Annotated[str, Meta(max_length=MAX_REASON)]
     decoder: Word
     counters: Counters
+    warning: Annotated[str, Meta(max_length=MAX_REASON)] = ""
 
 
 class Ready(Message, frozen=True):

@@ -21,3 +21,20 @@ class RunningClock:
 
 
 running_time = RunningClock()
+
+
+class Stopwatch:
+    """How long one thread has been inside a `with` block, in running time, for another thread to read."""
+
+    _since: float | None = None
+
+    @property
+    def seconds(self) -> float:
+        since = self._since
+        return 0.0 if since is None else running_time() - since
+
+    def __enter__(self) -> None:
+        self._since = running_time()
+
+    def __exit__(self, *_: object) -> None:
+        self._since = None

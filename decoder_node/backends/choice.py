@@ -29,13 +29,13 @@ _MAX_GPU_FAILURES = 3
 
 
 class Backends:
-    """Owns the VA display, for oneVPL and for uploads. `choice` is `--decoder`."""
+    """Owns the VA display, for oneVPL and for uploads. `choice` is `--decoder`, and `warning` is for the status."""
 
     def __init__(self, choice: str, welcome: Welcome) -> None:
         self._choice, self._welcome = choice, welcome
         self._stack = ExitStack()
         self._display: Display | None = None
-        self._logged = ""
+        self._logged = self.warning = ""
         self._failures: list[str] = []  # of the GPU in mid-stream, since it last decoded a source to its end
 
     def allocate(self, width: int, height: int) -> Writable:
@@ -91,9 +91,16 @@ class Backends:
             if backend is SOFTWARE:
                 raise SourceError(f"{video.source.name}: no picture in it could be decoded")
             raise FramebusError("the GPU decoded no frame")
-        if backend.checked in ("always", self._choice):
-            _compare(first, reference(), video.pixel_aspect, slots)
+        mismatch = backend.on_mismatch and _mismatch(first, reference(), video.pixel_aspect, slots)
+        if mismatch and (self._choice == "auto" or backend.on_mismatch == "error"):
+            raise FramebusError(mismatch)
+        self._warn(f"RESULTS MAY BE WRONG: with --decoder {backend.name}, {mismatch}" if mismatch else "")
         return first, pictures
+
+    def _warn(self, warning: str) -> None:
+        if warning and not self.warning:
+            log.warning("%s. Run `framebus doctor`, and use --decoder auto to fall back", warning)
+        self.warning = warning
 
     def _open_display(self) -> "Display":
         if self._display is None:
@@ -109,11 +116,11 @@ class Backends:
         self._logged = choice
 
 
-def _compare(picture: Picture, reference: VideoFrame, pixel_aspect: float, slots: Slots) -> None:
-    """Raise unless a GPU's picture is like the one that FFmpeg makes of the same frame."""
+def _mismatch(picture: Picture, reference: VideoFrame, pixel_aspect: float, slots: Slots) -> str | None:
+    """Says so if a GPU's picture is not like the one that FFmpeg makes of the same frame."""
     from common.gpu.comparison import TOLERANCE, difference  # it needs numpy
 
     assert picture.download
     expected, placement = Fitter(slots.crop).fit(reference, pixel_aspect, slots.canvas)
-    if (error := difference(picture.download(), expected, placement.rect)) > TOLERANCE:
-        raise FramebusError(f"its first picture differs from FFmpeg's by {error:.0f} levels")
+    levels = difference(picture.download(), expected, placement.rect)
+    return f"its first picture differs from FFmpeg's by {levels:.0f} levels" if levels > TOLERANCE else None

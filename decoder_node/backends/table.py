@@ -37,13 +37,13 @@ class Backend:
     Attributes:
         load: Raises a `FramebusError` if the hardware is missing.
         suits: Whether `--decoder auto` tries it. The first row that suits is taken.
-        checked: When its first picture must be like FFmpeg's: always, only if `auto` chose it, or never.
+        on_mismatch: What follows if the user named it, and its first picture is not like FFmpeg's. None: no check.
     """
 
     name: str
     load: Callable[[OpenDisplay], Decode]
     suits: Callable[[Video, Welcome], bool]
-    checked: Literal["always", "auto", "never"]
+    on_mismatch: Literal["error", "warning"] | None
 
 
 def _load_nvdec(_: OpenDisplay) -> Decode:
@@ -72,12 +72,12 @@ def _suits_vpl(video: Video, node: Welcome) -> bool:
     return not node.on_nvidia and not video.settings.key_frames_only
 
 
-SOFTWARE = Backend("software", _load_software, lambda video, node: True, checked="never")
+SOFTWARE = Backend("software", _load_software, lambda video, node: True, on_mismatch=None)
 BACKENDS = {
     backend.name: backend
     for backend in (
-        Backend("nvdec", _load_nvdec, _suits_nvdec, checked="always"),
-        Backend("vpl", _load_vpl, _suits_vpl, checked="auto"),
+        Backend("nvdec", _load_nvdec, _suits_nvdec, on_mismatch="error"),
+        Backend("vpl", _load_vpl, _suits_vpl, on_mismatch="warning"),
         SOFTWARE,
     )
 }

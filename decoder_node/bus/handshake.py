@@ -11,7 +11,7 @@ from common.bus import control, protocol
 from common.bus.directory import Bus
 from common.bus.protocol import Message, Refusal
 from common.errors import UsageError
-from common.process.clock import running_time
+from common.process.clock import MAX_STEP_SECONDS, running_time
 
 log = logging.getLogger(__name__)
 
@@ -62,7 +62,7 @@ def read_answer(sock: socket.socket) -> Message:
     """The socket's own time-out would also count time in which the decoder and the node were both suspended."""
     deadline, poll = running_time() + _ANSWER_SECONDS, select.poll()
     poll.register(sock, select.POLLIN)
-    while not poll.poll(250):
+    while not poll.poll(1000 * MAX_STEP_SECONDS):
         if running_time() > deadline:
             raise LinkLost("the node does not answer")
     try:

@@ -72,9 +72,10 @@ class Link:
         """Record that the main thread makes progress. If it does not for `stall_timeout` seconds, the process exits."""
         self._stalled_ticks = 0
 
-    def report(self, state: SourceState, reason: str = "", decoder: str | None = None) -> None:
+    def report(self, state: SourceState, reason: str = "", decoder: str | None = None, warning: str = "") -> None:
         decoder = self._heartbeat.decoder if decoder is None else decoder
-        self._heartbeat = Heartbeat(state, reason[: protocol.MAX_REASON], decoder, self.counters)
+        warning = warning if state == "online" else self._heartbeat.warning
+        self._heartbeat = Heartbeat(state, reason[: protocol.MAX_REASON], decoder, self.counters, warning)
         self._send_heartbeat()
 
     def announce(self, message: Announce, fd: int) -> None:

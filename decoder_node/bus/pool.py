@@ -96,6 +96,8 @@ class Pool:
         """Change over to the node's new model or filter. The frames on loan get their results from the old one."""
         self.renew()
         self._link.reconfigure()
+        if self._link.welcome.memory != self.memory:
+            self._link.abandon(f"the new model takes {self._link.welcome.memory} frames")
         self.canvas, self.budget = self._link.welcome.canvas, self._link.welcome.slots
 
     def close(self) -> None:

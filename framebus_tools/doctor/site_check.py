@@ -175,7 +175,7 @@ class SiteCheck:
         with self._blaming_option(analysis, "model"):
             detector = load_detector(core, model)
             if device:
-                device.open_stage(model, warm_up=True).close()
+                device.open_stage(model).close()
         return detector if model.labels == analysis.model.labels else None
 
     @contextmanager

@@ -25,7 +25,7 @@ from framebus_tools.modelling.load_test import LoadTest
 from framebus_tools.modelling.sampling import sample
 from framebus_tools.settings import QuantizeSettings
 from infer_node.models.batching import with_batch
-from infer_node.models.detections import Detections
+from infer_node.models.detections import NO_DETECTIONS, Detections
 from infer_node.models.detector import Detector
 from infer_node.models.family import Array
 from infer_node.models.filter import Filter
@@ -133,4 +133,4 @@ def _objects(
 ) -> list[Detections]:
     compiled = core.compile_model(for_nv12(detector, ov.Dimension(1), None), device)
     outputs = (list(compiled(picture.as_batch()).to_tuple()) for picture in pictures)
-    return [detector.detect(output, [Filter(threshold)])[0] for output in outputs]
+    return [detector.detect(output, [Filter(threshold)])[0] or NO_DETECTIONS for output in outputs]

@@ -47,6 +47,7 @@ def _table(channel_table: ChannelTable, silent: list[str]) -> Table:
         cells = [Text(line.channel), Text(line.state, _COLOURS.get(line.state, "red")), *map(Text, pace)]
         if status := line.status:
             cells += [Text(str(count)) for count in (status.analysed, status.dropped, status.errors, status.reconnects)]
-            cells.append(Text(printable(", ".join(filter(None, (status.decoder, status.frames, status.reason))))))
+            details = Text(printable(", ".join(filter(None, (status.decoder, status.frames, status.reason)))))
+            cells.append(details.append(printable(f" {status.warning}".rstrip()), "bold red"))
         table.add_row(*cells)
     return table

@@ -31,6 +31,8 @@ class Channel:
     decoder: str = ""
     model: str = ""
     memory: str = ""
+    model_warning: str = ""
+    decoder_warning: str = ""
     joins: int = 0
     repeats: int = 0
     analysed: int = 0
@@ -44,6 +46,11 @@ class Channel:
 
     def use(self, stage: Stage) -> None:
         self.model, self.memory = stage.detector.name, stage.importer.memory.kind
+        self.model_warning = stage.warning
+
+    @property
+    def warning(self) -> str:
+        return "; ".join(filter(None, (self.model_warning, self.decoder_warning)))
 
     def drops(self) -> dict[str, int]:
         no_slot = self.tally.dropped + self.reported.dropped
@@ -102,13 +109,10 @@ class Channels:
         self._publish(channel)
 
     def update(self, channel: Channel, heartbeat: Heartbeat) -> None:
-        changed = (channel.state, channel.reason, channel.decoder) != (
-            heartbeat.state,
-            heartbeat.reason,
-            heartbeat.decoder,
-        )
-        channel.decoder, channel.reported = heartbeat.decoder, heartbeat.counters
-        if changed:
+        before = channel.state, channel.reason, channel.decoder, channel.decoder_warning
+        channel.decoder, channel.decoder_warning = heartbeat.decoder, heartbeat.warning
+        channel.reported = heartbeat.counters
+        if before != (heartbeat.state, heartbeat.reason, heartbeat.decoder, heartbeat.warning):
             self._change(channel, heartbeat.state, heartbeat.reason)
 
     def release(self, channel: Channel, reason: str) -> None:

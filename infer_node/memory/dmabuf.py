@@ -2,14 +2,14 @@
 
 import ctypes
 import os
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 
 import numpy as np
 import openvino as ov
 import openvino.opset13 as ops
 
-from common.bus.layout import Layout
+from common.bus.layout import Layout, Planes
 from common.bus.protocol import MemoryKind
 from common.errors import ProtocolError, UsageError
 from common.geometry import Canvas
@@ -56,15 +56,21 @@ class DmabufImporter:
     def __init__(self, memory: DmabufMemory, canvas: Canvas) -> None:
         self.memory: Memory = memory
         self._display, self._context, self.canvas = memory.display, memory.context, canvas
-        with self._new_surface() as surface, surface.exported() as (_, layout):
+        with self._display.create_surface(canvas.width, canvas.height) as surface, surface.exported() as (_, layout):
             layout.check()
             self._modifier = layout.modifier
         self._converter = memory.compile(self._trivial_model(), {"PERFORMANCE_HINT": "LATENCY"})
 
     @contextmanager
-    def blank(self) -> Iterator[Buffer]:
-        with self._new_surface() as surface, closing(Buffer(self._tensors(surface), lambda: None)) as buffer:
-            yield buffer
+    def imported(self, pictures: Sequence[Planes]) -> Iterator[list[Buffer]]:
+        with Display(self._display.render_node) as exporter, ExitStack() as stack:  # a decoder has its own display
+            buffers = []
+            for picture in pictures:
+                surface = stack.enter_context(exporter.create_surface(self.canvas.width, self.canvas.height))
+                surface.write(picture)
+                with surface.exported() as (fd, layout):
+                    buffers.append(stack.enter_context(closing(self.attach(fd, layout))))
+            yield buffers
 
     def attach(self, fd: int, layout: Layout) -> Buffer:
         self._check(fd, layout)
@@ -75,9 +81,6 @@ class DmabufImporter:
             reason = summarise(error)
         surface.close()  # out here the exception is gone, and with it any tensor that it kept alive
         raise ProtocolError(f"OpenVINO refused the surface: {reason}")
-
-    def _new_surface(self) -> Surface:
-        return self._display.create_surface(self.canvas.width, self.canvas.height)
 
     def _check(self, fd: int, layout: Layout) -> None:
         layout.check()

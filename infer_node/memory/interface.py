@@ -1,13 +1,13 @@
 """A node has one `Memory`. Each of its stages gets an `Importer` from it, for that stage's canvas."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Protocol
 
 import openvino as ov
 
-from common.bus.layout import Layout
+from common.bus.layout import Layout, Planes
 from common.bus.protocol import MemoryKind
 from common.geometry import Canvas
 
@@ -56,5 +56,5 @@ class Importer(Protocol):
     def attach(self, fd: int, layout: Layout) -> Buffer:
         """Check a decoder's buffer and import it, or raise a `FramebusError`. The caller closes the fd."""
 
-    def blank(self) -> AbstractContextManager[Buffer]:
-        """A buffer of the node's own, for a warm-up."""
+    def imported(self, pictures: Sequence[Planes]) -> AbstractContextManager[list[Buffer]]:
+        """Export the pictures as a decoder would, and attach them."""

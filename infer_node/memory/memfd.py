@@ -1,11 +1,12 @@
 """Frames in host memory, for any OpenVINO device."""
 
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 
 import openvino as ov
 
-from common.bus.layout import Layout
-from common.bus.memfd import Mapping
+from common.bus.layout import Layout, Planes
+from common.bus.memfd import Mapping, create
 from common.bus.protocol import MemoryKind
 from common.errors import ProtocolError
 from common.geometry import Canvas
@@ -30,9 +31,8 @@ class MemfdImporter:
     def __init__(self, memory: Memory, canvas: Canvas) -> None:
         self.memory, self.canvas = memory, canvas
         self._layout = Layout.packed(canvas.width, canvas.height)
-        self._blank = Buffer(self._tensors(memoryview(bytearray(self._layout.size))), lambda: None)
         # Rebinding, unlike recreating, keeps a request's place in a BATCH device's groups.
-        self.placeholder: Buffer | None = self._blank
+        self.placeholder: Buffer | None = Buffer(self._tensors(memoryview(bytearray(self._layout.size))), lambda: None)
 
     def attach(self, fd: int, layout: Layout) -> Buffer:
         if layout != self._layout:
@@ -40,8 +40,15 @@ class MemfdImporter:
         mapping = Mapping(fd, layout.size)
         return Buffer(self._tensors(mapping.memory), mapping.close)
 
-    def blank(self) -> AbstractContextManager[Buffer]:
-        return nullcontext(self._blank)
+    @contextmanager
+    def imported(self, pictures: Sequence[Planes]) -> Iterator[list[Buffer]]:
+        with ExitStack() as stack:
+            buffers = []
+            for picture in pictures:
+                with open(create(self._layout.size), "wb") as file:
+                    file.write(picture.y.tobytes() + picture.uv.tobytes())
+                    buffers.append(stack.enter_context(closing(self.attach(file.fileno(), self._layout))))
+            yield buffers
 
     def _tensors(self, memory: memoryview) -> list[ov.Tensor]:
         return [ov.Tensor(plane, shared_memory=True) for plane in self._layout.planes(memory).as_batch()]

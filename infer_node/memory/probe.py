@@ -1,7 +1,4 @@
-"""Checks on this machine that pixels survive export, import and a GPU model, before `auto` relies on it."""
-
-from collections.abc import Sequence
-from contextlib import ExitStack
+"""Checks on this machine that pixels survive export, import and a trivial model."""
 
 import numpy as np
 import openvino as ov
@@ -13,7 +10,9 @@ from common.errors import FramebusError
 from common.geometry import Canvas
 from common.gpu.comparison import TOLERANCE
 from infer_node.memory.interface import Buffer, Importer
+from infer_node.models.graphs import cacheable_model
 from infer_node.models.preprocessing import accept_nv12
+from infer_node.openvino_errors import summarise
 
 TIMEOUT_SECONDS = 60.0
 _PATCH = 4
@@ -35,38 +34,47 @@ def known_pictures(canvas: Canvas) -> list[Planes]:
     ]
 
 
-def verify(importer: Importer, buffers: Sequence[Buffer]) -> None:
-    """Raise unless a model that is given these buffers, as one batch, sees the known pictures."""
-    memory, canvas = importer.memory, importer.canvas
-    image = ops.parameter([len(buffers), canvas.height, canvas.width, 3], np.float32, name="image")
-    image.set_layout(ov.Layout("NHWC"))
-    model = accept_nv12(ov.Model([ops.relu(image)], [image]), "BGR", memory.tensor_memory_type).build()
-    request = memory.compile(model, {"PERFORMANCE_HINT": "LATENCY"}).create_infer_request()
-    for plane in (0, 1):
-        request.set_input_tensors(plane, [buffer.tensors[plane] for buffer in buffers])
-    request.start_async()
-    request.wait()
-    seen = request.get_output_tensor().data
-    error = max(
-        np.abs(pixels - _bgr(picture)).mean() for pixels, picture in zip(seen, known_pictures(canvas), strict=True)
-    )
-    if not error <= TOLERANCE / 2:
-        raise FramebusError(f"the pixels came back wrong, by {error:.0f} levels on average")
+def verify(importer: Importer) -> None:
+    """Raise unless a trivial model that is given the known pictures, as one batch, sees them."""
+    pictures = known_pictures(importer.canvas)
+    with importer.imported(pictures) as buffers:
+        try:
+            seen = _as_a_model_sees(importer, buffers)
+        except RuntimeError as error:
+            seen, failure = None, summarise(error)  # so that no traceback keeps a tensor alive
+    if seen is None:
+        raise FramebusError(f"a trivial model does not run: {failure}")
+    levels = max(np.abs(pixels - _bgr(picture)).mean() for pixels, picture in zip(seen, pictures, strict=True))
+    if not levels <= TOLERANCE / 2:
+        raise FramebusError(f"the pixels came back wrong, by {levels:.0f} levels on average")
 
 
 def probe_dmabuf(render_node: str, canvas: Canvas) -> None:
-    """Run this in a subprocess, because a driver may crash. The two displays stand for a decoder and the node."""
+    """Run this in a subprocess, because a driver may crash."""
     from common.gpu.va import Display
     from infer_node.memory.dmabuf import DmabufMemory
 
-    with Display(render_node) as exporter, Display(render_node) as display, ExitStack() as stack:
-        importer, buffers = DmabufMemory(ov.Core(), display).importer(canvas), []
-        for picture in known_pictures(canvas):
-            surface = stack.enter_context(exporter.create_surface(canvas.width, canvas.height))
-            surface.write(picture)
-            with surface.exported() as (fd, layout):
-                buffers.append(importer.attach(fd, layout))
-        verify(importer, buffers)
+    with Display(render_node) as display:
+        verify(DmabufMemory(ov.Core(), display).importer(canvas))
+
+
+def _as_a_model_sees(importer: Importer, buffers: list[Buffer]) -> NDArray[np.float32]:
+    memory, canvas = importer.memory, importer.canvas
+    image = ops.parameter([len(buffers), canvas.height, canvas.width, 3], np.float32, name="image")
+    image.set_layout(ov.Layout("NHWC"))
+    model = accept_nv12(cacheable_model(ops.relu(image).outputs(), [image]), "BGR", memory.tensor_memory_type).build()
+    compiled = memory.compile(model, {"PERFORMANCE_HINT": "LATENCY"})
+    request = compiled.create_infer_request()
+    for plane, port in enumerate(compiled.inputs):
+        port.get_node().set_layout(ov.Layout("NHWC"))  # a model from the cache has lost it
+        tensors = [buffer.tensors[plane] for buffer in buffers]
+        if memory.tensor_memory_type:
+            request.set_input_tensors(plane, tensors)
+        else:  # virtual devices take no list
+            request.set_input_tensor(plane, ov.Tensor(np.concatenate([tensor.data for tensor in tensors])))
+    request.start_async()
+    request.wait()
+    return np.array(request.get_output_tensor().data)
 
 
 def _bgr(picture: Planes) -> NDArray[np.float64]:

@@ -21,6 +21,9 @@ class Detections:
         """From rows of (class, score, x1, y1, x2, y2)."""
         return cls(rows[:, 2:6], rows[:, 1], rows[:, 0].astype(np.int64))
 
+    def to_rows(self) -> NDArray[np.float64]:
+        return np.column_stack([self.class_ids, self.scores, self.boxes])
+
     def __len__(self) -> int:
         return len(self.scores)
 

@@ -32,17 +32,22 @@ class Detector:
         wants, size = self.convention, self.signature
         return Canvas(align(size.width, 2), align(size.height, 2), wants.fit, wants.padding, wants.anchor)
 
-    def detect(self, outputs: Outputs, filters: Sequence[Filter]) -> list[Detections]:
-        """The objects of each image that has a filter. Any further images are the batch's padding."""
-        named = dict(zip(self.signature.outputs, outputs, strict=True))
-        rows = self.family.decode(named, self.signature, min(each.threshold for each in filters))
+    def detect(self, outputs: Outputs, filters: Sequence[Filter]) -> list[Detections | None]:
+        """The objects of each image that has a filter, or None if it has NaN. Further images are the batch's padding.
+
+        Outputs after the model's own are those of `expose_nans`.
+        """
+        named = dict(zip(self.signature.outputs, outputs, strict=False))
+        spoilt = _images_with_nan(outputs[len(named) :] or outputs, len(filters))
+        with np.errstate(all="ignore"):
+            rows = self.family.decode(named, self.signature, min(each.threshold for each in filters))
         if not len(rows):
-            return [NO_DETECTIONS] * len(filters)
-        table = rows[np.isfinite(rows).all(axis=1)].astype(np.float64)
-        table = table[np.argsort(-table[:, 2], kind="stable")]
+            return [None if image in spoilt else NO_DETECTIONS for image in range(len(filters))]
+        table = rows[np.argsort(-rows[:, 2], kind="stable")].astype(np.float64)
         images = table[:, 0]
+        spoilt.update(images[~np.isfinite(table).all(axis=1)].tolist())
         return [
-            each.apply(Detections.from_rows(table[images == image, 1:]), self.nms_iou)
+            None if image in spoilt else each.apply(Detections.from_rows(table[images == image, 1:]), self.nms_iou)
             for image, each in enumerate(filters)
         ]
 
@@ -56,3 +61,13 @@ class Detector:
         labels = f"labels: {len(self.labels)}" if self.labels else "no labels (see --labels)"
         picture = f"{size.width}×{size.height} {wants.colour}, {fit}, mean {mean}, scale {scale}"
         return f"{self.name} is {self.family.name}: {picture}; {labels}"
+
+
+def _images_with_nan(outputs: Outputs, count: int) -> set[int]:
+    """A NaN passes no threshold, so it would look like an empty picture."""
+    spoilt: set[int] = set()
+    for output in outputs:
+        if output.size and np.isnan(output.max()):
+            own = [image for image in range(count) if np.isnan(output[image]).any()] if len(output) >= count else []
+            spoilt.update(own or range(count))  # all, if the images share one table
+    return spoilt

@@ -3,6 +3,9 @@
 from collections.abc import Sequence
 
 import openvino as ov
+import openvino.opset13 as ops
+
+_SUPPRESSION = {"DetectionOutput", "NonMaxSuppression", "MulticlassNms", "MatrixNms"}
 
 
 def cacheable_model(outputs: Sequence[ov.Output], parameters: Sequence[ov.op.Parameter]) -> ov.Model:
@@ -11,3 +14,12 @@ def cacheable_model(outputs: Sequence[ov.Output], parameters: Sequence[ov.op.Par
     for index, port in enumerate(model.outputs):
         port.set_names({f"output_{index}"})
     return model
+
+
+def expose_nans(model: ov.Model) -> None:
+    """NMS inside a model drops NaNs. So this adds outputs: each image's sum of the boxes and scores that go into it."""
+    heads = [node for node in model.get_ordered_ops() if node.get_type_name() in _SUPPRESSION]
+    for index, value in enumerate(value for head in heads for value in head.input_values()[:2]):
+        total = ops.reduce_l1(value, list(range(1, len(value.get_partial_shape()))))
+        total.output(0).set_names({f"nan_check_{index}"})
+        model.add_results([ops.result(total)])

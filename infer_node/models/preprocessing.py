@@ -5,6 +5,7 @@ from openvino.preprocess import ColorFormat, PrePostProcessor, ResizeAlgorithm
 
 from infer_node.models.batching import with_batch
 from infer_node.models.detector import Detector
+from infer_node.models.graphs import expose_nans
 from infer_node.models.inputs import image_size
 
 
@@ -22,6 +23,7 @@ def accept_nv12(model: ov.Model, colour: str, memory_type: str | None) -> PrePos
 def for_nv12(detector: Detector, batch: ov.Dimension, memory_type: str | None) -> ov.Model:
     """A copy of the detector's model that takes a batch of frames as they are on the bus."""
     model, canvas, convention = with_batch(detector.model, batch), detector.canvas, detector.convention
+    expose_nans(model)
     odd = (canvas.width, canvas.height) != image_size(model)
     wanted = model.input().element_type
     steps = accept_nv12(model, convention.colour, memory_type)

@@ -38,6 +38,7 @@ def _of_channels(channels: list[Channel]) -> Iterator[Metric]:
         "framebus_frame_age_seconds", "Time from reading a frame to its result.", labels=["channel"]
     )
     online = GaugeMetricFamily("framebus_channel_online", "1 while the channel is online.", labels=["channel"])
+    warned = GaugeMetricFamily("framebus_channel_warning", "1 if a self-check has failed.", labels=["channel"])
     info = GaugeMetricFamily(
         "framebus_channel_info",
         "The channel's state, back end and memory.",
@@ -51,8 +52,9 @@ def _of_channels(channels: list[Channel]) -> Iterator[Metric]:
             dropped.add_metric([name, reason], count)
         _add(ages, [name], channel.ages)
         online.add_metric([name], int(channel.state == "online"))
+        warned.add_metric([name], int(bool(channel.warning)))
         info.add_metric([name, channel.state, channel.decoder, channel.memory], 1)
-    yield from (*counters.values(), dropped, ages, online, info)
+    yield from (*counters.values(), dropped, ages, online, warned, info)
 
 
 def _of_requests(pipeline: Pipeline) -> Iterator[Metric]:

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import groupby
 
 import msgpack
 
@@ -23,15 +24,15 @@ class Results:
         return self.previews and self.publisher.is_watched(channel)
 
     def deliver(self, frames: list[Frame], then: Callable[[], None]) -> None:
-        analysed, lost = [], []
-        for frame in frames:
-            if frame.detections is None:
-                frame.connection.channel.tally.errors += 1
-                lost.append(_identity(frame))
-            else:
-                analysed.append(self._publish_frame(frame, frame.detections))
-        if self.feed:  # a batch is lost whole or not at all
-            self.feed.send(Record.LOST if lost else Record.ANALYSED, lost or analysed, then)
+        """Frames with and without a result stay in order, since `run` takes each for its channel's progress."""
+        runs = [
+            (Record.LOST if lost else Record.ANALYSED, [self._deliver(frame) for frame in run])
+            for lost, run in groupby(frames, lambda frame: frame.detections is None)
+        ]
+        if self.feed:
+            for kind, payloads in runs[:-1]:
+                self.feed.send(kind, payloads)
+            self.feed.send(*runs[-1], then)
         else:
             then()
 
@@ -42,9 +43,16 @@ class Results:
             "decoder": channel.decoder,
             "frames": channel.memory,
             "model": channel.model,
+            "warning": channel.warning,
             **channel.totals(),
         }
         self.publisher.publish("status", channel.name, body)
+
+    def _deliver(self, frame: Frame) -> bytes:
+        if frame.detections is not None:
+            return self._publish_frame(frame, frame.detections)
+        frame.connection.channel.tally.errors += 1
+        return _identity(frame)
 
     def _publish_frame(self, frame: Frame, detections: Detections) -> bytes:
         ready, channel = frame.ready, frame.connection.channel

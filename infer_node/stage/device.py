@@ -1,46 +1,62 @@
 """What all stages share: OpenVINO's core, the device, and the kind of memory with its VA context."""
 
 import logging
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, suppress
+from dataclasses import replace
 from typing import Any, Self
 
 import openvino as ov
 
+from common.errors import FramebusError
 from common.geometry import Canvas
+from common.process.clock import Stopwatch
+from common.process.isolated import call_isolated
 from infer_node.memory.choice import open_memory
 from infer_node.memory.interface import Importer, Memory
+from infer_node.memory.memfd import MemfdMemory
 from infer_node.models.loading import load_detector
 from infer_node.settings import ModelSettings, NodeSettings
-from infer_node.stage.engine import Engine
-from infer_node.stage.plan import make_plan, on_nvidia
+from infer_node.stage.cache import model_cache
+from infer_node.stage.fallback import Route, checked_engine
+from infer_node.stage.plan import Plan, make_plan, on_nvidia
 from infer_node.stage.requests import RequestPool
 from infer_node.stage.scheduler import Scheduler
+from infer_node.stage.self_check import SelfCheck
 from infer_node.stage.stage import Stage
 
 log = logging.getLogger(__name__)
 
+_COMPILE_SECONDS = 900.0
+
 
 class Device:
-    """Close every stage before the device."""
+    """Close every stage before the device. `checking` runs while a self-check waits for the device."""
 
     def __init__(self, settings: NodeSettings) -> None:
         self._settings, self._core, self._stack = settings, ov.Core(), ExitStack()
         self._core.set_property({"ENABLE_MMAP": False})  # or overwriting a model's file would change the running model
         self._plan = make_plan(self._core, settings)
         self._memory: Memory | None = None
-        self.on_nvidia = on_nvidia(self._core, self._plan.device)
+        self.on_nvidia, self.checking = on_nvidia(self._core, self._plan.device), Stopwatch()
 
-    def open_stage(self, model: ModelSettings, warm_up: bool = False) -> Stage:
-        """Load and compile a model, which may take minutes. Other stages can run meanwhile."""
-        detector = load_detector(self._core, model, self._plan.batch_size)
-        log.info("%s", detector)
-        plan, importer = self._plan.for_batch(detector.fixed_batch), self.importer(detector.canvas)
-        engine = Engine(detector, importer, plan)
-        if warm_up:
-            engine.warm_up()
-        scheduler: Scheduler[Any] = Scheduler(plan.batch_size, engine.requests, plan.batch_wait)
+    def open_stage(self, model: ModelSettings) -> Stage:
+        """Load, compile and check a model, which may take minutes. Other stages can run meanwhile."""
+        with model_cache(self._core, self._settings.cache, model) as folder:
+            detector = load_detector(self._core, model, self._plan.batch_size)
+            log.info("%s", detector)
+            plan, importer = self._plan.for_batch(detector.fixed_batch), self.importer(detector.canvas)
+            check = SelfCheck(self._core, detector, plan.batch_size, folder, self.checking)
+            engine, warning = checked_engine(detector, check, (importer, plan), self._fallbacks(importer, plan))
+        scheduler: Scheduler[Any] = Scheduler(engine.plan.batch_size, engine.requests, engine.plan.batch_wait)
         requests: RequestPool[Any] = RequestPool([engine.new_request() for _ in range(engine.requests)])
-        return Stage(detector, importer, scheduler, requests, str(engine))
+        return Stage(detector, engine.importer, scheduler, requests, str(engine), warning)
+
+    def compile_ahead(self, model: ModelSettings) -> None:
+        """NVIDIA's driver runs none of a process's inferences while it compiles. So another process fills the cache."""
+        if self.on_nvidia:
+            with suppress(FramebusError):  # `open_stage` will say it
+                call_isolated(_COMPILE_SECONDS, _fill_cache, self._settings, model)
 
     def importer(self, canvas: Canvas) -> Importer:
         """The kind of memory is chosen with the first model, because the DMA-BUF probe needs a canvas."""
@@ -53,3 +69,19 @@ class Device:
 
     def __exit__(self, *_: object) -> None:
         self._stack.close()
+
+    def _fallbacks(self, importer: Importer, plan: Plan) -> Iterator[Route]:
+        if self._settings.frames != "auto":
+            return
+        render_node = importer.memory.render_node
+        if importer.memory.kind != "memfd":
+            yield MemfdMemory(self._core, plan.device, render_node).importer(importer.canvas), plan
+        if plan.device != "CPU":
+            cpu = make_plan(self._core, replace(self._settings, device="CPU", streams=None))
+            cpu = replace(cpu, batch_size=plan.batch_size)
+            yield MemfdMemory(self._core, "CPU", render_node).importer(importer.canvas), cpu
+
+
+def _fill_cache(settings: NodeSettings, model: ModelSettings) -> None:
+    with Device(settings) as device:
+        device.open_stage(model).close()

@@ -37,7 +37,7 @@ class _Variant:
 
 class Engine:
     def __init__(self, detector: Detector, importer: Importer, plan: Plan) -> None:
-        self._detector, self._importer, self._plan = detector, importer, plan
+        self._detector, self.importer, self.plan = detector, importer, plan
         full = plan.batch_size
         if detector.fixed_batch:
             self._variants = [self._static_variant(full)]
@@ -49,46 +49,52 @@ class Engine:
         else:  # accelerators want static shapes, so short batches get smaller copies of the model
             sizes = sorted({1, max(1, full // 4), full})
             self._variants = [self._static_variant(size) for size in sizes]
+        self.batch_sizes = [variant.size for variant in self._variants]
+        self.from_cache = any(_from_cache(variant.compiled) for variant in self._variants)
         self._streams = _streams(self._variants[-1].compiled, plan.device)
         self.requests = plan.requests or min(256, plan.requests_per_stream * self._streams)
 
     def new_request(self) -> "OpenVinoRequest":
-        return OpenVinoRequest(self._variants, self._importer.placeholder)
+        return OpenVinoRequest(self._variants, self.importer.placeholder)
 
-    def warm_up(self) -> None:
-        """Run each batch size once. The first inference is slow, and a model that compiles may still fail to run."""
-        request, failure = OpenVinoRequest(self._variants, None), None
-        with self._importer.blank() as blank:
-            try:
-                for variant in self._variants:
-                    request.start([blank] * variant.size)
-                    request.wait()
-            except RuntimeError as error:
-                failure = summarise(error)
-            request.forget()  # before its buffer is freed
-        if failure is not None:
-            raise UsageError(f"{self._detector.name} does not run on {self._plan.device}: {failure}")
+    def run(self, buffers: Sequence[Buffer]) -> Outputs:
+        """One batch, outside the request pool. A model that compiles may still fail to run."""
+        request = OpenVinoRequest(self._variants, None)
+        try:
+            request.start(buffers)
+            return [output.copy() for output in request.wait()]
+        except RuntimeError as error:
+            failure = summarise(error)
+        finally:
+            request.forget()  # before the buffers are freed
+        raise UsageError(f"{self._detector.name} does not run on {self.plan.device}: {failure}")
+
+    @property
+    def route(self) -> str:
+        """How it runs, in words."""
+        precision, origin = " in f32" if self.plan.f32 else "", "from the cache" if self.from_cache else "compiled anew"
+        return f"on {self.plan.device}{precision} with {self.importer.memory.kind} frames, {origin}"
 
     def __str__(self) -> str:
-        cached = " (compiled model from the cache)" if _from_cache(self._variants[-1].compiled) else ""
-        shape = f"batch {self._plan.batch_size}, {self.requests} requests, {self._streams} streams"
-        return f"{self._detector.name} on {self._plan.device}{cached}, {shape}"
+        cached = " (compiled model from the cache)" if self.from_cache else ""
+        shape = f"batch {self.plan.batch_size}, {self.requests} requests, {self._streams} streams"
+        return f"{self._detector.name} on {self.plan.device}{cached}, {shape}"
 
     def _static_variant(self, size: int) -> _Variant:
         variant = _Variant(size, self._compile(ov.Dimension(size)), static=True)
         try:
-            if size > 1 and self._importer.placeholder:
-                variant.bind(variant.compiled.create_infer_request(), [self._importer.placeholder])
+            if size > 1 and self.importer.placeholder:
+                variant.bind(variant.compiled.create_infer_request(), [self.importer.placeholder])
         except RuntimeError:  # AUTO, for one, wants a batch in one piece
             return replace(variant, takes_lists=False)
         return variant
 
     def _compile(self, batch: ov.Dimension) -> ov.CompiledModel:
         try:
-            model = for_nv12(self._detector, batch, self._importer.memory.tensor_memory_type)
-            compiled = self._importer.memory.compile(model, self._plan.properties)
+            model = for_nv12(self._detector, batch, self.importer.memory.tensor_memory_type)
+            compiled = self.importer.memory.compile(model, self.plan.properties)
         except RuntimeError as error:
-            what = f"{self._detector.name} for {self._plan.device} at batch {batch}"
+            what = f"{self._detector.name} for {self.plan.device} at batch {batch}"
             raise UsageError(f"cannot compile {what}: {summarise(error)}") from None
         for port in compiled.inputs:  # a model from the cache has lost these, and batching needs them
             port.get_node().set_layout(ov.Layout("NHWC"))

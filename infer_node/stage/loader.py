@@ -55,8 +55,8 @@ class Loader:
         self._loaded: deque[Loaded] = deque()
         self._busy = threading.Lock()
 
-    def load(self, configuration: Configuration, warm_up: bool = False) -> Loaded:
-        """If anything fails, no stage is left open for it."""
+    def load(self, configuration: Configuration, serving: bool = False) -> Loaded:
+        """If anything fails, no stage is left open for it. `serving` says that other stages are at work."""
         stages: dict[ModelSettings, tuple[_StageKey, Stage]] = {}
         analyses: dict[AnalysisSettings, Analysis] = {}
         reusable = dict(self._stages.values())
@@ -64,7 +64,7 @@ class Loader:
             for settings in dict.fromkeys(configuration.all_analyses):
                 if settings.model not in stages:
                     with settings.blaming("model"):
-                        stages[settings.model] = self._stage_for(settings.model, reusable, warm_up, undo)
+                        stages[settings.model] = self._stage_for(settings.model, reusable, serving, undo)
                 with settings.blaming("classes"):
                     analyses[settings] = Analysis.of(stages[settings.model][1], settings.filter)
             undo.pop_all()
@@ -88,12 +88,14 @@ class Loader:
         self._busy.acquire()  # for good: the device must not close under a compilation
 
     def _stage_for(
-        self, model: ModelSettings, reusable: dict[_StageKey, Stage], warm_up: bool, undo: ExitStack
+        self, model: ModelSettings, reusable: dict[_StageKey, Stage], serving: bool, undo: ExitStack
     ) -> tuple[_StageKey, Stage]:
         """A running model whose files have gone or are broken stays as it is, so that it blocks no other edit."""
         try:
             if (key := _StageKey.of(model)) not in reusable:
-                reusable[key] = self._device.open_stage(model, warm_up)
+                if serving:
+                    self._device.compile_ahead(model)
+                reusable[key] = self._device.open_stage(model)
                 undo.callback(reusable[key].close)
         except FramebusError as error:
             if model not in self._stages:
@@ -106,7 +108,7 @@ class Loader:
         for configuration in edits:
             with self._busy:
                 try:
-                    self._loaded.append(self.load(configuration, warm_up=True))
+                    self._loaded.append(self.load(configuration, serving=True))
                 except Exception as error:  # a family plug-in may raise anything, and the next edit must still be read
                     cause = error if isinstance(error, FramebusError) else repr(error)
                     log.error("the configuration stays as it was: %s", cause)

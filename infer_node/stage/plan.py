@@ -3,7 +3,6 @@
 import logging
 import os
 import re
-from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import openvino as ov
@@ -17,6 +16,7 @@ log = logging.getLogger(__name__)
 # Batch size and streams for throughput, from `framebus tune`. The values for other GPUs are estimates.
 _NVIDIA, _OTHER_GPU, _NO_GPU = (16, 4), (8, None), (1, None)
 _BATCH_WAIT_MS = {"throughput": 20.0, "latency": 0.0}
+_F32 = {"INFERENCE_PRECISION_HINT": "f32"}
 _VIRTUAL_DEVICES = {"AUTO", "BATCH", "HETERO", "MULTI"}
 
 
@@ -29,6 +29,16 @@ class Plan:
     properties: dict[str, object]
     requests_per_stream: int = 2
 
+    @property
+    def f32(self) -> bool:
+        return _F32.items() <= self.properties.items()
+
+    def in_f32(self) -> "Plan":
+        return replace(self, properties=self.properties | _F32)
+
+    def uncached(self) -> "Plan":
+        return replace(self, properties=self.properties | {"CACHE_DIR": ""})
+
     def for_batch(self, fixed: int | None) -> "Plan":
         """The plan for a model that runs at only the `fixed` batch size, if there is one."""
         if fixed is None or fixed == self.batch_size:
@@ -39,20 +49,22 @@ class Plan:
 
 
 def make_plan(core: ov.Core, settings: NodeSettings) -> Plan:
-    """Also sets the cache, and the streams and threads of each device that the string names, on `core`."""
+    """Also sets the streams and threads of each device that the string names, on `core`."""
     device = re.sub(r"\s", "", settings.device).upper()
     names = _physical_devices(core, device)
     batch_size, streams = _what_suits(core, device) if settings.mode == "throughput" else _NO_GPU
     for name in names:
         core.set_property(name, _device_properties(name, settings.streams or streams, settings))
-    _enable_cache(core, settings)
 
     wait_ms = _BATCH_WAIT_MS[settings.mode] if settings.batch_wait_ms is None else settings.batch_wait_ms
     properties: dict[str, object] = {"PERFORMANCE_HINT": settings.mode.upper()}
+    if settings.precision == "f32":
+        properties |= _F32
     if device.startswith("BATCH:"):  # OpenVINO gathers single frames into batches itself
         if settings.batch_size and "(" not in device:
             device += f"({settings.batch_size})"
-        return Plan(device, 1, 0.0, settings.requests, properties | {"AUTO_BATCH_TIMEOUT": str(round(wait_ms))})
+        properties["AUTO_BATCH_TIMEOUT"] = str(round(wait_ms))
+        return Plan(device, 1, 0.0, settings.requests, properties)
     # Left on, the throughput hint would form batches of its own, and wait a second for each batch.
     properties["ALLOW_AUTO_BATCHING"] = False
     return Plan(device, settings.batch_size or batch_size, wait_ms / 1000, settings.requests, properties)
@@ -91,20 +103,8 @@ def _device_properties(name: str, streams: int | None, settings: NodeSettings) -
     properties: dict[str, object] = {}
     if streams and name.startswith(("CPU", "GPU")):
         properties["NUM_STREAMS"] = str(streams)
-    if settings.precision != "auto":
-        properties["INFERENCE_PRECISION_HINT"] = settings.precision
     if name == "CPU":
         properties["ENABLE_CPU_PINNING"] = False  # the decoders need the same cores
         if settings.threads:
             properties["INFERENCE_NUM_THREADS"] = settings.threads
     return properties
-
-
-def _enable_cache(core: ov.Core, settings: NodeSettings) -> None:
-    folder = settings.cache / "compiled"
-    with suppress(OSError):
-        folder.mkdir(parents=True, exist_ok=True)
-    if os.access(folder, os.W_OK):
-        core.set_property({"CACHE_DIR": str(folder)})
-    else:
-        log.warning("cannot write to %s, so the model is compiled at every start: set --cache-dir", folder)

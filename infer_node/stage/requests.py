@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from queue import SimpleQueue
 from typing import Generic, Protocol, TypeVar
 
-from common.process.clock import running_time
+from common.process.clock import Stopwatch
 from infer_node.memory.interface import Buffer, Pool
 from infer_node.models.detector import Outputs
 
@@ -61,7 +61,7 @@ class RequestPool(Generic[F]):
         self._finished: deque[Batch[F]] = deque()
         self._seen: dict[Request, set[Pool]] = {request: set() for request in requests}
         self._retiring: set[Pool] = set()
-        self._waiting_since: float | None = None
+        self._waiting = Stopwatch()
         self._wake = os.eventfd(0, os.EFD_CLOEXEC | os.EFD_NONBLOCK)
         self._waiter = threading.Thread(target=self._wait_in_order, name="waiter", daemon=True)
         self._waiter.start()
@@ -100,8 +100,7 @@ class RequestPool(Generic[F]):
         self._sweep()
 
     def stuck_for(self) -> float:
-        since = self._waiting_since
-        return 0.0 if since is None else running_time() - since
+        return self._waiting.seconds
 
     def close(self) -> None:
         self._busy.put(None)
@@ -121,12 +120,11 @@ class RequestPool(Generic[F]):
 
     def _wait_in_order(self) -> None:
         while batch := self._busy.get():
-            self._waiting_since = running_time()
-            _wait(batch)
-            if batch.error is not None:
-                _start(batch)
+            with self._waiting:
                 _wait(batch)
-            self._waiting_since = None
+                if batch.error is not None:
+                    _start(batch)
+                    _wait(batch)
             self._finished.append(batch)
             del batch  # or it would keep its decoders' stages in memory
             os.eventfd_write(self._wake, 1)

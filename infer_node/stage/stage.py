@@ -13,13 +13,14 @@ from infer_node.stage.scheduler import Scheduler
 
 @dataclass(eq=False)
 class Stage:
-    """All channels that have this model share it. `summary` is for the log."""
+    """All channels that have this model share it. `summary` is for the log, and `warning` for their status."""
 
     detector: Detector
     importer: Importer
     scheduler: Scheduler[Any]
     requests: RequestPool[Any]
     summary: str = ""
+    warning: str = ""
     failures_in_a_row: int = 0
     error_logged_at: float = float("-inf")
 

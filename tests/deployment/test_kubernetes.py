@@ -31,13 +31,14 @@ def kubectl(spawn, tmp_path):
 
 
 def test_a_restricted_namespace_takes_both_variants_without_a_warning(kubectl):
-    for variant, gpus in (("base", None), ("intel", {"gpu.intel.com/i915": "1"})):
+    for variant, replicas, gpus in (("base", 2, None), ("intel", 1, {"gpu.intel.com/i915": "1"})):
         kubectl("create", "namespace", variant)
         kubectl("label", "namespace", variant, "pod-security.kubernetes.io/warn=restricted")
         folder = ROOT / "compose/kubernetes" / variant
         kubectl("apply", "-n", variant, "-k", folder, "--validate=strict", "--warnings-as-errors")
         spec = json.loads(kubectl("get", "-n", variant, "statefulset", "framebus", "-o", "json"))["spec"]
         (container,) = spec["template"]["spec"]["containers"]
-        assert {"name": "SHARDS", "value": str(spec["replicas"])} in container["env"]
+        assert spec["replicas"] == replicas
+        assert {"name": "SHARDS", "value": str(replicas)} in container["env"]
         assert container["resources"].get("limits") == gpus
         assert "cameras:" in kubectl("get", "-n", variant, "configmap", "framebus-site", "-o", "yaml")

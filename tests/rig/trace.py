@@ -14,7 +14,9 @@ class Trace:
         return Counter(buffer for buffers in self._events[pid, "export"] for buffer in buffers)
 
     def imported(self, pid):
-        return Counter(buffer for buffers in self._events[pid, "import"] for buffer in buffers)
+        """From other processes. A node also imports the pictures of its self-check."""
+        theirs = {buffer for other in {each for each, _ in self._events} - {pid} for buffer in self.exported(other)}
+        return Counter(buffer for buffers in self._events[pid, "import"] for buffer in buffers & theirs)
 
     def written(self, decoder):
         """The buffer of each frame that VPP made for this decoder's node, in order."""

@@ -44,16 +44,18 @@ def test_vpp_turns_a_phone_clip_upright_into_its_letterbox(rig, tmp_path, degree
 @pytest.mark.parametrize(
     ("matrix", "span", "standards", "ranges"), [("bt709", "pc", "2,1", "2,1"), ("smpte170m", "tv", "1,1", "1,1")]
 )
-def test_vpp_is_told_the_colours_of_its_input(rig, clip, tmp_path, matrix, span, standards, ranges):
+def test_vpp_is_told_the_colours_and_which_scaler_to_use(rig, clip, tmp_path, matrix, span, standards, ranges):
     job = vpp_job(rig, ffmpeg("-i", clip(0, 3), "-colorspace", matrix, "-color_range", span, tmp_path / "a.mp4"))
-    assert (job["standards"], job["ranges"]) == (standards, ranges)
+    assert (job["standards"], job["ranges"], job["scaling"]) == (standards, ranges, "fixed-function")
 
 
 def test_auto_sees_that_the_rig_computes_nothing_and_falls_back(analyse, rig, clip):
     run = analyse("-i", clip(), "--device", "GPU", "-bs", 1, env=rig.env)
     assert "frames: memfd (not dmabuf: the probe failed: the pixels came back wrong" in run.log
     assert "decoder: software (not vpl: its first picture differs from FFmpeg's" in run.log
+    assert "So it runs on CPU with memfd frames" in run.log
     assert len(run.results) == 25
+    media.assert_own_pixels(run.results)
 
 
 def test_a_lost_device_costs_a_file_no_frame_and_a_camera_an_epoch(node, decode, cameras, rig, clip, listener):

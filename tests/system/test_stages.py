@@ -222,7 +222,7 @@ def test_50_swaps_leak_nothing(swapping, route, listener):
     processes, used, cached = [run.node(), run.decoder("a"), run.decoder("b")], [], []
     for _ in itertools.islice(swaps, 51):
         used.append([(*resources(process.pid), process.memory_info().rss / 1e6) for process in processes])
-        cached.append(set(Path(os.environ["XDG_CACHE_HOME"], "framebus/compiled").iterdir()))
+        cached.append(set(Path(os.environ["XDG_CACHE_HOME"], "framebus/compiled").rglob("*")))
     finish(run, route, listener)
 
     # Pools grow on demand, so the counts vary a little. On the rig, each surface is an fd.

@@ -11,6 +11,7 @@ patches:
       metadata:
         name: framebus
       spec:
+        replicas: 1 # by default, the plugin gives a GPU to one pod: see docs/deployment.md
         template:
           spec:
             securityContext:
@@ -21,3 +22,10 @@ patches:
                   - {name: FRAMEBUS_DEVICE, value: GPU}
                 resources:
                   limits: {gpu.intel.com/i915: 1}
+
+# As in the base, for the `replicas` above.
+replacements:
+  - source: {kind: StatefulSet, fieldPath: spec.replicas}
+    targets:
+      - select: {kind: StatefulSet}
+        fieldPaths: ["spec.template.spec.containers.0.env.[name=SHARDS].value"]

@@ -37,7 +37,6 @@ _BT709_AND_KIN = {1, 7, 9, 10}  # FFmpeg's BT.709, SMPTE 240M and BT.2020: of VP
 def pictures(
     video: Video, slots: Slots, reference: Callable[[], VideoFrame], display: Display
 ) -> Generator[Picture, None, None]:
-    """The first frame goes through VPP once before it is yielded, so a GPU that cannot do the job fails early."""
     like = reference()
     name = video.stream.codec_context.codec.canonical_name
     if name not in CODECS:
@@ -58,7 +57,6 @@ def pictures(
         shown = (surface for surface in surfaces if surface.timestamp not in units.hidden)
         if (first := next(shown, None)) is None:
             return
-        output.download(first)
         with _in_mid_stream():
             for surface in chain([first], shown):
                 video.note_frame(surface.info.CropW, surface.info.CropH)

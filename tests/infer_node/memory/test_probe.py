@@ -10,7 +10,6 @@ from common.bus.layout import Planes
 from common.errors import FramebusError
 from common.geometry import Canvas
 from common.gpu.comparison import TOLERANCE, difference
-from decoder_node.bus.buffers import MemfdBuffer
 from decoder_node.picture.fitting import Fitter
 from infer_node.memory import probe
 from infer_node.memory.memfd import MemfdMemory
@@ -25,26 +24,23 @@ FAULTS = {
 }
 
 
-def verify(pictures):
-    importer, buffers = MemfdMemory(ov.Core(), "CPU").importer(CANVAS), []
-    for picture in pictures:
-        slot = MemfdBuffer(CANVAS.width, CANVAS.height)
-        slot.write(Planes(*picture))
-        with slot.exported() as (fd, layout):
-            buffers.append(importer.attach(fd, layout))
-    probe.verify(importer, buffers)
+def verify(spoil):
+    importer = MemfdMemory(ov.Core(), "CPU").importer(CANVAS)
+    imported = importer.imported
+    importer.imported = lambda pictures: imported(spoil(pictures))
+    probe.verify(importer)
 
 
 def test_the_probe_passes_the_right_pixels_and_only_in_the_right_order():
-    verify(probe.known_pictures(CANVAS))
+    verify(list)
     with pytest.raises(FramebusError, match="came back wrong"):
-        verify(probe.known_pictures(CANVAS)[::-1])
+        verify(reversed)
 
 
 @pytest.mark.parametrize("fault", FAULTS)
 def test_the_probe_fails_spoilt_pixels(fault):
     with pytest.raises(FramebusError, match="came back wrong"):
-        verify([FAULTS[fault](*picture) for picture in probe.known_pictures(CANVAS)])
+        verify(lambda pictures: [Planes(*FAULTS[fault](*picture)) for picture in pictures])
 
 
 def test_a_first_picture_may_come_from_another_scaler_but_not_be_spoilt():

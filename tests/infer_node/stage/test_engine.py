@@ -4,6 +4,7 @@ import pytest
 from infer_node.settings import NodeSettings
 from infer_node.stage.device import Device
 from infer_node.stage.engine import Engine
+from infer_node.stage.self_check import known_picture
 
 
 def test_starting_a_batch_makes_no_request_since_that_would_wait_for_the_model(model, monkeypatch):
@@ -13,9 +14,9 @@ def test_starting_a_batch_makes_no_request_since_that_would_wait_for_the_model(m
     with Device(settings) as device:
         stage = device.open_stage(settings)
         monkeypatch.setattr(ov.CompiledModel, "create_infer_request", pytest.fail)
-        with stage.importer.blank() as blank:
+        with stage.importer.imported([known_picture(stage.importer.canvas, 0)]) as (picture,):
             for count in (1, 2):
-                requests[0].start([blank] * count)
+                requests[0].start([picture] * count)
                 assert requests[0].wait()
                 requests[0].forget()
         stage.close()

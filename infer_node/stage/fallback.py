@@ -1,0 +1,56 @@
+"""Finds a way to run a model that passes the self-check."""
+
+import logging
+from collections.abc import Iterable, Iterator
+
+from common.errors import UsageError
+from infer_node.memory.interface import Importer
+from infer_node.models.detector import Detector
+from infer_node.stage.engine import Engine
+from infer_node.stage.plan import Plan
+from infer_node.stage.self_check import Fault, SelfCheck
+
+log = logging.getLogger(__name__)
+
+Route = tuple[Importer, Plan]
+
+
+def checked_engine(detector: Detector, check: SelfCheck, asked: Route, others: Iterable[Route]) -> tuple[Engine, str]:
+    """The first engine that passes, or else the one that was asked for. The text is a warning for the status."""
+    engine = Engine(detector, *asked)
+    if not (fault := check.fault_of(engine)):
+        return engine, ""
+    problem = f"{detector.name} fails its self-check {engine.route}: {fault.reason}"
+    if working := _first_that_passes(detector, check, engine, fault, iter(others)):
+        outcome = f"{problem}. So it runs {working.route}"
+        log.warning("%s%s", outcome, ". Set --precision f32 to go there at once" if fault.nan else "")
+        return working, "" if working.plan.device == engine.plan.device else outcome
+    warning = f"RESULTS MAY BE WRONG: {problem}"
+    log.warning("%s. Run `framebus doctor`, and use --frames auto to fall back", warning)
+    return engine, warning
+
+
+def _first_that_passes(
+    detector: Detector, check: SelfCheck, engine: Engine, fault: Fault, routes: Iterator[Route]
+) -> Engine | None:
+    """Other builds on the same route come first, as long as one may help."""
+    route = _other_build(engine, fault) or next(routes, None)
+    while route:
+        try:
+            engine = Engine(detector, *route)
+            if not (next_fault := check.fault_of(engine)):
+                return engine
+            log.info("it also fails %s: %s", engine.route, next_fault.reason)
+            route = _other_build(engine, next_fault) or next(routes, None)
+        except UsageError as error:  # an NPU has no f32, for one
+            log.info("%s", error)
+            route = next(routes, None)
+    return None
+
+
+def _other_build(engine: Engine, fault: Fault) -> Route | None:
+    if fault.pixels:
+        return None
+    if engine.from_cache and (engine.plan.f32 or not fault.nan):
+        return engine.importer, engine.plan.uncached()
+    return None if engine.plan.f32 else (engine.importer, engine.plan.in_f32())
