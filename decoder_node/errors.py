@@ -8,7 +8,10 @@ class SourceError(FramebusError):
 
 
 class WrongPassword(SourceError):
-    """The login was refused. The camera is retried, because its own settings may be corrected."""
+    """The source of this name refused the login. A camera is retried, because its own settings may be corrected."""
+
+    def __str__(self) -> str:
+        return f"{self.args[0]}: wrong user name or password (401)"
 
 
 class UnfitSource(FramebusError):
@@ -21,3 +24,7 @@ class DeviceLost(FramebusError):
 
 class IsRecording(Exception):
     """The address holds a recording, which has an end and must lose no frame. It is played as a file."""
+
+    def __init__(self, size: int = 0, modified_ns: int = 0) -> None:
+        super().__init__(size, modified_ns)
+        self.size, self.modified_ns = size, modified_ns

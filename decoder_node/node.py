@@ -4,7 +4,6 @@ import logging
 import time
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any, NoReturn
 
 from common.bus import protocol
@@ -18,11 +17,12 @@ from decoder_node.bus.handshake import LinkLost, Refused
 from decoder_node.bus.link import Link
 from decoder_node.bus.pool import Pool
 from decoder_node.bus.standby import ASK_SECONDS, wait_for_camera
-from decoder_node.errors import IsRecording
+from decoder_node.errors import IsRecording, SourceError
 from decoder_node.orders import SiteCamera
 from decoder_node.player import Player
 from decoder_node.position import Position
 from decoder_node.settings import DecoderSettings, settings_for
+from decoder_node.sources.pipe import READ_ONCE
 from decoder_node.sources.source import Source
 
 log = logging.getLogger(__name__)
@@ -33,7 +33,10 @@ _STUCK_TIMEOUTS, _STUCK_SECONDS = 12, 10  # longer than all of a source's own de
 def serve(
     source: Source, channel: str, bus: Bus, settings: DecoderSettings, start: Position, revision: str = ""
 ) -> int:
-    """Run until the source is done. Return how many faults were skipped."""
+    """Run until the source is done. Return how many faults were skipped.
+
+    Raises `IsRecording` if a camera turns out to be none: the caller decides when it is played as a file.
+    """
     require_fds(BASE_FDS, "a decoder")
     position = Position(sent=start.sent) if source.camera else start  # a camera opens anew, with a new epoch
     while True:
@@ -47,11 +50,10 @@ def serve(
             try:
                 player.play()
             except LinkLost as error:
+                if source.pipe:
+                    raise SourceError(f"{source.name}: {error}, and {READ_ONCE}") from None
                 log.warning("%s; joining again", error)
                 position = player.resume_from()
-                continue
-            except IsRecording:
-                source, position = replace(source, camera=False), start
                 continue
             except FramebusError as error:
                 with suppress(LinkLost, Refused):
@@ -66,6 +68,14 @@ def serve(
             return player.damage
 
 
+def serve_alone(source: Source, channel: str, bus: Bus, settings: DecoderSettings, revision: str = "") -> int:
+    """With no launcher, whose queue a recording would have to join."""
+    try:
+        return serve(source, channel, bus, settings, Position(), revision)
+    except IsRecording:
+        return serve(source.as_recording(), channel, bus, settings, Position(), revision)
+
+
 def stand_by(bus: Bus, given: Mapping[str, Any]) -> NoReturn:
     """Serve whichever configured camera has no decoder, for ever. `given` holds our own flags and environment."""
     while True:
@@ -74,7 +84,8 @@ def stand_by(bus: Bus, given: Mapping[str, Any]) -> NoReturn:
         start_logging(f"framebus channel {camera.name}")
         log.info("took this camera")
         try:
-            _serve_camera(camera, bus, given, Position())
+            source, settings = _prepare(camera, bus, given)
+            serve_alone(source, camera.name, bus, settings, camera.revision)
         except Refused as refusal:
             log.info("gave the camera up: %s", refusal)
             time.sleep(0 if refusal.temporary else protocol.SILENCE_SECONDS)
@@ -87,22 +98,23 @@ def serve_site_camera(name: str, orders: SiteCamera, bus: Bus, start: Position) 
     while True:
         camera = wait_for_camera(bus, Volunteer(protocol.VERSION, name, orders.revision))
         try:
-            return _serve_camera(camera, bus, orders.given, start)
+            source, settings = _prepare(camera, bus, orders.given)
+            source = source.as_recording() if orders.recording else source
+            return serve(source, camera.name, bus, settings, start, camera.revision)
         except Refused as refusal:
             if not refusal.temporary:
                 raise
         time.sleep(ASK_SECONDS)
 
 
-def _serve_camera(camera: Camera, bus: Bus, given: Mapping[str, Any], start: Position) -> int:
+def _prepare(camera: Camera, bus: Bus, given: Mapping[str, Any]) -> tuple[Source, DecoderSettings]:
     try:
         settings = settings_for(camera, given)
-        source = Source.parse(camera.source, settings.user, settings.secret)
+        return Source.of_camera(camera.source, settings), settings
     except FramebusError as error:  # such as a file that this container lacks; the channel must show why
         with Link(bus, _hello(camera.name, True, camera.revision), protocol.SILENCE_SECONDS) as link:
             link.report("failed", str(error))
         raise
-    return serve(source, camera.name, bus, settings, start, camera.revision)
 
 
 def _hello(channel: str, live: bool, revision: str) -> Hello:

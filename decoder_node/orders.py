@@ -16,7 +16,11 @@ class OwnSource:
 
 @dataclass(frozen=True)
 class SiteCamera:
-    """`given` holds the decoder's options that flags and the environment have set."""
+    """`given` holds the decoder's options that flags and the environment have set.
+
+    `recording` says that the camera's address has turned out to hold one.
+    """
 
     revision: str
     given: Mapping[str, Any] = field(repr=False)
+    recording: bool = False

@@ -13,7 +13,7 @@ from decoder_node.errors import SourceError
 from decoder_node.picture.fitting import Fitter
 from decoder_node.picture.picture import Filled, Picture, Slots
 from decoder_node.sources.container import Video
-from decoder_node.sources.opening import MAX_PIXELS
+from decoder_node.sources.demuxer import MAX_PIXELS
 
 _PIXELS_PER_THREAD = 2_500_000  # up to 1080p one thread keeps up, and wastes the least
 

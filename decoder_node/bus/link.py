@@ -26,6 +26,7 @@ from common.bus.protocol import (
     SourceState,
     Welcome,
 )
+from decoder_node import watchdog
 from decoder_node.bus.handshake import LinkLost, Refused, handshake, read_answer
 
 log = logging.getLogger(__name__)
@@ -152,6 +153,9 @@ class Link:
 
     def _keep_alive(self) -> None:
         while not self._closing.wait(_HEARTBEAT_SECONDS):
+            if watchdog.progress.is_set():
+                watchdog.progress.clear()
+                self.touch()
             self._stalled_ticks += 1  # ticks and not seconds, so that a pause of the whole process does not count
             if self._stalled_ticks * _HEARTBEAT_SECONDS > self._stall_timeout:
                 log.error("the decoder has been stuck for %g s, so it exits", self._stall_timeout)

@@ -1,7 +1,8 @@
 """Network addresses. Any part after the host may be a secret, so only scheme, host and port are ever shown."""
 
 import re
-from urllib.parse import quote, unquote
+import string
+from urllib.parse import quote, unquote, urlsplit
 
 from common.errors import UsageError
 
@@ -32,6 +33,13 @@ def resolve(address: re.Match[str], user: str | None, password: str | None) -> t
 
 def _encode(text: str) -> str:
     return quote(text, safe="", errors="surrogateescape")
+
+
+def without_login(location: str) -> str:
+    """The address as a request names it, in ASCII."""
+    url = urlsplit(location)
+    bare = url._replace(netloc=url.netloc.rpartition("@")[2].encode("idna").decode())
+    return quote(bare.geturl(), safe=string.punctuation, errors="surrogateescape")
 
 
 def is_mistyped(text: str) -> bool:

@@ -13,7 +13,8 @@ from av.video.stream import VideoStream
 from common.geometry import MAX_SIDE
 from decoder_node.errors import SourceError, UnfitSource
 from decoder_node.settings import DecoderSettings
-from decoder_node.sources.opening import HLS_TIMEOUTS, open_container, source_error
+from decoder_node.sources.demuxer import HLS_TIMEOUTS
+from decoder_node.sources.opening import open_container, source_error
 from decoder_node.sources.source import Source
 from decoder_node.sources.timing import RateLimit, Timeline
 

@@ -5,6 +5,7 @@ import os
 import warnings
 from collections.abc import Callable, Generator
 from functools import partial
+from typing import IO
 
 import av
 import numpy as np
@@ -34,7 +35,7 @@ def pictures(source: Source, slots: Slots, on_damage: Callable[[], None]) -> Gen
 
     def fill(path: str, name: str) -> Filled | None:
         try:
-            frame = _read(path)
+            frame = _frame(path, name)
         except Exception as error:  # each of Pillow's plugins has its own
             reason = "it is damaged, or no image" if isinstance(error, UnidentifiedImageError) else error
             if path == root:
@@ -45,17 +46,40 @@ def pictures(source: Source, slots: Slots, on_damage: Callable[[], None]) -> Gen
         planes, placement = fitter.fit(frame, 1.0, slots.canvas)
         return Filled(slots.write(planes), placement, lambda: (frame, False))
 
-    for path in folders.images_in(root):
+    for path in _listed(source, on_damage) if os.path.isdir(root) else [root]:
         name = source.name if path == root else os.path.join(source.name, printable(os.path.relpath(path, root)))
         yield Picture("software", None, partial(fill, path, name), name)
 
 
-def _read(path: str) -> av.VideoFrame:
-    with Image.open(path, formats=_FORMATS) as stored:
+def read(file: str | IO[bytes], on_more: Callable[[], None] = lambda: None) -> Image.Image:
+    """Upright, in RGB. `on_more` is called if this is only the first of several pictures."""
+    with Image.open(file, formats=_FORMATS) as stored:
         if max(stored.size) > MAX_SIDE:
             raise ValueError(f"{stored.width}×{stored.height} is beyond the limit of {MAX_SIDE}×{MAX_SIDE}")
+        if stored.format != "MPO" and getattr(stored, "is_animated", False):  # a photo's others are previews
+            on_more()
         ImageOps.exif_transpose(stored, in_place=True)
         image: Image.Image = stored
         if image.mode.startswith("I"):  # 16-bit grey, which `convert` would clip and not scale
             image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-        return av.VideoFrame.from_numpy_buffer(np.asarray(image if image.mode == "RGB" else image.convert("RGB")))
+        return image if image.mode == "RGB" else image.convert("RGB")
+
+
+def _frame(path: str, name: str) -> av.VideoFrame:
+    on_more = partial(log.warning, "%s: it holds several pictures, and only the first is analysed", name)
+    return av.VideoFrame.from_numpy_buffer(np.asarray(read(path, on_more)))
+
+
+def _listed(source: Source, on_damage: Callable[[], None]) -> list[str]:
+    entries = folders.scan(source.locations[0])
+    if not source.surveyed:
+        folders.log_left_out(entries)
+        for entry in entries:
+            if entry.kind == "video":
+                log.warning(
+                    "left out %s: one channel reads only a folder's images. `run -i` takes videos too", entry.path
+                )
+            elif entry.kind == "unreadable":
+                log.warning("skipped %s: %s", entry.path, entry.reason)
+                on_damage()
+    return [entry.path for entry in entries if entry.kind == "image"]

@@ -2,14 +2,17 @@
 
 import os
 import stat
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 from urllib.parse import unquote
 
 from common.errors import UsageError
 from common.log import printable, redact
 from decoder_node.errors import SourceError
-from decoder_node.sources import address, folders
+from decoder_node.settings import DecoderSettings
+from decoder_node.sources import address
+from decoder_node.sources.file_types import classify
+from decoder_node.sources.pipe import Pipe, is_descriptor
 
 
 @dataclass(frozen=True)
@@ -17,12 +20,15 @@ class Source:
     """`locations` may hold a password, and are for FFmpeg alone. Everyone else gets `name`.
 
     A camera does not wait for us, and is reopened for ever. It may have several locations to try in turn.
+    A folder is `surveyed` if someone else analyses its videos, and logs what is left out of it.
     """
 
     kind: Literal["video", "images", "address", "v4l2"]
     name: str
     locations: tuple[str, ...] = field(repr=False)
     camera: bool = False
+    pipe: Pipe | None = None
+    surveyed: bool = False
 
     @classmethod
     def parse(cls, text: str, user: str | None = None, password: str | None = None) -> "Source":
@@ -31,6 +37,8 @@ class Source:
         if not os.path.exists(text) and (match := address.ADDRESS.match(text.strip())):
             return cls("address", *address.resolve(match, user, password), camera=True)
         name, location = printable(text), (os.path.abspath(text),)
+        if pipe := Pipe.named_by(text, "stdin" if text == "-" else name):
+            return cls("video", pipe.name, ("/dev/stdin",) if text == "-" else location, pipe=pipe)
         try:
             mode = os.stat(text).st_mode
         except (OSError, ValueError) as error:
@@ -39,7 +47,30 @@ class Source:
             raise _missing(text, error) from None
         if stat.S_ISCHR(mode):
             return cls("v4l2", name, location, camera=True)
-        return cls("images" if stat.S_ISDIR(mode) or folders.classify(text) == "image" else "video", name, location)
+        return cls("images" if stat.S_ISDIR(mode) or classify(text) == "image" else "video", name, location)
+
+    @classmethod
+    def given(cls, text: str, settings: DecoderSettings) -> "Source":
+        """From the command line."""
+        source = cls.parse(text, settings.user, settings.secret)
+        if source.pipe and settings.loop:
+            raise UsageError(f"{source.name} is a pipe, which is read once, so it cannot go with --loop")
+        return source
+
+    @classmethod
+    def of_camera(cls, text: str, settings: DecoderSettings) -> "Source":
+        """From a site, whose decoders have none of the command's descriptors."""
+        if is_descriptor(text):
+            raise UsageError(f"{text} can be given only with -i: for a camera, make a named pipe with mkfifo")
+        return cls.given(text, settings)
+
+    @property
+    def may_be_recording(self) -> bool:
+        """Only its server can tell."""
+        return self.camera and self.name.startswith(("http://", "https://"))
+
+    def as_recording(self) -> "Source":
+        return replace(self, camera=False)
 
 
 def split_inputs(value: str) -> list[str]:

@@ -9,8 +9,7 @@ from common.bus.directory import Bus
 from common.errors import INTERRUPTED, UsageError
 from common.log import start_logging
 from common.process.signals import StopSignal
-from decoder_node.node import serve, stand_by
-from decoder_node.position import Position
+from decoder_node.node import serve_alone, stand_by
 from decoder_node.settings import DecoderSettings
 from decoder_node.sources.source import Source
 from framebus.messages import check_channel
@@ -31,9 +30,9 @@ def decode_channel(options: Options) -> None:
     except ValueError as error:
         raise UsageError(str(error)) from None
     settings = options.of(DecoderSettings)
-    source = Source.parse(where.input, settings.user, settings.secret)
+    source = Source.given(where.input, settings)
     stop.status = 0 if source.camera or settings.loop else INTERRUPTED
-    serve(source, where.channel, Bus(where.bus), settings, Position())
+    serve_alone(source, where.channel, Bus(where.bus), settings)
 
 
 def _keep_touching(path: Path) -> None:

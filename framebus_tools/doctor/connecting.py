@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from common.process.isolated import call_isolated
 from decoder_node.backends import software
@@ -64,6 +64,8 @@ class Sample:
 
 
 def _describe(job: Job, source: Source, render_node: str | None) -> str:
+    if source.pipe:  # reading it would use it up
+        return "a pipe"
     if source.kind == "images":
         count = len(folders.images_in(source.locations[0]))
         if not count:
@@ -74,7 +76,7 @@ def _describe(job: Job, source: Source, render_node: str | None) -> str:
             frame, codec = software.first_frame(video), video.stream.codec_context.codec.canonical_name
             description = f"{codec}, {frame.width}×{frame.height}, {_sample(video)}"
     except IsRecording:
-        return _describe(job, replace(source, camera=False), render_node)
+        return _describe(job, source.as_recording(), render_node)
     require_backend(job.settings, render_node, source)
     return description
 

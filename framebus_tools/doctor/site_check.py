@@ -23,7 +23,7 @@ from common.publish.publisher import Publisher
 from decoder_node.settings import DecoderSettings, settings_for
 from decoder_node.sources.source import Source
 from framebus_tools.doctor.connecting import describe_sources, require_backend
-from framebus_tools.run import output_folder
+from framebus_tools.run import output_folder, recordings
 from framebus_tools.run.job import Job
 from framebus_tools.run.supervisor import files_at_once
 from framebus_tools.settings import RunSettings
@@ -82,7 +82,7 @@ class SiteCheck:
             with self._blaming(f"cameras.{name}"):
                 settings = settings_for(camera, self._given)
             with self._blaming(f"cameras.{name}.source"):
-                source = Source.parse(camera.source, *(settings.user, settings.secret) if settings else ())
+                source = Source.of_camera(camera.source, settings or DecoderSettings())
                 if settings:
                     yield Job(name, source, settings)
 
@@ -120,6 +120,7 @@ class SiteCheck:
             self._node.check()
         with self._blaming("output_dir"):
             if run.output_dir:
+                recordings.find([job for job in jobs if job.runs_for_ever], run)
                 output_folder.check(run.output_dir, run.resume, jobs)
 
     def _endpoints(self) -> None:

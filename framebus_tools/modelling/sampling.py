@@ -11,6 +11,7 @@ from common.errors import FramebusError
 from common.geometry import Canvas, Fractions
 from decoder_node.backends import software
 from decoder_node.bus.buffers import Borrowed
+from decoder_node.errors import IsRecording
 from decoder_node.picture.picture import Picture
 from decoder_node.settings import DecoderSettings
 from decoder_node.sources.container import Video
@@ -48,10 +49,14 @@ def sample(inputs: Sequence[str], settings: DecoderSettings, canvas: Canvas, cou
     if any(job.error for job in jobs):
         raise FramebusError("some of the footage is missing")
     jobs = jobs[:: -(-len(jobs) // count)]
-    return [
-        _spread(job.source, settings, PictureCollector(canvas, settings.crop_fractions), count // len(jobs))
-        for job in jobs
-    ]
+    return [_sample(job.source, settings, canvas, count // len(jobs)) for job in jobs]
+
+
+def _sample(source: Source, settings: DecoderSettings, canvas: Canvas, count: int) -> list[Planes]:
+    try:
+        return _spread(source, settings, PictureCollector(canvas, settings.crop_fractions), count)
+    except IsRecording:
+        return _sample(source.as_recording(), settings, canvas, count)
 
 
 def _spread(source: Source, settings: DecoderSettings, collector: PictureCollector, count: int) -> list[Planes]:

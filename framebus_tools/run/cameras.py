@@ -82,7 +82,7 @@ class SiteJobs:
         orders = SiteCamera(camera.revision, self._given)
         try:
             settings = settings_for(camera, self._given)
-            source = Source.parse(camera.source, settings.user, settings.secret)
+            source = Source.of_camera(camera.source, settings)
         except FramebusError:  # its decoder will fail in the same way, and put the reason in the channel's status
             settings, source = DecoderSettings(), Source("video", printable(redact(camera.name)), (camera.name,))
         return Job(camera.name, source, settings, camera=orders)

@@ -13,7 +13,7 @@ from common.process.signals import STOP_SIGNALS
 from decoder_node.settings import DecoderSettings
 from framebus_tools import printing
 from framebus_tools.printing import Result
-from framebus_tools.run import inputs
+from framebus_tools.run import inputs, recordings
 from framebus_tools.run.cameras import SiteJobs
 from framebus_tools.run.job import Job
 from framebus_tools.run.node import Reported
@@ -56,6 +56,7 @@ def run_sources(options: Mapping[str, Any], given: Mapping[str, Any], watcher: "
     elif watcher:
         logging.warning("-i and --input-list replace the site's cameras, so only its options are used")
     jobs = site.jobs if site else inputs.gather(run, pick(DecoderSettings, options))
+    recordings.find(jobs, run)
     if jobs and all(job.done for job in jobs):
         return _exit_status(jobs)
     for analysis in dict.fromkeys(configuration.all_analyses):

@@ -5,6 +5,7 @@ import os
 import re
 import unicodedata
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Final
 
 from common.errors import UsageError
@@ -13,6 +14,7 @@ from common.text import read_text
 from decoder_node.errors import SourceError
 from decoder_node.settings import DecoderSettings
 from decoder_node.sources import address, folders
+from decoder_node.sources.pipe import Pipe
 from decoder_node.sources.source import Source, split_inputs
 from framebus_tools.run.job import Job
 from framebus_tools.settings import RunSettings
@@ -32,35 +34,50 @@ def gather(run: RunSettings, settings: DecoderSettings) -> list[Job]:
     if not names:
         raise UsageError("there is no source: give -i, --input-list or -c")
     jobs: list[Job] = []
-    for name in names:
-        try:
-            for source in _expand(name, settings):
-                jobs.append(Job(str(len(jobs)), source, settings))
-                if len(jobs) > MAX_SOURCES:
-                    raise UsageError(f"there are more than {MAX_SOURCES} sources, which is the limit for one run")
-        except SourceError as error:
+    for source, error in (found for name in names for found in _expand(name, settings)):
+        if error:
             log.error("%s", error)
-            missing = Source("video", printable(redact(name)), (os.path.abspath(name),))
-            jobs.append(Job(str(len(jobs)), missing, settings, error=error, done=True))
+        jobs.append(Job(str(len(jobs)), source, settings, error=error, done=bool(error)))
+        if len(jobs) > MAX_SOURCES:
+            raise UsageError(f"there are more than {MAX_SOURCES} sources, which is the limit for one run")
+    _require_distinct([job.source.pipe for job in jobs if job.source.pipe])
     return jobs
 
 
-def _expand(name: str, settings: DecoderSettings) -> Iterator[Source]:
-    source = Source.parse(name, settings.user, settings.secret)
-    if not os.path.isdir(name):
-        yield source
+def _expand(name: str, settings: DecoderSettings) -> Iterator[tuple[Source, SourceError | None]]:
+    try:
+        source = Source.given(name, settings)
+    except SourceError as error:
+        yield Source("video", printable(redact(name)), (os.path.abspath(name),)), error
         return
-    kinds: set[str] = set()
-    for path, kind in folders.scan(name):
-        if kind == "video":
-            yield Source("video", printable(path), (os.path.abspath(path),))
-        elif kind == "other":
-            log.info("left out %s, which is no video or image", path)
-        elif kind not in kinds:
-            yield source
+    if source.kind == "images" and os.path.isdir(source.locations[0]):
+        yield from _expand_folder(name if os.path.isdir(name) else source.locations[0], source)
+    else:
+        yield source, None
+
+
+def _expand_folder(folder: str, images: Source) -> Iterator[tuple[Source, SourceError | None]]:
+    entries, kinds = folders.scan(folder), set[str]()
+    folders.log_left_out(entries)
+    for path, kind, reason in entries:
+        if kind in ("video", "unreadable"):
+            video = Source("video", printable(path), (os.path.abspath(path),))
+            yield video, SourceError(f"{video.name}: {reason}") if reason else None
+        elif kind == "image" and kind not in kinds:
+            yield replace(images, surveyed=True), None
         kinds.add(kind)
     if kinds <= {"other"}:
-        raise SourceError(f"{source.name}: the folder holds no video or image")
+        yield images, SourceError(f"{images.name}: the folder holds no video or image")
+
+
+def _require_distinct(pipes: list[Pipe]) -> None:
+    """Two readers would each get some of a pipe's bytes."""
+    seen = set()
+    for pipe in pipes:
+        info = os.stat(pipe.fd or pipe.path)
+        if (info.st_dev, info.st_ino) in seen:
+            raise UsageError(f"{pipe.name} is given twice, and a pipe can be read only once")
+        seen.add((info.st_dev, info.st_ino))
 
 
 def _read_list(path: str) -> list[str]:

@@ -1,9 +1,10 @@
 """One source of a run, and how far it has come."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from common.errors import FramebusError
 from common.process.backoff import Backoff
+from decoder_node.errors import IsRecording
 from decoder_node.orders import OwnSource, SiteCamera
 from decoder_node.position import Position
 from decoder_node.settings import DecoderSettings
@@ -25,6 +26,7 @@ class Job:
     backoff: Backoff = field(default_factory=Backoff)
     not_before: float = 0.0
     ended_at: float = 0.0
+    recording: IsRecording | None = None
 
     @property
     def endless(self) -> bool:
@@ -40,7 +42,18 @@ class Job:
 
     @property
     def queues(self) -> bool:
-        return not (self.endless or self.settings.live)
+        """A pipe does not, since its writer may be feeding another one that it would then hold up."""
+        return not (self.endless or self.settings.live or self.source.pipe)
+
+    @property
+    def inherited_fds(self) -> list[int]:
+        return [self.source.pipe.fd] if self.source.pipe and self.source.pipe.fd else []
+
+    def become_file(self, recording: IsRecording) -> None:
+        """Its address holds a recording, and no camera."""
+        self.source, self.recording = self.source.as_recording(), recording
+        self.camera = self.camera and replace(self.camera, recording=True)
+        self.position = Position(sent=self.position.sent)
 
     def advance(self, result: Result) -> bool:
         """Note a frame's result. False if it is a repeat, from a restart."""

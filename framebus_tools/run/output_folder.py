@@ -16,6 +16,7 @@ from msgspec import UNSET
 
 from common.errors import FramebusError, UsageError
 from common.log import printable
+from decoder_node.errors import IsRecording
 from decoder_node.sources import folders
 from framebus_tools.printing import Result, as_jsonl
 from framebus_tools.run.job import Job
@@ -135,6 +136,7 @@ class OutputFolder:
                 entry.state == "done"
                 and complete.exists()
                 and entry.own_model == own_model
+                and not job.source.pipe
                 and (job.done or (entry.size, entry.modified_ns) == (size, modified))
             ):
                 job.done, skipped = True, skipped + 1
@@ -202,11 +204,9 @@ def _identify(settings: ModelSettings) -> Model:
 
 def _fingerprint(job: Job) -> tuple[str, int, int]:
     if job.source.kind == "address":  # not its path, which may be secret, but something that differs with it
-        return (
-            f"{job.source.name}/{hashlib.sha256(job.source.locations[0].rpartition('@')[2].encode()).hexdigest()[:6]}",
-            0,
-            0,
-        )
+        digest = hashlib.sha256(os.fsencode(job.source.locations[0].rpartition("@")[2])).hexdigest()
+        recording = job.recording or IsRecording()
+        return f"{job.source.name}/{digest[:6]}", recording.size, recording.modified_ns
     (path,) = job.source.locations
     stats = [os.stat(file) for file in folders.images_in(path) if os.path.exists(file)]
     return printable(path), sum(s.st_size for s in stats), max((s.st_mtime_ns for s in stats), default=0)

@@ -32,11 +32,14 @@ class Progress:
             self._bar.update(self._task, frames=self._frames)
 
     def finished(self, job: Job) -> None:
+        if job.recording and not job.endless:  # it may have been taken for a camera at first
+            self._files.add(job)
         if job not in self._files:
             return
+        self._total = len(self._files)
         self._done += 1
         if self._bar:
-            self._bar.update(self._task, completed=self._done)
+            self._bar.update(self._task, completed=self._done, total=self._total)
         elif self._total > 1:
             outcome = "failed" if job.error else f"{job.position.sent} frames"
             log.info("%d/%d files: %s, %s", self._done, self._total, job.source.name, outcome)

@@ -15,6 +15,8 @@ from common.bus.directory import MAX_PATH_BYTES, Bus
 from common.bus.protocol import MAX_CHANNELS
 from common.errors import FramebusError, UsageError
 from common.process.fd_limits import BASE_FDS, FDS_PER_CHANNEL, require_fds
+from decoder_node.errors import IsRecording
+from decoder_node.sources.pipe import READ_ONCE
 from framebus_tools.printing import Result
 from framebus_tools.run.cameras import SiteJobs
 from framebus_tools.run.child import Child
@@ -139,19 +141,26 @@ class Supervisor:
         for job in self._active:
             if job not in self._decoders and time.monotonic() >= job.not_before:
                 arguments = job.orders, self._bus, job.position
-                self._decoders[job] = Child(["decoder_node", job.channel], arguments, _TIMEOUT_SECONDS)
+                self._decoders[job] = Child(
+                    ["decoder_node", job.channel], arguments, _TIMEOUT_SECONDS, job.inherited_fds
+                )
 
     def _reap_decoders(self) -> list[tuple[Job, str, object]]:
         endings = {job: child.ending() for job, child in self._decoders.items()}
         return [(job, ending, self._decoders.pop(job).outcome) for job, ending in endings.items() if ending]
 
     def _settle(self, job: Job, ending: str, outcome: object) -> None:
+        if isinstance(outcome, IsRecording):
+            self._requeue(job, outcome)
+            return
         if isinstance(outcome, int):
             job.damage = outcome
             if job.lost and not job.source.camera:
                 self._fail(job, f"inference failed on {job.lost} frames")
         elif isinstance(outcome, FramebusError):
             job.error = outcome
+        elif job.source.pipe:
+            self._fail(job, f"its decoder {ending}, and {READ_ONCE}")
         else:
             job.not_before = time.monotonic() + job.backoff.next_pause()
             if job.source.camera or job.backoff.failures < MAX_CRASHES:
@@ -162,6 +171,12 @@ class Supervisor:
         self._active.remove(job)
         for sink in self._sinks:
             sink.finished(job)
+
+    def _requeue(self, job: Job, recording: IsRecording) -> None:
+        job.become_file(recording)
+        self._active.remove(job)
+        self._at_once = max(1, files_at_once(self.jobs, self._most_at_once))
+        self._adopt(self.jobs)
 
     def _fail(self, job: Job, reason: str) -> None:
         job.error = FramebusError(f"{job.source.name}: {reason}")

@@ -1,0 +1,73 @@
+"""A file at an address, for FFmpeg to read and seek in."""
+
+import os
+from collections.abc import Iterator
+
+from decoder_node import watchdog
+from decoder_node.errors import SourceError
+from decoder_node.sources.byte_stream import CHUNK_BYTES, ByteStream
+from decoder_node.sources.http.client import Client, Response
+
+_SKIP_BYTES = 1 << 20  # reading this much is quicker than a new request
+
+
+class Download(ByteStream):
+    """It goes on where a connection broke, as one does while a slow model holds the file back.
+
+    A server that ignores `Range` sends the file from its start for each seek backwards.
+    """
+
+    def __init__(self, client: Client, response: Response) -> None:
+        self._client, self._response, self._length = client, response, response.length or 0
+        self._position = self._wanted = 0
+        self._failed = False
+        super().__init__(self._receive(0, response), response.url)
+
+    def read(self, size: int = CHUNK_BYTES, /) -> bytes:
+        if self._wanted >= self._length or self._failed:
+            return b""
+        if not 0 <= self._wanted - self._position <= _SKIP_BYTES:
+            self.close()
+            self._chunks, self._position = self._receive(self._wanted), self._wanted
+        while self._position < self._wanted and (skipped := super().read(self._wanted - self._position)):
+            self._position += len(skipped)
+        data = super().read(size)
+        self._position = self._wanted = self._position + len(data)
+        return data
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET, /) -> int:
+        """Nothing is fetched before the next read, since FFmpeg seeks just to learn the size."""
+        self._wanted = offset + {os.SEEK_SET: 0, os.SEEK_CUR: self._wanted, os.SEEK_END: self._length}[whence]
+        return self._wanted
+
+    def tell(self) -> int:
+        return self._wanted
+
+    def close(self) -> None:
+        super().close()
+        self._response.close()
+
+    def _receive(self, position: int, response: Response | None = None) -> Iterator[bytes]:
+        while position < self._length:
+            began_at = position
+            try:
+                for chunk in self._from(position, response):
+                    position += len(chunk)
+                    yield chunk
+                if position == began_at:
+                    raise SourceError(f"{self._client.name}: the server hung up")
+            except SourceError as error:
+                if position == began_at:
+                    self._failed = True
+                    raise SourceError(f"{error}, after {position} of its {self._length} bytes") from None
+            response = None
+
+    def _from(self, position: int, response: Response | None) -> Iterator[bytes]:
+        self._response = response = response or self._client.get(self.name, position)
+        unwanted = 0 if response.is_partial else position
+        with response:
+            for chunk in response.chunks():
+                watchdog.progress.set()
+                if unwanted < len(chunk):
+                    yield chunk[unwanted:]
+                unwanted = max(0, unwanted - len(chunk))
