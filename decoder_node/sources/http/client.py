@@ -125,6 +125,12 @@ class Response:
         with suppress(ValueError):
             self.modified_ns = int(parsedate_to_datetime(headers.get("Last-Modified", "")).timestamp()) * 10**9
 
+    @property
+    def file_size(self) -> int | None:
+        """That of the whole file, also if this is a part of it."""
+        total = self._answer.headers.get("Content-Range", "").rpartition("/")[2]
+        return (int(total) if total.isdecimal() else None) if self.is_partial else self.length
+
     def chunks(self) -> Iterator[bytes]:
         """The body, as it arrives. It is an error if it ends before its declared length."""
         body = gzip.GzipFile(fileobj=self._answer) if self._zipped else self._answer

@@ -17,11 +17,12 @@ class Download(ByteStream):
     A server that ignores `Range` sends the file from its start for each seek backwards.
     """
 
-    def __init__(self, client: Client, response: Response) -> None:
+    def __init__(self, client: Client, response: Response, body: ByteStream) -> None:
+        """`body` is that of the first response."""
         self._client, self._response, self._length = client, response, response.length or 0
         self._position = self._wanted = 0
         self._failed = False
-        super().__init__(self._receive(0, response), response.url)
+        super().__init__(self._receive(0, iter(body.read, b"")), response.url)
 
     def read(self, size: int = CHUNK_BYTES, /) -> bytes:
         if self._wanted >= self._length or self._failed:
@@ -32,6 +33,7 @@ class Download(ByteStream):
         while self._position < self._wanted and (skipped := super().read(self._wanted - self._position)):
             self._position += len(skipped)
         data = super().read(size)
+        watchdog.progress.set()
         self._position = self._wanted = self._position + len(data)
         return data
 
@@ -47,27 +49,29 @@ class Download(ByteStream):
         super().close()
         self._response.close()
 
-    def _receive(self, position: int, response: Response | None = None) -> Iterator[bytes]:
+    def _receive(self, position: int, chunks: Iterator[bytes] | None = None) -> Iterator[bytes]:
+        """Asks again for as long as each request brings it further."""
         while position < self._length:
-            began_at = position
+            began_at, failure = position, SourceError(f"{self._client.name}: the server hung up")
             try:
-                for chunk in self._from(position, response):
+                for chunk in chunks or self._request(position):
                     position += len(chunk)
                     yield chunk
-                if position == began_at:
-                    raise SourceError(f"{self._client.name}: the server hung up")
             except SourceError as error:
-                if position == began_at:
-                    self._failed = True
-                    raise SourceError(f"{error}, after {position} of its {self._length} bytes") from None
-            response = None
+                failure = error
+            if position == began_at:
+                self._failed = True
+                raise SourceError(f"{failure}, after {position} of its {self._length} bytes")
+            chunks = None
 
-    def _from(self, position: int, response: Response | None) -> Iterator[bytes]:
-        self._response = response = response or self._client.get(self.name, position)
+    def _request(self, position: int) -> Iterator[bytes]:
+        self._response.close()
+        self._response = response = self._client.get(self._client.url, position)
+        if response.file_size not in (None, self._length):
+            raise SourceError(f"{self._client.name}: the file has changed on its server")
         unwanted = 0 if response.is_partial else position
-        with response:
-            for chunk in response.chunks():
-                watchdog.progress.set()
-                if unwanted < len(chunk):
-                    yield chunk[unwanted:]
-                unwanted = max(0, unwanted - len(chunk))
+        for chunk in response.chunks():
+            watchdog.progress.set()
+            if unwanted < len(chunk):
+                yield chunk[unwanted:]
+            unwanted = max(0, unwanted - len(chunk))

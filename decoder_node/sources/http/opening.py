@@ -1,7 +1,7 @@
 """Asks an HTTP address once, and tells from the answer what it is: pictures, HLS, a recording or a live stream."""
 
 import re
-from contextlib import closing
+from contextlib import closing, suppress
 
 from av.container import InputContainer
 
@@ -17,6 +17,7 @@ from decoder_node.sources.http.splitter import PICTURE_START, Splitter
 _HEAD_BYTES = 32
 _MULTIPART = re.compile(rb"\s*(--|content-(type|length):)", re.IGNORECASE)
 _WEB_PAGE = re.compile(rb"\W*<(!doctype html|html)", re.IGNORECASE)
+_JPEG_TYPES = ("image/jpeg", "image/jpg")
 _PICTURE_FORMATS = (None, "mjpeg", "mpjpeg", "image2", "image2pipe", "jpeg_pipe")
 _TWO_PICTURES_BYTES = 1 << 23
 _NO_LOCAL_FILES = {"protocol_whitelist": "http,https,tls,rtp,tcp,udp,crypto,httpproxy"}  # as for FFmpeg's own client
@@ -29,26 +30,34 @@ def open_http(location: str, demuxer: Demuxer) -> InputContainer:
     timeout = settings.source_timeout * (HLS_TIMEOUTS if ".m3u8" in location else 1)
     client = Client(location, source.name, settings.ffmpeg_options, timeout)
     response = stack.enter_context(client.get(client.url))
-    body = Download(client, response) if response.length else ByteStream(response.chunks(), response.url)
-    stack.enter_context(closing(body))
-    head = body.peek(_HEAD_BYTES)
-    multipart = response.content_type.startswith("multipart/") or bool(_MULTIPART.match(head))
-    if not head:
+    body = ByteStream(response.chunks(), response.url)
+    if not (head := body.peek(_HEAD_BYTES)):
         raise SourceError(f"{source.name}: its answer is empty")
-    if _WEB_PAGE.match(head) and not multipart:
-        raise SourceError(f"{source.name}: it is a web page: give the address of the stream or the picture in it")
     if head.startswith(hls.PLAYLIST_MAGIC):
         return _open_hls(client, body, demuxer)
-    if (multipart or PICTURE_START.match(head)) and demuxer.forced in _PICTURE_FORMATS and not _is_film(response, body):
+    multipart = response.content_type.startswith("multipart/") or bool(_MULTIPART.match(head))
+    if _WEB_PAGE.match(head) and not multipart:
+        raise SourceError(f"{source.name}: it is a web page: give the address of the stream or the picture in it")
+    pictures = multipart or response.content_type.startswith(_JPEG_TYPES) or PICTURE_START.match(head.lstrip())
+    if pictures and demuxer.forced in _PICTURE_FORMATS and not _is_film(response, body):
         stream, form = open_pictures(client, response, body, multipart, settings.fps, stack)
         return demuxer.open(stream, _NO_PROBING, form=form)
-    layout = mp4_layout(body)
-    if source.camera and (response.length or layout == "index last"):
-        raise IsRecording(response.length or 0, response.modified_ns)
-    file = body if response.length else playable(body, source.name, stack)
-    container = demuxer.open(file, _NO_LOCAL_FILES, timeout if source.camera else None)
-    if source.camera and container.duration and layout != "fragmented":  # that would be the first fragment's
-        raise IsRecording
+    if source.camera:
+        return _open_stream(response, body, demuxer)
+    if response.length:
+        return demuxer.open(stack.enter_context(closing(Download(client, response, body))), _NO_LOCAL_FILES)
+    return demuxer.open(playable(body, source.name, stack), _NO_LOCAL_FILES)
+
+
+def _open_stream(response: Response, body: ByteStream, demuxer: Demuxer) -> InputContainer:
+    """A length alone makes no recording: a camera's "busy" has one too."""
+    recording, layout = IsRecording(response.length or 0, response.modified_ns), mp4_layout(body)
+    looks_stored = response.modified_ns or response.content_type.startswith("video/")
+    if layout == "index last" or (response.length and looks_stored):
+        raise recording
+    container = demuxer.open(body, _NO_LOCAL_FILES, demuxer.settings.source_timeout)
+    if response.length or (container.duration and layout != "fragmented"):  # that would be the first fragment's
+        raise recording
     return container
 
 
@@ -67,4 +76,6 @@ def _is_film(response: Response, body: ByteStream) -> bool:
     """Whether it is a stored MJPEG file."""
     if not response.length or response.content_type.startswith("image/"):
         return False
-    return len(Splitter().feed(body.peek(_TWO_PICTURES_BYTES))) > 1
+    with suppress(SourceError):  # a still picture may be shorter than it claims
+        return len(Splitter().feed(body.peek(_TWO_PICTURES_BYTES))) > 1
+    return False
