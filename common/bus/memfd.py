@@ -9,7 +9,10 @@ from typing import Self
 from common.errors import ProtocolError
 
 # Without seals, a decoder could shrink its buffer and kill the node with SIGBUS.
-SEALS = fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW | fcntl.F_SEAL_SEAL
+# conda-forge builds Python against a libc so old that it has neither these names nor `os.memfd_create`.
+SEALS = 0x1 | 0x2 | 0x4  # F_SEAL_SEAL, F_SEAL_SHRINK, F_SEAL_GROW
+_F_ADD_SEALS, _F_GET_SEALS = 1033, 1034
+_MFD_CLOEXEC, _MFD_ALLOW_SEALING = 0x1, 0x2
 
 # Python's own mmap keeps a copy of the fd, which would cost the node an fd for every slot.
 _libc = ctypes.CDLL(None, use_errno=True)
@@ -20,9 +23,11 @@ _libc.munmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
 
 def create(size: int) -> int:
     """Return the fd of a new sealed buffer. The caller closes it."""
-    fd = os.memfd_create("framebus-slot", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
+    fd: int = _libc.memfd_create(b"framebus-slot", _MFD_CLOEXEC | _MFD_ALLOW_SEALING)
+    if fd < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
     os.ftruncate(fd, size)
-    fcntl.fcntl(fd, fcntl.F_ADD_SEALS, SEALS)
+    fcntl.fcntl(fd, _F_ADD_SEALS, SEALS)
     return fd
 
 
@@ -31,7 +36,7 @@ class Mapping:
 
     def __init__(self, fd: int, size: int) -> None:
         try:
-            sealed = fcntl.fcntl(fd, fcntl.F_GET_SEALS) & SEALS == SEALS
+            sealed = fcntl.fcntl(fd, _F_GET_SEALS) & SEALS == SEALS
         except OSError:
             sealed = False
         if not sealed:

@@ -186,8 +186,8 @@ class Guard:
 
         secret = digest(f'admin:a, "b":{self.password}')
         if offer.endswith("-sess"):
-            secret = digest(f"{secret}:{self.nonce}:{got['cnonce']}")
-        nonces = f"{self.nonce}:{got['nc']}:{got['cnonce']}:auth" if self.qop else self.nonce
+            secret = digest(f"{secret}:{self.nonce}:{got.get('cnonce')}")
+        nonces = f"{self.nonce}:{got.get('nc')}:{got.get('cnonce')}:auth" if self.qop else self.nonce
         return got["response"] == digest(f"{secret}:{nonces}:{digest(f'{request.method}:{request.target}')}")
 
 

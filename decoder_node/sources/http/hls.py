@@ -1,12 +1,12 @@
 """Fetches an HLS stream's playlists, keys and segments for FFmpeg, which would not pass its TLS options on to them."""
 
-import os
 import re
 from collections.abc import Iterator
 from urllib.parse import urljoin
 
 import av
 
+from common.bus import memfd
 from decoder_node import watchdog
 from decoder_node.errors import SourceError
 from decoder_node.sources.byte_stream import ByteStream
@@ -62,7 +62,7 @@ class Fetcher:
 
 def _decrypt(segment: bytes, key: str, iv: str) -> list[bytes]:
     """AES-128, by FFmpeg's `crypto` protocol."""
-    with open(os.memfd_create("segment"), "wb") as file:
+    with open(memfd.create(len(segment)), "wb") as file:
         file.write(segment)
         file.flush()
         with av.open(f"crypto:/proc/self/fd/{file.fileno()}", "r", "data", {"key": key, "iv": iv}) as plain:
