@@ -33,9 +33,10 @@ from framebus_tools.site.reading import Site
 from framebus_tools.site.sharding import Shard
 from infer_node.configuration import AnalysisSettings, Configuration
 from infer_node.models.detector import Detector
+from infer_node.models.families.choice import family_named
 from infer_node.models.filter import Filter
 from infer_node.models.labels import read_labels
-from infer_node.models.loading import family_named, input_size, load_detector
+from infer_node.models.loading import input_size, load_detector
 from infer_node.settings import ModelSettings, NodeSettings
 from infer_node.stage.device import Device
 

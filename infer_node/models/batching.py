@@ -8,18 +8,12 @@ from collections.abc import Iterator
 import numpy as np
 import openvino as ov
 import openvino.opset13 as ops
-from openvino.preprocess import PrePostProcessor
 
 from infer_node.models.family import Array, Convention
 from infer_node.models.graphs import cacheable_model
-from infer_node.models.inputs import image_size
+from infer_node.models.trial import Trial
 
-_EXACT = {"INFERENCE_PRECISION_HINT": "f32", "PERFORMANCE_HINT": "LATENCY"}
 _TOLERANCE = 0.1  # as a fraction of the difference between two pictures' outputs; INT8 rounds differently in a batch
-
-
-def batch_size_of(model: ov.Model) -> int:
-    return int(model.input().partial_shape[0].get_length())
 
 
 def with_batch(model: ov.Model, batch: ov.Dimension) -> ov.Model:
@@ -29,17 +23,17 @@ def with_batch(model: ov.Model, batch: ov.Dimension) -> ov.Model:
     return copy
 
 
-def batchable(core: ov.Core, model: ov.Model, convention: Convention) -> ov.Model | None:
+def batchable(core: ov.Core, trial: Trial, convention: Convention) -> ov.Model | None:
     """Returns the model, patched if needed, whose batched outputs match its single-frame ones. None if that fails."""
-    pictures, own = _pictures(model, convention), batch_size_of(model)
+    pictures, headless = trial.pictures(convention), _headless(trial.model)
+    reference = trial if headless is trial.model else Trial(core, headless)
     try:
-        reference = _compile(core, model)
-        alone = [[output[0] for output in _infer(reference, [picture] * own)] for picture in pictures]
+        alone = [[output[0] for output in reference.run_alone(picture)] for picture in pictures]
     except (RuntimeError, IndexError):
         return None
-    for candidate in _candidates(model):
+    for candidate in _candidates(trial.model):
         try:
-            together = _infer(_compile(core, with_batch(candidate, ov.Dimension(1, len(pictures)))), pictures)
+            together = Trial(core, _headless(with_batch(candidate, ov.Dimension(1, len(pictures))))).run(pictures)
         except RuntimeError:
             continue
         if _agree(alone, together):
@@ -62,31 +56,13 @@ def _candidates(model: ov.Model) -> Iterator[ov.Model]:
     yield patched
 
 
-def _pictures(model: ov.Model, convention: Convention) -> list[Array]:
-    """Three test pictures of coloured rectangles on a dark background."""
-    (width, height), random = image_size(model), np.random.default_rng(0)
-    pictures = np.full((3, height, width, 3), 30, np.float32)
-    for picture in pictures:
-        for _ in range(6):
-            (top, bottom), (left, right) = (np.sort(random.integers(0, side, 2)) for side in (height, width))
-            picture[top:bottom, left:right] = random.integers(0, 256, 3)
-    values = (pictures - convention.mean) / convention.scale
-    planar = model.get_parameters()[0].layout == ov.Layout("NCHW")
-    return list((values.transpose(0, 3, 1, 2) if planar else values).astype(np.float32))
-
-
-def _compile(core: ov.Core, model: ov.Model) -> ov.CompiledModel:
+def _headless(model: ov.Model) -> ov.Model:
     """Cuts the model before any DetectionOutput, which merges a batch's boxes and finds none in the test pictures."""
+    if all(node.get_type_name() != "DetectionOutput" for node in model.get_ops()):
+        return model
     model = model.clone()
-    if heads := [node for node in model.get_ops() if node.get_type_name() == "DetectionOutput"]:
-        model = cacheable_model([value for head in heads for value in head.input_values()[:2]], model.get_parameters())
-    steps = PrePostProcessor(model)
-    steps.input().tensor().set_element_type(ov.Type.f32)
-    return core.compile_model(steps.build(), "CPU", _EXACT)
-
-
-def _infer(compiled: ov.CompiledModel, pictures: list[Array]) -> list[Array]:
-    return [np.asarray(output, np.float32) for output in compiled(np.stack(pictures)).to_tuple()]
+    heads = [node for node in model.get_ops() if node.get_type_name() == "DetectionOutput"]
+    return cacheable_model([value for head in heads for value in head.input_values()[:2]], model.get_parameters())
 
 
 def _agree(alone: list[list[Array]], together: list[Array]) -> bool:

@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 Rows = NDArray[np.float32]
 """One row for each object: image, class, score, x1, y1, x2, y2. Corners are fractions of the canvas."""
+BoxUnit = Literal["pixels", "fractions", "cells"]
+LARGEST_FRACTION = 4.0  # a box may overhang the canvas, but no object lies within this many pixels of its corner
 
 
 class Convention(Struct, frozen=True, forbid_unknown_fields=True):
@@ -28,7 +30,8 @@ class Convention(Struct, frozen=True, forbid_unknown_fields=True):
 class Signature:
     """What a family is recognised by: the model's input size, output shapes by name, and operation types.
 
-    `model_type` is the type that its metadata states, in lower case, or empty.
+    `model_type` is the type that its metadata states, in lower case, or empty. `classes` is the number of labels, or 0,
+    and `all_named` says that they are the exporter's, so that none is left out. `box_unit` is None unless it is proven.
     """
 
     width: int
@@ -36,6 +39,9 @@ class Signature:
     outputs: Mapping[str, tuple[int, ...]]
     operations: frozenset[str] = field(default_factory=frozenset)
     model_type: str = ""
+    classes: int = 0
+    all_named: bool = False
+    box_unit: BoxUnit | None = None
 
     @property
     def only_output(self) -> tuple[int, ...]:
@@ -69,6 +75,9 @@ def rows_from_centres(image: Array, class_id: Array, score: Array, boxes: Array)
 
 
 def as_fractions(boxes: Array, model: Signature) -> Array:
+    """A model with NMS inside may show no box before the first real frame. Then the boxes themselves tell the unit."""
+    if model.box_unit == "fractions" or (model.box_unit is None and not (boxes > LARGEST_FRACTION).any()):
+        return boxes
     return boxes / np.array((model.width, model.height) * 2, np.float32)
 
 

@@ -48,6 +48,10 @@ def image_size(model: ov.Model) -> tuple[int, int]:
     return width, height
 
 
+def batch_size_of(model: ov.Model) -> int:
+    return int(model.input().partial_shape[0].get_length())
+
+
 def _replace_with_constant(model: ov.Model, port: ov.Node, image: ov.Node, name: str, size: tuple[int, int]) -> None:
     """Replaces an extra input with a constant. Some exports take the original size, or a mask of the padding."""
     key = port.output(0).any_name if port.output(0).names else port.friendly_name

@@ -1,29 +1,28 @@
 """From `--model` to a `Detector`."""
 
-import logging
 import re
+from collections.abc import Mapping
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
-import msgspec
 import numpy as np
 import openvino as ov
 
 from common.errors import UsageError
-from common.log import printable, redact
-from common.options import numbers
+from common.log import printable
 from infer_node.models import batching, catalogue
+from infer_node.models.convention import convention_for
 from infer_node.models.detector import Detector
-from infer_node.models.families.table import all_families
-from infer_node.models.family import Convention, Family, Signature
+from infer_node.models.families.choice import choose_family
+from infer_node.models.family import Array, Convention, Family, Signature
 from infer_node.models.filter import Filter
-from infer_node.models.inputs import fix_input, image_size
+from infer_node.models.inputs import batch_size_of, fix_input, image_size
 from infer_node.models.labels import read_labels
 from infer_node.models.metadata import Metadata, labels_beside, read_metadata
+from infer_node.models.trial import Trial
 from infer_node.openvino_errors import summarise
 from infer_node.settings import ModelSettings
-
-log = logging.getLogger(__name__)
 
 
 def load_detector(core: ov.Core, settings: ModelSettings, batch_size: int = 1) -> Detector:
@@ -32,19 +31,20 @@ def load_detector(core: ov.Core, settings: ModelSettings, batch_size: int = 1) -
     name, model = read_model(core, path, settings)
     metadata = read_metadata(model, path)
     fix_input(model, name, input_size(settings.input_size), metadata.size)
-    signature = _signature(core, model, name, metadata.model_type)
-    family = _family(signature, name, settings.family or metadata.family)
     if settings.labels:
         labels = read_labels(Path(settings.labels))
     else:
         labels = metadata.labels or catalogue.labels_of(path, model.friendly_name) or labels_beside(path)
-    nms_iou = family.nms_iou if settings.nms_iou is None else settings.nms_iou
-    detector = Detector(name, model, family, signature, _convention(family, metadata, settings), labels, nms_iou)
+    trial = Trial(core, model)
+    family, signature = _recognise(trial, name, labels, metadata, settings)
+    convention = convention_for(family, model, metadata, settings)
+    nms_iou = next((iou for iou in (settings.nms_iou, metadata.nms_iou) if iou is not None), family.nms_iou)
+    detector = Detector(name, model, family, signature, convention, labels, nms_iou)
     _try_decoding(detector)
-    own = batching.batch_size_of(model)
+    own = batch_size_of(model)
     if batch_size == own == 1:
         return detector
-    if mended := batching.batchable(core, model, detector.convention):
+    if mended := batching.batchable(core, trial, convention):
         return replace(detector, model=mended)
     return replace(detector, fixed_batch=own)
 
@@ -77,57 +77,43 @@ def input_size(text: str | None) -> tuple[int, int] | None:
     return int(match[1]), int(match[2] or match[1])
 
 
-def _signature(core: ov.Core, model: ov.Model, name: str, model_type: str) -> Signature:
+def _recognise(
+    trial: Trial, name: str, labels: Mapping[int, str], metadata: Metadata, settings: ModelSettings
+) -> tuple[Family, Signature]:
+    signature = Signature(
+        *image_size(trial.model),
+        outputs=_output_shapes(trial, name),
+        operations=frozenset(node.get_type_name() for node in trial.model.get_ops()),
+        model_type=metadata.model_type,
+        classes=max(labels, default=-1) + 1,
+        all_named=bool(metadata.labels) and not (settings.labels or metadata.family),
+    )
+
+    @cache
+    def outputs_for(convention: Convention) -> dict[str, Array]:
+        outputs = trial.run_alone(trial.pictures(convention)[0])
+        return dict(zip(signature.outputs, (np.where(np.isfinite(each), each, 0) for each in outputs), strict=True))
+
+    def sample(family: Family) -> dict[str, Array]:
+        if not any(port.element_type.is_real() for port in trial.model.outputs):
+            raise UsageError(f"{name} gives only integers, of a scale that it does not state: export it with floats")
+        return outputs_for(convention_for(family, trial.model, metadata, settings))
+
+    return choose_family(name, signature, settings.family or metadata.family, sample)
+
+
+def _output_shapes(trial: Trial, name: str) -> dict[str, tuple[int, ...]]:
+    model = trial.model
     if any(port.partial_shape.is_dynamic for port in model.outputs):  # only a run can tell
         try:
-            blank = np.zeros(model.input().shape, model.input().element_type.to_dtype())
-            shapes = [output.shape for output in core.compile_model(model, "CPU")(blank).to_tuple()]
+            shapes = [output.shape for output in trial.run(list(np.zeros(model.input().shape, np.float32)))]
         except RuntimeError as error:
             raise UsageError(f"{name} does not run at this input size: {summarise(error)}") from None
     else:
         shapes = [tuple(port.shape) for port in model.outputs]
     # An output may also have the names that it had inside the graph, which are numbers or paths.
     names = [sorted(filter(str.isidentifier, port.names), key=lambda n: (len(n), n)) for port in model.outputs]
-    outputs = {own[0] if own else str(index): shapes[index] for index, own in enumerate(names)}
-    return Signature(*image_size(model), outputs, frozenset(op.get_type_name() for op in model.get_ops()), model_type)
-
-
-def family_named(name: str) -> Family:
-    if name not in (families := all_families()):
-        raise UsageError(f"there is no --family {redact(name)}, only {', '.join(families)}")
-    return families[name]
-
-
-def _family(signature: Signature, name: str, chosen: str | None) -> Family:
-    if chosen:
-        return family_named(chosen)
-    families = all_families()
-    fitting = [family for family in families.values() if family.recognises(signature)]
-    if len(fitting) > 1:
-        raise UsageError(f"{name} may be {' or '.join(family.name for family in fitting)}: say which with --family")
-    if not fitting:
-        outputs = ", ".join(f"{key} {list(shape)}" for key, shape in signature.outputs.items())
-        raise UsageError(
-            f"{name} is no detector that framebus recognises: its outputs are {outputs:.300}. "
-            f"If it is one of {', '.join(families)}, say so with --family"
-        )
-    return fitting[0]
-
-
-def _convention(family: Family, metadata: Metadata, settings: ModelSettings) -> Convention:
-    """Options override the metadata, which overrides the family. A plug-in gives its convention as a mapping."""
-    given: dict[str, object] = {"colour": settings.colour_order and settings.colour_order.upper(), "fit": settings.fit}
-    for key, text in (("mean", settings.mean), ("scale", settings.scale)):
-        values = numbers(text, f"--{key}", 1, 3) if text else []
-        given[key] = values * 3 if len(values) == 1 else values
-    try:
-        fields = msgspec.to_builtins(family.convention) | metadata.convention | {k: v for k, v in given.items() if v}
-        convention = msgspec.convert(fields, Convention)
-    except msgspec.ValidationError as error:
-        raise UsageError(f"the model's input convention is wrong: {error}") from None
-    if 0 in convention.scale or not 0 <= convention.padding <= 255:
-        raise UsageError("the scale cannot be 0, and the padding must be from 0 to 255")
-    return convention
+    return {own[0] if own else str(index): shapes[index] for index, own in enumerate(names)}
 
 
 def _try_decoding(detector: Detector) -> None:

@@ -25,31 +25,43 @@ _FITS = {
     "fit_to_window_letterbox": {"fit": "letterbox", "anchor": "centre"},
 }
 _YES = ("yes", "true", "1")
+_GETI_KEYS = {"otx_version", "getitune_version", "task_type", "label_ids", "label_info"}
 
 
 @dataclass
 class Metadata:
-    """`convention` holds only the fields that were stated, and `size` is (width, height)."""
+    """`convention` holds only the fields that were stated, and `size` is (width, height).
+
+    The converter may have built scaling or a swap of red and blue into the graph. `intensity_mode` is set if the model
+    wants its pixels scaled in a way that no mean and scale express.
+    """
 
     model_type: str = ""
     family: str | None = None
     size: tuple[int, int] | None = None
     convention: dict[str, Any] = field(default_factory=dict)
     labels: dict[int, str] = field(default_factory=dict)
+    nms_iou: float | None = None
+    graph_scales: bool = False
+    graph_swaps: bool = False
+    intensity_mode: str = ""
 
 
 def read_metadata(model: ov.Model, path: Path) -> Metadata:
     """Reads every kind of metadata, the most exact last, so that it overrides the others."""
     found = Metadata()
     try:
-        _from_model_api(_section(model, "model_info"), found)
-        _from_ultralytics({key: _literal(text) for key, text in _section(model, "framework").items()}, found, path)
+        onnx = _section(model, "framework")
+        _from_converter(_section(model, "conversion_parameters"), found)
+        in_onnx = {key.split()[-1]: text for key, text in onnx.items() if key.startswith("model_info ")}
+        _from_model_api(in_onnx | _section(model, "model_info"), found)
+        _from_ultralytics({key: _literal(text) for key, text in onnx.items()}, found, path)
         if path.suffix == ".xml":
             _from_ultralytics(_beside(path, "metadata.yaml"), found, path)
         _from_hugging_face(_beside(path, "config.json"), _beside(path, "preprocessor_config.json"), found)
         if saved := _section(model, "framebus"):
             found.family, found.convention = saved["family"], json.loads(saved["convention"])
-            found.labels = labels_in(json.loads(saved["labels"]))
+            found.labels, found.intensity_mode = labels_in(json.loads(saved["labels"])), ""
     except (ValueError, TypeError, LookupError) as error:
         raise UsageError(f"the metadata of {path} makes no sense: {error!r:.200}") from None
     return found
@@ -88,22 +100,58 @@ def _labels_files(path: Path) -> list[Path]:
     return own or [file for file in files if re.search("(?i)label|classes|names", file.name)]
 
 
+def _from_converter(options: dict[str, str], found: Metadata) -> None:
+    """Reads the options that Model Optimizer was run with."""
+    numbers = re.findall(r"(?<![\w.])\d+\.?\d*", f"{options.get('scale', '')} {options.get('scale_values', '')}")
+    found.graph_scales = any(float(number) > 1 for number in numbers)
+    found.graph_swaps = options.get("reverse_input_channels", "").lower() in _YES
+
+
 def _from_model_api(info: dict[str, str], found: Metadata) -> None:
-    """Reads `model_info`, which Geti and Ultralytics write. It assumes BGR frames."""
+    """Reads `model_info`, which Geti, OTX and Ultralytics write."""
     found.model_type = re.sub(r"^yolov?\d+$", "yolo", info.get("model_type", "").lower())
-    found.labels = labels_in(info.get("labels", "").split())
+    names = info.get("labels", "").split()
+    placeholder = bool(names) and names[0].endswith("_empty_lbl")  # Geti's mask models do not count it
+    found.labels = labels_in(names[placeholder:])
     found.convention |= _FITS.get(info.get("resize_type", ""), {})
     if "pad_value" in info:
         found.convention["padding"] = int(info["pad_value"])
     if "orig_width" in info:
         found.size = int(info["orig_width"]), int(info["orig_height"])
-    if info.get("embedded_processing", "").lower() in _YES:  # the graph does its own preprocessing
-        found.convention |= {"colour": "BGR", "mean": (0, 0, 0), "scale": (1, 1, 1)}
-        return
-    if "reverse_input_channels" in info:
-        found.convention["colour"] = "RGB" if info["reverse_input_channels"].lower() in _YES else "BGR"
+    if info.get("nms_execute", "").lower() in _YES:
+        found.nms_iou = float(info.get("iou_threshold", 0.5))
+    embedded = info.get("embedded_processing", "").lower() in _YES  # the graph does its own preprocessing
+    if colour := _colour_order(info, found.model_type, embedded):
+        found.convention["colour"] = colour
+    if embedded:
+        found.convention |= {"mean": (0, 0, 0), "scale": (1, 1, 1)}
+    else:
+        _read_scaling(info, found)
+
+
+def _colour_order(info: dict[str, str], model_type: str, embedded: bool) -> str | None:
+    """`reverse_input_channels` is relative to what its writer feeds: RGB for Geti and OTX, and BGR for the others."""
+    reverse = info.get("reverse_input_channels", "").lower()
+    early_otx = model_type == "ssd" and not embedded and (bool(reverse) or "confidence_threshold" in info)
+    geti = early_otx or bool(_GETI_KEYS & info.keys())
+    fed, reversed_ = ("RGB", "BGR") if geti else ("BGR", "RGB")
+    if embedded:
+        return fed
+    if reverse in _YES:
+        return "RGB" if model_type == "yolo" else reversed_  # Geti may keep the flag that Ultralytics sets
+    return fed if geti or reverse else None
+
+
+def _read_scaling(info: dict[str, str], found: Metadata) -> None:
+    """With `scale_to_unit`, the mean and the scale are for pixels of 0 to 1."""
+    mode, unit = info.get("intensity_mode", "none"), 1.0
+    if mode == "scale_to_unit":
+        unit = float(info.get("intensity_max_value", 255)) if info.get("input_dtype", "u8") == "u8" else 255
+        found.convention["scale"] = [unit] * 3
+    elif mode != "none":
+        found.intensity_mode = mode
     for name in ("mean", "scale"):
-        if values := [float(word) for word in info.get(f"{name}_values", "").replace(",", " ").split()]:
+        if values := [unit * float(word) for word in info.get(f"{name}_values", "").replace(",", " ").split()]:
             found.convention[name] = values * 3 if len(values) == 1 else values
 
 
@@ -113,8 +161,8 @@ def _from_ultralytics(info: dict[str, Any], found: Metadata, path: Path) -> None
     if info.get("task", "detect") != "detect":
         raise UsageError(f"{path} is a model for the task {info['task']!r:.40}, and framebus reads only detectors")
     found.model_type, found.labels = "yolo", labels_in(info)
-    if re.search("(?i)rt-?detr", str(info.get("description"))):  # its metadata wrongly states YOLO's letterbox
-        found.model_type, found.convention = "rt_detr", {}
+    if re.search("(?i)rt-?detr", f"{info.get('description')} {info.get('head')}"):
+        found.model_type, found.convention = "rt_detr", {}  # its metadata wrongly states YOLO's letterbox
     if "imgsz" in info:
         found.size = int(info["imgsz"][1]), int(info["imgsz"][0])
 

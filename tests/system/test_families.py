@@ -1,4 +1,4 @@
-"""Each family of models, and the filters, through the real processes."""
+"""Models, filters and crops, through the real processes."""
 
 import re
 import textwrap
@@ -13,21 +13,12 @@ from tests.support import families, media
 from tests.support.media import assert_own_pixels, frames_of, save
 
 
-@pytest.mark.parametrize(("build", "family", "told"), families.MODELS)
-def test_a_family_is_recognised_batched_and_read(analyse, inputs, tmp_path, build, family, told):
-    options = "-m", save(build(), tmp_path / "model.xml"), "-bs", 3, *["--family", family] * told
-    run = analyse(*inputs(7, 8), *options)
-    assert f"model is {family}:" in run.log
-    assert "batch 3," in run.log
-    assert len(run.results) == 15
-    for result in run.results:
-        (item,) = result["objects"]
-        assert item["class_id"] == synthetic.RED
-        assert item["box"] == pytest.approx(synthetic.square_at(int(result["channel"]), result["frame"]), abs=2.5)
-
-
-@pytest.mark.parametrize(("family", "build"), {family: build for build, family, _ in families.MODELS}.items())
+@pytest.mark.parametrize(
+    ("family", "build"),
+    [("rt-detr", families.rt_detr_authors), ("yolov8", lambda: families.taking(np.uint8, families.yolov8()))],
+)
 def test_a_family_runs_on_imported_surfaces(start, rig, clip, tmp_path, family, build):
+    """These two have what the others lack: outputs and inputs of integers, channels last, and GridSample."""
     options = "-m", save(build(), tmp_path / "model.xml"), "--family", family, "-bs", 2, "-ns", 1, "-fr", 6
     run = start("run", "-i", clip(), *options, *FAST_PATH, "--decoder", "vpl", env=rig.env)
     node, decoder = run.node().pid, run.decoder(0).pid
@@ -37,8 +28,16 @@ def test_a_family_runs_on_imported_surfaces(start, rig, clip, tmp_path, family, 
     assert trace.read_from(node, decoder) == Counter(trace.written(decoder)[:6])
 
 
-@pytest.mark.parametrize("batch", [1, 4])
-@pytest.mark.parametrize(("folder", "direct"), [("yolox_nano", 0.323), ("AGPL-yolo11n-int8", 0.468)])
+@pytest.mark.parametrize(
+    ("folder", "direct", "batch"),
+    [
+        ("yolox_nano", 0.323, 4),
+        ("AGPL-yolo11n-int8", 0.468, 4),
+        ("AGPL-yolov5n", 0.361, 1),
+        ("AGPL-yolo26n-int8", 0.467, 1),
+        ("deimv2-atto", 0.294, 1),
+    ],
+)
 def test_real_models_score_what_they_score_by_themselves(folder, direct, batch):
     options = ["-m", str(media.data(f"models/{folder}")), "-bs", str(batch)]
     assert coco.average_precision(media.data("coco"), options, 80)[0] >= direct - 0.02

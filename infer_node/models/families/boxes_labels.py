@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from infer_node.models.families.evidence import Sample, Verdict, Verifiable, check_list
 from infer_node.models.family import (
     Array,
     Convention,
@@ -16,13 +17,18 @@ from infer_node.models.family import (
 _BOXES = ("boxes", "bboxes", "dets")
 
 
-class BoxesLabels:
+class BoxesLabels(Verifiable):
     name = "boxes-labels"
     convention = Convention("BGR")
     nms_iou: float | None = None
 
     def recognises(self, model: Signature) -> bool:
         return "labels" in model.outputs and any(model.outputs.get(name, ())[-1:] == (5,) for name in _BOXES)
+
+    def verify(self, sample: Sample, model: Signature) -> Verdict:
+        outputs = sample()
+        rows = next(outputs[name] for name in _BOXES if name in outputs).reshape(-1, 5)
+        return Verdict(check_list(rows[:, :4], rows[:, 4], outputs["labels"].ravel(), model))
 
     def decode(self, outputs: Mapping[str, Array], model: Signature, threshold: float) -> Rows:
         boxes, labels = next(outputs[name] for name in _BOXES if name in outputs), outputs["labels"]

@@ -14,12 +14,13 @@ from infer_node.models.families.rt_detr import RtDetr
 from infer_node.models.families.ssd import Ssd
 from infer_node.models.families.yolo_end_to_end import YoloEndToEnd
 from infer_node.models.families.yolov5 import YoloV5
+from infer_node.models.families.yolov6 import YoloV6
 from infer_node.models.families.yolov8 import YoloV8
 from infer_node.models.families.yolox import YoloX
 from infer_node.models.family import Family
 
 ENTRY_POINT_GROUP = "framebus.families"
-_OURS: list[type[Family]] = [Ssd, BoxesLabels, YoloX, YoloV5, YoloV8, YoloEndToEnd, Detr, RtDetr]
+_OURS: list[type[Family]] = [Ssd, BoxesLabels, YoloX, YoloV5, YoloV6, YoloV8, YoloEndToEnd, Detr, RtDetr]
 
 
 def all_families() -> dict[str, Family]:
@@ -32,6 +33,10 @@ def all_families() -> dict[str, Family]:
         except Exception as error:
             logging.warning("cannot load the family %s: %r", name, error)
     return families
+
+
+def is_plug_in(family: Family) -> bool:
+    return type(family) not in _OURS
 
 
 @cache

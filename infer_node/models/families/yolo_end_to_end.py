@@ -4,7 +4,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from infer_node.models.families.yolo import ULTRALYTICS, cell_counts
+from infer_node.models.families.evidence import Sample, Verdict, Verifiable, check_list, shown
+from infer_node.models.families.yolo import ULTRALYTICS, cell_counts, is_list
 from infer_node.models.family import (
     Array,
     Rows,
@@ -14,16 +15,27 @@ from infer_node.models.family import (
 )
 
 
-class YoloEndToEnd:
+class YoloEndToEnd(Verifiable):
     name = "yolo-end-to-end"
     convention = ULTRALYTICS
     nms_iou: float | None = None
 
     def recognises(self, model: Signature) -> bool:
-        """RT-DETR has the same output shape with another box format. Only RT-DETR has a GridSample operation."""
-        rows, columns = model.only_output
-        for_each_cell = rows in cell_counts(model) or rows / 3 in cell_counts(model)
-        return columns == 6 and (rows == 300 or not for_each_cell) and "GridSample" not in model.operations
+        return model.only_output[1] == 6
+
+    def verify(self, sample: Sample, model: Signature) -> Verdict:
+        """The same shape may be RT-DETR's, whose boxes are centres in fractions, or a raw head's with few classes."""
+        ((rows, *_),) = sample().values()
+        unit = check_list(rows[:, :4], rows[:, 4], rows[:, 5], model)
+        cells = cell_counts(model)
+        if (len(rows) in cells or len(rows) / 3 in cells) and not is_list(rows, model):
+            return Verdict(unit, "it has a row for each cell")
+        surely_yolo = unit == "pixels" and model.model_type == "yolo"
+        if model.model_type == "rt_detr" or ("GridSample" in model.operations and not surely_yolo):
+            return Verdict(unit, "it has the marks of a DETR")
+        if unit is None and len(shown(rows[:, :4])) and model.model_type != "yolo":
+            return Verdict(unit, "its boxes are fractions, which may be corners or centres")
+        return Verdict(unit)
 
     def decode(self, outputs: Mapping[str, Array], model: Signature, threshold: float) -> Rows:
         (table,) = outputs.values()

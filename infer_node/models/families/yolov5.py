@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping
 
-from infer_node.models.families.yolo import ULTRALYTICS, best_classes, cell_counts
+from infer_node.models.families.evidence import Sample, Verdict, Verifiable
+from infer_node.models.families.yolo import ULTRALYTICS, best_classes, by_cell, cell_counts, check_boxes, check_columns
 from infer_node.models.family import (
     Array,
     Rows,
@@ -12,7 +13,7 @@ from infer_node.models.family import (
 )
 
 
-class YoloV5:
+class YoloV5(Verifiable):
     name = "yolov5"
     convention = ULTRALYTICS
     nms_iou: float | None = 0.45
@@ -21,7 +22,12 @@ class YoloV5:
         rows, columns = model.only_output
         return rows / 3 in cell_counts(model) and columns > 5
 
+    def verify(self, sample: Sample, model: Signature) -> Verdict:
+        rows = by_cell(sample(), model)[0]
+        doubt = check_columns(rows, model, objectness=True)
+        return Verdict(check_boxes(rows[:, :4], model), doubt)
+
     def decode(self, outputs: Mapping[str, Array], model: Signature, threshold: float) -> Rows:
-        (table,) = outputs.values()
+        table = by_cell(outputs, model)
         image, row, class_id, score = best_classes(table, threshold)
         return rows_from_centres(image, class_id, score, as_fractions(table[image, row, :4], model))

@@ -4,7 +4,16 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from infer_node.models.families.yolo import ULTRALYTICS, cell_counts
+from infer_node.models.families.evidence import Misfit, Sample, Verdict, Verifiable
+from infer_node.models.families.yolo import (
+    COCO_CLASSES,
+    ULTRALYTICS,
+    by_cell,
+    cell_counts,
+    check_boxes,
+    check_columns,
+    columns_by_cell,
+)
 from infer_node.models.family import (
     Array,
     Rows,
@@ -13,24 +22,37 @@ from infer_node.models.family import (
     rows_from_centres,
 )
 
+_BACKGROUND = 0.25  # most cells of any picture score less for every class
 
-class YoloV8:
+
+class YoloV8(Verifiable):
     name = "yolov8"
     convention = ULTRALYTICS
     nms_iou: float | None = 0.7
 
     def recognises(self, model: Signature) -> bool:
-        """Cells are usually the last axis. A transposed output looks like YOLOX's, but YOLOX has no Softmax."""
-        first, last = model.only_output
-        cells = cell_counts(model)
-        hinted = model.model_type == "yolo" or "Softmax" in model.operations
-        return (last in cells and first > 4) or (first in cells and last > 4 and hinted)
+        return columns_by_cell(model) > 4
+
+    def verify(self, sample: Sample, model: Signature) -> Verdict:
+        """The other YOLOs differ only in that their first score is objectness."""
+        rows = by_cell(sample(), model)[0]
+        scores, doubt = rows[:, 4:], check_columns(rows, model, objectness=False)
+        unit, classes = check_boxes(rows[:, :4], model), scores.shape[1]
+        if classes == model.classes:
+            return Verdict(unit, doubt)
+        if (np.median(scores, axis=0) > _BACKGROUND).any():
+            raise Misfit("one of its scores is high in most cells, as objectness, keypoints and angles are")
+        if len(rows) / 3 in cell_counts(model) and len(rows) not in cell_counts(model):
+            raise Misfit("it has three anchors a cell")
+        transposed = len(rows) != model.only_output[1] and model.model_type != "yolo"
+        like_yolox = "Exp" in model.operations and "Softmax" not in model.operations
+        if classes == COCO_CLASSES + 1 or (classes > 1 and (transposed or like_yolox)):
+            return Verdict(unit, doubt or "its first score may be objectness or a class")
+        return Verdict(unit, doubt)
 
     def decode(self, outputs: Mapping[str, Array], model: Signature, threshold: float) -> Rows:
-        (table,) = outputs.values()
-        if table.shape[2] not in cell_counts(model) and table.shape[1] > table.shape[2]:
-            table = table.swapaxes(1, 2)
-        image, cell = np.nonzero(table[:, 4:].max(axis=1) >= threshold)
-        found = table[image, :, cell]
+        table = by_cell(outputs, model)
+        image, cell = np.nonzero(table[:, :, 4:].max(axis=2) >= threshold)
+        found = table[image, cell]
         scores = found[:, 4:]
         return rows_from_centres(image, scores.argmax(axis=1), scores.max(axis=1), as_fractions(found[:, :4], model))

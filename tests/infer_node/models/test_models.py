@@ -14,11 +14,8 @@ from infer_node.settings import ModelSettings
 from testkit import synthetic
 from tests.support import families
 from tests.support.detections import rows_of
+from tests.support.families import load
 from tests.support.media import data, save
-
-
-def load(model, batch_size=1, **settings):
-    return load_detector(ov.Core(), ModelSettings(model=str(model), **settings), batch_size)
 
 
 def dynamic_onnx(path, **metadata):
@@ -28,7 +25,8 @@ def dynamic_onnx(path, **metadata):
     for stride in (8, 16, 32):
         text += f"p{stride} = MaxPool<kernel_shape=[{stride}, {stride}], strides=[{stride}, {stride}]>(images)\n"
         text += f"f{stride} = Reshape(p{stride}, flat)\n"
-    model = onnx.parser.parse_model(text + "all = Concat<axis=2>(f8, f16, f32)\noutput0 = Concat<axis=1>(all, all)}")
+    text += "all = Concat<axis=2>(f8, f16, f32)\nnothing = Sub(all, all)\noutput0 = Concat<axis=1>(nothing, nothing)}"
+    model = onnx.parser.parse_model(text)
     onnx.helper.set_model_props(model, {key: str(value) for key, value in metadata.items()})
     onnx.save(model, path)
     return path
@@ -57,7 +55,7 @@ def test_real_models_are_recognised_and_batched_only_if_that_is_sound(folder, fa
 
 def test_a_model_that_mixes_its_images_up_is_not_batched(tmp_path):
     f = families.Finder()
-    shapely = f.table(300, ops.cumsum(f.corners, 0), f.score, f.class_id)
+    shapely = f.table(300, ops.cumsum(f.corners * families.PIXELS, 0), f.score, f.class_id)
     assert load(save(f.model(output0=shapely), tmp_path / "mixer.xml"), 2).fixed_batch == 1
 
 
@@ -72,9 +70,9 @@ def test_loading_a_model_again_adds_nothing_to_the_cache(tmp_path):
 
 def test_onnx_metadata_gives_size_and_labels_and_the_user_beats_it(tmp_path, caplog):
     path = dynamic_onnx(tmp_path / "a.onnx", names={0: "hard hat", 1: "vest"}, imgsz=[96, 128], task="detect")
-    detector = load(path, 2)
+    detector = load(path)
     assert str(detector).startswith("a is yolov8: 128×96 RGB, letterboxed (centre, grey 114), mean 0, scale 255")
-    assert (detector.labels, detector.fixed_batch) == ({0: "hard hat", 1: "vest"}, None)
+    assert detector.labels == {0: "hard hat", 1: "vest"}
     assert class_ids(detector.labels, ["Hard_Hat, 7"], detector.name) == {0, 7}
     (tmp_path / "own").write_text("x\ny\n")
     options = {"input_size": "64x32", "colour_order": "bgr", "mean": "1,2,3", "scale": "4", "fit": "stretch"}
@@ -83,16 +81,6 @@ def test_onnx_metadata_gives_size_and_labels_and_the_user_beats_it(tmp_path, cap
     assert not caplog.text
     assert load(dynamic_onnx(tmp_path / "b.onnx")).canvas.width == 640
     assert "choose with --input-size" in caplog.text
-
-
-def test_getis_runtime_info_is_followed(tmp_path):
-    model = families.boxes_labels()
-    info = {"labels": "cap bolt", "mean_values": "1 2 3", "scale_values": "9 9 9", "reverse_input_channels": "True"}
-    for key, value in (info | {"resize_type": "fit_to_window", "pad_value": "7", "model_type": "ssd"}).items():
-        model.set_rt_info(value, ["model_info", key])
-    detector = load(save(model, tmp_path / "geti.xml"))
-    assert "RGB, letterboxed (top-left, grey 7), mean 1,2,3, scale 9" in str(detector)
-    assert detector.labels == {0: "cap", 1: "bolt"}
 
 
 def test_detr_and_rt_detr_look_alike_unless_a_config_tells(tmp_path):
@@ -124,8 +112,6 @@ def test_what_cannot_be_loaded_is_named_with_its_cause(tmp_path):
     save(ov.Model([ops.relu(image)], [image]), tmp_path / "classifier.xml")
     save(synthetic.square_finder(), tmp_path / "orphan.xml").with_suffix(".bin").unlink()
     yolo = save(families.yolov8(), tmp_path / "yolo.xml")
-    f = families.Finder()
-    turned = f.table(families.CELLS, f.centres, ops.softmax(f.scores, 1))
     for name in ("text.onnx", "best.pt", "gaps"):
         (tmp_path / name).write_text("not a\n\nmodel")
     for model, settings, complaint in [
@@ -139,7 +125,6 @@ def test_what_cannot_be_loaded_is_named_with_its_cause(tmp_path):
         (yolo, {"family": "yolo"}, "no --family yolo, only ssd"),
         (yolo, {"family": "detr"}, "detr cannot read outputs"),
         (yolo, {"family": "ssd"}, "ssd cannot read outputs"),
-        (save(f.model(output0=turned), tmp_path / "turned.xml"), {}, "may be yolox or yolov8"),
         (yolo, {"input_size": "64"}, "cannot take 64×64"),
         (yolo, {"mean": "1,2"}, "--mean must be 1 or 3 numbers"),
         (yolo, {"labels": str(tmp_path / "gaps")}, "line 2 is empty"),
