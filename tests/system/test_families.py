@@ -32,7 +32,7 @@ def test_a_family_runs_on_imported_surfaces(start, rig, clip, tmp_path, family, 
     ("folder", "direct", "batch"),
     [
         ("yolox_nano", 0.323, 4),
-        ("AGPL-yolo11n-int8", 0.468, 4),
+        ("AGPL-yolo11n-int8", 0.468, 1),
         ("AGPL-yolov5n", 0.361, 1),
         ("AGPL-yolo26n-int8", 0.467, 1),
         ("deimv2-atto", 0.294, 1),

@@ -87,12 +87,12 @@ def test_getis_onnx_has_the_same_metadata(tmp_path):
     """Its one object scores the mean of the input's first channel."""
     model = onnx.parser.parse_model("""<ir_version: 8, opset_import: ["": 17]>
     geti (float[1, 3, 32, 32] image) => (float[1, 1, 5] boxes, int64[1, 1] labels)
-    <int64[1] first = {0}, int64[3] shape = {1, 1, 1}, float[1, 1, 4] box = {0, 0, 16, 16}, int64[1, 1] first_class = {0}> {
+    <int64[1] first = {0}, int64[3] shape = {1, 1, 1}, float[1, 1, 4] box = {0, 0, 9, 9}, int64[1, 1] class_0 = {0}> {
         channel = Gather<axis=1>(image, first)
         mean = ReduceMean(channel)
         score = Reshape(mean, shape)
         boxes = Concat<axis=2>(box, score)
-        labels = Identity(first_class)
+        labels = Identity(class_0)
     }""")
     info = OTX | {"labels": "cap", "scale_values": "255 255 255", "reverse_input_channels": "False"}
     onnx.helper.set_model_props(model, {f"model_info {key}": value for key, value in info.items()})

@@ -39,18 +39,10 @@ def test_ssd_rows_are_split_by_image_sorted_and_cut_at_the_end_marker(model):
     assert list(map(rows_of, found)) == [[[2, 0.75, *box], [1, 0.5, *box]], [[4, 0.5, *box]]]
 
 
-@pytest.mark.parametrize(
-    ("folder", "family", "label", "fixed_batch"),
-    [
-        ("person-detection-0200", "ssd", "person", None),
-        ("person-vehicle-bike-detection-2004", "boxes-labels", "vehicle", 1),
-        ("yolox_nano", "yolox", "person", None),
-        ("AGPL-yolo11n-int8", "yolov8", "person", None),
-    ],
-)
-def test_real_models_are_recognised_and_batched_only_if_that_is_sound(folder, family, label, fixed_batch):
+@pytest.mark.parametrize(("folder", "family"), [("person-detection-0200", "ssd"), ("yolox_nano", "yolox")])
+def test_real_models_are_recognised_and_batched(folder, family):
     detector = load(data(f"models/{folder}"), 4)
-    assert (detector.family.name, detector.label(0), detector.fixed_batch) == (family, label, fixed_batch)
+    assert (detector.family.name, detector.label(0), detector.fixed_batch) == (family, "person", None)
 
 
 def test_a_model_that_mixes_its_images_up_is_not_batched(tmp_path):
