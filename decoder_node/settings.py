@@ -20,7 +20,9 @@ class DecoderSettings:
         "auto", "vpl is for Intel's GPUs, nvdec for NVIDIA's."
     )
     max_frames: int | None = option(None, "Frames to analyse from each source. Default: all.", "-fr", limits=(1, 2**53))
-    fps: float | None = option(None, "Analyse at most this many frames a second.", limits=(0.001, 10_000))
+    fps: float | None = option(
+        None, "Analyse at most this many frames a second. A still picture is polled at it.", limits=(0.001, 10_000)
+    )
     key_frames_only: bool = option(False, "Decode and analyse only the key frames.")
     motion_gate: bool = option(False, "Give a frame that has not changed the objects of the last that had.")
     crop: str | None = option(
@@ -47,6 +49,12 @@ class DecoderSettings:
     @property
     def ffmpeg_options(self) -> dict[str, str]:
         return {key.lstrip("-"): value for key, _, value in (text.partition("=") for text in self.ffmpeg_option)}
+
+    @property
+    def verifies_tls(self) -> bool:
+        """Cameras sign their own certificates, so nothing is verified unless FFmpeg's option says so."""
+        options = self.ffmpeg_options
+        return options.get("tls_verify", options.get("verify", "0")).lower() not in ("0", "false", "no", "off")
 
     @cached_property
     def crop_fractions(self) -> Fractions | None:

@@ -18,7 +18,7 @@ class SiteSettings:
 @dataclass(frozen=True, kw_only=True)
 class RunSettings:
     input: tuple[str, ...] = option(
-        (), "A file, folder, address or V4L2 device. Repeat it, or use commas.", "-i", metavar="SRC"
+        (), "A file, folder, address, V4L2 device, or - for stdin. Repeat it, or use commas.", "-i", metavar="SRC"
     )
     input_list: str | None = option(None, "A file that lists sources, one a line.", metavar="FILE")
     jobs: int | None = option(None, "Files decoded at once. Default: twice the cores, at least 8.", limits=(1, 256))

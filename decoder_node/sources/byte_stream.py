@@ -1,6 +1,5 @@
 """Bytes that come once and in order, as a file for FFmpeg."""
 
-import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack
 from typing import IO, Literal
@@ -58,6 +57,8 @@ def playable(stream: ByteStream, name: str, stack: ExitStack) -> ByteStream | IO
     """An MP4 whose index comes last cannot be played as it arrives, so it goes to a temporary file first."""
     if mp4_layout(stream) != "index last":
         return stream
+    import tempfile  # most decoders never need it
+
     try:
         file = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
         while chunk := stream.read():

@@ -15,6 +15,7 @@ from decoder_node.sources.source import Source
 MAX_PIXELS = {"max_pixels": str((MAX_SIDE + 64) ** 2)}  # FFmpeg refuses a larger frame before allocating it
 HLS_TIMEOUTS = 4  # times --source-timeout, because a segment is sent only once it is complete
 _CAMERA = {"analyzeduration": "2000000", "fpsprobesize": "0", "live_start_index": "-2"}
+_UNVERIFIED = {"tls_verify": "0"}  # FFmpeg 8's default, but not 9's
 # PyAV 18 refuses a file with a title that is not UTF-8, unless told not to. 19 has no such option.
 _ANY_METADATA: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
 
@@ -40,7 +41,8 @@ class Demuxer:
         form: str | None = None,
         io_open: Callable[..., Any] | None = None,
     ) -> InputContainer:
-        merged = {**MAX_PIXELS, **(_CAMERA if self.source.camera else {}), **options, **self.settings.ffmpeg_options}
+        shared = MAX_PIXELS | _UNVERIFIED | (_CAMERA if self.source.camera else {})
+        merged = {**shared, **options, **self.settings.ffmpeg_options}
         merged.pop("f", None)
         container: InputContainer = av.open(
             file, "r", form or self.forced, merged, timeout=timeout, io_open=io_open, **_ANY_METADATA

@@ -17,6 +17,7 @@ from decoder_node.settings import DecoderSettings
 from decoder_node.sources.byte_stream import playable
 from decoder_node.sources.demuxer import Demuxer
 from decoder_node.sources.pipe import Pipe
+from decoder_node.sources.rtsp import open_rtsp
 from decoder_node.sources.source import Source
 
 _PLAYLISTS = (".m3u8", ".sdp", ".ffconcat")
@@ -69,13 +70,11 @@ def _open_address(location: str, demuxer: Demuxer) -> InputContainer:
 
         return open_http(location, demuxer)
     if scheme.startswith("rtsp"):
-        from decoder_node.sources.rtsp import open_rtsp
-
         return open_rtsp(location, demuxer)
-    if scheme in ("https", "rtmps"):
-        from decoder_node.sources.tls import open_securely
+    if scheme in ("https", "rtmps") and settings.verifies_tls:
+        from decoder_node.sources.tls import open_verified
 
-        return open_securely(location, {}, demuxer)
+        return open_verified(location, {}, demuxer)
     if scheme == "srt":
         from decoder_node.sources.srt import SrtReader
 

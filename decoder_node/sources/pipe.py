@@ -37,7 +37,7 @@ class Pipe:
                 return cls(name, os.path.abspath(text)) if stat.S_ISFIFO(os.stat(text).st_mode) else None
             if os.isatty(number):
                 raise UsageError(f"{name} is a terminal: pipe a video into it, as in `cat gate.ts | framebus run -i -`")
-            return cls(name, fd=fcntl.fcntl(number, fcntl.F_DUPFD_CLOEXEC, 3))  # a child's 0 is its lifeline
+            return cls(name, fd=number or fcntl.fcntl(0, fcntl.F_DUPFD_CLOEXEC, 3))  # a child's 0 is its lifeline
         except (OSError, ValueError, OverflowError):
             return None
 

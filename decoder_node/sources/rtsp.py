@@ -18,11 +18,11 @@ def open_rtsp(location: str, demuxer: Demuxer) -> InputContainer:
     location = f"rtsps:{rest}" if secure else location
     options = _OPTIONS | {"rtsp_transport": "tcp" if secure else settings.rtsp_transport}
     try:
-        if not secure:
+        if not (secure and settings.verifies_tls):
             return demuxer.open(location, options, settings.source_timeout)
-        from decoder_node.sources.tls import open_securely
+        from decoder_node.sources.tls import open_verified
 
-        return open_securely(location, options, demuxer)
+        return open_verified(location, options, demuxer)
     except av.error.HTTPUnauthorizedError:
         if settings.ffmpeg_options.get("rtsp_transport", "").startswith("http"):  # a tunnel, which we cannot relay
             raise
@@ -30,12 +30,12 @@ def open_rtsp(location: str, demuxer: Demuxer) -> InputContainer:
 
 
 def _open_through_relay(location: str, options: dict[str, str], demuxer: Demuxer) -> InputContainer:
+    from decoder_node.sources import tls
     from decoder_node.sources.rtsp_relay import RtspRelay
-    from decoder_node.sources.tls import Tls
 
     url, timeout = urlsplit(location), demuxer.settings.source_timeout
     if url.scheme == "rtsps":
-        camera: socket.socket = Tls.of(demuxer.settings.ffmpeg_options).connect(location, timeout)
+        camera: socket.socket = tls.connect(location, demuxer.settings)
     else:
         camera = socket.create_connection((url.hostname, url.port or _PORT), timeout)
     relay = demuxer.stack.enter_context(RtspRelay(camera, location, demuxer.source.name))

@@ -141,9 +141,10 @@ class Supervisor:
         for job in self._active:
             if job not in self._decoders and time.monotonic() >= job.not_before:
                 arguments = job.orders, self._bus, job.position
-                self._decoders[job] = Child(
-                    ["decoder_node", job.channel], arguments, _TIMEOUT_SECONDS, job.inherited_fds
-                )
+                fds = job.inherited_fds
+                self._decoders[job] = Child(["decoder_node", job.channel], arguments, _TIMEOUT_SECONDS, fds)
+                for fd in fds:  # or a pipe's writer would wait for us once the decoder has ended
+                    os.close(fd)
 
     def _reap_decoders(self) -> list[tuple[Job, str, object]]:
         endings = {job: child.ending() for job, child in self._decoders.items()}

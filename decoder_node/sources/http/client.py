@@ -14,6 +14,7 @@ from urllib.error import URLError
 from urllib.parse import urljoin, urlsplit
 
 from decoder_node.errors import SourceError
+from decoder_node.settings import DecoderSettings
 from decoder_node.sources import tls
 from decoder_node.sources.address import without_login
 from decoder_node.sources.byte_stream import CHUNK_BYTES
@@ -21,7 +22,6 @@ from decoder_node.sources.login import Login
 
 _MAX_REQUESTS = 16  # for one answer, through redirects and logins
 _REDIRECTS = (301, 302, 303, 307, 308)
-_PRETENDED_LENGTH = 999_999_999  # some live streams claim to be a huge file
 
 
 class BadStatus(SourceError):
@@ -29,10 +29,11 @@ class BadStatus(SourceError):
 
 
 class Client:
-    """For one source. `options` are FFmpeg's. The login goes only to the source's own host."""
+    """For one source. It follows FFmpeg's HTTP options. The login goes only to the source's own host."""
 
-    def __init__(self, location: str, name: str, options: Mapping[str, str], timeout: float) -> None:
-        self.name, self.timeout, self.url = name, timeout, without_login(location)
+    def __init__(self, location: str, name: str, settings: DecoderSettings) -> None:
+        self.name, self.timeout, self.url = name, settings.source_timeout, without_login(location)
+        options = settings.ffmpeg_options
         self._login, self._headers = Login(location, name), _headers(options)
         if options.get("auth_type") in ("basic", "1") and "@" in urlsplit(location).netloc:
             self._login.refused(["Basic"])
@@ -41,7 +42,7 @@ class Client:
         for handler in (
             urllib.request.ProxyHandler({"http": proxy, "https": proxy} if proxy.startswith("http://") else {}),
             urllib.request.HTTPHandler(),
-            urllib.request.HTTPSHandler(context=tls.Tls.of(options).context()),
+            urllib.request.HTTPSHandler(context=tls.context(settings)),
             urllib.request.HTTPCookieProcessor(),
             urllib.request.UnknownHandler(),
         ):
@@ -120,7 +121,7 @@ class Response:
         if self.content_type.startswith("multipart/"):  # any length is that of the first picture, or made up
             answer.length = None
         stored = "Last-Modified" in headers or "ETag" in headers or headers.get("Accept-Ranges") == "bytes"
-        believable = not self._zipped and (stored or (answer.length or 0) < _PRETENDED_LENGTH)
+        believable = not self._zipped and (stored or not _is_made_up(answer.length or 0))
         self.length, self.modified_ns = answer.length if believable else None, 0
         with suppress(ValueError):
             self.modified_ns = int(parsedate_to_datetime(headers.get("Last-Modified", "")).timestamp()) * 10**9
@@ -158,3 +159,9 @@ def _headers(options: Mapping[str, str]) -> dict[str, str]:
         headers["Cookie"] = "; ".join(line.partition(";")[0] for line in cookies.splitlines())
     lines = (line.partition(":") for line in options.get("headers", "").splitlines())
     return headers | {key.strip().capitalize(): value.strip() for key, colon, value in lines if colon}
+
+
+def _is_made_up(length: int) -> bool:
+    """Some live streams claim to be a huge file, of a round size in decimal or in binary."""
+    is_round = any(len(str(size).rstrip("0")) == 1 or size.bit_count() == 1 for size in (length, length + 1))
+    return length >= 1 << 42 or (length >= 99_999_999 and is_round)

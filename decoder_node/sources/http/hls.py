@@ -1,5 +1,6 @@
 """Fetches an HLS stream's playlists, keys and segments for FFmpeg, which would not pass its TLS options on to them."""
 
+import base64
 import re
 from collections.abc import Iterator
 from urllib.parse import urljoin
@@ -35,6 +36,9 @@ class Fetcher:
         return _ADDRESS.sub(lambda match: urljoin(body.name, match[0]), text).encode(errors="surrogateescape")
 
     def _chunks(self, url: str, options: dict[str, str]) -> Iterator[bytes]:
+        if url.startswith("data:"):  # a key in the playlist itself
+            yield base64.b64decode(url.partition(",")[2])
+            return
         start = int(options.get("offset", 0))
         try:
             with self._client.get(url.removeprefix(_ENCRYPTED), start) as response:

@@ -27,8 +27,8 @@ _NO_PROBING = {"probesize": "32"}  # the first picture tells all, and the next m
 def open_http(location: str, demuxer: Demuxer) -> InputContainer:
     """Raises `IsRecording` if the source is thought to be a camera, and is none."""
     source, settings, stack = demuxer.source, demuxer.settings, demuxer.stack
-    timeout = settings.source_timeout * (HLS_TIMEOUTS if ".m3u8" in location else 1)
-    client = Client(location, source.name, settings.ffmpeg_options, timeout)
+    client = Client(location, source.name, settings)
+    client.timeout *= HLS_TIMEOUTS if ".m3u8" in location else 1
     response = stack.enter_context(client.get(client.url))
     body = ByteStream(response.chunks(), response.url)
     if not (head := body.peek(_HEAD_BYTES)):

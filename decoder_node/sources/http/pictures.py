@@ -10,7 +10,8 @@ from decoder_node import watchdog
 from decoder_node.errors import SourceError, WrongPassword
 from decoder_node.sources.byte_stream import ByteStream
 from decoder_node.sources.http.client import Client, Response
-from decoder_node.sources.http.splitter import MAX_PICTURE_BYTES, Splitter, as_jpeg
+from decoder_node.sources.http.jpeg import as_jpeg
+from decoder_node.sources.http.splitter import MAX_PICTURE_BYTES, Splitter
 
 DEFAULT_POLL_RATE = 1.0
 _PICTURE_TIMEOUTS = 3  # times --source-timeout, for a picture whose data keeps coming
@@ -24,7 +25,7 @@ def open_pictures(
 ) -> tuple[ByteStream, str]:
     """Returns a stream, and FFmpeg's name for its format. IVF is the simplest that can carry each poll's time."""
     period, began = 1 / (fps or DEFAULT_POLL_RATE), time.monotonic()
-    pictures = _pictures(client, response, body)
+    pictures = _pictures(client, body)
     first = [_first(client, pictures)]
     if not multipart and response.length is None:  # it may be a stream of bare pictures
         with suppress(SourceError, StopIteration):
@@ -49,7 +50,7 @@ def _stream(client: Client, pictures: Iterator[bytes], period: float) -> Generat
                 return
             stack.close()
             watchdog.sleep_until(began + period)
-            pictures = _pictures(client, stack.enter_context(client.get(client.url)))
+            pictures = _pictures(client, ByteStream(stack.enter_context(client.get(client.url)).chunks()))
 
 
 def _polls(client: Client, due: float, period: float) -> Iterator[tuple[float, bytes]]:
@@ -60,7 +61,7 @@ def _polls(client: Client, due: float, period: float) -> Iterator[tuple[float, b
         watchdog.sleep_until(due)
         try:
             with client.get(client.url) as response:
-                picture = _first(client, _pictures(client, response))
+                picture = _first(client, _pictures(client, ByteStream(response.chunks())))
         except SourceError as error:
             failing_since = failing_since or due
             if isinstance(error, WrongPassword) or time.monotonic() - failing_since >= client.timeout:
@@ -70,9 +71,7 @@ def _polls(client: Client, due: float, period: float) -> Iterator[tuple[float, b
         yield due, picture
 
 
-def _pictures(client: Client, response: Response, body: ByteStream | None = None) -> Iterator[bytes]:
-    """`body` is given if some of it has been peeked at."""
-    body = body or ByteStream(response.chunks())
+def _pictures(client: Client, body: ByteStream) -> Iterator[bytes]:
     splitter, patience = Splitter(), _PICTURE_TIMEOUTS * client.timeout
     deadline = time.monotonic() + patience
     while chunk := body.read():
@@ -83,8 +82,7 @@ def _pictures(client: Client, response: Response, body: ByteStream | None = None
             raise SourceError(f"{client.name}: a picture is beyond the limit of {MAX_PICTURE_BYTES >> 20} MiB")
         if time.monotonic() > deadline:
             raise SourceError(f"{client.name}: data comes, but no JPEG, PNG, WebP or BMP picture for {patience:g} s")
-    if response.length:  # otherwise the connection may have broken in mid-picture
-        yield from splitter.finish()
+    yield from map(as_jpeg, splitter.finish())
 
 
 def _first(client: Client, pictures: Iterator[bytes]) -> bytes:

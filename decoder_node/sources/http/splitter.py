@@ -1,6 +1,5 @@
 """Finds the pictures in an MJPEG stream by their own structure, since servers get boundaries and lengths wrong."""
 
-import io
 import re
 import struct
 
@@ -72,16 +71,3 @@ class Splitter:
             self._checked = at + 2 + int.from_bytes(buffer[at + 2 : at + 4])
         self._checked = max(self._checked, len(buffer) - 1)
         return None
-
-
-def as_jpeg(picture: bytes) -> bytes:
-    """One stream may mix formats, as with a PNG that says "no signal". FFmpeg counts a damaged picture."""
-    if picture.startswith(b"\xff"):
-        return picture
-    from decoder_node.sources import images  # Pillow is large
-
-    try:
-        images.read(io.BytesIO(picture)).save(jpeg := io.BytesIO(), "JPEG", quality=100, subsampling=0)
-    except Exception:  # each of Pillow's plugins has its own
-        return picture
-    return jpeg.getvalue()

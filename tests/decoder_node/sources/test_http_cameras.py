@@ -82,9 +82,9 @@ def test_each_picture_of_a_sloppy_stream_is_played_before_the_next_is_sent(serve
     assert len(server.requests) == 1
 
 
-def test_pictures_without_their_end_marker_play_but_not_one_that_the_connection_cut(serve):
-    stream = b"".join(proper(encoded(index)[:-2]) for index in range(4))
-    assert positions(serve(lambda _: head(MULTIPART) + stream[:-500]).url) == [0, 1, 2]
+def test_pictures_without_their_end_marker_play_but_none_that_is_cut_short(serve):
+    stream = b"".join(proper(encoded(index)[: -2 if index % 2 else -500]) for index in range(7))
+    assert positions(serve(lambda _: head(MULTIPART) + stream).url) == [1, 3, 5]
 
 
 @given(st.lists(st.integers(1, 900), min_size=1, max_size=9))

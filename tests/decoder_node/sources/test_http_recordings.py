@@ -58,8 +58,9 @@ def test_an_export_of_unknown_length_is_a_recording_if_it_has_a_duration(serve, 
 
 
 @pytest.mark.parametrize("name", ["a.ts", "fragments.mp4", "live.flv"])
-def test_a_live_stream_is_a_camera_and_is_asked_for_once(serve, folder, name):
-    server = serve(lambda _: head() + (folder / name).read_bytes())
+@pytest.mark.parametrize("lines", [[], ["Content-Length: 9999999999", "Content-Type: video/x"]])
+def test_a_live_stream_is_a_camera_and_is_asked_for_once(serve, folder, name, lines):
+    server = serve(lambda _: head(*lines) + (folder / name).read_bytes())
     assert positions(f"{server.url}/{name}") == ALL
     assert len(server.requests) == 1
 
