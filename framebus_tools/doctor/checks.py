@@ -13,7 +13,7 @@ from common.gpu.render_nodes import RenderNode, open_render_node, render_nodes
 from common.process.fd_limits import BASE_FDS, FDS_PER_CHANNEL
 from common.process.isolated import call_isolated
 from decoder_node.sources import srt
-from framebus_tools.doctor import Finding, Verdict, decoding, inference
+from framebus_tools.doctor import Finding, Verdict, decoding, inference, whole_path
 from infer_node.memory import probe
 
 _TIMEOUT_SECONDS = 60.0
@@ -34,7 +34,13 @@ def findings() -> Iterator[Finding]:
         if access.verdict == "ok":
             usable.append(node)
             yield from _media(node.path)
-    yield from _inference(usable)
+    try:
+        devices = call_isolated(_TIMEOUT_SECONDS, inference.devices)
+    except FramebusError as error:
+        yield Finding("problem", "OpenVINO", str(error), "reinstall openvino, or remove a broken OpenCL driver")
+        return
+    yield from _inference(devices, usable)
+    yield whole_path.check(devices)
 
 
 def _system() -> Iterator[Finding]:
@@ -90,12 +96,7 @@ def _media(render_node: str) -> Iterator[Finding]:
             yield Finding(verdict, subject, f"differs from software by {levels:.1f} levels", _NEWER_DRIVERS)
 
 
-def _inference(nodes: list[RenderNode]) -> Iterator[Finding]:
-    try:
-        devices = call_isolated(_TIMEOUT_SECONDS, inference.devices)
-    except FramebusError as error:
-        yield Finding("problem", "OpenVINO", str(error), "reinstall openvino, or remove a broken OpenCL driver")
-        return
+def _inference(devices: dict[str, str], nodes: list[RenderNode]) -> Iterator[Finding]:
     for device, name in devices.items():
         try:
             share = call_isolated(_TIMEOUT_SECONDS, inference.relative_error, device)

@@ -51,9 +51,13 @@ class SelfCheck:
         self._reference = self._stored
 
     def fault_of(self, engine: Engine) -> Fault | None:
-        """Raises a `UsageError` if the model does not run at all."""
+        """Raises a `UsageError` if the model does not run even on a blank picture."""
         with self._stopwatch, engine.importer.imported(self._pictures) as buffers:
             batches = [self._detect(engine, buffers[:size]) for size in engine.batch_sizes]
+        if not any(found is not None for batch in batches for found in batch):
+            blank = Planes(*(np.zeros_like(plane) for plane in self._pictures[0]))
+            with self._stopwatch, engine.importer.imported([blank]) as buffers:
+                engine.run(buffers)
         if engine.plan.device != "CPU" and (reason := self._wrong_pixels(engine)):
             return Fault(reason, pixels=True)
         self._reference = self._reference or self._compute_reference()
@@ -64,10 +68,9 @@ class SelfCheck:
         return fault
 
     def _detect(self, engine: Engine, buffers: Sequence[Buffer]) -> list[Detections | None]:
-        outputs = engine.run(buffers)
         try:
-            return self._detector.detect(outputs, [_CANDIDATES] * len(buffers))
-        except Exception:  # a family plug-in may raise anything, which costs only the frames that it does so for
+            return self._detector.detect(engine.run(buffers), [_CANDIDATES] * len(buffers))
+        except Exception:  # a model or a family plug-in that fails on some pictures costs only those frames
             return [None] * len(buffers)
 
     def _wrong_pixels(self, engine: Engine) -> str | None:
@@ -125,5 +128,5 @@ def _swap_u_and_v(picture: Planes) -> Planes:
 def _compare(batches: list[list[Detections | None]], reference: Reference) -> Fault | None:
     for batch in batches:
         if any(got is None and expected is not None for got, expected in zip(batch, reference.places, strict=False)):
-            return Fault("its outputs hold NaN or infinity", nan=True)
+            return Fault("it fails, or gives NaN or infinity", nan=True)
     return next((Fault(reason) for batch in batches if (reason := find_mismatch(batch, reference))), None)

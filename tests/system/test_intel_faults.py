@@ -98,7 +98,10 @@ def test_the_doctor_finds_that_the_rig_computes_nothing(start, rig):
     for subject in ("H.264 on the GPU", "HEVC 10-bit on the GPU", "inference on GPU", "dmabuf frames"):
         assert re.search(rf"problem {subject}: .*\n +→ ", report)
         assert f"[problem] {subject}" in block
-    assert block.endswith("```\n")
+    *_, verdict, end = block.splitlines()
+    assert verdict.startswith("[problem] whole path: vpl → dmabuf → GPU: REFUTED: 0 of 400 boxes are right, at ")
+    assert "fails its self-check" in verdict
+    assert end == "```"
 
 
 @pytest.mark.intel_gpu

@@ -48,7 +48,8 @@ def uneven(model, fail=False, hang=False):
     """The square finder with a loop before it, which is long, or endless, when the picture is blue. Or it fails."""
     (image,) = model.get_parameters()
     users = list(image.output(0).get_target_inputs())
-    blue = ops.greater(ops.reduce_max(ops.gather(image, [0], 1), [0, 1, 2, 3]), np.float32(120))
+    peaks = [ops.reduce_max(ops.gather(image, [plane], 1), [0, 1, 2, 3]) for plane in (0, 1)]
+    blue = ops.greater(ops.subtract(*peaks), np.float32(120))  # with no green: the self-check's pictures have both
     if fail:  # there is no place 7 among 2
         place = ops.select(blue, np.array([7]), np.array([0]))
         nothing = ops.reduce_sum(ops.scatter_update(np.float32([1, 0]), place, np.float32([0]), np.array(0)), [0])
