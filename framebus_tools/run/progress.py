@@ -15,6 +15,7 @@ class Progress:
     def __init__(self, jobs: Sequence[Job], prints_results: bool) -> None:
         self._files = files = {job for job in jobs if not job.endless}
         self._total, self._done, self._frames = len(files), sum(job.done for job in files), 0
+        self._may_be_files = [job for job in jobs if job.source.may_be_recording]
         self._bar = None
         if files and sys.stderr.isatty() and not (prints_results and sys.stdout.isatty()):
             from rich import console, progress
@@ -32,8 +33,7 @@ class Progress:
             self._bar.update(self._task, frames=self._frames)
 
     def finished(self, job: Job) -> None:
-        if job.recording and not job.endless:  # it may have been taken for a camera at first
-            self._files.add(job)
+        self._files.update(other for other in self._may_be_files if not other.endless)
         if job not in self._files:
             return
         self._total = len(self._files)

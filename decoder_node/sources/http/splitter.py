@@ -1,12 +1,13 @@
 """Finds the pictures in an MJPEG stream by their own structure, since servers get boundaries and lengths wrong."""
 
 import re
-import struct
 
 PICTURE_START = re.compile(rb"\xff\xd8\xff|\x89PNG\r\n\x1a\n|RIFF....WEBP|BM....\0\0\0\0", re.DOTALL)
 MAX_PICTURE_BYTES = 64 << 20
 
-_LONGEST_START = 12
+_SOUND = rb"(?i:content-type: ?audio/)"  # its bytes often look like the start of a JPEG
+_START, _LONGEST_START = re.compile(PICTURE_START.pattern + b"|" + _SOUND, re.DOTALL), 20
+_NEXT_PART = re.compile(rb"\n--|content-type:", re.IGNORECASE)
 _MARKER = re.compile(rb"\xff[\xc0-\xcf\xd8-\xfe]")  # not a restart marker, nor an 0xFF of the picture's data
 _START_OF_IMAGE, _END_OF_IMAGE, _START_OF_SCAN = 0xD8, 0xD9, 0xDA
 _PNG_END = b"IEND\xaeB`\x82"
@@ -28,7 +29,8 @@ class Splitter:
         self._buffer += chunk
         pictures = []
         while (self._checked or self._find_start()) and (end := self._find_end()):
-            pictures.append(bytes(self._buffer[:end]))
+            if PICTURE_START.match(self._buffer):
+                pictures.append(bytes(self._buffer[:end]))
             del self._buffer[:end]
             self._checked, self._has_scan = 0, False
         return pictures
@@ -38,7 +40,7 @@ class Splitter:
         return [bytes(self._buffer)] if self._has_scan else []
 
     def _find_start(self) -> bool:
-        match = PICTURE_START.search(self._buffer)
+        match = _START.search(self._buffer)
         del self._buffer[: match.start() if match else -_LONGEST_START]
         self._checked = 2 if match else 0
         return bool(match)
@@ -47,14 +49,13 @@ class Splitter:
         buffer = self._buffer
         if buffer.startswith(b"\xff"):
             return self._find_end_of_jpeg()
+        if buffer.startswith((b"c", b"C")):
+            return match.start() if (match := _NEXT_PART.search(buffer, 2)) else None
         if buffer.startswith(b"\x89"):
             found, self._checked = buffer.find(_PNG_END, self._checked), max(2, len(buffer) - len(_PNG_END))
             return found + len(_PNG_END) if found > 0 else None
-        size = (
-            struct.unpack_from("<I", buffer, 4)[0] + 8
-            if buffer[0] == ord("R")
-            else struct.unpack_from("<I", buffer, 2)[0]
-        )
+        riff = buffer.startswith(b"RIFF")
+        size = int.from_bytes(buffer[4:8], "little") + 8 if riff else int.from_bytes(buffer[2:6], "little")
         return max(size, 2) if size <= len(buffer) else None
 
     def _find_end_of_jpeg(self) -> int | None:

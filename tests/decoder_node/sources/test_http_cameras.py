@@ -17,6 +17,7 @@ from decoder_node.sources.http.splitter import Splitter
 from tests.support.servers import encoded, head, opened, position, positions, whole
 
 MULTIPART = "Content-Type: multipart/x-mixed-replace; boundary=edge"
+QUIET = b"\xff\xd8\xff\xfe\xfd\xfe" * 50  # in G.711
 
 
 def part(picture, *lines):
@@ -53,6 +54,7 @@ STREAMS = {
     "chunked": (head(MULTIPART, "Transfer-Encoding: chunked"), lambda n: chunk(proper(encoded(n)))),
     "padded": (head(MULTIPART), lambda n: proper(encoded(n) + bytes(500))),
     "text between": (head(MULTIPART), lambda n: part(b"motion=0", "Content-Type: text/plain") + proper(encoded(n))),
+    "sound between": (head(MULTIPART), lambda n: part(QUIET, "Content-Type: audio/basic") + proper(encoded(n))),
     "thumbnails": (head(MULTIPART), lambda n: part(with_thumbnail(n))),
     "progressive": (head(MULTIPART), lambda n: part(encoded(n, progressive=True))),
     "restart markers": (head(MULTIPART), lambda n: part(encoded(n, restart_marker_rows=1))),
