@@ -21,17 +21,18 @@ class Trial:
         self._core, self.model = core, model
 
     def pictures(self, convention: Convention) -> list[Array]:
-        """Three pictures of coloured rectangles on a dark background, as the model takes them."""
+        """Three pictures of coloured rectangles on dark backgrounds, as the model takes them."""
         (width, height), random = image_size(self.model), np.random.default_rng(0)
-        pictures = np.full((3, height, width, 3), 30, np.float32)
-        for picture in pictures:
+        mean, scale = np.reshape([convention.mean, convention.scale], (2, 3, 1, 1))
+        pictures = np.empty((3, 3, height, width), np.float32)
+        for picture, background in zip(pictures, (30, 15, 45), strict=True):
+            picture[:] = (background - mean) / scale
             for colour in random.permutation(_COLOURS):
                 corners = np.sort(random.uniform(0.05, 0.95, (2, 2)), axis=0) * (width, height)
                 left, top, right, bottom = corners.astype(int).ravel()
-                picture[top:bottom, left:right] = colour
-        values = ((pictures - convention.mean) / convention.scale).astype(np.float32)
+                picture[:, top:bottom, left:right] = (colour[:, None, None] - mean) / scale
         planar = self.model.get_parameters()[0].layout == ov.Layout("NCHW")
-        return list(values.transpose(0, 3, 1, 2) if planar else values)
+        return list(pictures if planar else pictures.transpose(0, 2, 3, 1))
 
     def run(self, pictures: Sequence[Array]) -> list[Array]:
         return [np.asarray(output, np.float32) for output in self._compiled(np.stack(pictures)).to_tuple()]

@@ -27,13 +27,19 @@ _STRIDES = ((8, 16, 32), (8, 16, 32, 64), (4, 8, 16, 32), (16, 32))
 
 def cell_counts(model: Signature) -> dict[int, tuple[int, ...]]:
     """Maps a total number of grid cells to the usual set of strides that gives it, at this model's input size."""
-    return {sum(-(-model.height // s) * -(-model.width // s) for s in strides): strides for strides in _STRIDES}
+    return _cell_counts(model.width, model.height)
+
+
+@cache
+def _cell_counts(width: int, height: int) -> dict[int, tuple[int, ...]]:
+    return {sum(-(-height // s) * -(-width // s) for s in strides): strides for strides in _STRIDES}
 
 
 def columns_by_cell(model: Signature) -> int:
     """How many values each cell has, if either axis of the only output counts cells. Otherwise 0."""
-    (first, last), cells = model.only_output, cell_counts(model)
-    return first if last in cells else last if first in cells else 0
+    first, last = model.only_output
+    cells = next((count for count in cell_counts(model) if count in (first, last)), 0)  # the commonest strides first
+    return first + last - cells if cells else 0
 
 
 def by_cell(outputs: Mapping[str, Array], model: Signature) -> Array:

@@ -9,6 +9,7 @@ from common.errors import UsageError
 from infer_node.models.families import table as family_table
 from infer_node.models.families.yolo import grid
 from infer_node.models.family import Convention
+from testkit import synthetic
 from tests.support import families
 from tests.support.families import CELLS, HEIGHT, ONLY_OBJECTNESS, PIXELS, WIDTH, Finder, assert_finds_squares, load
 from tests.support.media import data, save
@@ -222,6 +223,17 @@ def test_what_no_family_reads_is_refused_even_when_told(saved, build, family, re
 def test_a_wrong_family_is_refused(saved, build, told, reason):
     with pytest.raises(UsageError, match=reason):
         load(saved(build()), family=told)
+
+
+def test_as_many_columns_as_another_grid_has_cells(saved):
+    """At 64×64, three strides give 84 cells, and four give 85."""
+    f = Finder(size=(64, 64))
+    unused = ops.tile(f.sure - f.sure, [1, 77])
+    rows = f.table(84, f.centres * np.float32([64]), f.sure, f.scores, unused, others=np.float32(np.arange(85) == 4))
+    detector = load(saved(f.model(outputs=rows)))
+    (found,) = families.detect(detector, [synthetic.picture(3, 10)])
+    assert detector.family.name == "yolov6"
+    assert found.boxes[0] == pytest.approx(synthetic.square_at(3, 10), abs=6)
 
 
 def test_a_labels_file_may_name_only_some_classes_unless_the_rest_looks_like_an_angle(saved, tmp_path):

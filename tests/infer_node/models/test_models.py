@@ -51,6 +51,10 @@ def test_a_model_that_mixes_its_images_up_is_not_batched(tmp_path):
     assert load(save(f.model(output0=shapely), tmp_path / "mixer.xml"), 2).fixed_batch == 1
 
 
+def test_a_model_that_reads_only_a_corner_is_batched(tmp_path):
+    assert load(save(synthetic.null_model(), tmp_path / "null.xml"), 2).fixed_batch is None
+
+
 def test_loading_a_model_again_adds_nothing_to_the_cache(tmp_path):
     core, settings = ov.Core(), ModelSettings(model=str(save(synthetic.square_finder(), tmp_path / "squares.xml")))
     core.set_property({"CACHE_DIR": str(cache := tmp_path / "cache")})
