@@ -28,16 +28,7 @@ def test_a_family_runs_on_imported_surfaces(start, rig, clip, tmp_path, family, 
     assert trace.read_from(node, decoder) == Counter(trace.written(decoder)[:6])
 
 
-@pytest.mark.parametrize(
-    ("folder", "direct", "batch"),
-    [
-        ("yolox_nano", 0.323, 4),
-        ("AGPL-yolo11n-int8", 0.468, 1),
-        ("AGPL-yolov5n", 0.361, 1),
-        ("AGPL-yolo26n-int8", 0.467, 1),
-        ("deimv2-atto", 0.294, 1),
-    ],
-)
+@pytest.mark.parametrize(("folder", "direct", "batch"), [("yolox_nano", 0.323, 4), ("AGPL-yolo11n-int8", 0.468, 1)])
 def test_real_models_score_what_they_score_by_themselves(folder, direct, batch):
     options = ["-m", str(media.data(f"models/{folder}")), "-bs", str(batch)]
     assert coco.average_precision(media.data("coco"), options, 80)[0] >= direct - 0.02

@@ -5,6 +5,7 @@ import onnx
 import openvino as ov
 import openvino.opset13 as ops
 import pytest
+from PIL import Image
 
 from common.errors import UsageError
 from infer_node.models.filter import Filter
@@ -43,6 +44,23 @@ def test_ssd_rows_are_split_by_image_sorted_and_cut_at_the_end_marker(model):
 def test_real_models_are_recognised_and_batched(folder, family):
     detector = load(data(f"models/{folder}"), 4)
     assert (detector.family.name, detector.label(0), detector.fixed_batch) == (family, "person", None)
+
+
+@pytest.mark.parametrize(
+    ("folder", "family"),
+    [("AGPL-yolov5n", "yolov5"), ("AGPL-yolo26n-int8", "yolo-end-to-end"), ("deimv2-atto", "rt-detr")],
+)
+def test_a_real_models_best_box_is_one_that_coco_has(folder, family):
+    path, detector = data("coco/val2017/000000017627.jpg"), load(data(f"models/{folder}"))
+    truth = json.loads(data("coco/instances_val2017.json").read_text())
+    names = {category["id"]: category["name"] for category in truth["categories"]}
+    with Image.open(path) as image:
+        (found,) = families.detect(detector, [np.array(image.convert("RGB"))])
+    own = [item for item in truth["annotations"] if item["image_id"] == int(path.stem)]
+    boxes = [item["bbox"] for item in own if names[item["category_id"]] == detector.label(found.class_ids[0])]
+    corners = np.array([(x, y, x + width, y + height) for x, y, width, height in boxes])
+    assert detector.family.name == family
+    assert np.abs(corners - found.boxes[0]).max(axis=1).min() < 15
 
 
 def test_a_model_that_mixes_its_images_up_is_not_batched(tmp_path):
