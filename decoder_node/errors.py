@@ -14,8 +14,23 @@ class WrongPassword(SourceError):
         return f"{self.args[0]}: wrong user name or password (401)"
 
 
+class NoPicture(SourceError):
+    """The source has ended before its first picture."""
+
+    def __init__(self, name: str, key_frames_only: bool = False) -> None:
+        what = "no key frame in it could be decoded. Try without --key-frames-only"
+        super().__init__(f"{name}: {what if key_frames_only else 'no picture in it could be decoded'}")
+
+
 class UnfitSource(FramebusError):
     """The source cannot be used as configured. It is not retried, even if it is a camera."""
+
+
+class NoKeyFrame(FramebusError):
+    """The stream's first true picture has no key frame before it. Only FFmpeg's own decoder can start there."""
+
+    def __init__(self) -> None:
+        super().__init__("the stream starts without a key frame, as with intra refresh")
 
 
 class DeviceLost(FramebusError):

@@ -14,7 +14,7 @@ from common.process.backoff import Backoff
 from decoder_node.backends.choice import Backends
 from decoder_node.bus.link import Link
 from decoder_node.bus.pool import Pool
-from decoder_node.errors import DeviceLost, SourceError
+from decoder_node.errors import DeviceLost, NoPicture, SourceError
 from decoder_node.picture.picture import Filled, Picture
 from decoder_node.picture.placement import Placement
 from decoder_node.picture.preview import make_preview
@@ -32,6 +32,11 @@ log = logging.getLogger(__name__)
 _MAX_FILE_ATTEMPTS = 10
 _PREVIEWS_PER_SECOND = 12.5
 _IMAGE_INTERVAL = 1 / 25  # for --live and --fps, which need a rate
+_BRIEF_SECONDS, _RARE_KEY_FRAME_SECONDS = 2.0, 10.0  # a shorter wait is not worth a status
+_WAITING_FOR_KEY_FRAME = "data comes; waiting for a key frame, or for an intra refresh to finish"
+_WAITING_FOR_ANY_KEY_FRAME = (
+    "data comes; waiting for a key frame. A camera with intra refresh sends none: then leave --key-frames-only off"
+)
 
 
 class _Stream(NamedTuple):
@@ -53,6 +58,8 @@ class Player:
     position: Position
     damage: int = 0
     _online: bool = False
+    _waiting: bool = False
+    _logged_wait: bool = False
     _gate: "MotionGate | None" = None
     _previews: RateLimit = field(init=False)
 
@@ -86,7 +93,7 @@ class Player:
         return next(iter(self.pool.lent.values()), self.position)
 
     def _go_offline(self, reason: str, pause: float) -> None:
-        self._online = False
+        self._online = self._waiting = False
         self.link.report("offline", reason)
         self.pool.idle(pause)
         self._follow_node()
@@ -102,7 +109,7 @@ class Player:
             for index, picture in enumerate(stream.pictures):
                 self.link.touch()
                 seconds = stream.timeline.advance(picture.timestamp)
-                wanted = picture.fill is not None and stream.rate.admits(seconds)
+                wanted = picture.fill is not None and stream.rate.admits(seconds, stream.timeline.by_arrival)
                 if index < self.position.frame:  # these have their results from before a restart
                     continue
                 if stream.paced:
@@ -111,7 +118,7 @@ class Player:
                 if self._reached_max_frames():
                     break
         if index < 0 or not (self.position.sent or self.source.camera):
-            raise SourceError(f"{self.source.name}: no picture in it could be decoded")
+            raise NoPicture(self.source.name, self.settings.key_frames_only)
 
     def _open(self, stack: ExitStack) -> _Stream:
         if self.source.kind == "images":
@@ -119,10 +126,21 @@ class Player:
 
             pictures = stack.enter_context(closing(images.pictures(self.source, self.pool, self._count_damage)))
             return _Stream(pictures, Timeline(_IMAGE_INTERVAL, False), RateLimit(self.settings.fps), self.settings.live)
-        video = stack.enter_context(Video(self.source, self.settings, self._count_damage))
-        pictures = stack.enter_context(closing(self.backends.pictures(video, self.pool)))
+        video = stack.enter_context(Video(self.source, self.settings, self._count_damage, self._wait_for_key_frame))
+        pictures = stack.enter_context(closing(video.pictures(lambda: self.backends.pictures(video, self.pool))))
         paced = video.comes_in_bursts if self.source.camera else self.settings.live
         return _Stream(pictures, video.timeline, video.rate, paced)
+
+    def _wait_for_key_frame(self, seconds: float) -> None:
+        self.pool.make_room()  # since that is how a dead node is noticed
+        only_keys = self.settings.key_frames_only
+        if self._waiting or seconds < (_RARE_KEY_FRAME_SECONDS if only_keys and self._online else _BRIEF_SECONDS):
+            return
+        self._waiting, reason = True, _WAITING_FOR_ANY_KEY_FRAME if only_keys else _WAITING_FOR_KEY_FRAME
+        self.link.report("online" if self._online else "starting", reason, warning=self.backends.warning)
+        if not self._logged_wait:
+            log.info("%s: %s", self.source.name, reason)
+        self._logged_wait = True
 
     def _follow_node(self) -> None:
         """After an edit of the model or the filter. The source stays open."""
@@ -137,8 +155,8 @@ class Player:
             self._gate = MotionGate()
 
     def _offer(self, picture: Picture, seconds: float, wanted: bool) -> None:
-        if not self._online:
-            self._online = True
+        if not self._online or (self._waiting and picture.fill):
+            self._online, self._waiting = True, False
             self.link.report("online", decoder=picture.decoder, warning=self.backends.warning)
         position, counters, read_at = self.position, self.link.counters, time.time()
         self._follow_node()

@@ -14,7 +14,7 @@ from common.gpu.render_nodes import intel_render_node
 from decoder_node.backends import software
 from decoder_node.backends.table import BACKENDS, SOFTWARE, Backend
 from decoder_node.bus.buffers import MemfdBuffer, Writable
-from decoder_node.errors import DeviceLost, SourceError, UnfitSource
+from decoder_node.errors import DeviceLost, NoKeyFrame, NoPicture, SourceError, UnfitSource
 from decoder_node.picture.fitting import Fitter
 from decoder_node.picture.picture import Picture, Slots
 from decoder_node.sources.container import Video
@@ -56,7 +56,7 @@ class Backends:
             except FramebusError as error:
                 if self._choice == backend.name and isinstance(error, DeviceLost) and self._failures:
                     raise  # it has worked for this source, so it may again
-                if self._choice == backend.name:
+                if self._choice == backend.name and not isinstance(error, NoKeyFrame):
                     raise UsageError(
                         f"{video.source.name}: --decoder {backend.name} is not available: {error}"
                     ) from None
@@ -89,7 +89,7 @@ class Backends:
         pictures = stack.enter_context(closing(backend.load(self._open_display)(video, slots, reference)))
         if (first := next(pictures, None)) is None:
             if backend is SOFTWARE:
-                raise SourceError(f"{video.source.name}: no picture in it could be decoded")
+                raise NoPicture(video.source.name)
             raise FramebusError("the GPU decoded no frame")
         mismatch = backend.on_mismatch and _mismatch(first, reference(), video.pixel_aspect, slots)
         if mismatch and (self._choice == "auto" or backend.on_mismatch == "error"):

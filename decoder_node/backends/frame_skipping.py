@@ -5,9 +5,10 @@ from heapq import heappop, heappush
 from typing import Any
 
 import av
-from av.video.codeccontext import VideoCodecContext
 
+from decoder_node.backends.ffmpeg_decoder import Decoder
 from decoder_node.sources.container import Video
+from decoder_node.sources.packets.seams import timestamps_jump
 
 _ONE_TEMPORAL_LAYER = b"\x40\x01\x0c\x01"  # the start of such an HEVC stream's parameter set
 
@@ -15,8 +16,10 @@ _ONE_TEMPORAL_LAYER = b"\x40\x01\x0c\x01"  # the start of such an HEVC stream's 
 class FrameSkipper:
     """Tells the codec to skip the unwanted frames that no other frame refers to."""
 
-    def __init__(self, video: Video, codec: VideoCodecContext) -> None:
-        self._video, self._codec = video, codec
+    def __init__(self, video: Video, decoder: Decoder) -> None:
+        self._video, self._decoder, codec = video, decoder, decoder.codec
+        self._before: av.Packet[Any] | None = None
+        self._in_order = True  # whether this GOP's timestamps tell the order of its frames
         self._maybe_skipped: list[int] = []  # a heap of the timestamps that may not come out
         self._last_pts: int | None = None
         # HEVC's "non-reference" frames may still be referred to from a higher temporal layer.
@@ -25,21 +28,19 @@ class FrameSkipper:
 
     def should_decode(self, packet: "av.Packet[Any]") -> bool:
         """False for an unwanted MJPEG frame. Other codecs get every packet, with a hint to skip it."""
-        pts, unwanted = packet.pts, False
-        if (
-            self._safe
-            and self._last_pts is not None
-            and pts is not None
-            and pts > self._last_pts
-            and not packet.is_discard
-        ):
-            unwanted = not self._video.may_want(pts)
-            if unwanted and self._codec.name == "mjpeg":
-                self._video.note_frame(self._codec.width, self._codec.height)  # the camera is alive
+        pts, codec, unwanted = packet.pts, self._decoder.codec, False
+        self._in_order = (self._in_order or packet.is_keyframe) and not (
+            codec.has_b_frames and timestamps_jump(self._before, packet)
+        )
+        self._before = packet
+        if self._safe and self._in_order and self._last_pts is not None and pts is not None and pts > self._last_pts:
+            unwanted = not packet.is_discard and not self._video.may_want(pts)
+            if unwanted and codec.name == "mjpeg":
+                self._video.note_frame(codec.width, codec.height)  # the camera is alive
                 return False
             if unwanted:
                 heappush(self._maybe_skipped, pts)
-        self._codec.skip_frame = "NONREF" if unwanted else "DEFAULT"
+        codec.skip_frame = "NONREF" if unwanted else "DEFAULT"
         return True
 
     def skipped_before(self, frame: av.VideoFrame | None) -> Iterator[int]:
@@ -51,26 +52,3 @@ class FrameSkipper:
                 yield timestamp
         self._last_pts = pts
         self._safe = self._safe and not (frame and frame.interlaced_frame)  # a field may be a packet of its own
-
-
-def is_leading(packet: "av.Packet[Any]", key: "av.Packet[Any]") -> bool:
-    """Whether a frame that is stored after a key frame is shown before it, as in an open GOP."""
-    return key.pts is not None and packet.pts is not None and packet.pts < key.pts
-
-
-def key_frames(video: Video) -> Iterator["tuple[av.Packet[Any], bool]"]:
-    """Each packet, and whether to decode it. A key frame is yielded after its leading frames."""
-    key: av.Packet[Any] | None = None
-    started = False
-    for packet in video.packets():
-        if key and (packet.is_keyframe or not is_leading(packet, key)):
-            yield key, True
-            key, started = None, True
-        if packet.is_discard:
-            continue
-        if packet.is_keyframe:
-            key = packet
-        elif started:
-            yield packet, False
-    if key:
-        yield key, True

@@ -9,13 +9,12 @@ from av.video.codeccontext import VideoCodecContext
 
 from common.bus.layout import Pixels
 from common.errors import FramebusError
-from decoder_node.backends import software
-from decoder_node.backends.frame_skipping import is_leading
+from decoder_node.backends.ffmpeg_decoder import decode_alone
 from decoder_node.errors import DeviceLost
 from decoder_node.picture.fitting import Fitter
 from decoder_node.picture.picture import Filled, Picture, Slots
 from decoder_node.picture.placement import Placement
-from decoder_node.sources.container import Video
+from decoder_node.sources.container import Video, is_leading
 
 _CODECS = {"h264": "h264", "hevc": "hevc", "av1": "av1", "vp9": "vp9", "mpeg4": "mpeg4", "mpeg2video": "mpeg2"}
 _HEADER_BYTES = 48  # of a key frame: enough to hold the picture's size, if it is there at all
@@ -35,11 +34,19 @@ def pictures(video: Video, slots: Slots, reference: Callable[[], av.VideoFrame])
         return Filled(slots.write(fitter.paint(frame, placement)), placement, lambda: (frame, True))
 
     hidden: set[int | None] = set()  # by an edit list
-    for frame, like in _frames(video, first, place, hidden):
-        if frame.pts not in hidden:
-            video.note_frame(like.width, like.height)
-            timestamp = None if first.pts is None else video.seconds(frame.pts)  # for a raw stream, NVDEC invents them
-            yield Picture("nvdec", timestamp, partial(fill, frame, like), download=partial(download, frame, like))
+    damaged: set[int | None] = set()  # and counted
+    for frame, like in _frames(video, first, place, hidden, damaged):
+        if frame.pts in hidden:
+            continue
+        video.note_frame(like.width, like.height)
+        if frame.is_corrupt and frame.pts not in damaged:
+            video.on_damage()
+        skipped = video.source.camera and (frame.is_corrupt or frame.pts in damaged)
+        damaged.discard(frame.pts)
+        timestamp = None if first.pts is None else video.seconds(frame.pts)  # for a raw stream, NVDEC invents them
+        yield Picture(
+            "nvdec", timestamp, None if skipped else partial(fill, frame, like), download=partial(download, frame, like)
+        )
 
 
 def open_codec(video: Video, options: dict[str, str]) -> VideoCodecContext:
@@ -58,7 +65,11 @@ def open_codec(video: Video, options: dict[str, str]) -> VideoCodecContext:
 
 
 def _frames(
-    video: Video, like: av.VideoFrame, place: Callable[[av.VideoFrame], Placement], hidden: set[int | None]
+    video: Video,
+    like: av.VideoFrame,
+    place: Callable[[av.VideoFrame], Placement],
+    hidden: set[int | None],
+    damaged: set[int | None],
 ) -> Iterator[tuple[av.VideoFrame, av.VideoFrame]]:
     """Each scaled frame, with a frame from FFmpeg that has its original size.
 
@@ -76,12 +87,15 @@ def _frames(
         fresh, repeats = frames[repeats:], max(0, repeats - len(frames))
         return ((frame, like) for frame in fresh)
 
-    for packet in video.packets():
+    for packet in video.packets_from_key_frame(like.pts):
         if packet.is_discard:
             hidden.add(packet.pts)
-        if packet.is_keyframe and header != (start := bytes(memoryview(packet)[:_HEADER_BYTES])):
-            key, header = software.decode_alone(video, packet) if header else None, start
-            if key and (key.width, key.height) != (like.width, like.height):
+        is_key = video.is_key_frame(packet)
+        if is_key and header != (start := bytes(memoryview(packet)[:_HEADER_BYTES])):
+            key, header = decode_alone(video, packet) if header else like, start
+            if key is None:
+                damaged.add(packet.pts)
+            elif (key.width, key.height) != (like.width, like.height):
                 yield from decode(None)
                 codec, like, restart = None, key, None
         if restart is not None and not is_leading(packet, restart):  # leading frames need the old codec's references
@@ -92,7 +106,7 @@ def _frames(
         codec = codec or open_codec(video, geometry := _geometry(like, place(like)))
         yield from decode(packet)
         order_is_known = video.seconds(packet.pts) is not None or not video.stream.codec_context.has_b_frames
-        if packet.is_keyframe and order_is_known and geometry != _geometry(like, place(like)):
+        if is_key and order_is_known and geometry != _geometry(like, place(like)):
             restart = packet
     yield from decode(None)
 

@@ -3,35 +3,30 @@
 from collections.abc import Generator, Iterator
 from functools import partial
 from itertools import chain
-from typing import Any
 
 import av
-from av.video.codeccontext import VideoCodecContext
 
-from decoder_node.backends.frame_skipping import FrameSkipper, key_frames
-from decoder_node.errors import SourceError
+from decoder_node.backends import key_frames
+from decoder_node.backends.ffmpeg_decoder import Decoder, Skipped
+from decoder_node.backends.frame_skipping import FrameSkipper
+from decoder_node.errors import NoPicture
 from decoder_node.picture.fitting import Fitter
 from decoder_node.picture.picture import Filled, Picture, Slots
 from decoder_node.sources.container import Video
-from decoder_node.sources.demuxer import MAX_PIXELS
-
-_PIXELS_PER_THREAD = 2_500_000  # up to 1080p one thread keeps up, and wastes the least
-
-Skipped = int | None
-"""A frame that was not decoded: its timestamp, if it has one."""
 
 
 def pictures(video: Video, slots: Slots) -> Generator[Picture, None, None]:
     fitter = Fitter(slots.crop)
 
-    def fill(frame: av.VideoFrame) -> Filled | None:
-        if frame.is_corrupt and video.source.camera:  # a whole frame will be along in a moment
-            return None
+    def fill(frame: av.VideoFrame) -> Filled:
         planes, placement = fitter.fit(frame, video.pixel_aspect, slots.canvas)
         return Filled(slots.write(planes), placement, lambda: (frame, False))
 
     video.commit()
-    read = _key_frames if video.settings.key_frames_only else _wanted_frames if video.settings.fps else frames
+    if video.settings.key_frames_only and not video.stream.codec_context.codec.intra_only:
+        read = key_frames.of_camera if video.source.camera else key_frames.of_recording
+    else:
+        read = _wanted_frames if video.settings.fps else _every_frame
     for frame in read(video):
         if isinstance(frame, av.VideoFrame):
             yield (picture := Picture("software", video.seconds(frame.pts), partial(fill, frame)))
@@ -41,61 +36,33 @@ def pictures(video: Video, slots: Slots) -> Generator[Picture, None, None]:
 
 
 def frames(video: Video) -> Iterator[av.VideoFrame]:
-    """Every frame that can be decoded. Damage is reported and skipped."""
-    codec = _codec(video)
+    """Every frame that can be decoded, damaged or not."""
+    decoder = Decoder(video)
     for packet in chain(video.packets(), [None]):
-        yield from _decode(video, codec, packet)
+        yield from decoder.decode(packet)
 
 
 def first_frame(video: Video) -> av.VideoFrame:
     """For a hardware decoder, which needs FFmpeg to tell it the rotation and the colours."""
     if (frame := next(frames(video), None)) is None:
-        raise SourceError(f"{video.source.name}: no picture in it could be decoded")
+        raise NoPicture(video.source.name)
     return frame
 
 
-def decode_alone(video: Video, packet: "av.Packet[Any]") -> av.VideoFrame | None:
-    """Decode a key frame and flush the codec, which would otherwise hold it until more frames came."""
-    codec = _codec(video)
-    return next(iter(_decode(video, codec, packet) + _decode(video, codec, None)), None)
+def _every_frame(video: Video) -> Iterator[av.VideoFrame | Skipped]:
+    decoder = Decoder(video)
+    for packet in chain(video.packets(), [None]):
+        yield from [frame if decoder.is_true(frame) else frame.pts for frame in decoder.decode(packet)]
 
 
 def _wanted_frames(video: Video) -> Iterator[av.VideoFrame | Skipped]:
-    codec = _codec(video)
-    skipper = FrameSkipper(video, codec)
+    decoder = Decoder(video)
+    skipper = FrameSkipper(video, decoder)
     for packet in chain(video.packets(), [None]):
         if packet is not None and not skipper.should_decode(packet):
             yield packet.pts
             continue
-        for frame in _decode(video, codec, packet):
+        for frame in decoder.decode(packet):
             yield from skipper.skipped_before(frame)
-            yield frame
+            yield frame if decoder.is_true(frame) else frame.pts
     yield from skipper.skipped_before(None)
-
-
-def _key_frames(video: Video) -> Iterator[av.VideoFrame | Skipped]:
-    for packet, is_key in key_frames(video):  # the others come in stored order, so their timestamps would only mislead
-        yield decode_alone(video, packet) if is_key else None
-
-
-def _codec(video: Video) -> VideoCodecContext:
-    codec = video.stream.codec_context
-    if codec.is_open:
-        codec.flush_buffers()
-    else:
-        codec.thread_count = min(4, 1 + codec.width * codec.height // _PIXELS_PER_THREAD)
-        codec.thread_type, codec.options = "AUTO", dict(MAX_PIXELS)
-    return codec
-
-
-def _decode(video: Video, codec: VideoCodecContext, packet: "av.Packet[Any] | None") -> list[av.VideoFrame]:
-    try:
-        decoded = codec.decode(packet)
-    except av.FFmpegError:
-        video.on_damage()
-        return []
-    for frame in decoded:
-        video.note_frame(frame.width, frame.height)
-        if frame.is_corrupt:
-            video.on_damage()
-    return decoded

@@ -1,63 +1,121 @@
 """An open source: its video stream's packets, whichever back end decodes them."""
 
+import logging
 import math
+import os
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack
-from typing import Any, Self
+from collections import deque
+from collections.abc import Callable, Generator, Iterator
+from contextlib import ExitStack, closing, suppress
+from itertools import dropwhile
+from typing import Any, Self, cast
 
 import av
+from av.container import InputContainer
+from av.format import Flags
 from av.stream import Discard, Disposition
 from av.video.stream import VideoStream
 
 from common.geometry import MAX_SIDE
-from decoder_node.errors import SourceError, UnfitSource
+from decoder_node.errors import NoKeyFrame, NoPicture, SourceError, UnfitSource
+from decoder_node.picture.picture import Picture
 from decoder_node.settings import DecoderSettings
-from decoder_node.sources.demuxer import HLS_TIMEOUTS
+from decoder_node.sources.demuxer import HLS_TIMEOUTS, Demuxer
 from decoder_node.sources.opening import open_container, source_error
+from decoder_node.sources.packets import losses
+from decoder_node.sources.packets.frame_deadline import FrameDeadline
+from decoder_node.sources.packets.nal_units import NalUnits
+from decoder_node.sources.packets.seams import mark_seams
 from decoder_node.sources.source import Source
-from decoder_node.sources.timing import RateLimit, Timeline
+from decoder_node.sources.timing import CameraTimeline, RateLimit, Timeline
+
+log = logging.getLogger(__name__)
 
 _DEFAULT_RATE, _MAX_RATE = 25, 480
-_FRAME_TIMEOUTS = 3  # time-outs, since a camera's key frames may be ten seconds apart
+_FRAME_TIMEOUTS = 3
 _MAX_READ_ERRORS = 100
-_TS_PACKET_BYTES = (188, 192, 204)
-_DECLARE_DURATION = ("mov", "matroska", "avi", "flv")  # other formats only have FFmpeg's guess
+_MAX_KEPT = 250  # of a camera's packets, which may go on for minutes before the first picture
+_MAX_GARBLED = 1000
+_TIMING_FLAGS = cast(int, (Flags.no_timestamps | Flags.ts_discont).value)
 
 
 class Video:
-    """Keeps the packets that it has read until `commit`, so that a second back end can start over."""
+    """Keeps the packets that it has read until `commit`, so that a second back end can start over.
 
-    def __init__(self, source: Source, settings: DecoderSettings, on_damage: Callable[[], None]) -> None:
-        self.source, self.on_damage, self._timeout = source, on_damage, settings.source_timeout
-        self.settings = settings
+    `on_wait` is called for each packet of a camera that lacks only a key frame, with the seconds that it has waited.
+    """
+
+    _at_seam: bool
+    _stored: int  # frames in this part, if each packet is one
+
+    def __init__(
+        self,
+        source: Source,
+        settings: DecoderSettings,
+        on_damage: Callable[[], None],
+        on_wait: Callable[[float], None] = lambda seconds: None,
+    ) -> None:
+        self.source, self.settings, self.on_damage, self._on_wait = source, settings, on_damage, on_wait
         with ExitStack() as stack:
-            self._container = open_container(source, settings, stack)
-            self.stream = self._choose_stream()
-            form = self._container.format.name
-            self._close = stack.pop_all().close
-        rate = self.stream.guessed_rate
-        self.interval = 1 / (float(rate) if rate and rate <= _MAX_RATE else _DEFAULT_RATE)
-        self.pixel_aspect = float(self.stream.sample_aspect_ratio or 1)
-        self.comes_in_bursts = form == "hls"
-        self.has_pts = not (form == "avi" and self.stream.codec_context.has_b_frames)  # AVI has only dts
-        self.timeline = Timeline(self.interval, source.camera)
+            self._demuxer = Demuxer(source, settings, stack)
+            self._begin(open_container(self._demuxer))
+            self._demuxer.stack = stack.pop_all()
+        flags, form = Flags(self._container.format.flags & _TIMING_FLAGS), self._container.format.name
+        stamped = Flags.no_timestamps not in flags and not form.endswith("pipe")
+        self.timeline = (
+            CameraTimeline(self.interval, stamped)
+            if source.camera and not self.comes_in_bursts
+            else Timeline(self.interval, may_jump=Flags.ts_discont in flags)
+        )
         self.rate = RateLimit(settings.fps)
-        self._index, self._tick = self.stream.index, float(self.stream.time_base or 0)
-        self._frame_timeout = self._timeout * (HLS_TIMEOUTS if self.comes_in_bursts else _FRAME_TIMEOUTS)
-        self._unread = self._container.demux()
-        self._kept: list[av.Packet[Any]] = []
-        self._keeping, self._reached, self._decoded_at = True, 0.0, time.monotonic()
+
+    def pictures(self, decode: Callable[[], Generator[Picture, None, None]]) -> Generator[Picture, None, None]:
+        """Runs a back end over each part of the source, and accounts for the frames that do not come out of it."""
+        total = 0
+        while True:
+            count = 0
+            with suppress(NoPicture), closing(decode()) as pictures:
+                for picture in pictures:
+                    self._skip_if_garbled(picture)
+                    count += 1
+                    yield picture
+            total, lost = total + count, int(self._stored * losses.frames_per_packet(self.stream.codec_context)) - count
+            more = self._next_part()
+            if not (total or more):
+                raise NoPicture(self.source.name, self.settings.key_frames_only)
+            if lost > 0 and not self.source.camera:
+                log.warning("%s: %d of its frames could not be decoded", self.source.name, lost)
+                self.on_damage()
+            if not more:
+                return self._refuse_appended_file()
 
     def packets(self) -> Iterator["av.Packet[Any]"]:
-        kept = self._kept
+        kept = list(self._kept)
         if not self._keeping:
-            self._kept = []
-        yield from list(kept)
-        while (packet := self._read()) is not None:
+            self._kept.clear()
+        while kept:
+            yield kept.pop(0)
+        for packet in () if self._at_seam else self._marked:
+            if packet is None:
+                self._at_seam = True
+                return
+            self._stored += not packet.is_discard
             if self._keeping:
                 self._kept.append(packet)
             yield packet
+
+    def packets_from_key_frame(self, first_pts: int | None) -> Iterator["av.Packet[Any]"]:
+        """For a GPU, which might show the frames before FFmpeg's first one, although their references are missing."""
+        if self._kept and not any(map(self.is_key_frame, self._kept)):
+            raise NoKeyFrame
+        packets = dropwhile(lambda packet: not self.is_key_frame(packet), self.packets())
+        if (key := next(packets, None)) is not None:
+            yield key
+            skipped = key.pts == first_pts  # otherwise FFmpeg shows the leading frames
+            yield from dropwhile(lambda packet: skipped and is_leading(packet, key), packets)
+
+    def is_key_frame(self, packet: "av.Packet[Any]") -> bool:
+        return packet.is_keyframe and (self.units is None or self.units.is_intra(bytes(packet)))
 
     def seconds(self, pts: int | None) -> float | None:
         return None if pts is None or not self.has_pts else pts * self._tick
@@ -65,7 +123,10 @@ class Video:
     def may_want(self, pts: int) -> bool:
         """Whether `--fps` is likely to want a frame that is still to come."""
         in_order = not self.stream.codec_context.has_b_frames  # then it is the very next, and nothing need be guessed
-        return self.rate.will_admit(self.timeline.predict(pts * self._tick), math.inf if in_order else self.interval)
+        by_arrival, seconds = self.timeline.by_arrival, self.timeline.predict(pts * self._tick)
+        if seconds is None or (by_arrival and not in_order):
+            return True
+        return self.rate.will_admit(seconds, math.inf if in_order else self.interval, by_arrival)
 
     def commit(self) -> None:
         self._keeping = False
@@ -73,13 +134,70 @@ class Video:
     def note_frame(self, width: int, height: int) -> None:
         """Every back end calls this for each frame that it decodes."""
         self._check_size(width, height)
-        self._decoded_at = time.monotonic()
+        if self._deadline:
+            self._deadline.note_frame()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._close()
+        self._demuxer.stack.close()
+
+    def _begin(self, container: InputContainer) -> None:
+        camera, self._container = self.source.camera, container
+        self.stream = self._choose_stream()
+        rate, codec = self.stream.guessed_rate, self.stream.codec_context
+        self.interval = 1 / (float(rate) if rate and rate <= _MAX_RATE else _DEFAULT_RATE)
+        self.pixel_aspect = float(self.stream.sample_aspect_ratio or 1)
+        self.comes_in_bursts = container.format.name == "hls"
+        self.has_pts = not (container.format.name == "avi" and codec.has_b_frames)  # AVI has only dts
+        self.units = NalUnits.of(codec)
+        self._index, self._tick = self.stream.index, float(self.stream.time_base or 0)
+        timeout = self.settings.source_timeout * (HLS_TIMEOUTS if self.comes_in_bursts else _FRAME_TIMEOUTS)
+        self._deadline = FrameDeadline(timeout, self.units) if camera else None
+        self._missing = None if self.comes_in_bursts else losses.MissingData(camera, self.on_damage)
+        self._unread = container.demux()
+        packets = iter(self._read, None)
+        self._marked = packets if camera else mark_seams(packets, codec)
+        self._garbled: deque[float | None] = deque(maxlen=_MAX_GARBLED)
+        self._reached, self._last_position = 0.0, 0
+        self._start_part()
+
+    def _start_part(self) -> None:
+        self._kept: deque[av.Packet[Any]] = deque(maxlen=_MAX_KEPT if self.source.camera else None)
+        self._keeping, self._at_seam, self._stored = True, False, 0
+
+    def _skip_if_garbled(self, picture: Picture) -> None:
+        if picture.timestamp in self._garbled:
+            self._garbled.remove(picture.timestamp)
+            if picture.fill:
+                picture.fill = None
+                self.on_damage()
+
+    def _next_part(self) -> bool:
+        if self._at_seam:
+            self._start_part()
+            return True
+        while self._demuxer.parts and self._demuxer.parts.advance():
+            self._container.close()
+            try:
+                self._begin(open_container(self._demuxer))
+            except SourceError as error:
+                log.warning("%s, in a part that was joined to it", error)
+                self.on_damage()
+            else:
+                self.timeline.interval = self.interval
+                return True
+        return False
+
+    def _refuse_appended_file(self) -> None:
+        path = self.source.locations[0]
+        at = losses.appended_file(path) if self.source.kind == "video" and os.path.isfile(path) else None
+        if at and self._last_position < at:
+            raise SourceError(
+                f"{self.source.name}: a second file is appended to it at byte {at}, and was not read. "
+                "Analyse the files apart, or join them with FFmpeg's concat demuxer"
+            )
 
     def _choose_stream(self) -> VideoStream:
         """The largest, so never a thumbnail; and never cover art."""
@@ -102,42 +220,55 @@ class Video:
             raise UnfitSource(f"{self.source.name}: {width}×{height} is beyond the limit of {MAX_SIDE}×{MAX_SIDE}")
 
     def _read(self) -> "av.Packet[Any] | None":
-        if self.source.camera and time.monotonic() - self._decoded_at > self._frame_timeout:
-            raise SourceError(
-                f"{self.source.name}: data comes, but no frame could be decoded for {self._frame_timeout:g} s"
-            )
+        if self._deadline:
+            if failure := self._deadline.failure:
+                raise SourceError(f"{self.source.name}: {failure}")
+            if waited := self._deadline.key_frame_wait:
+                self._on_wait(waited)
         for _ in range(_MAX_READ_ERRORS):
             began = time.monotonic()
             try:
-                return self._next_packet()
+                return self._next_packet(began)
             except (av.FFmpegError, OSError) as error:
-                failure = source_error(error, self.source, self._timeout, began)
+                failed = source_error(error, self.source, self.settings.source_timeout, began)
                 if self.source.camera or not isinstance(error, av.error.InvalidDataError):
                     break
             self.on_damage()
             self._unread = self._container.demux()  # a file may well be whole again after a bad stretch
         else:
             return None
-        raise failure
+        raise failed
 
-    def _next_packet(self) -> "av.Packet[Any] | None":
+    def _next_packet(self, began: float) -> "av.Packet[Any] | None":
         for packet in self._unread:
             ours = packet.stream_index == self._index
             if (pts := packet.pts) is not None:
                 tick = self._tick if ours else float(packet.time_base)
                 self._reached = max(self._reached, (pts + (packet.duration or 0)) * tick)
             if ours and packet.size:
+                self._note_packet(packet, began)
                 return packet
-        if self._reached and self.source.kind == "video" and self._was_cut_short():
+        if self._reached and not self.source.camera and self._was_cut_short():
             self.on_damage()
         self._reached = 0.0  # so that it is counted once
         return None
 
+    def _note_packet(self, packet: "av.Packet[Any]", began: float) -> None:
+        self._last_position = packet.pos or 0
+        if self._missing and self._missing.garbles(packet) and (shown_at := self.seconds(packet.pts)) is not None:
+            self._garbled.append(shown_at)
+        if self._deadline:
+            self._deadline.note_packet(packet, self.is_key_frame(packet))
+        if isinstance(self.timeline, CameraTimeline):
+            stamp, now = packet.pts if packet.dts is None else packet.dts, time.monotonic()
+            self.timeline.note_packet(None if stamp is None else stamp * self._tick, now, now - began)
+
     def _was_cut_short(self) -> bool:
-        """Demuxers take an early end for the end."""
-        form = self._container.format.name
-        if form == "mpegts":
-            length = self._container.size or 0
-            return length > 0 and all(length % size for size in _TS_PACKET_BYTES)
-        declared = (self._container.duration or 0) / av.time_base if form.startswith(_DECLARE_DURATION) else 0
-        return declared - self._reached > 2 * self.interval + 0.1
+        if self._demuxer.parts:
+            return self._demuxer.parts.ends_in_mid_packet
+        return losses.ends_early(self._container, self._reached, self.interval)
+
+
+def is_leading(packet: "av.Packet[Any]", key: "av.Packet[Any]") -> bool:
+    """Whether a frame that is stored after a key frame is shown before it, as in an open GOP."""
+    return key.pts is not None and packet.pts is not None and packet.pts < key.pts

@@ -3,14 +3,17 @@
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import av
 from av.container import InputContainer
+from av.video.codeccontext import VideoCodecContext
 
 from common.geometry import MAX_SIDE
 from decoder_node.settings import DecoderSettings
+from decoder_node.sources.byte_stream import ByteStream
 from decoder_node.sources.source import Source
+from decoder_node.sources.transport_stream import HEAD_BYTES, Parts, is_transport_stream
 
 MAX_PIXELS = {"max_pixels": str((MAX_SIDE + 64) ** 2)}  # FFmpeg refuses a larger frame before allocating it
 HLS_TIMEOUTS = 4  # times --source-timeout, because a segment is sent only once it is complete
@@ -20,18 +23,27 @@ _UNVERIFIED = {"tls_verify": "0"}  # FFmpeg 8's default, but not 9's
 _ANY_METADATA: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
 
 
-@dataclass(frozen=True)
+@dataclass
 class Demuxer:
-    """`stack` closes what it opens. The user's `--ffmpeg-option`s beat ours."""
+    """`stack` closes what it opens. The user's `--ffmpeg-option`s beat ours.
+
+    An MPEG-TS recording has `parts`. Each is opened in turn, by giving that to `open`.
+    """
 
     source: Source
     settings: DecoderSettings
     stack: ExitStack
+    parts: Parts | None = None
 
     @property
     def forced(self) -> str | None:
         """The format that the user has named."""
         return self.settings.ffmpeg_options.get("f")
+
+    def splits(self, stream: ByteStream) -> bool:
+        return (
+            not self.source.camera and self.forced in (None, "mpegts") and is_transport_stream(stream.peek(HEAD_BYTES))
+        )
 
     def open(
         self,
@@ -41,6 +53,9 @@ class Demuxer:
         form: str | None = None,
         io_open: Callable[..., Any] | None = None,
     ) -> InputContainer:
+        if isinstance(file, ByteStream) and self.splits(file):
+            file = self.parts = Parts(file.read)
+        form = "mpegts" if file is self.parts else form
         shared = MAX_PIXELS | _UNVERIFIED | (_CAMERA if self.source.camera else {})
         merged = {**shared, **options, **self.settings.ffmpeg_options}
         merged.pop("f", None)
@@ -48,3 +63,10 @@ class Demuxer:
             file, "r", form or self.forced, merged, timeout=timeout, io_open=io_open, **_ANY_METADATA
         )
         return self.stack.enter_context(container)
+
+
+def new_codec(like: VideoCodecContext) -> VideoCodecContext:
+    """Another decoder for the same stream. It has one thread, so it holds no frame back on that account."""
+    codec = cast(VideoCodecContext, av.CodecContext.create(like.name, "r"))
+    codec.extradata, codec.options, codec.thread_count = like.extradata, dict(MAX_PIXELS), 1
+    return codec

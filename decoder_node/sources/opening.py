@@ -7,14 +7,13 @@ Protocols that need a library are imported when they are used, so that other dec
 import errno
 import os
 import time
-from contextlib import ExitStack
+from functools import partial
 
 import av
 from av.container import InputContainer
 
 from decoder_node.errors import SourceError, WrongPassword
-from decoder_node.settings import DecoderSettings
-from decoder_node.sources.byte_stream import playable
+from decoder_node.sources.byte_stream import CHUNK_BYTES, ByteStream, playable
 from decoder_node.sources.demuxer import Demuxer
 from decoder_node.sources.pipe import Pipe
 from decoder_node.sources.rtsp import open_rtsp
@@ -24,14 +23,14 @@ _PLAYLISTS = (".m3u8", ".sdp", ".ffconcat")
 _FFMPEGS_HTTP = {"listen", "method", "post_data"}  # options for more than a GET
 
 
-def open_container(source: Source, settings: DecoderSettings, stack: ExitStack) -> InputContainer:
-    *earlier, last = source.locations
+def open_container(demuxer: Demuxer) -> InputContainer:
+    *earlier, last = demuxer.source.locations
     for location in earlier:
         try:
-            return _open(location, Demuxer(source, settings, stack))
+            return _open(location, demuxer)
         except WrongPassword:
             continue
-    return _open(last, Demuxer(source, settings, stack))
+    return _open(last, demuxer)
 
 
 def source_error(error: Exception, source: Source, timeout: float, began: float) -> SourceError:
@@ -50,6 +49,8 @@ def source_error(error: Exception, source: Source, timeout: float, began: float)
 def _open(location: str, demuxer: Demuxer) -> InputContainer:
     source, timeout, began = demuxer.source, demuxer.settings.source_timeout, time.monotonic()
     try:
+        if demuxer.parts:
+            return demuxer.open(demuxer.parts, {})
         if source.pipe:
             return _open_pipe(source.pipe, demuxer)
         if source.kind == "video":
@@ -96,9 +97,11 @@ def _open_file(path: str, demuxer: Demuxer) -> InputContainer:
     if path.lower().endswith(_PLAYLISTS) or not os.path.isfile(path):
         return demuxer.open(f"file:{path}", {})
     file = demuxer.stack.enter_context(open(path, "rb"))  # noqa: SIM115
-    head = file.read(1024)
-    if not head:
+    stream = ByteStream(iter(partial(file.read, CHUNK_BYTES), b""))
+    if not (head := stream.peek(1024)):
         raise SourceError(f"{name}: the file is empty")
+    if demuxer.splits(stream):
+        return demuxer.open(stream, {})
     try:
         return demuxer.open(f"/proc/self/fd/{file.fileno()}", {})
     except av.FFmpegError:

@@ -1,31 +1,119 @@
 """Frame timing: each frame's `pts`, which frames `--fps` keeps, and when `--live` sends them."""
 
-_MAX_CAMERA_STEP = 10.0
+import math
+from collections import deque
+from itertools import pairwise
+
+MAX_STEP = 10.0  # FFmpeg's own command takes a longer one for a jump of the clock, if the format allows those
 _TOLERANCE = 1e-3  # containers round timestamps to as little as a millisecond
+_MAX_UNSTAMPED = 5
+_WINDOW_SECONDS, _WINDOWS, _MAX_DRIFT = 1.0, 4, 0.08
 
 
 class Timeline:
-    """Seconds from the first frame. Where timestamps are missing or jump back, it goes on at the frame rate."""
+    """Seconds from the first frame. Where timestamps are missing or jump, it goes on at the frame rate."""
 
-    def __init__(self, interval: float, camera: bool) -> None:
-        self._interval = interval
-        self._max_step = _MAX_CAMERA_STEP if camera else 1e6  # a recording may well have a long pause
+    by_arrival = False
+
+    def __init__(self, interval: float, may_jump: bool) -> None:
+        self.interval = interval
+        self._max_step = MAX_STEP if may_jump else 1e6  # otherwise it is a pause in the recording
         self._now: float | None = None
         self._anchor: tuple[float, float] | None = None  # the last timestamp, and its time
         self._unstamped = 0.0
 
     def advance(self, timestamp: float | None) -> float:
         """Returns the next frame's time. With no timestamp it is an estimate, which the next timestamp corrects."""
-        now = 0.0 if self._now is None else self._now + self._interval
+        now = None if timestamp is None else self.predict(timestamp)
+        if now is None:
+            now = 0.0 if self._now is None else self._now + self.interval
         if timestamp is not None:
-            if self._anchor and 0 < timestamp - self._anchor[0] < self._max_step + self._unstamped:
-                now = self.predict(timestamp)
             self._anchor = timestamp, now
-        self._now, self._unstamped = now, self._unstamped + self._interval if timestamp is None else 0.0
+        self._now, self._unstamped = now, self._unstamped + self.interval if timestamp is None else 0.0
         return int(now * 1e6 + 0.5) / 1e6
 
-    def predict(self, timestamp: float) -> float:
-        return self._anchor[1] + timestamp - self._anchor[0] if self._anchor else 0.0
+    def predict(self, timestamp: float) -> float | None:
+        """The time of a frame that is still to come, unless the timestamps jump before it."""
+        if self._anchor and 0 < (step := timestamp - self._anchor[0]) < self._longest_step():
+            return self._anchor[1] + step
+        return None
+
+    def _longest_step(self) -> float:
+        return self._max_step + self.interval + self._unstamped
+
+
+class CameraTimeline(Timeline):
+    """Goes by arrival time while a camera's timestamps are missing, stand still, or do not keep pace with the clock."""
+
+    def __init__(self, interval: float, stamped: bool) -> None:
+        super().__init__(interval, may_jump=True)
+        self.by_arrival = self._unusable = not stamped
+        self._drift = _Drift(interval)
+        self._arrival = self._advanced_at = 0.0
+        self._origin: float | None = None
+        self._last_stamp: float | None = None
+        self._repeats = 0
+
+    def note_packet(self, timestamp: float | None, arrival: float, waited: float) -> None:
+        """`timestamp` is for decoding, not for display. `waited` is how long the read took."""
+        self._arrival = arrival
+        self._repeats = self._repeats + 1 if timestamp in (None, self._last_stamp) else 0
+        self._last_stamp = timestamp
+        self._unusable |= self._repeats >= _MAX_UNSTAMPED
+        self._drift.note(timestamp, arrival, waited)
+        if self.by_arrival != (by_arrival := self._unusable or self._drift.steady):
+            self.by_arrival, self._anchor = by_arrival, None
+            if self._now is not None:  # what slow timestamps have lost while they were on trial is made up
+                self._origin = self._advanced_at - self._now - max(0.0, self._drift.seconds)
+
+    def advance(self, timestamp: float | None) -> float:
+        if self.by_arrival:
+            self._origin = self._arrival if self._origin is None else self._origin
+            timestamp = self._arrival  # which makes it ask `predict`
+        now = super().advance(timestamp)
+        self._advanced_at = self._arrival
+        return now
+
+    def predict(self, timestamp: float) -> float | None:
+        if not self.by_arrival:
+            return super().predict(timestamp)
+        if self._now is None or self._origin is None:
+            return None
+        return max(self._arrival - self._origin, self._now + _TOLERANCE)
+
+    def _longest_step(self) -> float:
+        return super()._longest_step() + self._arrival - self._advanced_at
+
+
+class _Drift:
+    """How far the timestamps fall behind the clock. A network only ever delays, so each window's least lag counts."""
+
+    def __init__(self, interval: float) -> None:
+        self.steady, self._lag = False, 0.0
+        self._stamps = Timeline(interval, may_jump=True)
+        self._lags: deque[tuple[float, float]] = deque(maxlen=_WINDOWS)  # each with its arrival time
+        self._least, self._began, self._waited = (math.inf, 0.0), math.inf, 0.0
+
+    @property
+    def seconds(self) -> float:
+        return self._lag - self._lags[0][0] if self._lags else 0.0
+
+    def note(self, timestamp: float | None, arrival: float, waited: float) -> None:
+        self._lag = arrival - self._stamps.advance(timestamp)
+        self._least = min(self._least, (self._lag, arrival))
+        self._began, self._waited = min(self._began, arrival), self._waited + waited
+        if (length := arrival - self._began) < _WINDOW_SECONDS:
+            return
+        self._lags.append(self._least)
+        if self._waited < length / 2:  # the lag may be our own
+            self._lags.clear()
+        self._least, self._began, self._waited = (math.inf, 0.0), arrival, 0.0
+        if len(self._lags) == _WINDOWS:
+            rates = [(b[0] - a[0]) / max(b[1] - a[1], _WINDOW_SECONDS) for a, b in pairwise(self._lags)]
+            if min(rates) > _MAX_DRIFT or max(rates) < -_MAX_DRIFT:
+                self.steady = True
+            elif max(map(abs, rates)) < _MAX_DRIFT / 2:
+                self.steady = False
 
 
 class RateLimit:
@@ -33,17 +121,21 @@ class RateLimit:
         self._period = 1 / fps if fps else 0.0
         self._due = 0.0
 
-    def admits(self, seconds: float) -> bool:
-        if seconds + _TOLERANCE < self._due:
+    def admits(self, seconds: float, jitters: bool = False) -> bool:
+        """Arrival times jitter, so those may be a little early. The next frame is due no sooner for that."""
+        if seconds + self._slack(jitters) < self._due:
             return False
         on_time = seconds - self._due < self._period
         self._due = (self._due if on_time else seconds) + self._period
         return True
 
-    def will_admit(self, seconds: float, interval: float) -> bool:
+    def will_admit(self, seconds: float, interval: float, jitters: bool = False) -> bool:
         """Predicts whether the frame at `seconds` will be admitted, if frames keep coming at `interval`."""
-        ahead = seconds + _TOLERANCE - self._due
+        ahead = seconds + self._slack(jitters) - self._due
         return not self._period or (ahead >= 0 and ahead % self._period < interval + _TOLERANCE)
+
+    def _slack(self, jitters: bool) -> float:
+        return _TOLERANCE + jitters * min(self._period / 2, 0.1)
 
 
 class Pacer:

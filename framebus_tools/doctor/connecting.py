@@ -82,17 +82,18 @@ def _describe(job: Job, source: Source, render_node: str | None) -> str:
 
 
 def _sample(video: Video) -> Sample:
-    """An MJPEG camera's timestamps are invented by FFmpeg, so its pictures are timed as they arrive."""
-    sample, by_arrival = Sample(), video.source.camera and video.stream.codec_context.name == "mjpeg"
+    """Without true timestamps, a camera's pictures are timed as they arrive."""
+    sample = Sample()
     video.commit()
     began = time.monotonic()
     for packet in video.packets():
         video.note_frame(0, 0)  # nothing is decoded, which must not count as a stall
-        if by_arrival and time.monotonic() - began < _BACKLOG_SECONDS:
+        if video.timeline.by_arrival and time.monotonic() - began < _BACKLOG_SECONDS:
             continue
-        stored_at = None if packet.dts is None else float(packet.dts * packet.time_base)
-        sample.times.append(time.monotonic() if by_arrival else video.timeline.advance(stored_at))
-        sample.keys += [len(sample.times) - 1] * packet.is_keyframe
+        sample.times.append(
+            video.timeline.advance(None if packet.dts is None else float(packet.dts * packet.time_base))
+        )
+        sample.keys += [len(sample.times) - 1] * video.is_key_frame(packet)
         if sample.is_enough:
             break
     return sample

@@ -48,11 +48,12 @@ def _ask_all(sources: list[OwnSource]) -> list[Answer]:
 
 
 def _ask(own: OwnSource) -> Answer:
+    from decoder_node.sources.demuxer import Demuxer
     from decoder_node.sources.opening import open_container
 
     try:
         with ExitStack() as stack:
-            open_container(own.source, own.settings, stack)
+            open_container(Demuxer(own.source, own.settings, stack))
     except (IsRecording, FramebusError) as answer:
         return answer
     return None

@@ -1,7 +1,6 @@
 """Converts FFmpeg's packets to access units for oneVPL."""
 
 from collections.abc import Iterator
-from itertools import dropwhile
 
 import av
 from av.bitstream import BitStreamFilterContext
@@ -20,8 +19,8 @@ class AccessUnits:
         hidden: Timestamps of frames that must be decoded as references, but that an edit list hides.
     """
 
-    def __init__(self, video: Video) -> None:
-        self._video = video
+    def __init__(self, video: Video, first_pts: int | None = None) -> None:
+        self._video, self._first_pts = video, first_pts
         self.hidden: set[int] = set()
 
     def __iter__(self) -> Iterator[tuple[bytes, int]]:
@@ -31,7 +30,7 @@ class AccessUnits:
         to_annex_b = BitStreamFilterContext(f"{name}_mp4toannexb", stream) if length_prefixed else None
         if not header.startswith(b"\0\0"):  # otherwise these are parameter sets, perhaps only from the SDP
             header = b""
-        for packet in dropwhile(lambda packet: not packet.is_keyframe, self._video.packets()):
+        for packet in self._video.packets_from_key_frame(self._first_pts):
             timestamp: int = MFX.TIMESTAMP_UNKNOWN
             if (shown_at := self._video.seconds(packet.pts)) is not None:
                 timestamp = _ORIGIN + round(shown_at * _TICKS_PER_SECOND)

@@ -47,7 +47,7 @@ def pictures(
     def fill(surface: VplSurface) -> Filled | None:
         return None if surface.damaged and video.source.camera else output.fill(surface)
 
-    units = AccessUnits(video)
+    units = AccessUnits(video, like.pts)
     depth = reorder_depth(video, units)
     with (
         Session(display) as session,

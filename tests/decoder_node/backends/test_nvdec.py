@@ -28,8 +28,11 @@ class StandIn:
 
     def _resized(self, frame):
         top, bottom, left, right = map(int, self._options.get("crop", "0x0x0x0").split("x"))
+        if frame.is_corrupt:  # PyAV cannot set that flag on a copy
+            return frame
         pixels = frame.to_ndarray(format="rgb24")[top : frame.height - bottom, left : frame.width - right]
         cut = av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels))
+        cut.pts = frame.pts
         return cut.reformat(*map(int, self._options["resize"].split("x")), "nv12", dst_color_range="MPEG")
 
 
