@@ -129,7 +129,7 @@ def test_a_still_picture_is_asked_for_again_and_again(serve, kind):
     assert len(server.requests) == 4
 
 
-@pytest.mark.parametrize(("fps", "period"), [(None, 1), (0.5, 2)])
+@pytest.mark.parametrize(("fps", "period"), [(None, 1), (0.5, 2), (0.01, 100)])
 def test_polls_follow_fps_and_each_is_analysed_with_its_time(serve, monkeypatch, fps, period):
     clock, real = [0.0], time.monotonic
     monkeypatch.setattr(time, "monotonic", lambda: real() + clock[0])
