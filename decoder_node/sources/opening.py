@@ -15,8 +15,8 @@ from av.container import InputContainer
 from decoder_node.errors import SourceError, WrongPassword
 from decoder_node.sources.byte_stream import CHUNK_BYTES, ByteStream, playable
 from decoder_node.sources.demuxer import Demuxer
+from decoder_node.sources.network.rtsp import open_rtsp
 from decoder_node.sources.pipe import Pipe
-from decoder_node.sources.rtsp import open_rtsp
 from decoder_node.sources.source import Source
 
 _PLAYLISTS = (".m3u8", ".sdp", ".ffconcat")
@@ -67,17 +67,17 @@ def _open_address(location: str, demuxer: Demuxer) -> InputContainer:
     scheme, settings = location.partition(":")[0], demuxer.settings
     options, timeout = settings.ffmpeg_options, settings.source_timeout
     if scheme.startswith("http") and not _FFMPEGS_HTTP & options.keys():
-        from decoder_node.sources.http.opening import open_http
+        from decoder_node.sources.network.http.opening import open_http
 
         return open_http(location, demuxer)
     if scheme.startswith("rtsp"):
         return open_rtsp(location, demuxer)
     if scheme in ("https", "rtmps") and settings.verifies_tls:
-        from decoder_node.sources.tls import open_verified
+        from decoder_node.sources.network.tls import open_verified
 
         return open_verified(location, {}, demuxer)
     if scheme == "srt":
-        from decoder_node.sources.srt import SrtReader
+        from decoder_node.sources.network.srt import SrtReader
 
         secret = {"passphrase": settings.secret} if settings.secret else {}
         return demuxer.open(demuxer.stack.enter_context(SrtReader(location, secret | options, timeout)), {})

@@ -12,7 +12,7 @@ from common.gpu.comparison import TOLERANCE
 from common.gpu.render_nodes import RenderNode, open_render_node, render_nodes
 from common.process.fd_limits import BASE_FDS, FDS_PER_CHANNEL
 from common.process.isolated import call_isolated
-from decoder_node.sources import srt
+from decoder_node.sources.network import srt
 from framebus_tools.doctor import Finding, Verdict, decoding, inference, whole_path
 from infer_node.memory import probe
 

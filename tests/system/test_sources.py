@@ -15,7 +15,7 @@ import pytest
 from PIL import Image
 
 from decoder_node.errors import UnfitSource
-from decoder_node.sources import srt
+from decoder_node.sources.network import srt
 from testkit import synthetic
 from testkit.cameras import HOST, free_port, play
 from tests.support import headers

@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from decoder_node import watchdog
 from decoder_node.backends import software
 from decoder_node.errors import SourceError
-from decoder_node.sources.http import pictures
-from decoder_node.sources.http.splitter import Splitter
+from decoder_node.sources.network.http import pictures
+from decoder_node.sources.network.http.splitter import Splitter
 from tests.support.servers import encoded, head, opened, position, positions, whole
 
 MULTIPART = "Content-Type: multipart/x-mixed-replace; boundary=edge"

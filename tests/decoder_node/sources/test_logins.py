@@ -6,8 +6,8 @@ import socket
 import pytest
 
 from decoder_node.errors import SourceError, UnfitSource, WrongPassword
-from decoder_node.sources.login import Login, parse_challenges
-from decoder_node.sources.rtsp_relay import RtspRelay
+from decoder_node.sources.network.login import Login, parse_challenges
+from decoder_node.sources.network.rtsp_relay import RtspRelay
 from testkit import synthetic
 from tests.support.media import ffmpeg
 from tests.support.servers import Guard, encoded, files, head, positions, rtsp_camera, whole

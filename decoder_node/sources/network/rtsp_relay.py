@@ -14,7 +14,7 @@ from typing import Self
 from decoder_node.errors import SourceError
 from decoder_node.sources.address import without_login
 from decoder_node.sources.byte_stream import CHUNK_BYTES
-from decoder_node.sources.login import Login
+from decoder_node.sources.network.login import Login
 
 _MAX_MESSAGE_BYTES = 1 << 20
 _END_OF_HEAD = re.compile(rb"\r?\n\r?\n")

@@ -11,7 +11,7 @@ from common.bus import memfd
 from decoder_node import watchdog
 from decoder_node.errors import SourceError
 from decoder_node.sources.byte_stream import ByteStream
-from decoder_node.sources.http.client import BadStatus, Client
+from decoder_node.sources.network.http.client import BadStatus, Client
 
 PLAYLIST_MAGIC = b"#EXTM3U"
 OPTIONS = {"http_persistent": "0", "http_multiple": "0"}  # both need FFmpeg's own client

@@ -8,11 +8,11 @@ from av.container import InputContainer
 from decoder_node.errors import IsRecording, SourceError
 from decoder_node.sources.byte_stream import ByteStream, mp4_layout, playable
 from decoder_node.sources.demuxer import HLS_TIMEOUTS, Demuxer
-from decoder_node.sources.http import hls
-from decoder_node.sources.http.client import Client, Response
-from decoder_node.sources.http.download import Download
-from decoder_node.sources.http.pictures import open_pictures
-from decoder_node.sources.http.splitter import PICTURE_START, Splitter
+from decoder_node.sources.network.http import hls
+from decoder_node.sources.network.http.client import Client, Response
+from decoder_node.sources.network.http.download import Download
+from decoder_node.sources.network.http.pictures import open_pictures
+from decoder_node.sources.network.http.splitter import PICTURE_START, Splitter
 
 _HEAD_BYTES = 32
 _MULTIPART = re.compile(rb"\s*(--|content-(type|length):)", re.IGNORECASE)

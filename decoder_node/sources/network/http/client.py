@@ -15,10 +15,10 @@ from urllib.parse import urljoin, urlsplit
 
 from decoder_node.errors import SourceError
 from decoder_node.settings import DecoderSettings
-from decoder_node.sources import tls
 from decoder_node.sources.address import without_login
 from decoder_node.sources.byte_stream import CHUNK_BYTES
-from decoder_node.sources.login import Login
+from decoder_node.sources.network import tls
+from decoder_node.sources.network.login import Login
 
 _MAX_REQUESTS = 16  # for one answer, through redirects and logins
 _REDIRECTS = (301, 302, 303, 307, 308)

@@ -20,7 +20,7 @@ def open_rtsp(location: str, demuxer: Demuxer) -> InputContainer:
     try:
         if not (secure and settings.verifies_tls):
             return demuxer.open(location, options, settings.source_timeout)
-        from decoder_node.sources.tls import open_verified
+        from decoder_node.sources.network.tls import open_verified
 
         return open_verified(location, options, demuxer)
     except av.error.HTTPUnauthorizedError:
@@ -30,8 +30,8 @@ def open_rtsp(location: str, demuxer: Demuxer) -> InputContainer:
 
 
 def _open_through_relay(location: str, options: dict[str, str], demuxer: Demuxer) -> InputContainer:
-    from decoder_node.sources import tls
-    from decoder_node.sources.rtsp_relay import RtspRelay
+    from decoder_node.sources.network import tls
+    from decoder_node.sources.network.rtsp_relay import RtspRelay
 
     url, timeout = urlsplit(location), demuxer.settings.source_timeout
     if url.scheme == "rtsps":

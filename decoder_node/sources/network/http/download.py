@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from decoder_node import watchdog
 from decoder_node.errors import SourceError
 from decoder_node.sources.byte_stream import CHUNK_BYTES, ByteStream
-from decoder_node.sources.http.client import Client, Response
+from decoder_node.sources.network.http.client import Client, Response
 
 _SKIP_BYTES = 1 << 20  # reading this much is quicker than a new request
 

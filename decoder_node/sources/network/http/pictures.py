@@ -9,9 +9,9 @@ from itertools import chain
 from decoder_node import watchdog
 from decoder_node.errors import SourceError, WrongPassword
 from decoder_node.sources.byte_stream import ByteStream
-from decoder_node.sources.http.client import Client, Response
-from decoder_node.sources.http.jpeg import as_jpeg
-from decoder_node.sources.http.splitter import MAX_PICTURE_BYTES, Splitter
+from decoder_node.sources.network.http.client import Client, Response
+from decoder_node.sources.network.http.jpeg import as_jpeg
+from decoder_node.sources.network.http.splitter import MAX_PICTURE_BYTES, Splitter
 
 DEFAULT_POLL_RATE = 1.0
 _PICTURE_TIMEOUTS = 3  # times --source-timeout, for a picture whose data keeps coming
