@@ -2,7 +2,6 @@
 
 import logging
 import math
-import os
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
@@ -191,8 +190,7 @@ class Video:
         return False
 
     def _refuse_appended_file(self) -> None:
-        path = self.source.locations[0]
-        at = losses.appended_file(path) if self.source.kind == "video" and os.path.isfile(path) else None
+        at = self._demuxer.appended_at()
         if at and self._last_position < at:
             raise SourceError(
                 f"{self.source.name}: a second file is appended to it at byte {at}, and was not read. "

@@ -1,5 +1,6 @@
 """The one call that opens FFmpeg's demuxer, with the options that all sources share."""
 
+import os
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from av.video.codeccontext import VideoCodecContext
 
 from common.geometry import MAX_SIDE
 from decoder_node.settings import DecoderSettings
+from decoder_node.sources import appended
 from decoder_node.sources.byte_stream import ByteStream
 from decoder_node.sources.source import Source
 from decoder_node.sources.transport_stream import HEAD_BYTES, Parts, is_transport_stream
@@ -34,6 +36,7 @@ class Demuxer:
     settings: DecoderSettings
     stack: ExitStack
     parts: Parts | None = None
+    _watched: appended.Watched | None = None
 
     @property
     def forced(self) -> str | None:
@@ -45,6 +48,13 @@ class Demuxer:
             not self.source.camera and self.forced in (None, "mpegts") and is_transport_stream(stream.peek(HEAD_BYTES))
         )
 
+    def appended_at(self) -> int | None:
+        """Where a second file starts in this one. Ask when FFmpeg has come to the end."""
+        if self._watched:
+            return self._watched.boxes.appended_at
+        path = self.source.locations[0]
+        return appended.in_file(path) if self.source.kind == "video" and os.path.isfile(path) else None
+
     def open(
         self,
         file: Any,
@@ -55,6 +65,8 @@ class Demuxer:
     ) -> InputContainer:
         if isinstance(file, ByteStream) and self.splits(file):
             file = self.parts = Parts(file.read)
+        elif not (self.source.camera or isinstance(file, str | Parts)):
+            file = self._watched = appended.Watched(file)
         form = "mpegts" if file is self.parts else form
         shared = MAX_PIXELS | _UNVERIFIED | (_CAMERA if self.source.camera else {})
         merged = {**shared, **options, **self.settings.ffmpeg_options}

@@ -74,7 +74,8 @@ def _describe(job: Job, source: Source, render_node: str | None) -> str:
     try:
         with Video(source, job.settings, lambda: None) as video:
             frame, codec = software.first_frame(video), video.stream.codec_context.codec.canonical_name
-            description = f"{codec}, {frame.width}×{frame.height}, {_sample(video)}"
+            polled = source.camera and (video.stream.container.format.name, codec) == ("ivf", "mjpeg")  # as we wrap it
+            description = f"{codec}, {frame.width}×{frame.height}, {'a still picture' if polled else _sample(video)}"
     except IsRecording:
         return _describe(job, source.as_recording(), render_node)
     require_backend(job.settings, render_node, source)

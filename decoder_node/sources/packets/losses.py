@@ -1,6 +1,5 @@
 """Finds the frames that a demuxer or a decoder loses or garbles without a word."""
 
-import os
 from collections.abc import Callable
 from typing import Any
 
@@ -11,7 +10,6 @@ from av.video.codeccontext import VideoCodecContext
 _ONE_FRAME_A_PACKET = ("h264", "hevc", "mpeg1video", "mpeg2video", "vp9", "av1", "mjpeg")
 _PROGRESSIVE = 1  # FFmpeg's field orders above it are the interlaced ones
 _DECLARE_DURATION = ("mov", "matroska", "avi", "flv")  # other formats only have FFmpeg's guess
-_MAX_BOXES = 1000
 _AFTER_FLAG = 2  # packets from the one that is flagged to the first after the gap
 
 
@@ -27,25 +25,6 @@ def ends_early(container: InputContainer, reached: float, interval: float) -> bo
     """Demuxers take an early end for the end."""
     declared = (container.duration or 0) / av.time_base if container.format.name.startswith(_DECLARE_DURATION) else 0
     return declared - reached > 2 * interval + 0.1
-
-
-def appended_file(path: str) -> int | None:
-    """Where a second MP4 or AVI file starts, if two were joined byte by byte."""
-    with open(path, "rb") as file:
-        at, indexed = 0, False
-        for _ in range(_MAX_BOXES):
-            head = os.pread(file.fileno(), 16, at)
-            riff, kind = head.startswith(b"RIFF"), head[4:8]
-            if indexed and (head[8:12] == b"AVI " if riff else kind == b"ftyp"):
-                return at
-            if not (at or riff or kind == b"ftyp"):
-                return None
-            size = 8 + int.from_bytes(kind, "little") if riff else int.from_bytes(head[:4])
-            size = int.from_bytes(head[8:]) if size == 1 else size
-            if not 8 <= size < 2**62 - at:
-                return None
-            at, indexed = at + size, indexed or riff or kind == b"moov"
-    return None
 
 
 class MissingData:

@@ -12,8 +12,12 @@ from hypothesis import strategies as st
 from decoder_node import watchdog
 from decoder_node.backends import software
 from decoder_node.errors import SourceError
+from decoder_node.settings import DecoderSettings
 from decoder_node.sources.network.http import pictures
 from decoder_node.sources.network.http.splitter import Splitter
+from decoder_node.sources.source import Source
+from framebus_tools.doctor.connecting import describe_sources
+from framebus_tools.run.job import Job
 from tests.support.servers import encoded, head, opened, position, positions, whole
 
 MULTIPART = "Content-Type: multipart/x-mixed-replace; boundary=edge"
@@ -138,6 +142,12 @@ def test_polls_follow_fps_and_each_is_analysed_with_its_time(serve, monkeypatch,
         times = [video.timeline.advance(video.seconds(f.pts)) for f in itertools.islice(software.frames(video), 4)]
         assert times == pytest.approx([0, period, 2 * period, 3 * period], abs=0.9)
         assert all(map(video.rate.admits, times))
+
+
+def test_check_does_not_wait_for_a_second_poll(serve):
+    server = serve(lambda _: whole(encoded(0)))
+    jobs = [Job("gate", Source.parse(server.url), DecoderSettings(fps=0.01))]
+    assert [found.result(30) for _, found in describe_sources(jobs, None)] == ["mjpeg, 320×240, a still picture"]
 
 
 def test_a_busy_camera_may_miss_polls_until_the_time_out(serve):

@@ -133,6 +133,17 @@ def test_a_login_goes_to_no_other_host_and_is_not_shown_where_digest_is_offered(
     assert sent == ["", "", "Digest"]
 
 
+def test_ffmpegs_http_options_still_apply(serve, monkeypatch):
+    monkeypatch.delenv("no_proxy", raising=False)
+    monkeypatch.delenv("NO_PROXY", raising=False)
+    camera, proxy = serve(None), serve(Guard("Basic").before(lambda _: whole(encoded(3))))
+    options = f"http_proxy={proxy.url}", "auth_type=basic", "user_agent=mine", "referer=here", "cookies=a=1; path=/"
+    assert positions(f"{camera.url}/a.jpg", 1, ffmpeg_option=options, **ADMIN) == [3]
+    ((_, target, headers),) = proxy.requests
+    assert target == f"{camera.url}/a.jpg"
+    assert [headers[name] for name in ("User-Agent", "Referer", "Cookie")] == ["mine", "here", "a=1"]
+
+
 def test_the_example_of_rfc_7616(monkeypatch):
     class Fixed:
         def hex(self):
