@@ -70,7 +70,7 @@ def _as_a_model_sees(importer: Importer, buffers: list[Buffer]) -> NDArray[np.fl
         tensors = [buffer.tensors[plane] for buffer in buffers]
         if memory.tensor_memory_type:
             request.set_input_tensors(plane, tensors)
-        else:  # virtual devices take no list
+        else:  # as in the engine, only surfaces go in a list
             request.set_input_tensor(plane, ov.Tensor(np.concatenate([tensor.data for tensor in tensors])))
     request.start_async()
     request.wait()

@@ -1,7 +1,7 @@
 """The compiled model, and OpenVINO requests on it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import openvino as ov
@@ -16,7 +16,10 @@ from infer_node.stage.plan import Plan
 
 @dataclass(frozen=True, eq=False)
 class _Variant:
-    """The model, for batches of up to `size`. A static one is padded to that."""
+    """The model, for batches of up to `size`. A static one is padded to that.
+
+    One that `takes_lists` reads each frame where it lies. Otherwise they are copied into the request's own tensor.
+    """
 
     size: int
     compiled: ov.CompiledModel
@@ -32,7 +35,7 @@ class _Variant:
             elif self.takes_lists:
                 request.set_input_tensors(plane, tensors)
             else:
-                request.set_input_tensor(plane, ov.Tensor(np.concatenate([tensor.data for tensor in tensors])))
+                np.concatenate([tensor.data for tensor in tensors], out=request.get_input_tensor(plane).data)
 
 
 class Engine:
@@ -81,13 +84,9 @@ class Engine:
         return f"{self._detector.name} on {self.plan.device}{cached}, {shape}"
 
     def _static_variant(self, size: int) -> _Variant:
-        variant = _Variant(size, self._compile(ov.Dimension(size)), static=True)
-        try:
-            if size > 1 and self.importer.placeholder:
-                variant.bind(variant.compiled.create_infer_request(), [self.importer.placeholder])
-        except RuntimeError:  # AUTO, for one, wants a batch in one piece
-            return replace(variant, takes_lists=False)
-        return variant
+        """The GPU plugin merges a list of host tensors into one, which it frees while the GPU still reads it."""
+        takes_lists = self.plan.device == "CPU" or self.importer.memory.tensor_memory_type is not None
+        return _Variant(size, self._compile(ov.Dimension(size)), static=True, takes_lists=takes_lists)
 
     def _compile(self, batch: ov.Dimension) -> ov.CompiledModel:
         try:

@@ -20,3 +20,13 @@ def test_starting_a_batch_makes_no_request_since_that_would_wait_for_the_model(m
                 assert requests[0].wait()
                 requests[0].forget()
         stage.close()
+
+
+def test_host_frames_reach_any_device_but_the_cpu_in_one_tensor(model, monkeypatch):
+    """Given a list, an NVIDIA GPU computes on pixels of the batch before, now and then."""
+    settings = NodeSettings(model=str(model), batch_size=4, device="HETERO:CPU", frames="memfd")
+    monkeypatch.setattr(ov.InferRequest, "set_input_tensors", lambda *_: pytest.fail("it was given a list"))
+    with Device(settings) as device:
+        stage = device.open_stage(settings)
+        stage.close()
+    assert stage.warning == ""
