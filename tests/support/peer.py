@@ -1,5 +1,6 @@
 """A decoder that does only what it is told, right or wrong."""
 
+import ctypes
 import os
 import socket
 import time
@@ -58,3 +59,9 @@ class Peer:
     def __exit__(self, *_):
         self.control.close()
         self.frames.close()
+
+
+def unsealed(size):
+    fd = ctypes.CDLL(None).memfd_create(b"unsealed", 0)  # not every Python has `os.memfd_create`
+    os.ftruncate(fd, size)
+    return fd

@@ -28,7 +28,7 @@ from common.bus.protocol import (
 from common.errors import ProtocolError
 from common.geometry import Canvas, Rect
 from tests.support.media import assert_own_pixels
-from tests.support.peer import Peer
+from tests.support.peer import Peer, unsealed
 from tests.support.processes import resources, wait_for
 
 LAYOUT = Layout.packed(128, 96)
@@ -86,7 +86,7 @@ def malformed(draw):
 FD_MAKERS = [
     lambda: memfd.create(LAYOUT.size),
     lambda: memfd.create(1),
-    lambda: os.memfd_create("unsealed"),
+    lambda: unsealed(LAYOUT.size),
     lambda: os.eventfd(0),
     lambda: os.open("/", os.O_RDONLY),
 ]

@@ -9,14 +9,8 @@ from common.bus import memfd, protocol
 from common.bus.protocol import Acknowledge, Announce, Free, Hello
 from common.geometry import Rect
 from tests.support.media import assert_own_pixels
-from tests.support.peer import Peer
+from tests.support.peer import Peer, unsealed
 from tests.support.processes import resources, wait_for
-
-
-def unsealed(size):
-    fd = os.memfd_create("unsealed")
-    os.ftruncate(fd, size)
-    return fd
 
 
 def announce(peer, *fds, **changes):
