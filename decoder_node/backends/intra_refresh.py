@@ -26,6 +26,7 @@ class IntraRefresh:
     def __init__(self, like: VideoCodecContext, units: NalUnits) -> None:
         self._like, self._units = like, units
         self._began, self._frames = time.monotonic(), 0
+        self._had_headers = True
         self._codecs: list[VideoCodecContext] = []
         self._possible = not like.has_b_frames  # a frame that comes out late is painted after others have used it
 
@@ -53,8 +54,9 @@ class IntraRefresh:
         return (self._codecs[0], frames[0]) if agree else None
 
     def _is_worth_trying(self, packet: "av.Packet[Any]") -> bool:
-        """FFmpeg flags an H.264 recovery point as a key frame, and needs no help with it."""
-        invited = not packet.is_keyframe and self._units.invites_joining(bytes(packet))
+        """Headers that only some frames have mark a sweep. FFmpeg flags H.264's recovery points, and needs no help."""
+        had_headers, self._had_headers = self._had_headers, self._units.has_headers(bytes(packet))
+        invited = self._had_headers and not had_headers and not packet.is_keyframe
         return invited or time.monotonic() - self._began > _UNINVITED_SECONDS
 
     def _open(self) -> VideoCodecContext:

@@ -15,6 +15,7 @@ from av.container import InputContainer
 from decoder_node.errors import SourceError, WrongPassword
 from decoder_node.sources.byte_stream import CHUNK_BYTES, ByteStream, playable
 from decoder_node.sources.demuxer import Demuxer
+from decoder_node.sources.network.raw_stream import open_tcp
 from decoder_node.sources.network.rtsp import open_rtsp
 from decoder_node.sources.pipe import Pipe
 from decoder_node.sources.source import Source
@@ -76,6 +77,8 @@ def _open_address(location: str, demuxer: Demuxer) -> InputContainer:
         from decoder_node.sources.network.tls import open_verified
 
         return open_verified(location, {}, demuxer)
+    if scheme == "tcp":
+        return open_tcp(location, demuxer)
     if scheme == "srt":
         from decoder_node.sources.network.srt import SrtReader
 

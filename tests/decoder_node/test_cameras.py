@@ -4,17 +4,22 @@ import functools
 import io
 import itertools
 import random
+import re
+import socket
+import threading
 from types import SimpleNamespace
 
 import av
 import pytest
 
-from decoder_node.backends import intra_refresh, nvdec
+from decoder_node.backends import intra_refresh, nvdec, software
 from decoder_node.sources import container
 from decoder_node.sources.packets import frame_deadline
+from testkit.cameras import HOST
 from tests.decoder_node.backends.test_nvdec import StandIn
+from tests.support import servers
 from tests.support.media import ffmpeg
-from tests.support.numbered import pictures, play, x264, x265
+from tests.support.numbered import number, pictures, play, x264, x265
 
 RATE = 5
 RARE, REFRESH = "keyint=120:min-keyint=120:bframes=0", "keyint=10:intra-refresh=1:ref=1:bframes=0"
@@ -255,3 +260,26 @@ def test_without_true_timestamps_pts_and_fps_go_by_the_clock(watch, encoded, cod
     settled = [shown for shown in watch(data, fps=1).shown if 40 < shown.frame < 190]
     assert {b.frame - a.frame for a, b in itertools.pairwise(settled)} == {RATE}
     assert [b.pts - a.pts for a, b in itertools.pairwise(settled)] == pytest.approx([1] * (len(settled) - 1))
+
+
+@pytest.mark.parametrize("scheme", ["tcp", "http"])
+@pytest.mark.parametrize("codec", ["h264", "hevc"])
+def test_a_raw_stream_opens_between_key_frames_without_waiting_for_more(encoded, scheme, codec):
+    data, opened = remuxed(encoded(codec), codec), threading.Event()
+    starts = [match.start() for match in re.finditer(b"\0\0\0\1", data)][10:]
+
+    def send(server):
+        with server.accept()[0] as client:
+            if scheme == "http":
+                client.recv(4096)
+                client.sendall(b"HTTP/1.0 200 OK\r\n\r\n")
+            client.sendall(data[starts[0] : starts[5]])
+            if opened.wait(20):
+                client.sendall(data[starts[5] :])
+
+    with socket.create_server((HOST, 0)) as server:
+        threading.Thread(target=send, args=[server], daemon=True).start()
+        with servers.opened(f"{scheme}://{HOST}:{server.getsockname()[1]}") as video:
+            opened.set()
+            assert video.timeline.by_arrival
+            assert [number(frame.to_ndarray()[:96:3, ::5]) for frame in software.frames(video)] == list(range(120, 200))

@@ -52,13 +52,9 @@ class NalUnits:
         (first_macroblock, slice_type, parameter_set), _ = _golomb(head[1:], 3)
         return first_macroblock == 0 and slice_type < 10 and parameter_set < 256
 
-    def invites_joining(self, packet: bytes) -> bool:
-        """Whether it has a sequence parameter set or a recovery point, as the start of an intra refresh does."""
-        parameters, sei, size = (33, 39, 2) if self._hevc else (7, 6, 1)
-        return any(
-            self._type(head) == parameters or (self._type(head) == sei and head[size] == 6)
-            for head in self._heads(packet)
-        )
+    def has_headers(self, packet: bytes) -> bool:
+        """Whether it has a sequence parameter set or an SEI message, as the start of an intra refresh does."""
+        return any(self._type(head) in ((33, 39) if self._hevc else (7, 6)) for head in self._heads(packet))
 
     def breaks_count(self, packets: Sequence[bytes]) -> bool:
         """Whether H.264's `frame_num` counts up through the packets, and jumps at the last. FFmpeg hides such a gap.

@@ -13,6 +13,7 @@ from decoder_node.sources.network.http.client import Client, Response
 from decoder_node.sources.network.http.download import Download
 from decoder_node.sources.network.http.pictures import open_pictures
 from decoder_node.sources.network.http.splitter import PICTURE_START, Splitter
+from decoder_node.sources.network.raw_stream import open_live
 
 _HEAD_BYTES = 32
 _MULTIPART = re.compile(rb"\s*(--|content-(type|length):)", re.IGNORECASE)
@@ -55,7 +56,7 @@ def _open_stream(response: Response, body: ByteStream, demuxer: Demuxer) -> Inpu
     looks_stored = response.modified_ns or response.content_type.startswith("video/")
     if layout == "index last" or (response.length and looks_stored):
         raise recording
-    container = demuxer.open(body, _NO_LOCAL_FILES, demuxer.settings.source_timeout)
+    container = open_live(body, _NO_LOCAL_FILES, demuxer)
     if response.length or (container.duration and layout != "fragmented"):  # that would be the first fragment's
         raise recording
     return container
