@@ -22,7 +22,7 @@ class Decoder:
     def __init__(self, video: Video) -> None:
         self._video, self._camera, self.codec = video, video.source.camera, video.stream.codec_context
         self._refresh: IntraRefresh | None = None
-        self._playing, self._failures = False, 0
+        self._playing, self._failures, self._hevc = False, 0, self.codec.name == "hevc"
         self._keyed: bool | None = True if video.units else None  # FFmpeg itself sees to that for H.264 and HEVC
         self._strict = self._camera and self.codec.name == "mjpeg"  # or it would paint what is missing grey
         if self.codec.is_open:
@@ -42,7 +42,7 @@ class Decoder:
         except av.FFmpegError:
             frames = []
             self._note_failure(packet)
-        if packet is not None and (recovered := self._recover(packet, frames)):
+        if self._camera and packet is not None and (recovered := self._recover(packet, frames)):
             frames = [recovered]
         self._keyed = self._keyed or any(frame.key_frame for frame in frames)
         if self._camera and not self._keyed:
@@ -52,7 +52,7 @@ class Decoder:
                 self._video.on_damage()
             if not self._lacks_references(frame):
                 self._video.note_frame(frame.width, frame.height)
-        if frames and self.codec.name == "hevc":  # FFmpeg would drop a frame that lacks a reference, without a word
+        if frames and self._hevc:  # FFmpeg would drop a frame that lacks a reference, without a word
             self.codec.flags |= Flags.output_corrupt
         return frames
 
@@ -61,7 +61,7 @@ class Decoder:
         return not (frame.is_corrupt and self._camera) and not self._lacks_references(frame)
 
     def _lacks_references(self, frame: av.VideoFrame) -> bool:
-        return not self._keyed or (frame.is_corrupt and self.codec.name == "hevc")
+        return not self._keyed or (frame.is_corrupt and self._hevc)
 
     def _note_failure(self, packet: "av.Packet[Any] | None") -> None:
         being_joined = self._camera and not self._playing and packet is not None and not packet.is_keyframe
@@ -74,7 +74,7 @@ class Decoder:
     def _recover(self, packet: "av.Packet[Any]", frames: list[av.VideoFrame]) -> av.VideoFrame | None:
         if frames:
             self._playing = not self._lacks_references(frames[-1])
-        if self._playing or not self._camera or not self._video.units or self._video.is_key_frame(packet):
+        if self._playing or not self._video.units or self._video.is_key_frame(packet):
             self._refresh = None
             return None
         self._refresh = self._refresh or IntraRefresh(self.codec, self._video.units)

@@ -19,7 +19,7 @@ class FrameSkipper:
     def __init__(self, video: Video, decoder: Decoder) -> None:
         self._video, self._decoder, codec = video, decoder, decoder.codec
         self._before: av.Packet[Any] | None = None
-        self._in_order = True  # whether this GOP's timestamps tell the order of its frames
+        self._regular = True  # whether this GOP's timestamps tell which frames come out, and in what order
         self._maybe_skipped: list[int] = []  # a heap of the timestamps that may not come out
         self._last_pts: int | None = None
         # HEVC's "non-reference" frames may still be referred to from a higher temporal layer.
@@ -29,11 +29,12 @@ class FrameSkipper:
     def should_decode(self, packet: "av.Packet[Any]") -> bool:
         """False for an unwanted MJPEG frame. Other codecs get every packet, with a hint to skip it."""
         pts, codec, unwanted = packet.pts, self._decoder.codec, False
-        self._in_order = (self._in_order or packet.is_keyframe) and not (
-            codec.has_b_frames and timestamps_jump(self._before, packet)
+        irregular = packet.is_corrupt or (
+            codec.has_b_frames and timestamps_jump(self._before, packet, self._video.tick)
         )
+        self._regular = (self._regular or packet.is_keyframe) and not irregular
         self._before = packet
-        if self._safe and self._in_order and self._last_pts is not None and pts is not None and pts > self._last_pts:
+        if self._safe and self._regular and self._last_pts is not None and pts is not None and pts > self._last_pts:
             unwanted = not packet.is_discard and not self._video.may_want(pts)
             if unwanted and codec.name == "mjpeg":
                 self._video.note_frame(codec.width, codec.height)  # the camera is alive

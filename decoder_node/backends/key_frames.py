@@ -38,7 +38,7 @@ def of_recording(video: Video) -> Iterator[av.VideoFrame | Skipped]:
         key = packets[0] if video.is_key_frame(packets[0]) else None
         regular = key is None or _has_its_place(video, packets)
         for packet in packets:
-            regular &= not (packet.is_discard or packet.is_corrupt or timestamps_jump(before, packet))
+            regular &= not (packet.is_discard or packet.is_corrupt or timestamps_jump(before, packet, video.tick))
             held.append(before := packet)
             held_bytes += packet.size
         if decoding is None and not (regular and held_bytes < MAX_GOP_BYTES):
@@ -89,7 +89,7 @@ def _in_groups(video: Video) -> Iterator[list["av.Packet[Any]"]]:
 def _may_lead(video: Video, packet: "av.Packet[Any]", group: list["av.Packet[Any]"]) -> bool:
     """Matroska has no negative timestamps, so at the start of a cut the leading frames have none."""
     key = group[0]
-    unsure = packet.pts in (None, key.pts) or timestamps_jump(group[-1], packet)
+    unsure = packet.pts in (None, key.pts) or timestamps_jump(group[-1], packet, video.tick)
     return video.seconds(key.pts) is not None and (unsure or is_leading(packet, key))
 
 

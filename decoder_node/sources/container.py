@@ -70,7 +70,7 @@ class Video:
 
     def pictures(self, decode: Callable[[], Generator[Picture, None, None]]) -> Generator[Picture, None, None]:
         """Runs a back end over each part of the source, and accounts for the frames that do not come out of it."""
-        total = 0
+        total = lost = 0
         while True:
             count = 0
             with suppress(NoPicture), closing(decode()) as pictures:
@@ -78,15 +78,16 @@ class Video:
                     self._skip_if_garbled(picture)
                     count += 1
                     yield picture
-            total, lost = total + count, int(self._stored * losses.frames_per_packet(self.stream.codec_context)) - count
-            more = self._next_part()
-            if not (total or more):
-                raise NoPicture(self.source.name, self.settings.key_frames_only)
-            if lost > 0 and not self.source.camera:
-                log.warning("%s: %d of its frames could not be decoded", self.source.name, lost)
-                self.on_damage()
-            if not more:
-                return self._refuse_appended_file()
+            total += count
+            lost += max(0, int(self._stored * losses.frames_per_packet(self.stream.codec_context)) - count)
+            if not self._next_part():
+                break
+        if not total:
+            raise NoPicture(self.source.name, self.settings.key_frames_only)
+        if lost and not self.source.camera:
+            log.warning("%s: %d of its frames could not be decoded", self.source.name, lost)
+            self.on_damage()
+        self._refuse_appended_file()
 
     def packets(self) -> Iterator["av.Packet[Any]"]:
         kept = list(self._kept)
@@ -117,12 +118,12 @@ class Video:
         return packet.is_keyframe and (self.units is None or self.units.is_intra(bytes(packet)))
 
     def seconds(self, pts: int | None) -> float | None:
-        return None if pts is None or not self.has_pts else pts * self._tick
+        return None if pts is None or not self.has_pts else pts * self.tick
 
     def may_want(self, pts: int) -> bool:
         """Whether `--fps` is likely to want a frame that is still to come."""
         in_order = not self.stream.codec_context.has_b_frames  # then it is the very next, and nothing need be guessed
-        by_arrival, seconds = self.timeline.by_arrival, self.timeline.predict(pts * self._tick)
+        by_arrival, seconds = self.timeline.by_arrival, self.timeline.predict(pts * self.tick)
         if seconds is None or (by_arrival and not in_order):
             return True
         return self.rate.will_admit(seconds, math.inf if in_order else self.interval, by_arrival)
@@ -151,13 +152,13 @@ class Video:
         self.comes_in_bursts = container.format.name == "hls"
         self.has_pts = not (container.format.name == "avi" and codec.has_b_frames)  # AVI has only dts
         self.units = NalUnits.of(codec)
-        self._index, self._tick = self.stream.index, float(self.stream.time_base or 0)
+        self._index, self.tick = self.stream.index, float(self.stream.time_base or 0)
         timeout = self.settings.source_timeout * (HLS_TIMEOUTS if self.comes_in_bursts else _FRAME_TIMEOUTS)
         self._deadline = FrameDeadline(timeout, self.units) if camera else None
         self._missing = None if self.comes_in_bursts else losses.MissingData(camera, self.on_damage)
         self._unread = container.demux()
         packets = iter(self._read, None)
-        self._marked = packets if camera else mark_seams(packets, codec)
+        self._marked = packets if camera else mark_seams(packets, codec, self.tick, self.on_damage)
         self._garbled: deque[float | None] = deque(maxlen=_MAX_GARBLED)
         self._reached, self._last_position = 0.0, 0
         self._start_part()
@@ -241,7 +242,7 @@ class Video:
         for packet in self._unread:
             ours = packet.stream_index == self._index
             if (pts := packet.pts) is not None:
-                tick = self._tick if ours else float(packet.time_base)
+                tick = self.tick if ours else float(packet.time_base)
                 self._reached = max(self._reached, (pts + (packet.duration or 0)) * tick)
             if ours and packet.size:
                 self._note_packet(packet, began)
@@ -259,7 +260,7 @@ class Video:
             self._deadline.note_packet(packet, self.is_key_frame(packet))
         if isinstance(self.timeline, CameraTimeline):
             stamp, now = packet.pts if packet.dts is None else packet.dts, time.monotonic()
-            self.timeline.note_packet(None if stamp is None else stamp * self._tick, now, now - began)
+            self.timeline.note_packet(None if stamp is None else stamp * self.tick, now, now - began)
 
     def _was_cut_short(self) -> bool:
         if self._demuxer.parts:

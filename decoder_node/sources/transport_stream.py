@@ -75,11 +75,15 @@ class _Programs:
     """Follows the tables that list the programs (PAT), and each one's streams (PMT)."""
 
     def __init__(self) -> None:
+        self._last: dict[int, bytes] = {}  # of each table, since they are repeated many times a second
         self._listed: set[bytes] = set()
         self._videos: dict[bytes, set[bytes]] = {}
 
     def changes_video(self, data: bytes) -> bool:
         section = data[: 3 + int.from_bytes(data[2:3])]
+        if section == self._last.get(section[0]):
+            return False
+        self._last[section[0]] = section
         if len(section) < 16 or zlib.crc32(section.translate(_REVERSED_BITS)) != 0xFFFFFFFF:  # MPEG's CRC is mirrored
             return False
         body = section[8:-4]

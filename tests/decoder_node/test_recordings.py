@@ -2,7 +2,10 @@
 
 import functools
 import itertools
+import json
+import logging
 import os
+import sys
 import threading
 
 import av
@@ -184,6 +187,19 @@ def test_where_ffmpeg_shows_a_jumble_there_are_only_true_pictures_and_a_warning(
     assert_modes_agree(path, every.shown, key_frames(codec) | key_frames(codec, 100))
 
 
+@pytest.mark.parametrize("suffix", ["mkv", "h264"])
+def test_a_join_in_mid_gop_that_no_timestamp_shows_is_damage_and_numbered_alike_in_every_mode(studio, suffix):
+    path = studio.concat(studio.recording("h264", "mkv"), studio.mid_gop(studio.recording("h264", "mkv", 100)))
+    path = ffmpeg("-i", path, "-c", "copy", path.with_stem(f"{path.stem}-copy").with_suffix(f".{suffix}"))
+    every = play(path)
+    assert every.counters.errors
+    assert numbers(every)[-24:] == list(range(124, 100 + FRAMES))
+    every, keys = every.shown, play(path, key_frames_only=True).shown
+    assert [shown.number for shown in keys] == [0, 12, 24, 36, 124, 136]
+    for ours in (keys, play(path, fps=FPS).shown):
+        assert [shown.number for shown in ours[-2:]] == [every[shown.frame].number for shown in ours[-2:]]
+
+
 @pytest.mark.parametrize(("codec", "suffix"), [("h264", "mkv"), ("hevc-open", "ts"), ("h264-refresh", "ts")])
 def test_the_frames_before_the_first_true_picture_are_counted_in_the_log(studio, caplog, codec, suffix):
     path = studio.mid_gop(studio.recording(codec, suffix))
@@ -283,3 +299,22 @@ def test_a_second_file_that_ffmpeg_would_pass_over_is_an_error_after_the_first(s
     with pytest.raises(SourceError, match=f"a second file is appended to it at byte {first.stat().st_size}"):
         played.play(studio.cat(first, first))
     assert numbers(played) == list(range(FRAMES))
+
+
+def play_on_vpl(path):
+    logging.basicConfig(stream=sys.stdout, level=logging.INFO)
+    print(json.dumps([shown[:2] for shown in play(path, decoder="vpl").shown]))
+
+
+def test_on_the_rig_vpl_plays_every_part_and_leaves_intra_refresh_to_software(studio, rig):
+    whole, refresh = (
+        studio.recording("h264-open", "ts"),
+        studio.recording("h264-refresh", "ts", 0, "-streamid", "0:768"),
+    )
+    path = studio.cat(whole, studio.seek(whole), studio.recording("hevc-open", "ts"), studio.seek(refresh))
+    *log, shown = rig.call(play_on_vpl, path).splitlines()
+    assert json.loads(shown) == [[each.frame, pytest.approx(each.pts)] for each in play(path).shown]
+    assert [line.partition("decoder: ")[2] for line in log if "decoder: " in line] == [
+        "vpl",
+        "software (not vpl: the stream starts without a key frame, as with intra refresh)",
+    ]

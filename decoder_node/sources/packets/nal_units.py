@@ -1,13 +1,14 @@
 """Reads the first bytes of H.264's and HEVC's NAL units, for what FFmpeg's packet flags do not tell."""
 
-from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from collections.abc import Iterator
 
 from av.video.codeccontext import VideoCodecContext
 
 _START_CODE = b"\0\0\1"
 _HEAD_BYTES = 10
-_H264_I_SLICES = {2, 4, 7, 9}
+_H264_IDR, _H264_I_SLICES = 5, {2, 4, 7, 9}
+_ILLEGAL_HEADER = -1, -1, -1, 0
+_FRAME_NUM_BITS = list(range(4, 17))
 
 
 class NalUnits:
@@ -15,6 +16,8 @@ class NalUnits:
 
     def __init__(self, codec: str, extradata: bytes) -> None:
         self._hevc = codec == "hevc"
+        slices = (*range(10), *range(16, 22)) if self._hevc else (1, _H264_IDR)
+        self._slice_headers = {byte for byte in range(256) if self._type(byte) in slices}
         lengths = extradata[21 if self._hevc else 4 :] if extradata.startswith(b"\1") else b""
         self._length_bytes = (lengths[0] & 3) + 1 if lengths else 0
 
@@ -25,23 +28,26 @@ class NalUnits:
 
     def first_slice(self, packet: bytes) -> bytes:
         """The start of the first slice, or nothing."""
-        return next((head for head in self._heads(packet) if self._is_slice(head)), b"")
+        for start in self._starts(packet):
+            if packet[start] in self._slice_headers:
+                return packet[start : start + _HEAD_BYTES].ljust(_HEAD_BYTES, b"\0")
+        return b""
 
     def is_intra(self, packet: bytes) -> bool:
         """Whether it can be decoded alone. FFmpeg also flags the start of an intra refresh as a key frame."""
         if not (head := self.first_slice(packet)):
             return False
-        return self._type(head) >= 16 if self._hevc else _golomb(head[1:], 2)[0][1] in _H264_I_SLICES
+        return self._type(head[0]) >= 16 if self._hevc else _slice_header(head)[1] in _H264_I_SLICES
 
     def is_idr(self, packet: bytes) -> bool:
         """Whether it is a key frame, and no frame after it refers to one before it."""
         head = self.first_slice(packet)
-        return bool(head) and self._type(head) in ((19, 20) if self._hevc else (5,))
+        return bool(head) and self._type(head[0]) in ((19, 20) if self._hevc else (_H264_IDR,))
 
     def is_shown_first(self, packet: bytes) -> bool:
         """Whether it is a key frame that has no leading frames."""
         head = self.first_slice(packet)
-        return bool(head) and self._type(head) == (20 if self._hevc else 5)
+        return bool(head) and self._type(head[0]) == (20 if self._hevc else _H264_IDR)
 
     def is_well_formed(self, head: bytes) -> bool:
         """Whether a `first_slice` has a legal header, and is the start of a picture."""
@@ -49,50 +55,20 @@ class NalUnits:
             return False
         if self._hevc:
             return head[0] & 1 == 0 and 0 < head[1] < 8 and head[2] >= 0x80
-        (first_macroblock, slice_type, parameter_set), _ = _golomb(head[1:], 3)
+        first_macroblock, slice_type, parameter_set, _ = _slice_header(head)
         return first_macroblock == 0 and slice_type < 10 and parameter_set < 256
 
     def has_headers(self, packet: bytes) -> bool:
         """Whether it has a sequence parameter set or an SEI message, as the start of an intra refresh does."""
-        return any(self._type(head) in ((33, 39) if self._hevc else (7, 6)) for head in self._heads(packet))
-
-    def breaks_count(self, packets: Sequence[bytes]) -> bool:
-        """Whether H.264's `frame_num` counts up through the packets, and jumps at the last. FFmpeg hides such a gap.
-
-        The field has 4 to 16 bits, so each length is tried.
-        """
-        slices = [head for packet in packets if (head := self.first_slice(packet))]
-        if self._hevc or len(slices) < 3:
-            return False
-        fields = [(int(_golomb(head[1:], 3)[1][:16].ljust(16, "0"), 2), head[0] & 0x60 > 0) for head in slices]
-        steps = [
-            [
-                ((b >> 16 - bits) - (a >> 16 - bits)) % 2**bits == is_reference
-                for (a, is_reference), (b, _) in pairwise(fields)
-            ]
-            for bits in range(4, 17)
-        ]
-        fitting = [last for *earlier, last in steps if all(earlier)]
-        return bool(fitting) and not any(fitting)
+        return any(self._type(packet[at]) in ((33, 39) if self._hevc else (7, 6)) for at in self._starts(packet))
 
     def recovery_point(self) -> bytes:
         """An SEI message that makes FFmpeg decode what follows, although its references are missing."""
         unit = b"\x4e\x01\x06\x02\x04\x04\x80" if self._hevc else b"\x06\x06\x01\x84\x80"
         return (len(unit).to_bytes(self._length_bytes) if self._length_bytes else b"\0" + _START_CODE) + unit
 
-    def _type(self, head: bytes) -> int:
-        return head[0] >> 1 & 63 if self._hevc else head[0] & 31
-
-    def _is_slice(self, head: bytes) -> bool:
-        kind = self._type(head)
-        return kind < 10 or 16 <= kind < 22 if self._hevc else kind in (1, 5)
-
-    def _heads(self, packet: bytes) -> Iterator[bytes]:
-        """The start of each unit, up to the first slice."""
-        for start in self._starts(packet):
-            yield (head := packet[start : start + _HEAD_BYTES].ljust(_HEAD_BYTES, b"\0"))
-            if self._is_slice(head):
-                return
+    def _type(self, first_byte: int) -> int:
+        return first_byte >> 1 & 63 if self._hevc else first_byte & 31
 
     def _starts(self, packet: bytes) -> Iterator[int]:
         at = 0
@@ -101,15 +77,38 @@ class NalUnits:
                 yield start
                 at = start + int.from_bytes(packet[at:start])
         else:
-            while (at := packet.find(_START_CODE, at)) >= 0:
+            while (at := packet.find(_START_CODE, at, -1)) >= 0:
                 yield (at := at + len(_START_CODE))
 
 
-def _golomb(data: bytes, count: int) -> tuple[list[int], str]:
-    """The first Exp-Golomb numbers, and the bits after them. A number that is cut off comes out huge."""
-    bits, numbers = f"{int.from_bytes(data):0{8 * len(data)}b}", []
-    for _ in range(count):
-        length = 2 * (len(bits) - len(bits.lstrip("0"))) + 1
-        numbers.append(int(bits[:length], 2) - 1 if length <= len(bits) else 2**32)
-        bits = bits[length:]
-    return numbers, bits
+class FrameNumbers:
+    """Follows `frame_num` in progressive H.264. It goes up by one after each reference frame, unless one is missing."""
+
+    def __init__(self) -> None:
+        self._lengths = _FRAME_NUM_BITS  # those that have fitted so far, which saves parsing the SPS
+        self._before: tuple[int, bool] | None = None
+
+    def skips(self, first_slice: bytes) -> bool:
+        if not first_slice:
+            return False
+        field = _slice_header(first_slice)[3]
+        before, self._before = self._before, (field, bool(first_slice[0] & 0x60))
+        if before is None or first_slice[0] & 31 == _H264_IDR:
+            self._lengths = _FRAME_NUM_BITS
+            return False
+        last, step = before
+        fitting = [n for n in self._lengths if ((field >> 16 - n) - (last >> 16 - n)) % 2**n == step]
+        self._lengths = fitting or _FRAME_NUM_BITS
+        return not fitting
+
+
+def _slice_header(head: bytes) -> tuple[int, int, int, int]:
+    """H.264's first_mb_in_slice, slice_type and pic_parameter_set_id, and the 16 bits that start with frame_num."""
+    left = 8 * _HEAD_BYTES - 8
+    bits, numbers = int.from_bytes(head[1:]), [0, 0, 0]
+    for index in range(3):  # Exp-Golomb codes: some zeros, and then a number that has one bit more
+        left = 2 * bits.bit_length() - left - 1
+        if left < 16:
+            return _ILLEGAL_HEADER
+        numbers[index], bits = (bits >> left) - 1, bits & (1 << left) - 1
+    return numbers[0], numbers[1], numbers[2], bits >> left - 16

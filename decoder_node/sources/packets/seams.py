@@ -4,7 +4,7 @@ Otherwise it would build the second part's first frames on the first part's last
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import chain, islice
 from typing import Any
 
@@ -12,68 +12,91 @@ import av
 from av.video.codeccontext import VideoCodecContext
 
 from decoder_node.sources.demuxer import new_codec
-from decoder_node.sources.packets.nal_units import NalUnits
+from decoder_node.sources.packets.losses import frames_per_packet
+from decoder_node.sources.packets.nal_units import FrameNumbers, NalUnits
 from decoder_node.sources.timing import MAX_STEP
 
 MAX_GOP_BYTES = 1 << 25
 _FLAG_REACH = 3  # MPEG-TS flags a break in its counters on a packet or two before the break
 _TRIAL_PACKETS = 10
-_FINE_TICKS = 1000  # a second
+_SHORTEST_STEP = 0.0011  # the coarsest tick that is no frame's duration is a millisecond
 
 
-def timestamps_jump(before: "av.Packet[Any] | None", packet: "av.Packet[Any]") -> bool:
-    """A muxer that joins overlapping parts keeps their timestamps in order by steps of one tick."""
-    if before is None or before.dts is None or packet.dts is None:
+def timestamps_jump(before: "av.Packet[Any] | None", packet: "av.Packet[Any]", tick: float) -> bool:
+    """A muxer that joins overlapping parts keeps their timestamps in order by steps of one `tick`."""
+    if before is None or (last := before.dts) is None or (dts := packet.dts) is None:
         return False
-    step, tick = packet.dts - before.dts, packet.time_base
-    squeezed = step == 1 and tick.denominator >= _FINE_TICKS * tick.numerator
-    return step <= 0 or squeezed or step * tick.numerator > MAX_STEP * tick.denominator
+    return not _SHORTEST_STEP < (dts - last) * tick <= MAX_STEP
 
 
-def mark_seams(packets: Iterator["av.Packet[Any]"], codec: VideoCodecContext) -> Iterator["av.Packet[Any] | None"]:
-    """The packets, with None at each seam."""
-    units, before = NalUnits.of(codec), None
-    gop: list[av.Packet[Any]] = []  # of an open GOP, for a trial
+def mark_seams(
+    packets: Iterator["av.Packet[Any]"], codec: VideoCodecContext, tick: float, on_damage: Callable[[], None]
+) -> Iterator["av.Packet[Any] | None"]:
+    """The packets, with None at each seam. One whose reference is missing is flagged as corrupt."""
+    units, before, gop = NalUnits.of(codec), None, _Gop()
+    numbers = FrameNumbers() if codec.name == "h264" and frames_per_packet(codec) == 1 else None
     ahead: list[av.Packet[Any]] = []
-    gop_bytes, since_flag, latest = 0, _FLAG_REACH, -math.inf
+    since_flag = _FLAG_REACH
     while (packet := ahead.pop(0) if ahead else next(packets, None)) is not None:
-        jumps, flagged = timestamps_jump(before, packet), since_flag < _FLAG_REACH
+        jumps, flagged = timestamps_jump(before, packet, tick), since_flag < _FLAG_REACH
+        skips = bool(units and numbers and numbers.skips(units.first_slice(bytes(packet))))
+        seam = doubtful = False
         if not packet.is_keyframe:
-            seam = jumps and flagged  # with no flag, only the recorder's clock has jumped
-        elif units is None or before is None:
-            seam = False
-        else:
-            jumps |= packet.pts is not None and packet.pts <= latest
+            seam = jumps and (flagged or skips)  # otherwise only the recorder's clock has jumped
+            doubtful = skips and bool(gop.packets)
+        elif units and before is not None:
+            jumps |= gop.overlaps(packet)
             if units.is_idr(bytes(packet)):
                 seam = jumps and codec.has_b_frames
-            elif seam := jumps or flagged:
-                ahead += islice(packets, _TRIAL_PACKETS - len(ahead))
-                gap = not gop or units.breaks_count([bytes(each) for each in (*gop[-_TRIAL_PACKETS:], packet)])
-                seam = gap or not _continues(gop, [packet, *ahead], codec)
+            else:
+                seam, doubtful = skips, jumps or flagged
+        if doubtful and not seam:
+            ahead += islice(packets, _TRIAL_PACKETS - len(ahead))
+            seam, gop = not _continues(gop.packets, [packet, *ahead], codec), _Gop()
+        before, since_flag = packet, 0 if packet.is_corrupt else since_flag + 1
         if seam:
             yield None
+        elif skips:
+            packet.is_corrupt = True
+            on_damage()
         if packet.is_keyframe or seam:
-            gop, gop_bytes, latest = [], 0, -math.inf
-        if units and (gop or packet.is_keyframe):
-            gop_bytes += packet.size
-            gop.append(packet)
-        if gop_bytes > MAX_GOP_BYTES:
-            gop.clear()
-        if packet.pts is not None:
-            latest = max(latest, packet.pts)
-        before, since_flag = packet, 0 if packet.is_corrupt else since_flag + 1
+            gop = _Gop(keep=bool(units) and packet.is_keyframe)
+        gop.add(packet)
         yield packet
 
 
+class _Gop:
+    """The packets since the last key frame. They are kept for a trial, unless they grow too large."""
+
+    def __init__(self, keep: bool = False) -> None:
+        self.packets: list[av.Packet[Any]] = []
+        self._room, self._latest = MAX_GOP_BYTES * keep, -math.inf
+
+    def add(self, packet: "av.Packet[Any]") -> None:
+        self._room -= packet.size
+        if self._room >= 0:
+            self.packets.append(packet)
+        else:
+            self.packets.clear()
+        if packet.pts is not None:
+            self._latest = max(self._latest, packet.pts)
+
+    def overlaps(self, key: "av.Packet[Any]") -> bool:
+        return key.pts is not None and key.pts <= self._latest
+
+
 def _continues(old: list["av.Packet[Any]"], new: list["av.Packet[Any]"], like: VideoCodecContext) -> bool:
-    """Whether every new frame comes out whole, and after the old ones, as when one recording was split and rejoined."""
+    """Whether every new frame comes out, as when one recording was split and rejoined, or has lost a packet.
+
+    From a key frame on, they must also come after the old ones.
+    """
     codec = new_codec(like)
     is_new: list[bool] = []
     try:
         for index, packet in enumerate(chain(old, new, [None])):
             if numbered := packet and av.Packet(bytes(packet)):
                 numbered.pts = index
-            is_new += [(frame.pts or 0) >= len(old) and not frame.is_corrupt for frame in codec.decode(numbered)]
+            is_new += [(frame.pts or 0) >= len(old) for frame in codec.decode(numbered)]
     except av.FFmpegError:
         return False
-    return is_new[-len(new) :] == [True] * len(new)
+    return sum(is_new) == len(new) and (not new[0].is_keyframe or all(is_new[-len(new) :]))
