@@ -85,10 +85,10 @@ def _media(render_node: str) -> Iterator[Finding]:
             "problem", "oneVPL", str(error), "install libva-drm2, intel-media-va-driver, libvpl2, libmfx-gen1.2"
         )
         return
-    for codec in decoding.CODECS:
-        subject = f"{codec} on the GPU"
+    for codec, live in [*((codec, False) for codec in decoding.CODECS), ("H.264", True)]:  # live, we sort the frames
+        subject = f"{'live ' * live}{codec} on the GPU"
         try:
-            levels = call_isolated(_TIMEOUT_SECONDS, decoding.compare, codec, render_node)
+            levels = call_isolated(_TIMEOUT_SECONDS, decoding.compare, codec, render_node, live)
         except FramebusError as error:
             yield Finding("note", subject, str(error), "software decodes it; intel-media-va-driver-non-free may add it")
         else:

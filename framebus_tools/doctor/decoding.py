@@ -51,11 +51,11 @@ def software_codecs() -> list[str]:
         return [codec for codec in CODECS if len(_decode(_write_clip(codec, folder), None)) == _FRAMES]
 
 
-def compare(codec: str, render_node: str) -> float:
+def compare(codec: str, render_node: str, live: bool) -> float:
     """By how many levels the GPU's worst frame differs from FFmpeg's."""
     with tempfile.TemporaryDirectory() as folder, Display(render_node) as display:
         clip = _write_clip(codec, folder)
-        expected, got = _decode(clip, None), _decode(clip, display)
+        expected, got = _decode(clip, None), _decode(clip, display, live)
     if len(got) != len(expected):
         raise FramebusError(f"the GPU gave {len(got)} frames of {len(expected)}")
     return max(difference(one, other, _CANVAS.place(1)) for one, other in zip(expected, got, strict=True))
@@ -73,9 +73,9 @@ def try_backend(settings: DecoderSettings, render_node: str | None, source: Sour
             next(pictures)
 
 
-def _decode(clip: Path, display: Display | None) -> list[Planes]:
+def _decode(clip: Path, display: Display | None, live: bool = False) -> list[Planes]:
     collector = PictureCollector(_CANVAS)
-    with Video(Source.parse(str(clip)), DecoderSettings(), lambda: None) as video:
+    with Video(Source.parse(str(clip)), DecoderSettings(live=live), lambda: None) as video:
         for picture in (
             backend.pictures(video, collector, lambda: software.first_frame(video), display)
             if display

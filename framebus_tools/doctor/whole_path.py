@@ -43,7 +43,7 @@ def check(devices: Mapping[str, str]) -> Finding:
     return Finding("ok" if proven else "problem", _SUBJECT, detail, _FIX)
 
 
-def judge(results: list[Result], log: str) -> tuple[bool, str]:
+def judge(results: list[Result], log: str, status: int = 0) -> tuple[bool, str]:
     """Every frame must have a result, with the red square of its own channel and number."""
     right = {
         (result["channel"], result["frame"])
@@ -56,8 +56,8 @@ def judge(results: list[Result], log: str) -> tuple[bool, str]:
     complaints = dict.fromkeys(re.findall(r": (?:warning|error): (.*)", log))
     size = f"{_CHANNELS} × {_ZOOM * squares.WIDTH}×{_ZOOM * squares.HEIGHT} H.264, batch {_CHANNELS}, a tiny model"
     summary = f"{len(right)} of {_CHANNELS * _FRAMES} boxes are right, at {rate:.0f} frames/s ({size})"
-    proven = len(right) == len(results) == _CHANNELS * _FRAMES and "MAY BE WRONG" not in log
-    return proven, "; ".join([summary, *list(complaints)[:3]])
+    proven = len(right) == len(results) == _CHANNELS * _FRAMES and "MAY BE WRONG" not in log and status == 0
+    return proven, "; ".join([summary, *list(complaints)[:3], *[f"exit status {status}"] * bool(status)])
 
 
 def _fastest(devices: Mapping[str, str]) -> Route:
@@ -68,7 +68,7 @@ def _fastest(devices: Mapping[str, str]) -> Route:
     return Route("software", "memfd", "CPU")
 
 
-def _run(route: Route) -> tuple[list[Result], str]:
+def _run(route: Route) -> tuple[list[Result], str, int]:
     with tempfile.TemporaryDirectory() as folder:
         inputs = call_isolated(_TIMEOUT_SECONDS, _write_inputs, Path(folder))
         options = [f"--{name}={value}" for name, value in route._asdict().items()]
@@ -85,7 +85,8 @@ def _run(route: Route) -> tuple[list[Result], str]:
             )
         except subprocess.TimeoutExpired:
             raise FramebusError(f"it hung for {_TIMEOUT_SECONDS:g} s") from None
-    return [json.loads(line) for line in run.stdout.splitlines() if line.startswith("{")], run.stderr
+    results = [json.loads(line) for line in run.stdout.splitlines() if line.startswith("{")]
+    return results, run.stderr, run.returncode
 
 
 def _write_inputs(folder: Path) -> list[str]:

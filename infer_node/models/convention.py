@@ -12,7 +12,7 @@ from infer_node.models.metadata import Metadata
 from infer_node.settings import ModelSettings
 
 _UNSCALED = {"mean": (0, 0, 0), "scale": (1, 1, 1)}
-_BEFORE_SCALING = {"Convert", "Transpose", "Gather", "Interpolate", "Pad", "Subtract", "Add"}
+_BEFORE_SCALING = {"Convert", "Transpose", "Gather", "Slice", "StridedSlice", "Interpolate", "Pad", "Subtract", "Add"}
 _PIXEL_DIVISORS = (50, 256)  # from ImageNet's deviations to the whole range
 
 
@@ -21,9 +21,12 @@ def convention_for(family: Family, model: ov.Model, metadata: Metadata, settings
     if metadata.intensity_mode and not settings.scale:
         raise UsageError(f"the model wants the intensity mode {metadata.intensity_mode!r:.40}: give --mean and --scale")
     ours, pixel_type = not is_plug_in(family), model.input().element_type
-    swapped = {"colour": "BGR"} if ours and metadata.graph_swaps else {}
+    steps = _first_steps(model)
+    divides = _divides_pixels(steps[-1])
+    swaps_itself = metadata.graph_swaps or (divides and any(map(_reverses_colours, steps)))
+    swapped = {"colour": "BGR"} if ours and swaps_itself else {}
     fields = msgspec.to_builtins(family.convention) | swapped | metadata.convention
-    scales_itself = pixel_type.is_integral() or metadata.graph_scales or _divides_pixels(model)
+    scales_itself = pixel_type.is_integral() or metadata.graph_scales or divides
     if ours and scales_itself and max(fields["scale"]) > 1:
         fields |= _UNSCALED
     try:
@@ -54,28 +57,39 @@ def _check_range(convention: Convention, dtype: np.dtype[np.integer]) -> None:
         raise UsageError(f"the model takes {dtype}, and would get pixels of {low:.3g} to {high:.3g}: most want {usual}")
 
 
-def _divides_pixels(model: ov.Model) -> bool:
-    """Whether the graph begins by scaling pixels of 0 to 255 down."""
-    node = model.get_parameters()[0]
-    while True:
-        users = [port.get_node() for port in node.output(0).get_target_inputs()]
+def _first_steps(model: ov.Model) -> list[ov.Node]:
+    """The operations that the image goes through, up to the first that may scale it."""
+    steps: list[ov.Node] = [model.get_parameters()[0]]
+    while len(steps) == 1 or steps[-1].get_type_name() in _BEFORE_SCALING:
+        users = [port.get_node() for port in steps[-1].output(0).get_target_inputs()]
         users = [user for user in users if user.get_type_name() != "ShapeOf"]
         if len(users) != 1:
-            return False
-        if (node := users[0]).get_type_name() not in _BEFORE_SCALING:
             break
+        steps += users
+    return steps
+
+
+def _reverses_colours(node: ov.Node) -> bool:
     operation = node.get_type_name()
-    if operation not in ("Divide", "Multiply") or (factor := _constant_input(node)) is None or not factor.all():
+    if operation == "Gather":
+        order = _constant(node.input_value(1))
+        return order is not None and order.tolist() == [2, 1, 0]
+    strides = _constant(node.input_value(3)) if operation in ("Slice", "StridedSlice") else None
+    return strides is not None and -1 in strides
+
+
+def _divides_pixels(node: ov.Node) -> bool:
+    """Whether it scales pixels of 0 to 255 down."""
+    operation = node.get_type_name()
+    factor = next((data for data in map(_constant, node.input_values()) if data is not None), None)
+    if operation not in ("Divide", "Multiply") or factor is None or not factor.all():
         return False
     divisors = (factor if operation == "Divide" else 1 / factor).round()
     return bool(_PIXEL_DIVISORS[0] <= divisors.min() and divisors.max() <= _PIXEL_DIVISORS[1])
 
 
-def _constant_input(node: ov.Node) -> Array | None:
-    for value in node.input_values():
-        source = value.get_node()
-        if source.get_type_name() == "Convert":  # from weights of 16 bits
-            source = source.input_value(0).get_node()
-        if source.get_type_name() == "Constant":
-            return np.asarray(source.get_data(), np.float64)
-    return None
+def _constant(value: ov.Output) -> Array | None:
+    source = value.get_node()
+    if source.get_type_name() == "Convert":  # from weights of 16 bits
+        source = source.input_value(0).get_node()
+    return np.asarray(source.get_data(), np.float64) if source.get_type_name() == "Constant" else None

@@ -132,7 +132,7 @@ def _from_model_api(info: dict[str, str], found: Metadata) -> None:
 def _colour_order(info: dict[str, str], model_type: str, embedded: bool) -> str | None:
     """`reverse_input_channels` is relative to what its writer feeds: RGB for Geti and OTX, and BGR for the others."""
     reverse = info.get("reverse_input_channels", "").lower()
-    early_otx = model_type == "ssd" and not embedded and (bool(reverse) or "confidence_threshold" in info)
+    early_otx = model_type == "ssd" and not embedded and bool(reverse)
     geti = early_otx or bool(_GETI_KEYS & info.keys())
     fed, reversed_ = ("RGB", "BGR") if geti else ("BGR", "RGB")
     if embedded:

@@ -47,7 +47,8 @@ class Device:
             log.info("%s", detector)
             plan, importer = self._plan.for_batch(detector.fixed_batch), self.importer(detector.canvas)
             check = SelfCheck(self._core, detector, plan.batch_size, folder, self.checking)
-            engine, warning = checked_engine(detector, check, (importer, plan), self._fallbacks(importer, plan))
+            others = self._fallbacks(importer, plan, detector.fixed_batch)
+            engine, warning = checked_engine(detector, check, (importer, plan), others)
         scheduler: Scheduler[Any] = Scheduler(engine.plan.batch_size, engine.requests, engine.plan.batch_wait)
         requests: RequestPool[Any] = RequestPool([engine.new_request() for _ in range(engine.requests)])
         return Stage(detector, engine.importer, scheduler, requests, str(engine), warning)
@@ -70,15 +71,15 @@ class Device:
     def __exit__(self, *_: object) -> None:
         self._stack.close()
 
-    def _fallbacks(self, importer: Importer, plan: Plan) -> Iterator[Route]:
+    def _fallbacks(self, importer: Importer, plan: Plan, fixed_batch: int | None) -> Iterator[Route]:
         if self._settings.frames != "auto":
             return
         render_node = importer.memory.render_node
         if importer.memory.kind != "memfd":
             yield MemfdMemory(self._core, plan.device, render_node).importer(importer.canvas), plan
-        if plan.device != "CPU":
+        if plan.device != "CPU" or plan.batch_size != (fixed_batch or 1):
             cpu = make_plan(self._core, replace(self._settings, device="CPU", streams=None))
-            cpu = replace(cpu, batch_size=plan.batch_size)
+            cpu = replace(cpu, batch_size=fixed_batch or 1)
             yield MemfdMemory(self._core, "CPU", render_node).importer(importer.canvas), cpu
 
 

@@ -75,8 +75,9 @@ class Engine:
     @property
     def route(self) -> str:
         """How it runs, in words."""
+        batch = f"batch {self.plan.batch_size}"
         precision, origin = " in f32" if self.plan.f32 else "", "from the cache" if self.from_cache else "compiled anew"
-        return f"on {self.plan.device}{precision} with {self.importer.memory.kind} frames, {origin}"
+        return f"on {self.plan.device}{precision} with {self.importer.memory.kind} frames, {batch}, {origin}"
 
     def __str__(self) -> str:
         cached = " (compiled model from the cache)" if self.from_cache else ""

@@ -26,7 +26,7 @@ def checked_engine(detector: Detector, check: SelfCheck, asked: Route, others: I
         log.warning("%s%s", outcome, ". Set --precision f32 to go there at once" if fault.nan else "")
         return working, "" if working.plan.device == engine.plan.device else outcome
     warning = f"RESULTS MAY BE WRONG: {problem}"
-    log.warning("%s. Run `framebus doctor`, and use --frames auto to fall back", warning)
+    log.warning("%s. Run `framebus doctor`. Only --frames auto falls back", warning)
     return engine, warning
 
 

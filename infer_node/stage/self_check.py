@@ -1,6 +1,7 @@
 """Runs the real model through the real memory, batches and device, and compares its boxes with the CPU's in f32."""
 
 import hashlib
+import logging
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -19,9 +20,12 @@ from infer_node.memory.memfd import MemfdMemory
 from infer_node.models.detections import Detections
 from infer_node.models.detector import Detector
 from infer_node.models.filter import Filter
+from infer_node.openvino_errors import summarise
 from infer_node.stage.disagreement import Reference, find_mismatch
 from infer_node.stage.engine import Engine
 from infer_node.stage.plan import Plan
+
+log = logging.getLogger(__name__)
 
 _CANDIDATES = Filter(threshold=0.001, max_objects=100)  # the pictures show no object, so the scores are low
 _WITH_TWINS = 4
@@ -61,6 +65,8 @@ class SelfCheck:
         if engine.plan.device != "CPU" and (reason := self._wrong_pixels(engine)):
             return Fault(reason, pixels=True)
         self._reference = self._reference or self._compute_reference()
+        if engine.plan.device != "CPU" and not any(self._reference.places):
+            log.info("%s finds nothing in the self-check's pictures, so that check is weaker", self._detector.name)
         fault = _compare(batches, self._reference)
         if fault and self._reference is self._stored:  # a family plug-in, for one, may have changed since
             self._reference = self._compute_reference()
@@ -70,14 +76,15 @@ class SelfCheck:
     def _detect(self, engine: Engine, buffers: Sequence[Buffer]) -> list[Detections | None]:
         try:
             return self._detector.detect(engine.run(buffers), [_CANDIDATES] * len(buffers))
-        except Exception:  # a model or a family plug-in that fails on some pictures costs only those frames
+        except Exception as error:  # a model or a family plug-in that fails on some pictures costs only those frames
+            log.info("on the self-check's pictures: %s", summarise(str(error) or repr(error)))
             return [None] * len(buffers)
 
     def _wrong_pixels(self, engine: Engine) -> str | None:
         """This also covers a model that makes too little of the pictures to show that they are spoilt."""
         try:
             with self._stopwatch:
-                probe.verify(engine.importer)
+                probe.verify(engine.importer, engine.plan.batch_size)
         except FramebusError as error:
             return str(error)
         return None

@@ -95,7 +95,7 @@ def test_the_doctor_finds_that_the_rig_computes_nothing(start, rig):
     report, _, block = start("doctor", env=rig.env).wait(1).stdout.partition("```text\n")
     assert re.search(r"ok +media driver: Intel iHD", report)
     assert re.search(r"ok +inference on CPU", report)
-    for subject in ("H.264 on the GPU", "HEVC 10-bit on the GPU", "inference on GPU", "dmabuf frames"):
+    for subject in ("live H.264 on the GPU", "HEVC 10-bit on the GPU", "inference on GPU", "dmabuf frames"):
         assert re.search(rf"problem {subject}: .*\n +→ ", report)
         assert f"[problem] {subject}" in block
     *_, verdict, end = block.splitlines()

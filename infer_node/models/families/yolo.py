@@ -84,7 +84,7 @@ def check_columns(rows: Array, model: Signature, objectness: bool) -> str:
     classes = rows.shape[1] - 4 - objectness
     doubt = check_classes(classes, model)
     if objectness and model.classes == classes + 1:
-        return f"with {model.classes} labels, no column is left for objectness"
+        return f"there are {model.classes} labels for {classes} classes (labels count from 0, and have no background)"
     return "it looks like a list of final objects" if is_list(rows, model) else doubt
 
 

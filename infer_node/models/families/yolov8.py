@@ -38,7 +38,8 @@ class YoloV8(Verifiable):
         rows = by_cell(sample(), model)[0]
         scores, doubt = rows[:, 4:], check_columns(rows, model, objectness=False)
         unit, classes = check_boxes(rows[:, :4], model), scores.shape[1]
-        if classes == model.classes:
+        counted = classes == model.classes  # a user's file may count a background, or start at 1
+        if counted and model.all_named:
             return Verdict(unit, doubt)
         if (np.median(scores, axis=0) > _BACKGROUND).any():
             raise Misfit("one of its scores is high in most cells, as objectness, keypoints and angles are")
@@ -46,7 +47,8 @@ class YoloV8(Verifiable):
             raise Misfit("it has three anchors a cell")
         transposed = len(rows) != model.only_output[1] and model.model_type != "yolo"
         like_yolox = "Exp" in model.operations and "Softmax" not in model.operations
-        if classes == COCO_CLASSES + 1 or (classes > 1 and (transposed or like_yolox)):
+        one_too_many = classes == COCO_CLASSES + 1 and (transposed or not counted)
+        if one_too_many or (classes > 1 and (like_yolox or (transposed and not counted))):
             return Verdict(unit, doubt or "its first score may be objectness or a class")
         return Verdict(unit, doubt)
 

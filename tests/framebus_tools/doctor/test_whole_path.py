@@ -38,3 +38,8 @@ def test_one_wrong_frame_refutes_it(last):
 def test_a_run_that_fails_is_quoted():
     proven, detail = judge([], "framebus node: frames: memfd\nframebus node: error: no GPU\n")
     assert (proven, detail.rpartition("; ")[2]) == (False, "no GPU")
+
+
+def test_a_crash_after_the_last_result_refutes_it():
+    proven, detail = judge(RIGHT, "", -11)
+    assert (proven, detail.rpartition("; ")[2]) == (False, "exit status -11")

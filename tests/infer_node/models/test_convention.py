@@ -2,7 +2,9 @@
 
 import numpy as np
 import onnx
+import openvino.opset13 as ops
 import pytest
+from openvino.preprocess import PrePostProcessor
 
 from common.errors import UsageError
 from testkit import synthetic
@@ -25,6 +27,7 @@ ULTRALYTICS = {"model_type": "YOLO", "reverse_input_channels": "YES", "scale_val
         ("RGB", {"model_type": "ssd", "task_type": "detection"}),
         ("RGB", {"model_type": "ssd", "reverse_input_channels": False}),
         ("BGR", {"model_type": "ssd", "embedded_processing": True}),
+        ("BGR", {"model_type": "ssd", "confidence_threshold": 0.5}),
         ("RGB", {"reverse_input_channels": True}),
         ("BGR", {"reverse_input_channels": False}),
     ],
@@ -55,6 +58,25 @@ def test_reverse_input_channels_is_relative_to_what_its_writer_feeds(tmp_path, t
 )
 def test_pixels_are_scaled_once(tmp_path, build):
     assert_finds_squares(load(save(build(), tmp_path / "model.xml"), 2), 2)
+
+
+@pytest.mark.parametrize(
+    "reverse", [lambda x: ops.gather(x, [2, 1, 0], 1), lambda x: ops.slice(x, [-1], [-4], [-1], [1])]
+)
+def test_a_graph_that_reverses_and_scales_its_pixels_gets_plain_bgr(tmp_path, reverse):
+    steps = PrePostProcessor(yolov8())
+    steps.input().preprocess().custom(lambda image: (reverse(image) / np.float32([255])).output(0))
+    assert_finds_squares(load(save(steps.build(), tmp_path / "model.xml")))
+
+
+def test_a_label_too_many_never_makes_objectness_a_class(tmp_path):
+    (labels := tmp_path / "names.txt").write_text("\n".join(["background", *map(str, range(80))]))
+    f = families.Finder()
+    scores = ops.concat([f.scores, np.zeros((1, 77), np.float32)], 1)
+    table = f.table(families.CELLS, f.centres * families.PIXELS, f.sure, scores)
+    table = ops.maximum(table, np.eye(85, dtype=np.float32)[4])
+    with pytest.raises(UsageError, match="81 labels for 80 classes"):
+        load(save(f.model(output=table), tmp_path / "model.xml"), labels=str(labels))
 
 
 def test_what_model_optimizer_built_in_is_not_done_again(tmp_path):

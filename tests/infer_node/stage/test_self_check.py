@@ -109,6 +109,13 @@ def test_auto_ends_on_the_cpu_and_the_status_says_so(open_stage, spoil, model):
     assert "gets the boxes of picture 4. So it runs on CPU" in stage.warning
 
 
+def test_auto_gives_up_batches_if_only_they_are_wrong(open_stage, model, monkeypatch):
+    run = engine.Engine.run
+    monkeypatch.setattr(engine.Engine, "run", lambda self, buffers: run(self, buffers[::-1]))
+    stage = open_stage(model, frames="auto")
+    assert (stage.scheduler.batch_size, stage.warning) == (1, "")
+
+
 def test_auto_leaves_memory_that_spoils_pixels_but_keeps_the_device(open_stage, model, monkeypatch, caplog):
     class Tiled(MemfdImporter):
         def imported(self, pictures):
@@ -142,7 +149,7 @@ def test_a_model_that_openvino_caches_wrongly_is_compiled_anew(open_stage, tmp_p
     for _ in range(2):
         stage = open_stage(path, batch_size=1, precision="f32", cache_dir=str(tmp_path))
         assert (stage.warning, "from the cache" in stage.summary) == ("", False)
-    assert "So it runs on CPU in f32 with memfd frames, compiled anew" in caplog.text
+    assert "So it runs on CPU in f32 with memfd frames, batch 1, compiled anew" in caplog.text
 
 
 def test_the_reference_is_kept_until_it_is_outdated(open_stage, model, tmp_path, monkeypatch):
