@@ -93,7 +93,8 @@ class _Programs:
         program, videos = section[3:5], set(_video_streams(body))
         if not videos:
             return False
-        replaced = [self._videos.pop(old) for old in list(self._videos) if old == program or old not in self._listed]
+        listed = self._listed or set(self._videos)  # a capture may start with PMTs, before its first PAT
+        replaced = [self._videos.pop(old) for old in list(self._videos) if old == program or old not in listed]
         self._videos[program] = videos
         return bool(replaced) and videos not in replaced
 

@@ -276,10 +276,11 @@ def test_parts_end_at_the_same_bytes_however_the_data_arrives(studio, size):
     assert (first + second, len(first)) == (data, len(originals[0]) + 188)  # FFmpeg puts an SDT before the PAT
 
 
-def test_two_programs_side_by_side_and_a_damaged_table_are_no_join(studio, tmp_path):
+@pytest.mark.parametrize("start", [0, 2 * 188])  # or after the first PAT
+def test_two_programs_side_by_side_and_a_damaged_table_are_no_join(studio, tmp_path, start):
     both = "-i", studio.recording("h264", "ts"), "-i", studio.recording("mpeg2", "ts"), "-map", 0, "-map", 1
     path = ffmpeg(*both, "-c", "copy", "-program", "st=0", "-program", "st=1", tmp_path / "two.ts")
-    data = bytearray(path.read_bytes())
+    data = bytearray(path.read_bytes()[start:])
     data[data.index(b"\x1b\xe1\x00", len(data) // 2)] = 0x24
     path.write_bytes(data)
     assert numbers(play(path)) == list(range(FRAMES))
