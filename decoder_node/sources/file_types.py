@@ -10,7 +10,7 @@ JPEG_MAGIC = b"\xff\xd8\xff"
 _IMAGE_MAGIC = re.compile(
     rb"\x89PNG|BM....\0\0\0\0|II\*\0|MM\0\*|RIFF....WEBP|....ftyp(heic|heix|mif1|avif)|P[1-6]\s+[#\d]", re.DOTALL
 )
-_VIDEO_MAGIC = re.compile(
+VIDEO_MAGIC = re.compile(
     rb"....(ftyp|moov|mdat\0)|\x1aE\xdf\xa3|RIFF....AVI|FLV\1|DHAV|YUV4MPEG2|\0\0\1\xba", re.DOTALL
 )
 _TS_SYNC, _TS_PACKET_BYTES = b"G", 188
@@ -27,7 +27,7 @@ def classify(path: str) -> FileType:
         return "video" if suffix.startswith("mjp") or (suffix not in _IMAGES and _is_mjpeg(path, suffix)) else "image"
     if _IMAGE_MAGIC.match(head):
         return "image"
-    if suffix in _VIDEOS or _VIDEO_MAGIC.match(head) or head[::_TS_PACKET_BYTES].startswith(_TS_SYNC * 8):
+    if suffix in _VIDEOS or VIDEO_MAGIC.match(head) or head[::_TS_PACKET_BYTES].startswith(_TS_SYNC * 8):
         return "video"
     if suffix in _IMAGES:
         return "image"

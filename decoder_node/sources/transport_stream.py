@@ -7,6 +7,8 @@ import re
 import zlib
 from collections.abc import Callable, Iterator
 
+from decoder_node.sources.file_types import VIDEO_MAGIC
+
 _PACKET_BYTES = (188, 192, 204)
 _CHUNK_BYTES = 1 << 16
 HEAD_BYTES = 2048
@@ -19,6 +21,8 @@ _REVERSED_BITS = bytes(int(f"{byte:08b}"[::-1], 2) for byte in range(256))
 
 def is_transport_stream(head: bytes) -> bool:
     """Whether the first bytes of a recording have five sync bytes in step. It may start in mid-packet."""
+    if VIDEO_MAGIC.match(head):  # in uncompressed video, a sync byte is just dark grey
+        return False
     return any(head[at::size].startswith(b"\x47" * 5) for size in _PACKET_BYTES for at in range(size))
 
 

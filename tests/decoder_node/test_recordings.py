@@ -286,6 +286,11 @@ def test_two_programs_side_by_side_and_a_damaged_table_are_no_join(studio, tmp_p
     assert numbers(play(path)) == list(range(FRAMES))
 
 
+def test_raw_pixels_that_look_like_sync_bytes_are_no_transport_stream(tmp_path):
+    grey = "color=s=160x96,format=yuv420p,geq=lum=71:cb=128:cr=128"
+    assert len(play(ffmpeg("-f", "lavfi", "-i", grey, "-frames:v", 2, tmp_path / "grey.y4m")).shown) == 2
+
+
 def test_a_stretch_that_is_missing_from_a_transport_stream_counts_as_damage(studio, tmp_path):
     data = studio.recording("hevc-open", "ts").read_bytes()
     starts = [at for at in range(0, len(data), 188) if data[at + 1 : at + 3] == b"\x41\x00"]
