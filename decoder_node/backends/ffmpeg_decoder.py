@@ -68,6 +68,8 @@ class Decoder:
         if not being_joined:
             self._video.on_damage()
         self._failures += 1
+        if self._strict:  # a slow camera is not hung up on before the lenient codec has had its turn
+            self._video.note_frame(self.codec.width, self.codec.height)
         if self._strict and self._failures == _MAX_STRICT_FAILURES:
             self.codec, self._strict = new_codec(self.codec), False
 

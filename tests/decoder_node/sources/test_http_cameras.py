@@ -56,6 +56,13 @@ STREAMS = {
     "a length of its own": (head(MULTIPART, "Content-Length: 0"), lambda n: proper(encoded(n))),
     "the wrong type": (head("Content-Type: text/html"), lambda n: proper(encoded(n))),
     "chunked": (head(MULTIPART, "Transfer-Encoding: chunked"), lambda n: chunk(proper(encoded(n)))),
+    "chunked with bare line feeds": (
+        head(MULTIPART, "Transfer-Encoding: chunked"),
+        lambda n: b"%x\n%b\n" % (len(proper(encoded(n))), proper(encoded(n))),
+    ),
+    "a blank line first": (b"\r\n" + head(MULTIPART), lambda n: proper(encoded(n))),
+    "a protocol in lower case": (head(MULTIPART, protocol="http/1.0"), lambda n: proper(encoded(n))),
+    "Shoutcast's protocol": (head(MULTIPART, protocol="ICY"), lambda n: proper(encoded(n))),
     "padded": (head(MULTIPART), lambda n: proper(encoded(n) + bytes(500))),
     "text between": (head(MULTIPART), lambda n: part(b"motion=0", "Content-Type: text/plain") + proper(encoded(n))),
     "sound between": (head(MULTIPART), lambda n: part(QUIET, "Content-Type: audio/basic") + proper(encoded(n))),
@@ -133,15 +140,26 @@ def test_a_still_picture_is_asked_for_again_and_again(serve, kind):
     assert len(server.requests) == 4
 
 
-@pytest.mark.parametrize(("fps", "period"), [(None, 1), (0.5, 2), (0.01, 100)])
-def test_polls_follow_fps_and_each_is_analysed_with_its_time(serve, monkeypatch, fps, period):
+@pytest.fixture
+def _no_waiting(monkeypatch):
     clock, real = [0.0], time.monotonic
     monkeypatch.setattr(time, "monotonic", lambda: real() + clock[0])
     monkeypatch.setattr(watchdog, "sleep_until", lambda due: clock.__setitem__(0, due - real()))
+
+
+@pytest.mark.usefixtures("_no_waiting")
+@pytest.mark.parametrize(("fps", "period"), [(None, 1), (0.5, 2), (0.01, 100)])
+def test_polls_follow_fps_and_each_is_analysed_with_its_time(serve, fps, period):
     with opened(serve(lambda _: whole(encoded(0))).url, fps=fps, source_timeout=0.5) as video:
         times = [video.timeline.advance(video.seconds(f.pts)) for f in itertools.islice(software.frames(video), 4)]
         assert times == pytest.approx([0, period, 2 * period, 3 * period], abs=0.9)
         assert all(map(video.rate.admits, times))
+
+
+@pytest.mark.usefixtures("_no_waiting")
+def test_a_slowly_polled_camera_plays_although_each_picture_has_a_flaw(serve):
+    flawed = encoded(3)[:-30] + encoded(3)[-2:]
+    assert positions(serve(lambda _: whole(flawed)).url, 2, fps=0.1) == [3, 3]
 
 
 def test_check_does_not_wait_for_a_second_poll(serve):

@@ -65,6 +65,11 @@ def test_a_live_stream_is_a_camera_and_is_asked_for_once(serve, folder, name, li
     assert len(server.requests) == 1
 
 
+def test_a_multipart_stream_may_hold_video(serve, folder):
+    part = b"--edge\r\nContent-Type: video/H264\r\n\r\n" + (folder / "a.h264").read_bytes()
+    assert positions(serve(lambda _: head("Content-Type: multipart/x-mixed-replace") + part).url) == ALL
+
+
 @pytest.mark.parametrize("ranges", [True, False])
 def test_a_download_goes_on_where_its_connection_broke(serve, folder, ranges):
     server = serve(lambda request: files(folder, ranges)(request)[: 1_000_003 if len(server.requests) == 1 else None])

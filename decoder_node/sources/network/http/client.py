@@ -18,6 +18,7 @@ from decoder_node.settings import DecoderSettings
 from decoder_node.sources.address import without_login
 from decoder_node.sources.byte_stream import CHUNK_BYTES
 from decoder_node.sources.network import tls
+from decoder_node.sources.network.http.leniency import HttpHandler, HttpsHandler
 from decoder_node.sources.network.login import Login
 
 _MAX_REQUESTS = 16  # for one answer, through redirects and logins
@@ -41,8 +42,8 @@ class Client:
         self._opener = urllib.request.OpenerDirector()
         for handler in (
             urllib.request.ProxyHandler({"http": proxy, "https": proxy} if proxy.startswith("http://") else {}),
-            urllib.request.HTTPHandler(),
-            urllib.request.HTTPSHandler(context=tls.context(settings)),
+            HttpHandler(),
+            HttpsHandler(context=tls.context(settings)),
             urllib.request.HTTPCookieProcessor(),
             urllib.request.UnknownHandler(),
         ):

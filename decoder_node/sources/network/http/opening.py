@@ -17,6 +17,8 @@ from decoder_node.sources.network.raw_stream import open_live
 
 _HEAD_BYTES = 32
 _MULTIPART = re.compile(rb"\s*(--|content-(type|length):)", re.IGNORECASE)
+_VIDEO_PART = re.compile(rb"content-type: ?video/(h\.?26[45]|hevc|mp4v|mpeg-?4|mp2t)", re.IGNORECASE)
+_PART_HEAD_BYTES = 200
 _WEB_PAGE = re.compile(rb"\W*<(!doctype html|html)", re.IGNORECASE)
 _JPEG_TYPES = ("image/jpeg", "image/jpg")
 _PICTURE_FORMATS = (None, "mjpeg", "mpjpeg", "image2", "image2pipe", "jpeg_pipe")
@@ -40,7 +42,8 @@ def open_http(location: str, demuxer: Demuxer) -> InputContainer:
     if _WEB_PAGE.match(head) and not multipart:
         raise SourceError(f"{source.name}: it is a web page: give the address of the stream or the picture in it")
     pictures = multipart or response.content_type.startswith(_JPEG_TYPES) or PICTURE_START.match(head.lstrip())
-    if pictures and demuxer.forced in _PICTURE_FORMATS and not _is_film(response, body):
+    video = multipart and _VIDEO_PART.search(body.peek(_PART_HEAD_BYTES))  # FFmpeg's parsers skip the boundaries
+    if pictures and not video and demuxer.forced in _PICTURE_FORMATS and not _is_film(response, body):
         stream, form = open_pictures(client, response, body, multipart, settings.fps, stack)
         return demuxer.open(stream, _NO_PROBING, form=form)
     if source.camera:
