@@ -76,6 +76,7 @@ class Video:
             with suppress(NoPicture), closing(decode()) as pictures:
                 for picture in pictures:
                     self._skip_if_garbled(picture)
+                    self._log_closed_gap(picture)
                     count += 1
                     yield picture
             total += count
@@ -88,6 +89,9 @@ class Video:
             log.warning("%s: %d of its frames could not be decoded", self.source.name, lost)
             self.on_damage()
         self._refuse_appended_file()
+        if not self._demuxer.parts and (share := losses.unread_share(self.source, self._container, self._read_to)):
+            log.warning("%s: its last %.0f%% was not read. Is another recording joined to it?", self.source.name, share)
+            self.on_damage()
 
     def packets(self) -> Iterator["av.Packet[Any]"]:
         kept = list(self._kept)
@@ -160,7 +164,7 @@ class Video:
         packets = iter(self._read, None)
         self._marked = packets if camera else mark_seams(packets, codec, self.tick, self.on_damage)
         self._garbled: deque[float | None] = deque(maxlen=_MAX_GARBLED)
-        self._reached, self._last_position = 0.0, 0
+        self._reached, self._last_position, self._read_to = 0.0, 0, 0
         self._start_part()
 
     def _start_part(self) -> None:
@@ -173,6 +177,10 @@ class Video:
             if picture.fill:
                 picture.fill = None
                 self.on_damage()
+
+    def _log_closed_gap(self, picture: Picture) -> None:
+        if not self.source.camera and (seconds := self.timeline.closed_gap(picture.timestamp)):
+            log.info("%s: its timestamps jump ahead by %.0f s, which pts leaves out", self.source.name, seconds)
 
     def _next_part(self) -> bool:
         if self._at_seam:
@@ -244,6 +252,8 @@ class Video:
             if (pts := packet.pts) is not None:
                 tick = self.tick if ours else float(packet.time_base)
                 self._reached = max(self._reached, (pts + (packet.duration or 0)) * tick)
+            if packet.size and (ours or packet.stream.type != "video"):
+                self._read_to = (packet.pos or self._read_to) + packet.size
             if ours and packet.size:
                 self._note_packet(packet, began)
                 return packet

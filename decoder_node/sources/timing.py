@@ -38,6 +38,11 @@ class Timeline:
             return self._anchor[1] + step
         return None
 
+    def closed_gap(self, timestamp: float | None) -> float:
+        """By how much the next frame's timestamp jumps ahead, if that is too far for a pause. Otherwise 0."""
+        step = timestamp - self._anchor[0] if self._anchor and timestamp is not None else 0.0
+        return step if step >= self._longest_step() else 0.0
+
     def _longest_step(self) -> float:
         return self._max_step + self.interval + self._unstamped
 

@@ -51,6 +51,7 @@ def is_there(file: RemoteFile, path: Path) -> bool:
 def _fetch(file: RemoteFile, url: str, path: str, _: object) -> None:
     """Unlike pooch's own downloader, this reads file:// mirrors and trusts the system's certificate authorities."""
     from http.client import HTTPException
+    from urllib.error import HTTPError
     from urllib.request import urlopen
 
     from rich.console import Console
@@ -73,6 +74,8 @@ def _fetch(file: RemoteFile, url: str, path: str, _: object) -> None:
             os.fchmod(out.fileno(), 0o644)
             os.fsync(out.fileno())
     except (OSError, HTTPException, ValueError) as error:
+        if isinstance(error, HTTPError):
+            error.close()
         raise FramebusError(
             f"cannot download {redact(url)}: {redact(str(getattr(error, 'reason', error)))}. "
             "Try again, set --model-mirror, or fetch the files yourself and pass their folder to -m"

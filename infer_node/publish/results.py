@@ -43,9 +43,10 @@ class Results:
             "decoder": channel.decoder,
             "frames": channel.memory,
             "model": channel.model,
-            "warning": channel.warning,
             **channel.totals(),
         }
+        if channel.warning:
+            body["warning"] = channel.warning
         self.publisher.publish("status", channel.name, body)
 
     def _deliver(self, frame: Frame) -> bytes:

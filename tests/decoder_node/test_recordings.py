@@ -307,6 +307,34 @@ def test_a_second_file_that_ffmpeg_would_pass_over_is_an_error_after_the_first(s
     assert numbers(played) == list(range(FRAMES))
 
 
+@pytest.mark.parametrize(
+    ("suffix", "codecs"), [("flv", "flv flv"), ("wmv", "wmv2 wmv2"), ("mpg", "libx264 mpeg2video")]
+)
+def test_a_joined_part_that_is_never_read_gets_a_warning(tmp_path, caplog, suffix, codecs):
+    noise = "-f", "lavfi", "-i", "testsrc2=320x240:25:d=1", "-pix_fmt", "yuv420p", "-c:v"
+    parts = [ffmpeg(*noise, codec, tmp_path / f"{index}.{suffix}") for index, codec in enumerate(codecs.split())]
+    assert (len(play(parts[0]).shown), caplog.text) == (25, "")
+    (joined := tmp_path / f"joined.{suffix}").write_bytes(b"".join(part.read_bytes() for part in parts))
+    assert len(play(joined).shown) == 25
+    assert "was not read. Is another recording joined to it?" in caplog.text
+
+
+def test_a_long_gap_that_is_closed_up_is_logged(tmp_path, caplog):
+    caplog.set_level(logging.INFO)
+    source = (
+        "-f",
+        "lavfi",
+        "-i",
+        "testsrc=64x64:25:d=1",
+        "-vf",
+        "setpts='PTS+gte(N,10)*60/TB'",
+        "-fps_mode",
+        "passthrough",
+    )
+    assert len(play(ffmpeg(*source, "-bf", 0, tmp_path / "gap.ts")).shown) == 25
+    assert caplog.text.count("jump ahead by 60 s") == 1
+
+
 def play_on_vpl(path):
     logging.basicConfig(stream=sys.stdout, level=logging.INFO)
     print(json.dumps([shown[:2] for shown in play(path, decoder="vpl").shown]))

@@ -1,6 +1,5 @@
 """Decoders and nodes that die, freeze, multiply or are overrun."""
 
-import os
 import resource
 import signal
 import time
@@ -170,10 +169,11 @@ def test_a_node_that_was_frozen_drops_nobody_for_its_own_silence(node, decode, c
     assert listener.history(0)[-1].reconnects == 0
 
 
-def test_a_decoder_that_is_stuck_in_a_call_exits(node, decode, tmp_path):
-    os.mkfifo(tmp_path / "pipe")
+def test_a_decoder_that_is_stuck_in_a_call_exits(node, decode, clip, tmp_path):
+    hang = "import av, time; av.open = lambda *_, **__: time.sleep(600)"
+    (tmp_path / "sitecustomize.py").write_text(hang)
     node()
-    assert "has been stuck" in decode(tmp_path / "pipe", 0, "--source-timeout", 0.1).wait(1).log
+    assert "has been stuck" in decode(clip(), 0, "--source-timeout", 0.1, env={"PYTHONPATH": tmp_path}).wait(1).log
 
 
 def test_from_one_decoder_to_eight_to_three(node, decode, cameras, listener, route):
