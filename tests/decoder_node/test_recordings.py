@@ -307,9 +307,7 @@ def test_a_second_file_that_ffmpeg_would_pass_over_is_an_error_after_the_first(s
     assert numbers(played) == list(range(FRAMES))
 
 
-@pytest.mark.parametrize(
-    ("suffix", "codecs"), [("flv", "flv flv"), ("wmv", "wmv2 wmv2"), ("mpg", "libx264 mpeg2video")]
-)
+@pytest.mark.parametrize(("suffix", "codecs"), [("flv", "flv flv"), ("wmv", "wmv2 wmv2"), ("mpg", "h264 mpeg2video")])
 def test_a_joined_part_that_is_never_read_gets_a_warning(tmp_path, caplog, suffix, codecs):
     noise = "-f", "lavfi", "-i", "testsrc2=320x240:25:d=1", "-pix_fmt", "yuv420p", "-c:v"
     parts = [ffmpeg(*noise, codec, tmp_path / f"{index}.{suffix}") for index, codec in enumerate(codecs.split())]

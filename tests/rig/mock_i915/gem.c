@@ -35,6 +35,7 @@ int file_open(int flags)
         fd = memfd_create("mock-i915-node", flags & O_CLOEXEC ? MFD_CLOEXEC : 0);
         if (fd >= 0) REAL(fstat)(fd, &f->id);
         f->next_addr = 1 << 20;
+        f->opener = getpid();
         break;
     }
     pthread_mutex_unlock(&lock);

@@ -51,7 +51,7 @@ ALIAS(__open64_2, open);
 int close(int fd)
 {
     struct file *f = file_by_fd(fd);
-    if (!f) return REAL(close)(fd);
+    if (!f || f->opener != getpid()) return REAL(close)(fd); /* a child of vfork shares our tables */
     pthread_mutex_lock(&lock);
     int result = REAL(close)(fd);
     file_release_if_unused(f);

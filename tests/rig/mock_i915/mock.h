@@ -60,6 +60,7 @@ struct bo {
 
 /* One open() of the node.  It is an empty memfd, so dup()s share its inode. */
 struct file {
+    pid_t opener;
     struct stat id;
     struct bo *bos; /* indexed by handle; 0 is never used */
     uint32_t nbos, last_id;
