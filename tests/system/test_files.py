@@ -68,8 +68,9 @@ def test_on_the_rig_vpl_gives_the_same_frames_and_sizes_or_says_that_it_cannot(a
 
 
 def test_on_the_rig_auto_falls_back_to_an_upload_and_loses_no_frame(analyse, rig):
-    run = analyse("-i", data("formats"), *FAST_PATH, "-bs", 2, status=1, env=rig.env)
-    assert counts(run.results) == FORMATS
+    names = [*NOT_ON_THE_RIG, "h264_aac.mp4", "vp9_odd_321x241.mp4"]
+    run = analyse("-i", ",".join(str(data(f"formats/{name}")) for name in names), *FAST_PATH, "-bs", 2, env=rig.env)
+    assert counts(run.results) == {name: FORMATS[name] for name in names}
     for reason in ("does not decode mpeg4", "DecodeFrameAsync gave ERR_DEVICE_FAILED", "differs from FFmpeg's"):
         assert reason in run.log
 

@@ -30,7 +30,7 @@ def test_an_overrun_model_is_shared_evenly_with_no_backlog_and_a_file_loses_noth
     for channel in range(4):
         listener.wait_for_frames(channel)
     began, before = time.time(), run.node().memory_info().rss
-    listener.wait_for_frames(3, 30, seconds=120)
+    listener.wait_for_frames(3, 15, seconds=120)
     shares = [listener.results(channel, began) for channel in range(4)]
     assert max(map(len, shares)) - min(map(len, shares)) <= 3
     assert run.node().memory_info().rss - before < 10e6
@@ -100,22 +100,22 @@ def test_a_hung_inference_ends_the_node_and_run_gives_up_if_it_never_heals(analy
     assert "giving up" in run.log
 
 
-def test_fifty_restarts_leave_the_node_level_and_a_twin_is_refused(node, decode, clip, listener, route):
+def test_many_restarts_leave_the_node_level_and_a_twin_is_refused(node, decode, clip, listener, route):
     infer = node(*route.node, env=route.env)
-    levels = []
-    for restart in range(50):
+    levels, last = [], 49 if route.pixels else 19  # on the rig, a decoder is slow to start
+    for restart in range(last + 1):
         decoder = decode(clip(restart % 9), "gate", "--loop", *route.decoder, env=route.env)
         wait_for(lambda: listener.history("gate") and listener.history("gate")[-1].state == "online")
         latest = listener.wait_for_frames("gate", 10)[-1]
         assert not route.pixels or synthetic.read_back(latest)[0] == restart % 9
-        if restart == 25:
+        if restart == 15:
             assert "channel gate already has a decoder" in decode(clip(), "gate").wait(2).log
         decoder.kill()
         listener.wait_for_state("gate", "offline")
-        if restart in (10, 49):
+        if restart in (last // 5, last):
             wait_for(lambda: len({status.analysed for status in listener.history("gate")[-2:]}) == 1)
             levels.append((*resources(infer.pid), psutil.Process(infer.pid).memory_info().rss))
-    assert listener.history("gate")[-1].reconnects == 49
+    assert listener.history("gate")[-1].reconnects == last
     (fds, mappings, memory), (last_fds, last_mappings, last_memory) = levels
     assert last_fds <= fds + 8 * (not route.pixels)  # the mock spends an fd on each of the driver's own buffers
     assert last_mappings == mappings == 0

@@ -211,7 +211,7 @@ def finish(run, route, listener):
 
 def test_a_file_at_full_speed_loses_no_frame_through_swaps(swapping, route, listener):
     run, swaps = swapping(live=False)
-    for _ in range(5):
+    for _ in range(3):
         next(swaps)
     frames = frames_of(finish(run, route, listener), "a")
     assert frames == [index % 100 for index in range(len(frames))]

@@ -7,7 +7,7 @@ from tests.support.processes import wait_for
 
 
 def test_the_demo_finds_bicycles_with_detr_and_leaves_a_picture(start, tmp_path, detr_cache):
-    demo = start("demo", "--cache-dir", detr_cache, "-bs", 2)
+    demo = start("demo", "--cache-dir", detr_cache)
     address = re.search(r"open (http\S+)", demo.wait_for_log("open http").log)[1]
     wait_for(lambda: "ready" in demo.log, 120)
     with urlopen(f"{address}stream", timeout=60) as stream:
