@@ -22,3 +22,4 @@ class ProtocolError(FramebusError):
 
 
 INTERRUPTED = 130
+MAY_BE_WRONG = "RESULTS MAY BE WRONG"  # begins the warning of a failed self-check, which the doctor looks for

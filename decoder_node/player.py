@@ -137,7 +137,7 @@ class Player:
         if self._waiting or seconds < (_RARE_KEY_FRAME_SECONDS if only_keys and self._online else _BRIEF_SECONDS):
             return
         self._waiting, reason = True, _WAITING_FOR_ANY_KEY_FRAME if only_keys else _WAITING_FOR_KEY_FRAME
-        self.link.report("online" if self._online else "starting", reason, warning=self.backends.warning)
+        self.link.report("online" if self._online else "starting", reason)
         if not self._logged_wait:
             log.info("%s: %s", self.source.name, reason)
         self._logged_wait = True

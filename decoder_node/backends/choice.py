@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Self
 from av import VideoFrame
 
 from common.bus.protocol import Welcome
-from common.errors import FramebusError, ProtocolError, UsageError
+from common.errors import MAY_BE_WRONG, FramebusError, ProtocolError, UsageError
 from common.gpu.render_nodes import intel_render_node
 from decoder_node.backends import software
 from decoder_node.backends.table import BACKENDS, SOFTWARE, Backend
@@ -94,7 +94,7 @@ class Backends:
         mismatch = backend.on_mismatch and _mismatch(first, reference(), video.pixel_aspect, slots)
         if mismatch and (self._choice == "auto" or backend.on_mismatch == "error"):
             raise FramebusError(mismatch)
-        self._warn(f"RESULTS MAY BE WRONG: with --decoder {backend.name}, {mismatch}" if mismatch else "")
+        self._warn(f"{MAY_BE_WRONG}: with --decoder {backend.name}, {mismatch}" if mismatch else "")
         return first, pictures
 
     def _warn(self, warning: str) -> None:

@@ -73,9 +73,12 @@ class Link:
         """Record that the main thread makes progress. If it does not for `stall_timeout` seconds, the process exits."""
         self._stalled_ticks = 0
 
-    def report(self, state: SourceState, reason: str = "", decoder: str | None = None, warning: str = "") -> None:
+    def report(
+        self, state: SourceState, reason: str = "", decoder: str | None = None, warning: str | None = None
+    ) -> None:
+        """The `decoder` and the `warning` stand until others are given."""
         decoder = self._heartbeat.decoder if decoder is None else decoder
-        warning = warning if state == "online" else self._heartbeat.warning
+        warning = self._heartbeat.warning if warning is None else warning
         self._heartbeat = Heartbeat(state, reason[: protocol.MAX_REASON], decoder, self.counters, warning)
         self._send_heartbeat()
 

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import openvino as ov
 
-from common.errors import FramebusError
+from common.errors import MAY_BE_WRONG, FramebusError
 from common.process.isolated import call_isolated
 from common.process.lifeline import die_with_parent
 from framebus_tools.doctor import Finding, squares
@@ -56,7 +56,7 @@ def judge(results: list[Result], log: str, status: int = 0) -> tuple[bool, str]:
     complaints = dict.fromkeys(re.findall(r": (?:warning|error): (.*)", log))
     size = f"{_CHANNELS} × {_ZOOM * squares.WIDTH}×{_ZOOM * squares.HEIGHT} H.264, batch {_CHANNELS}, a tiny model"
     summary = f"{len(right)} of {_CHANNELS * _FRAMES} boxes are right, at {rate:.0f} frames/s ({size})"
-    proven = len(right) == len(results) == _CHANNELS * _FRAMES and "MAY BE WRONG" not in log and status == 0
+    proven = len(right) == len(results) == _CHANNELS * _FRAMES and MAY_BE_WRONG not in log and status == 0
     return proven, "; ".join([summary, *list(complaints)[:3], *[f"exit status {status}"] * bool(status)])
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from infer_node.models.detections import Detections
 
-# Of `disagreement`. With real models, bf16 gives up to 0.25, f16 far less, and another picture 0.45 to 1.
+# Of `disagreement`. With real models, bf16 and INT8 give up to 0.26, and another picture 0.45 to 1.
 _MAX_MEAN, _MAX_SINGLE, _NEGLIGIBLE = 0.35, 0.6, 0.1
 _BEST = 10
 _HIGHEST_CUT = 0.3

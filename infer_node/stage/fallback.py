@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterable, Iterator
 
-from common.errors import UsageError
+from common.errors import MAY_BE_WRONG, UsageError
 from infer_node.memory.interface import Importer
 from infer_node.models.detector import Detector
 from infer_node.stage.engine import Engine
@@ -25,7 +25,7 @@ def checked_engine(detector: Detector, check: SelfCheck, asked: Route, others: I
         outcome = f"{problem}. So it runs {working.route}"
         log.warning("%s%s", outcome, ". Set --precision f32 to go there at once" if fault.nan else "")
         return working, "" if working.plan.device == engine.plan.device else outcome
-    warning = f"RESULTS MAY BE WRONG: {problem}"
+    warning = f"{MAY_BE_WRONG}: {problem}"
     log.warning("%s. Run `framebus doctor`. Only --frames auto falls back", warning)
     return engine, warning
 
