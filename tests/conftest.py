@@ -14,6 +14,7 @@ pytest_plugins = [
     "tests.support.cameras",
     "tests.support.servers",
     "tests.support.docker",
+    "tests.support.nvidia",
     "tests.rig.fixtures",
 ]
 

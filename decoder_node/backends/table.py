@@ -47,9 +47,9 @@ class Backend:
 
 
 def _load_nvdec(_: OpenDisplay) -> Decode:
-    from decoder_node.backends import nvdec
+    from decoder_node.backends.nvdec import backend
 
-    return nvdec.pictures
+    return backend.pictures
 
 
 def _load_vpl(open_display: OpenDisplay) -> Decode:

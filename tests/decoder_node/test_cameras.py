@@ -12,11 +12,10 @@ from types import SimpleNamespace
 import av
 import pytest
 
-from decoder_node.backends import intra_refresh, nvdec, software
+from decoder_node.backends import intra_refresh, software
 from decoder_node.sources import container
 from decoder_node.sources.packets import frame_deadline
 from testkit.cameras import HOST
-from tests.decoder_node.backends.test_nvdec import StandIn
 from tests.support import servers
 from tests.support.media import ffmpeg
 from tests.support.numbered import number, pictures, play, x264, x265
@@ -196,13 +195,8 @@ def test_so_do_key_frames_that_never_decode_and_a_wait_beyond_the_limit(watch, e
     assert "Shorten the camera's key-frame interval" in watch(remuxed(encoded("h264"), first=5)).statuses[-1][1]
 
 
-@pytest.fixture
-def stand_in(monkeypatch):
-    monkeypatch.setattr(nvdec, "open_codec", StandIn)
-
-
 @pytest.mark.parametrize(("codec", "decoder"), [("h264", "nvdec"), ("h264 refresh", "software")])
-def test_a_gpu_starts_at_the_key_frame_and_leaves_intra_refresh_to_software(watch, encoded, stand_in, codec, decoder):
+def test_a_gpu_starts_at_the_key_frame_and_leaves_intra_refresh_to_software(watch, encoded, nvidia, codec, decoder):
     data = remuxed(encoded(codec), first=13)
     played = watch(data, decoder="nvdec")
     assert (played.decoder, played.shown) == (decoder, watch(data).shown)
@@ -210,7 +204,7 @@ def test_a_gpu_starts_at_the_key_frame_and_leaves_intra_refresh_to_software(watc
 
 @pytest.mark.parametrize("decoder", ["software", "nvdec"])
 @pytest.mark.parametrize("cut", [120, 128], ids=["key frame", "other frame"])
-def test_a_frame_that_the_codec_finds_damaged_is_skipped_and_counted(watch, encoded, stand_in, decoder, cut):
+def test_a_frame_that_the_codec_finds_damaged_is_skipped_and_counted(watch, encoded, nvidia, decoder, cut):
     data = remuxed(encoded("h264"), edit=lambda index, data: unit(b"", data[4:-12]) if index == cut else data)
     played = watch(data, decoder=decoder)
     assert [shown.frame for shown in played.shown] == [index for index in range(200) if index != cut]
@@ -218,7 +212,7 @@ def test_a_frame_that_the_codec_finds_damaged_is_skipped_and_counted(watch, enco
 
 
 @pytest.mark.parametrize("decoder", ["software", "nvdec"])
-def test_so_is_one_of_which_only_the_demuxer_knows_that_it_lacks_data(watch, encoded, stand_in, decoder):
+def test_so_is_one_of_which_only_the_demuxer_knows_that_it_lacks_data(watch, encoded, nvidia, decoder):
     filler = unit(b"\x0c", b"\xff" * 600 + b"\x80")
     data = remuxed(encoded("h264"), edit=lambda index, data: data + filler if index == 50 else data)
     lost = data.index(b"\x47\x01\x00", data.index(b"\xff" * 183 + b"\x47\x01\x00"))

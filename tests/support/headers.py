@@ -20,7 +20,7 @@ def assertions(ffi, constants):
 
 def compile_errors(headers, checks):
     if missing := [header for header in headers if not Path("/usr/include", header).exists()]:
-        pytest.skip(f"needs the headers {missing} (libva-dev, libvpl-dev)")
+        pytest.skip(f"needs the headers {missing} (libva-dev, libvpl-dev, libffmpeg-nvenc-dev)")
     lines = [f"#include <{header}>" for header in ("stddef.h", *headers)]
     lines += [f'_Static_assert({check}, "{check}");' for check in checks]
     command = [program("gcc"), "-fsyntax-only", "-x", "c", "-"]

@@ -44,9 +44,6 @@ def pictures(
     if Orientation.of(like).clockwise_degrees is None:
         raise VplError("the picture is mirrored")
 
-    def fill(surface: VplSurface) -> Filled | None:
-        return None if surface.damaged and video.source.camera else output.fill(surface)
-
     units = AccessUnits(video, like.pts)
     depth = reorder_depth(video, units)
     with (
@@ -60,8 +57,8 @@ def pictures(
         with _in_mid_stream():
             for surface in chain([first], shown):
                 video.note_frame(surface.info.CropW, surface.info.CropH)
-                download = partial(output.download, surface)
-                yield Picture("vpl", seconds(surface.timestamp), partial(fill, surface), download=download)
+                fill = None if surface.damaged and video.source.camera else partial(output.fill, surface)
+                yield Picture("vpl", seconds(surface.timestamp), fill, download=partial(output.download, surface))
 
 
 @contextmanager

@@ -1,6 +1,5 @@
-"""Our side of NVDEC. Without the card, FFmpeg's software codec and filters do what its options ask."""
+"""Our side of NVDEC, on a stand-in for NVIDIA's driver."""
 
-import av
 import numpy as np
 import pytest
 
@@ -8,32 +7,26 @@ from common.bus.protocol import Welcome
 from common.errors import FramebusError
 from common.geometry import Canvas
 from common.gpu.comparison import TOLERANCE, difference
-from decoder_node.backends import nvdec
+from decoder_node.backends import software
 from decoder_node.backends.choice import Backends
+from decoder_node.backends.nvdec.abi import NV, SURFACE_FORMATS, ffi
+from decoder_node.backends.table import BACKENDS
+from decoder_node.errors import DeviceLost
 from decoder_node.settings import DecoderSettings
 from decoder_node.sources.container import Video
 from decoder_node.sources.source import Source
 from framebus_tools.modelling.sampling import PictureCollector
 from testkit import synthetic
+from tests.support import headers, numbered
 from tests.support.media import ffmpeg
 
 
-class StandIn:
-    def __init__(self, video, options):
-        self._codec, self._options = av.CodecContext.create("h264", "r"), options
-        self._codec.extradata = video.stream.codec_context.extradata
-
-    def decode(self, packet):
-        return [self._resized(frame) for frame in self._codec.decode(packet)]
-
-    def _resized(self, frame):
-        top, bottom, left, right = map(int, self._options.get("crop", "0x0x0x0").split("x"))
-        if frame.is_corrupt:  # PyAV cannot set that flag on a copy
-            return frame
-        pixels = frame.to_ndarray(format="rgb24")[top : frame.height - bottom, left : frame.width - right]
-        cut = av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels))
-        cut.pts = frame.pts
-        return cut.reformat(*map(int, self._options["resize"].split("x")), "nv12", dst_color_range="MPEG")
+def test_the_binding_matches_the_headers():
+    names = "NV12", "P016", "YUV444", "YUV444_16Bit"  # Debian's headers are too old for 4:2:2
+    formats = {f"cudaVideoSurfaceFormat_{name}": index for index, name in enumerate(names)}
+    checks = headers.assertions(ffi, {name: int(value) for name, value in NV.__members__.items()} | formats)
+    assert SURFACE_FORMATS[:4] == ("nv12", "p016le", "yuv444p", "yuv444p16le")
+    assert headers.compile_errors(["ffnvcodec/dynlink_cuda.h", "ffnvcodec/dynlink_nvcuvid.h"], checks) == ""
 
 
 def play(backend, path, crop=None, swap_at=None):
@@ -50,8 +43,7 @@ def play(backend, path, crop=None, swap_at=None):
 
 
 @pytest.mark.parametrize("crop", [None, (0.1, 0, 0.6, 0.5)])
-def test_it_follows_a_turn_a_crop_and_a_change_of_size(monkeypatch, clip, tmp_path, crop):
-    monkeypatch.setattr(nvdec, "open_codec", StandIn)
+def test_it_follows_a_turn_a_crop_and_a_change_of_size(nvidia, clip, tmp_path, crop):
     parts = [
         ffmpeg("-i", clip(), "-s", size, tmp_path / f"{size}.h264").read_bytes() for size in ("320x240", "480x200")
     ]
@@ -65,25 +57,45 @@ def test_it_follows_a_turn_a_crop_and_a_change_of_size(monkeypatch, clip, tmp_pa
 
 
 @pytest.mark.parametrize("gop", ["open-gop=1:bframes=3:b-adapt=0", "bframes=3", "bframes=0"])
-def test_a_new_canvas_loses_no_frame_and_reaches_the_gpu_at_the_next_key_frame(monkeypatch, clip, tmp_path, gop):
-    sizes = []
-    monkeypatch.setattr(nvdec, "open_codec", lambda video, options: sizes.append(options) or StandIn(video, options))
+def test_a_new_canvas_loses_no_frame_and_reaches_the_gpu_at_the_next_key_frame(nvidia, clip, tmp_path, gop):
     path = ffmpeg("-i", clip(0, 50), "-x264-params", f"keyint=14:scenecut=0:{gop}", tmp_path / "clip.mp4")
     (ours, placements), (expected, expected_placements) = (
         play(name, path, swap_at=5) for name in ("nvdec", "software")
     )
     assert (len(placements), placements) == (50, expected_placements)
-    assert [options["resize"] for options in sizes] == ["128x96", "256x256"]
+    assert nvidia.sizes == [(128, 96), (256, 256)]
     squares = [[np.argwhere(picture.y > 60).mean(axis=0) for picture in pictures] for pictures in (ours, expected)]
     assert np.abs(np.subtract(*squares)).max() < 2
 
 
-def test_wrong_pixels_are_refused(monkeypatch, tmp_path):
+def test_wrong_pixels_are_refused(nvidia, tmp_path):
     pixels = np.zeros((240, 320, 3), np.uint8)
     pixels[:120] = 255
-    monkeypatch.setattr(nvdec, "open_codec", lambda video, options: StandIn(video, options | {"crop": "120x0x0x0"}))
+    nvidia.rows_too_low = 120
     with pytest.raises(FramebusError, match="differs from FFmpeg's"):
         play("nvdec", synthetic.write_clip(tmp_path / "half.mp4", [pixels] * 3))
+
+
+@pytest.mark.parametrize("pixels", ["yuv420p10le", "yuv444p", "yuv422p10le"])
+def test_deeper_and_finer_colours_come_out_alike(nvidia, tmp_path, pixels):
+    orange = "-f", "lavfi", "-i", "color=orange:320x240", "-frames:v", 2, "-color_range", "pc", "-colorspace", "bt709"
+    path = ffmpeg(*orange, "-pix_fmt", pixels, tmp_path / "orange.mkv")
+    (ours, placements), (expected, _) = play("nvdec", path), play("software", path)
+    assert difference(ours[1], expected[1], placements[1].rect) < TOLERANCE / 4
+
+
+def test_a_cut_that_starts_with_no_idr_frame_gets_its_parameter_sets(nvidia, tmp_path):
+    whole = ffmpeg(*numbered.pictures(36), *numbered.x264("keyint=12:b-adapt=0:open-gop=1"), tmp_path / "whole.mp4")
+    cut = ffmpeg("-ss", 0.7, "-i", whole, "-c", "copy", tmp_path / "cut.mp4")
+    assert numbered.play(cut, decoder="nvdec").shown == numbered.play(cut).shown != []
+
+
+def test_an_error_inside_a_callback_names_the_call(nvidia, clip):
+    nvidia.cuvidDecodePicture = lambda decoder, picture: 700
+    with Video(Source.parse(str(clip())), DecoderSettings(), pytest.fail) as video:
+        pictures = BACKENDS["nvdec"].load(None)(video, numbered.playback(), lambda: software.first_frame(video))
+        with pytest.raises(DeviceLost, match="cuvidDecodePicture gave 700"):
+            next(pictures)
 
 
 def test_without_the_card_it_is_an_error_that_says_so(analyse, clip):

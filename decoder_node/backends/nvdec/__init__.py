@@ -1,0 +1,1 @@
+"""Decoding, cropping and scaling on an NVIDIA GPU, with a small binding: FFmpeg's own does not report damage."""

@@ -1,0 +1,128 @@
+"""A source's pictures through NVDEC. Only the small picture comes back to the host."""
+
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
+from functools import partial
+from typing import Any
+
+import av
+
+from common.bus.layout import Pixels
+from common.errors import FramebusError
+from common.geometry import Rect
+from decoder_node.backends.annex_b import AnnexB
+from decoder_node.backends.ffmpeg_decoder import decode_alone
+from decoder_node.backends.nvdec.abi import NV
+from decoder_node.backends.nvdec.context import Context
+from decoder_node.backends.nvdec.decoder import Decoded, Decoder, Scaling
+from decoder_node.picture.fitting import Fitter
+from decoder_node.picture.orientation import Orientation
+from decoder_node.picture.picture import Filled, Picture, Slots
+from decoder_node.picture.placement import Placement
+from decoder_node.sources.container import Video, is_leading
+
+CODECS = {
+    "h264": NV.cudaVideoCodec_H264,
+    "hevc": NV.cudaVideoCodec_HEVC,
+    "av1": NV.cudaVideoCodec_AV1,
+    "vp9": NV.cudaVideoCodec_VP9,
+    "mpeg4": NV.cudaVideoCodec_MPEG4,
+    "mpeg2video": NV.cudaVideoCodec_MPEG2,
+}
+_COLOUR_TAGS = "colorspace", "color_range", "color_trc", "color_primaries"
+
+
+def pictures(video: Video, slots: Slots, reference: Callable[[], av.VideoFrame]) -> Generator[Picture, None, None]:
+    first, fitter = reference(), Fitter()
+    name, orientation = video.stream.codec_context.codec.canonical_name, Orientation.of(first)
+    if name not in CODECS:
+        raise FramebusError(f"NVDEC is not used for {name}")
+
+    def place(width: int, height: int) -> Placement:
+        return Placement.of(width, height, video.pixel_aspect, orientation, slots.canvas, slots.crop)
+
+    def scaling(width: int, height: int) -> Scaling:
+        at = place(width, height)
+        return Scaling(at.stored_crop or Rect(0, 0, width, height), *orientation.size(at.rect.width, at.rect.height))
+
+    def download(decoded: Decoded) -> Pixels:
+        return fitter.paint(decoded.scaled, place(decoded.width, decoded.height))
+
+    def fill(decoded: Decoded) -> Filled:
+        slot = slots.write(download(decoded))
+        return Filled(slot, place(decoded.width, decoded.height), lambda: (decoded.scaled, True))
+
+    with Context() as context, closing(_Frames(video, first, context, scaling)) as frames:
+        for decoded in frames:
+            video.note_frame(decoded.width, decoded.height)
+            if decoded.damaged:
+                video.on_damage()
+            yield Picture(
+                "nvdec",
+                None if first.pts is None else video.seconds(decoded.scaled.pts),  # a raw stream's are invented
+                None if decoded.damaged and video.source.camera else partial(fill, decoded),
+                download=partial(download, decoded),
+            )
+
+
+class _Frames:
+    """The frames that a player shows, with the colour tags that FFmpeg gives them.
+
+    A decoder's scaling is fixed. After a change of canvas the next key frame starts a new one, and until then the CPU
+    scales the frames a second time.
+    """
+
+    def __init__(
+        self, video: Video, first: av.VideoFrame, context: Context, scaling: Callable[[int, int], Scaling]
+    ) -> None:
+        codec = video.stream.codec_context
+        self._video, self._like, self._size = video, first, (first.width, first.height)
+        self._new_decoder = partial(
+            Decoder, context, CODECS[codec.codec.canonical_name], bool(video.units) and not codec.has_b_frames, scaling
+        )
+        self._annex_b, self._decoder = AnnexB(video.stream), self._new_decoder()
+        self._key: av.Packet[Any] | None = None
+        self._hidden: set[int | None] = set()  # by an edit list
+        self._repeats = 0
+
+    def __iter__(self) -> Iterator[Decoded]:
+        video = self._video
+        restart: av.Packet[Any] | None = None  # the key frame to start the next decoder with
+        for packet in video.packets_from_key_frame(self._like.pts):
+            if restart is not None and not is_leading(packet, restart):  # those need the old decoder's references
+                yield from self._restart(restart)
+                restart = None
+            if packet.is_discard:
+                self._hidden.add(packet.pts)
+            if is_key := video.is_key_frame(packet):
+                self._key = packet
+            yield from self._decode(packet)
+            order_is_known = video.seconds(packet.pts) is not None or not video.stream.codec_context.has_b_frames
+            if is_key and order_is_known and self._decoder.outdated:
+                restart = packet
+        yield from self._shown(self._decoder.drain())
+
+    def close(self) -> None:
+        self._decoder.close()
+
+    def _restart(self, key: "av.Packet[Any]") -> Iterator[Decoded]:
+        yield from self._shown(self._decoder.drain())
+        self._decoder.close()
+        self._annex_b, self._decoder, self._repeats = AnnexB(self._video.stream), self._new_decoder(), 1
+        yield from self._decode(key)
+
+    def _decode(self, packet: "av.Packet[Any]") -> Iterator[Decoded]:
+        if (unit := self._annex_b.convert(packet)) is None:
+            self._video.on_damage()
+        else:
+            yield from self._shown(self._decoder.decode(unit, packet.pts))
+
+    def _shown(self, frames: list[Decoded]) -> Iterator[Decoded]:
+        fresh, self._repeats = frames[self._repeats :], max(0, self._repeats - len(frames))
+        for decoded in fresh:
+            if self._key is not None and self._size != (size := (decoded.width, decoded.height)):
+                self._like, self._size = decode_alone(self._video, self._key) or self._like, size
+            for tag in _COLOUR_TAGS:
+                setattr(decoded.scaled, tag, getattr(self._like, tag))
+            if decoded.scaled.pts not in self._hidden:
+                yield decoded
