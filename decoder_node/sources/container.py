@@ -12,7 +12,7 @@ from typing import Any, Self, cast
 import av
 from av.container import InputContainer
 from av.format import Flags
-from av.stream import Discard, Disposition
+from av.stream import Discard, Disposition, Stream
 from av.video.stream import VideoStream
 
 from common.geometry import MAX_SIDE
@@ -21,9 +21,10 @@ from decoder_node.picture.picture import Picture
 from decoder_node.settings import DecoderSettings
 from decoder_node.sources.demuxer import HLS_TIMEOUTS, Demuxer
 from decoder_node.sources.opening import open_container, source_error
-from decoder_node.sources.packets import losses
+from decoder_node.sources.packets import losses, stamp_order
 from decoder_node.sources.packets.frame_deadline import FrameDeadline
 from decoder_node.sources.packets.nal_units import NalUnits
+from decoder_node.sources.packets.remainder import Remainder
 from decoder_node.sources.packets.seams import mark_seams
 from decoder_node.sources.source import Source
 from decoder_node.sources.timing import CameraTimeline, RateLimit, Timeline
@@ -75,6 +76,8 @@ class Video:
             count = 0
             with suppress(NoPicture), closing(decode()) as pictures:
                 for picture in pictures:
+                    if self._stamps:
+                        picture.timestamp = self._stamps.popleft()
                     self._skip_if_garbled(picture)
                     self._log_closed_gap(picture)
                     count += 1
@@ -88,10 +91,6 @@ class Video:
         if lost and not self.source.camera:
             log.warning("%s: %d of its frames could not be decoded", self.source.name, lost)
             self.on_damage()
-        self._refuse_appended_file()
-        if not self._demuxer.parts and (share := losses.unread_share(self.source, self._container, self._read_to)):
-            log.warning("%s: its last %.0f%% was not read. Is another recording joined to it?", self.source.name, share)
-            self.on_damage()
 
     def packets(self) -> Iterator["av.Packet[Any]"]:
         kept = list(self._kept)
@@ -104,6 +103,9 @@ class Video:
                 self._at_seam = True
                 return
             self._stored += not packet.is_discard
+            if self._restamps and not packet.is_discard:
+                stamp = stamp_order.stored_stamp(packet, self._container.format.name)
+                self._stamps.append(None if stamp is None else stamp * self.tick)
             if self._keeping:
                 self._kept.append(packet)
             yield packet
@@ -154,21 +156,25 @@ class Video:
         self.interval = 1 / (float(rate) if rate and rate <= _MAX_RATE else _DEFAULT_RATE)
         self.pixel_aspect = float(self.stream.sample_aspect_ratio or 1)
         self.comes_in_bursts = container.format.name == "hls"
-        self.has_pts = not (container.format.name == "avi" and codec.has_b_frames)  # AVI has only dts
+        self.has_pts = not (codec.has_b_frames and container.format.name in stamp_order.FORMATS)
         self.units = NalUnits.of(codec)
         self._index, self.tick = self.stream.index, float(self.stream.time_base or 0)
         timeout = self.settings.source_timeout * (HLS_TIMEOUTS if self.comes_in_bursts else _FRAME_TIMEOUTS)
-        self._deadline = FrameDeadline(timeout, self.units) if camera else None
+        self._deadline = FrameDeadline(timeout, self.units, self.settings.key_frames_only) if camera else None
         self._missing = None if self.comes_in_bursts else losses.MissingData(camera, self.on_damage)
-        self._unread = container.demux()
-        packets = iter(self._read, None)
-        self._marked = packets if camera else mark_seams(packets, codec, self.tick, self.on_damage)
         self._garbled: deque[float | None] = deque(maxlen=_MAX_GARBLED)
-        self._reached, self._last_position, self._read_to = 0.0, 0, 0
+        self._remainder = None if camera else Remainder(self._demuxer, container, self.stream)
+        self._unread, self._reached = _demux(container), 0.0
+        packets: Iterator[av.Packet[Any]] = iter(self._read, None)
+        if codec.has_b_frames and self.has_pts and not camera:
+            self.has_pts, packets = stamp_order.try_stamps(packets, codec)
+        self._restamps = not (self.has_pts or camera) and losses.frames_per_packet(codec) == 1
+        self._marked = packets if camera else mark_seams(packets, codec, self.tick, self.on_damage)
         self._start_part()
 
     def _start_part(self) -> None:
         self._kept: deque[av.Packet[Any]] = deque(maxlen=_MAX_KEPT if self.source.camera else None)
+        self._stamps: deque[float | None] = deque()  # in the order of decoding, for the pictures in their own
         self._keeping, self._at_seam, self._stored = True, False, 0
 
     def _skip_if_garbled(self, picture: Picture) -> None:
@@ -186,6 +192,9 @@ class Video:
         if self._at_seam:
             self._start_part()
             return True
+        if self._remainder and (unread := self._remainder.unread()):
+            log.warning("%s: %s. If recordings were joined, analyse them apart", self.source.name, unread)
+            self.on_damage()
         while self._demuxer.parts and self._demuxer.parts.advance():
             self._container.close()
             try:
@@ -198,14 +207,6 @@ class Video:
                 return True
         return False
 
-    def _refuse_appended_file(self) -> None:
-        at = self._demuxer.appended_at()
-        if at and self._last_position < at:
-            raise SourceError(
-                f"{self.source.name}: a second file is appended to it at byte {at}, and was not read. "
-                "Analyse the files apart, or join them with FFmpeg's concat demuxer"
-            )
-
     def _choose_stream(self) -> VideoStream:
         """The largest, so never a thumbnail; and never cover art."""
         streams = [s for s in self._container.streams.video if not s.disposition & Disposition.attached_pic]
@@ -217,9 +218,9 @@ class Video:
             raise SourceError(f"{self.source.name}: FFmpeg has no decoder for its video")
         chosen = max(streams, key=lambda stream: stream.codec_context.width * stream.codec_context.height)
         self._check_size(chosen.codec_context.width, chosen.codec_context.height)
-        for stream in self._container.streams if self.source.kind != "video" else ():
-            if stream is not chosen:  # not fetched, and no sign of life
-                stream.discard = Discard.all
+        for stream in self._container.streams:
+            if stream is not chosen and (self.source.camera or _variant(stream) != _variant(chosen)):
+                stream.discard = Discard.all  # not fetched, and no sign of life
         return chosen
 
     def _check_size(self, width: int, height: int) -> None:
@@ -241,7 +242,7 @@ class Video:
                 if self.source.camera or not isinstance(error, av.error.InvalidDataError):
                     break
             self.on_damage()
-            self._unread = self._container.demux()  # a file may well be whole again after a bad stretch
+            self._unread = _demux(self._container)  # a file may well be whole again after a bad stretch
         else:
             return None
         raise failed
@@ -252,9 +253,9 @@ class Video:
             if (pts := packet.pts) is not None:
                 tick = self.tick if ours else float(packet.time_base)
                 self._reached = max(self._reached, (pts + (packet.duration or 0)) * tick)
-            if packet.size and (ours or packet.stream.type != "video"):
-                self._read_to = (packet.pos or self._read_to) + packet.size
-            if ours and packet.size:
+            if self._remainder:
+                self._remainder.note(packet)
+            if ours:
                 self._note_packet(packet, began)
                 return packet
         if self._reached and not self.source.camera and self._was_cut_short():
@@ -263,12 +264,11 @@ class Video:
         return None
 
     def _note_packet(self, packet: "av.Packet[Any]", began: float) -> None:
-        self._last_position = packet.pos or 0
         if self._missing and self._missing.garbles(packet) and (shown_at := self.seconds(packet.pts)) is not None:
             self._garbled.append(shown_at)
         if self._deadline:
             self._deadline.note_packet(packet, self.is_key_frame(packet))
-        if isinstance(self.timeline, CameraTimeline):
+        if self.source.camera and isinstance(self.timeline, CameraTimeline):
             stamp, now = packet.pts if packet.dts is None else packet.dts, time.monotonic()
             self.timeline.note_packet(None if stamp is None else stamp * self.tick, now, now - began)
 
@@ -276,6 +276,16 @@ class Video:
         if self._demuxer.parts:
             return self._demuxer.parts.ends_in_mid_packet
         return losses.ends_early(self._container, self._reached, self.interval)
+
+
+def _demux(container: InputContainer) -> Iterator["av.Packet[Any]"]:
+    with suppress(IndexError):  # PyAV's, at the very end, if a stream has started after the opening
+        yield from (packet for packet in container.demux() if packet.size)
+
+
+def _variant(stream: Stream) -> str | None:
+    """Tells an HLS stream's variants apart."""
+    return stream.metadata.get("variant_bitrate")
 
 
 def is_leading(packet: "av.Packet[Any]", key: "av.Packet[Any]") -> bool:

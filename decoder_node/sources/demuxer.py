@@ -15,12 +15,14 @@ from decoder_node.settings import DecoderSettings
 from decoder_node.sources import appended
 from decoder_node.sources.byte_stream import ByteStream
 from decoder_node.sources.source import Source
-from decoder_node.sources.transport_stream import HEAD_BYTES, Parts, is_transport_stream
+from decoder_node.sources.transport_stream import HEAD_BYTES, Parts, header_length
 
 MAX_PIXELS = {"max_pixels": str((MAX_SIDE + 64) ** 2)}  # FFmpeg refuses a larger frame before allocating it
 HLS_TIMEOUTS = 4  # times --source-timeout, because a segment is sent only once it is complete
 _CAMERA = {"analyzeduration": "2000000", "fpsprobesize": "0", "live_start_index": "-2"}
 _UNVERIFIED = {"tls_verify": "0"}  # FFmpeg 8's default, but not 9's
+_FOLLOW_PID = {"merge_pmt_versions": "1", "seg_format_options": "merge_pmt_versions=1"}  # in live MPEG-TS, and in HLS
+_PLAYLISTS = ("hls", "concat", "dash")
 # PyAV 18 refuses a file with a title that is not UTF-8, unless told not to. 19 has no such option.
 _ANY_METADATA: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
 
@@ -44,16 +46,21 @@ class Demuxer:
         return self.settings.ffmpeg_options.get("f")
 
     def splits(self, stream: ByteStream) -> bool:
-        return (
-            not self.source.camera and self.forced in (None, "mpegts") and is_transport_stream(stream.peek(HEAD_BYTES))
-        )
+        eligible = not self.source.camera and self.forced in (None, "mpegts")
+        return eligible and header_length(stream.peek(HEAD_BYTES)) is not None
 
-    def appended_at(self) -> int | None:
-        """Where a second file starts in this one. Ask when FFmpeg has come to the end."""
+    def forget(self, before: int) -> None:
         if self._watched:
-            return self._watched.boxes.appended_at
+            self._watched.forget(before)
+
+    def end(self, read_to: int, form: str) -> appended.End:
+        """Ask when FFmpeg has come to the end of a recording. Up to `read_to`, it has proved to be packets."""
         path = self.source.locations[0]
-        return appended.in_file(path) if self.source.kind == "video" and os.path.isfile(path) else None
+        if form in _PLAYLISTS:
+            return appended.End(None, read_to)
+        if self._watched:
+            return self._watched.end(read_to, form)
+        return appended.end_of_file(path, read_to, form) if os.path.isfile(path) else appended.End(None, read_to)
 
     def open(
         self,
@@ -64,11 +71,12 @@ class Demuxer:
         io_open: Callable[..., Any] | None = None,
     ) -> InputContainer:
         if isinstance(file, ByteStream) and self.splits(file):
+            file.read(header_length(file.peek(HEAD_BYTES)) or 0)
             file = self.parts = Parts(file.read)
-        elif not (self.source.camera or isinstance(file, str | Parts)):
-            file = self._watched = appended.Watched(file)
         form = "mpegts" if file is self.parts else form
-        shared = MAX_PIXELS | _UNVERIFIED | (_CAMERA if self.source.camera else {})
+        if not (self.source.camera or isinstance(file, str)):
+            file = self._watched = appended.Watched(file)
+        shared = MAX_PIXELS | _UNVERIFIED | _FOLLOW_PID | (_CAMERA if self.source.camera else {})
         merged = {**shared, **options, **self.settings.ffmpeg_options}
         merged.pop("f", None)
         container: InputContainer = av.open(

@@ -11,7 +11,7 @@ _IMAGE_MAGIC = re.compile(
     rb"\x89PNG|BM....\0\0\0\0|II\*\0|MM\0\*|RIFF....WEBP|....ftyp(heic|heix|mif1|avif)|P[1-6]\s+[#\d]", re.DOTALL
 )
 VIDEO_MAGIC = re.compile(
-    rb"....(ftyp|moov|mdat\0)|\x1aE\xdf\xa3|RIFF....AVI|FLV\1|DHAV|YUV4MPEG2|\0\0\1\xba", re.DOTALL
+    rb"....(ftyp|moov|mdat\0)|\x1aE\xdf\xa3|RIFF....AVI|FLV\x01|DHAV|YUV4MPEG2|\0\0\x01\xba", re.DOTALL
 )
 _TS_SYNC, _TS_PACKET_BYTES = b"G", 188
 _IMAGES = {"avif", "bmp", "heic", "heif", "jfif", "jpe", "jpeg", "jpg", "pgm", "png", "ppm", "tif", "tiff", "webp"}

@@ -5,6 +5,8 @@ from collections import deque
 from itertools import pairwise
 
 MAX_STEP = 10.0  # FFmpeg's own command takes a longer one for a jump of the clock, if the format allows those
+_MAX_SETBACK = 0.1  # and a longer one backwards for a restart
+_MAX_REORDERING = 4  # frames, for a camera that stamps its B-frames in the order of decoding
 _TOLERANCE = 1e-3  # containers round timestamps to as little as a millisecond
 _MAX_UNSTAMPED = 5
 _WINDOW_SECONDS, _WINDOWS, _MAX_DRIFT = 1.0, 4, 0.08
@@ -14,6 +16,7 @@ class Timeline:
     """Seconds from the first frame. Where timestamps are missing or jump, it goes on at the frame rate."""
 
     by_arrival = False
+    _keeps_estimates = True  # so that time never goes back
 
     def __init__(self, interval: float, may_jump: bool) -> None:
         self.interval = interval
@@ -21,21 +24,30 @@ class Timeline:
         self._now: float | None = None
         self._anchor: tuple[float, float] | None = None  # the last timestamp, and its time
         self._unstamped = 0.0
+        self._max_setback = _MAX_SETBACK
+        self._estimate = -math.inf  # the last time, if it may be ahead of the timestamps
 
     def advance(self, timestamp: float | None) -> float:
-        """Returns the next frame's time. With no timestamp it is an estimate, which the next timestamp corrects."""
-        now = None if timestamp is None else self.predict(timestamp)
-        if now is None:
-            now = 0.0 if self._now is None else self._now + self.interval
-        if timestamp is not None:
-            self._anchor = timestamp, now
+        """Returns the next frame's time. With no timestamp it is an estimate, which the next timestamp corrects.
+
+        So it is with one that repeats the last, or is a little before it.
+        """
+        known = None if timestamp is None else self.predict(timestamp)
+        now = 0.0 if self._now is None else self._now + self.interval
+        if known is not None:
+            now = max(known, self._estimate + _TOLERANCE)
+        late = timestamp is not None and self._anchor and 0 <= self._anchor[0] - timestamp <= self._max_setback
+        if timestamp is not None and (known is not None or not late):
+            self._anchor = timestamp, now if known is None else known
+        guessed = late or (self._keeps_estimates if timestamp is None else known is not None and known < now)
+        self._estimate = now if guessed else -math.inf
         self._now, self._unstamped = now, self._unstamped + self.interval if timestamp is None else 0.0
         return int(now * 1e6 + 0.5) / 1e6
 
     def predict(self, timestamp: float) -> float | None:
         """The time of a frame that is still to come, unless the timestamps jump before it."""
         if self._anchor and 0 < (step := timestamp - self._anchor[0]) < self._longest_step():
-            return self._anchor[1] + step
+            return seconds if (seconds := self._anchor[1] + step) >= self._estimate - self._max_setback else None
         return None
 
     def closed_gap(self, timestamp: float | None) -> float:
@@ -50,9 +62,12 @@ class Timeline:
 class CameraTimeline(Timeline):
     """Goes by arrival time while a camera's timestamps are missing, stand still, or do not keep pace with the clock."""
 
+    _keeps_estimates = False  # of frames that `--key-frames-only` skips, at a rate that may be far off
+
     def __init__(self, interval: float, stamped: bool) -> None:
         super().__init__(interval, may_jump=True)
         self.by_arrival = self._unusable = not stamped
+        self._max_setback = max(_MAX_SETBACK, _MAX_REORDERING * interval)
         self._drift = _Drift(interval)
         self._arrival = self._advanced_at = 0.0
         self._origin: float | None = None
@@ -128,7 +143,7 @@ class RateLimit:
 
     def admits(self, seconds: float, jitters: bool = False) -> bool:
         """Arrival times jitter, so those may be a little early. The next frame is due no sooner for that."""
-        if seconds + self._slack(jitters) < self._due:
+        if self._period and seconds + self._slack(jitters) < self._due:
             return False
         on_time = seconds - self._due < self._period
         self._due = (self._due if on_time else seconds) + self._period

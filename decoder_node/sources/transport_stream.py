@@ -6,24 +6,34 @@ PyAV drops the packets of a stream that starts later in a file, and keeps the fi
 import re
 import zlib
 from collections.abc import Callable, Iterator
+from itertools import chain
 
 from decoder_node.sources.file_types import VIDEO_MAGIC
 
 _PACKET_BYTES = (188, 192, 204)
 _CHUNK_BYTES = 1 << 16
-HEAD_BYTES = 2048
+HEAD_BYTES = 1 << 14
+_M2TS_PREFIX_BYTES = 4
 _MARGIN = 1024  # enough for the way back from a PMT to its PAT
 _TABLE = re.compile(rb"\0[\0\2]\xb0")  # the pointer field, and the start of a PAT or a PMT
 _PAT_PACKET = b"\x47\x40\0"
+_TABLE_PACKET = re.compile(rb"G@(\0.\0\0\xb0|\x11.\0B\xf0)", re.DOTALL)  # a PAT or an SDT
 _VIDEO_TYPES = {0x01, 0x02, 0x10, 0x1B, 0x21, 0x24, 0x33, 0x42, 0xD1, 0xEA}
 _REVERSED_BITS = bytes(int(f"{byte:08b}"[::-1], 2) for byte in range(256))
 
 
-def is_transport_stream(head: bytes) -> bool:
-    """Whether the first bytes of a recording have five sync bytes in step. It may start in mid-packet."""
+def header_length(head: bytes) -> int | None:
+    """How many bytes come before a recording's first whole packet. None if it is no MPEG-TS.
+
+    It may start in mid-packet, or with a recorder's own header, after which it must start with a table.
+    """
     if VIDEO_MAGIC.match(head):  # in uncompressed video, a sync byte is just dark grey
-        return False
-    return any(head[at::size].startswith(b"\x47" * 5) for size in _PACKET_BYTES for at in range(size))
+        return None
+    tables = (match.start() for match in _TABLE_PACKET.finditer(head))
+    for at in chain(range(max(_PACKET_BYTES)), tables):
+        if any(head[at::size].startswith(b"\x47" * 5) for size in _PACKET_BYTES):
+            return at if at > _M2TS_PREFIX_BYTES else 0
+    return None
 
 
 class Parts:

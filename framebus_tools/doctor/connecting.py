@@ -72,14 +72,25 @@ def _describe(job: Job, source: Source, render_node: str | None) -> str:
             raise SourceError(f"{source.name}: it holds no image")
         return f"images: {count}"
     try:
-        with Video(source, job.settings, lambda: None) as video:
+        with Video(source, job.settings, lambda: None, _stop_a_long_wait) as video:
             frame, codec = software.first_frame(video), video.stream.codec_context.codec.canonical_name
             polled = source.camera and (video.stream.container.format.name, codec) == ("ivf", "mjpeg")  # as we wrap it
             description = f"{codec}, {frame.width}×{frame.height}, {'a still picture' if polled else _sample(video)}"
     except IsRecording:
         return _describe(job, source.as_recording(), render_node)
+    except _LongWait:
+        return f"data comes, but no key frame in {_LONGEST_SECONDS:g} s. Results start with the first"
     require_backend(job.settings, render_node, source)
     return description
+
+
+class _LongWait(Exception):
+    """No fault: a run would go on waiting."""
+
+
+def _stop_a_long_wait(seconds: float) -> None:
+    if seconds > _LONGEST_SECONDS:
+        raise _LongWait
 
 
 def _sample(video: Video) -> Sample:

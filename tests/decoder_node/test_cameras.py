@@ -13,8 +13,11 @@ import av
 import pytest
 
 from decoder_node.backends import intra_refresh, software
+from decoder_node.settings import DecoderSettings
 from decoder_node.sources import container
 from decoder_node.sources.packets import frame_deadline
+from decoder_node.sources.source import Source
+from framebus_tools.doctor import connecting
 from testkit.cameras import HOST
 from tests.support import servers
 from tests.support.media import ffmpeg
@@ -188,11 +191,31 @@ def test_data_that_will_never_decode_still_ends_the_connection(watch, encoded, c
     assert played.statuses[-1][1].endswith("data comes, but no frame could be decoded for 15 s")
 
 
-def test_so_do_key_frames_that_never_decode_and_a_wait_beyond_the_limit(watch, encoded, monkeypatch):
+def test_so_do_key_frames_that_never_decode(watch, encoded):
     scrambled = remuxed(encoded("mjpeg"), "mpjpeg", edit=lambda i, data: data if i < 20 else data[:20] + data[-2:])
     assert "no frame could be decoded" in watch(scrambled).statuses[-1][1]
-    monkeypatch.setattr(frame_deadline, "MAX_KEY_FRAME_SECONDS", 20)
-    assert "Shorten the camera's key-frame interval" in watch(remuxed(encoded("h264"), first=5)).statuses[-1][1]
+
+
+def test_only_a_wait_after_lost_data_has_a_limit(watch, encoded, monkeypatch):
+    monkeypatch.setattr(frame_deadline, "MAX_RECOVERY_SECONDS", 16)
+    assert_played_to_the_end(watch(remuxed(encoded("h264"), first=5)))
+    assert_played_to_the_end(watch(remuxed(encoded("h264")), key_frames_only=True))
+    lossy = remuxed(encoded("hevc"), edit=lambda index, data: b"" if index == 10 else data)
+    assert "data was lost, and no key frame came for 16 s" in watch(lossy).statuses[-1][1]
+
+
+def test_check_does_not_wait_that_long(serve, encoded, monkeypatch):
+    monkeypatch.setattr(connecting, "_LONGEST_SECONDS", 0)
+    source = Source.parse(serve(lambda _: b"HTTP/1.0 200 OK\r\n\r\n" + remuxed(encoded("h264"), first=5)).url)
+    assert connecting._describe(SimpleNamespace(settings=DecoderSettings()), source, None).startswith(
+        "data comes, but no key frame in 0 s"
+    )
+
+
+def test_a_camera_goes_on_when_its_video_gets_another_pid(watch, encoded, tmp_path):
+    first = remuxed(encoded("h264"))
+    second = ffmpeg("-i", encoded("h264"), "-c", "copy", "-mpegts_start_pid", 768, tmp_path / "b.ts").read_bytes()
+    assert numbers(watch(first + second)).count(100) == 2
 
 
 @pytest.mark.parametrize(("codec", "decoder"), [("h264", "nvdec"), ("h264 refresh", "software")])

@@ -5,8 +5,10 @@ import itertools
 import json
 import logging
 import os
+import re
 import sys
 import threading
+from fractions import Fraction
 
 import av
 import pytest
@@ -16,7 +18,8 @@ from decoder_node.sources import transport_stream
 from decoder_node.sources.timing import RateLimit
 from tests.support import h264
 from tests.support.media import ffmpeg
-from tests.support.numbered import pictures, play, playback, shown_by_ffmpeg, x264, x265
+from tests.support.numbered import Shown, pictures, play, shown_by_ffmpeg, x264, x265
+from tests.support.servers import files
 
 FRAMES, FPS = 48, 7
 CODECS = {
@@ -262,6 +265,13 @@ def test_so_it_is_from_a_pipe_and_from_an_address(studio, serve, tmp_path):
     assert numbers(play(pipe)) == numbers(play(server.url, recording=True)) == JOINED
 
 
+@pytest.mark.parametrize("start", [b"IMKH" + bytes(36), b"GGGGG" + bytes(3755)], ids=["short", "long"])
+def test_so_it_is_behind_a_recorders_own_header(studio, tmp_path, start):
+    (path := tmp_path / "export.rec").write_bytes(start + joined(studio, "PID").read_bytes())
+    every = play(path)
+    assert (numbers(every), every.counters.errors) == (JOINED, 0)
+
+
 @pytest.mark.parametrize("size", [1, 187, 1000])
 def test_parts_end_at_the_same_bytes_however_the_data_arrives(studio, size):
     originals = [studio.recording(codec, "ts").read_bytes() for codec in ("h264", "mpeg2")]
@@ -300,21 +310,65 @@ def test_a_stretch_that_is_missing_from_a_transport_stream_counts_as_damage(stud
     assert numbers(played) == sorted(numbers(played))
 
 
-def test_a_second_file_that_ffmpeg_would_pass_over_is_an_error_after_the_first(studio):
-    first, played = studio.recording("h264", "mp4"), playback()
-    with pytest.raises(SourceError, match=f"a second file is appended to it at byte {first.stat().st_size}"):
-        played.play(studio.cat(first, first))
-    assert numbers(played) == list(range(FRAMES))
+@pytest.mark.parametrize(("before", "after"), [(1, 0), (9, 0), (9, 9), (0, 9)])
+def test_a_stretch_of_another_video_stream_gets_a_warning_however_short(studio, caplog, before, after):
+    ours, other = studio.recording("h264", "mpg"), studio.recording("mpeg2", "mpg", 100, "-s", "96x64")
+    played = play(studio.cat(*[ours] * before, other, *[ours] * after))
+    assert (len(played.shown), played.counters.errors) in [(FRAMES * (before + after), 1), (FRAMES, 1)]
+    assert "a stretch of it is another video stream, which was not read" in caplog.text
 
 
-@pytest.mark.parametrize(("suffix", "codecs"), [("flv", "flv flv"), ("wmv", "wmv2 wmv2"), ("mpg", "h264 mpeg2video")])
-def test_a_joined_part_that_is_never_read_gets_a_warning(tmp_path, caplog, suffix, codecs):
-    noise = "-f", "lavfi", "-i", "testsrc2=320x240:25:d=1", "-pix_fmt", "yuv420p", "-c:v"
-    parts = [ffmpeg(*noise, codec, tmp_path / f"{index}.{suffix}") for index, codec in enumerate(codecs.split())]
-    assert (len(play(parts[0]).shown), caplog.text) == (25, "")
-    (joined := tmp_path / f"joined.{suffix}").write_bytes(b"".join(part.read_bytes() for part in parts))
-    assert len(play(joined).shown) == 25
-    assert "was not read. Is another recording joined to it?" in caplog.text
+@pytest.mark.parametrize(("change", "is_read"), [("PID", True), ("codec, PID and program", False)])
+def test_hls_follows_a_new_pid_and_warns_of_a_new_program(studio, serve, tmp_path, caplog, change, is_read):
+    codec, *options = SECOND_PARTS[change]
+    first, second = studio.recording("h264", "ts"), studio.recording(codec, "ts", 100, *options)
+    entries = "#EXT-X-DISCONTINUITY\n".join(f"#EXTINF:1.92,\n{part.name}\n" for part in (*[first] * 4, second, first))
+    (path := second.with_suffix(".m3u8")).write_text(f"#EXTM3U\n#EXT-X-TARGETDURATION:2\n{entries}#EXT-X-ENDLIST\n")
+    for source in (path, f"{serve(files(path.parent)).url}/{path.name}"):
+        caplog.clear()
+        assert len(play(source, recording=True).shown) == FRAMES * (5 + is_read)
+        assert ("another video stream" in caplog.text) != is_read
+
+
+def test_a_large_rest_that_is_no_video_gets_a_warning(studio, tmp_path, caplog):
+    (path := tmp_path / "rest.mpg").write_bytes(studio.recording("mpeg2", "mpg").read_bytes() + b"\xaa" * 200_000)
+    assert numbers(play(path)) == list(range(FRAMES))
+    assert re.search(r"its last \d\d% was not read", caplog.text)
+
+
+def test_an_old_file_in_the_padding_of_an_mp4_is_no_join(studio, tmp_path):
+    data = studio.recording("h264", "mp4").read_bytes()
+    (path := tmp_path / "dashcam.mp4").write_bytes(data + (8 + len(data)).to_bytes(4) + b"free" + data)
+    assert (len((played := play(path)).shown), played.counters.errors) == (FRAMES, 0)
+
+
+def restamped(path, target, stamp):
+    """`stamp` gets a packet's place in the order of decoding, and gives its time in frames."""
+    with av.open(path) as source, av.open(target, "w") as output:
+        stream = output.add_stream_from_template(source.streams.video[0])
+        for index, packet in enumerate(packet for packet in source.demux() if packet.size):
+            packet.pts = packet.dts = stamp(index)
+            packet.stream, packet.time_base, packet.duration = stream, Fraction(1, 25), 1
+            output.mux(packet)
+    return target
+
+
+@pytest.mark.parametrize(
+    ("codec", "suffix"),
+    [("h264", "asf"), ("h264", "avi"), ("h264", "mp4"), ("h264-open", "mkv"), ("hevc-open", "ts"), ("mpeg2", "asf")],
+)
+def test_timestamps_in_the_order_of_decoding_go_to_the_right_pictures(studio, tmp_path, codec, suffix):
+    path = restamped(studio.recording(codec, "ts"), tmp_path / f"wrapped.{suffix}", lambda n: n + 50 * (n >= 24))
+    every = play(path).shown
+    assert_same(every, [Shown(n, (n + 50 * (n >= 24)) / 25, n) for n in range(FRAMES)])
+    assert_modes_agree(path, every, key_frames(codec))
+
+
+def test_a_repeated_timestamp_shifts_no_later_frame(studio, tmp_path):
+    path = restamped(studio.recording("mpeg4", "mkv"), tmp_path / "repeat.mkv", lambda n: n - (n >= 10))
+    every = play(path).shown
+    assert_same(every[11:], shown_by_ffmpeg(path)[11:])
+    assert_modes_agree(path, every, key_frames("mpeg4"))
 
 
 def test_a_long_gap_that_is_closed_up_is_logged(tmp_path, caplog):

@@ -1,6 +1,5 @@
 """Finds the frames that a demuxer or a decoder loses or garbles without a word."""
 
-import os
 from collections.abc import Callable
 from typing import Any
 
@@ -8,15 +7,10 @@ import av
 from av.container import InputContainer
 from av.video.codeccontext import VideoCodecContext
 
-from decoder_node.sources.source import Source
-
 _ONE_FRAME_A_PACKET = ("h264", "hevc", "mpeg1video", "mpeg2video", "vp9", "av1", "mjpeg")
 _PROGRESSIVE = 1  # FFmpeg's field orders above it are the interlaced ones
 _DECLARE_DURATION = ("mov", "matroska", "avi", "flv")  # other formats only have FFmpeg's guess
 _AFTER_FLAG = 2  # packets from the one that is flagged to the first after the gap
-
-_NO_LARGE_INDEX = ("flv", "asf", "mpeg", "mpegts")
-_TRAILER_BYTES = 16 << 10
 
 
 def frames_per_packet(codec: VideoCodecContext) -> float:
@@ -55,12 +49,3 @@ class MissingData:
         if self._unmended and self._since_gap == _AFTER_FLAG:
             self._on_damage()
         return False
-
-
-def unread_share(source: Source, container: InputContainer, read_to: int) -> float:
-    """The percentage of a file that lies after its last packet, if that is more than an index would be. Otherwise 0."""
-    path = source.locations[0]
-    if container.format.name not in _NO_LARGE_INDEX or not (read_to and os.path.isfile(path)):
-        return 0
-    size = os.path.getsize(path)
-    return 100 * (size - read_to) / size if size - read_to > max(size / 10, _TRAILER_BYTES) else 0

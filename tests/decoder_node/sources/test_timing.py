@@ -1,6 +1,9 @@
+import itertools
 import random
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from decoder_node.sources.timing import CameraTimeline, Pacer, RateLimit, Timeline
 
@@ -12,6 +15,12 @@ from decoder_node.sources.timing import CameraTimeline, Pacer, RateLimit, Timeli
         ([None, None, None], False, [0, 0.04, 0.08]),
         ([5.0, 5.1, 0.0, 0.1], False, [0, 0.1, 0.14, 0.24]),
         ([1.0, 1.0, 1.0], True, [0, 0.04, 0.08]),
+        ([0, 0.04, 0.04, 0.08, 0.12], False, [0, 0.04, 0.08, 0.081, 0.12]),
+        ([0, 0.04, 0.04, 0.12], False, [0, 0.04, 0.08, 0.12]),
+        ([0, 0.08, 0.04, 0.12, 0.16], False, [0, 0.08, 0.12, 0.121, 0.16]),
+        ([0, 0, 0, 0.12, 0.12, 0.12, 0.24], False, [0, 0.04, 0.08, 0.12, 0.16, 0.2, 0.24]),
+        ([0, 0, 0, 0, 0, 0.04, 0.08], False, [0, 0.04, 0.08, 0.12, 0.16, 0.2, 0.24]),
+        ([0, *[None] * 4, 0.04, 0.08], True, [0, 0.04, 0.08, 0.12, 0.16, 0.2, 0.24]),
         ([0.0, 3600.0], False, [0, 3600]),
         ([0.0, 3600.0], True, [0, 0.04]),
     ],
@@ -26,6 +35,16 @@ def test_time_starts_at_zero_and_never_goes_back(stamps, may_jump, times):
 def test_the_rate_limit_gives_the_rate_asked_for(rate, fps, count):
     limit = RateLimit(fps)
     assert sum(limit.admits(round(index / rate, 3)) for index in range(10 * rate)) == count
+
+
+@given(st.lists(st.none() | st.integers(0, 40).map(lambda n: n / 25)), st.booleans())
+def test_a_recordings_time_rises_whatever_its_timestamps(stamps, may_jump):
+    times = list(map(Timeline(0.04, may_jump).advance, stamps))
+    assert all(a < b for a, b in itertools.pairwise(times))
+
+
+def test_with_no_limit_no_frame_is_left_out():
+    assert all(map(RateLimit(None).admits, [0, 2, 1]))
 
 
 def test_a_pause_earns_no_burst():

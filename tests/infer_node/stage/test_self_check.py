@@ -162,6 +162,23 @@ def test_the_reference_is_kept_until_it_is_outdated(open_stage, model, tmp_path,
     assert (open_stage(model, cache_dir=str(tmp_path)).warning, calls) == ("", [1])
 
 
+def test_the_cpu_checks_two_places_once_a_whole_batch_has_passed(open_stage, model, tmp_path, monkeypatch):
+    run, sizes, broken = engine.Engine.run, [], [True]
+
+    def last_place_wrong(self, buffers):
+        sizes.append(len(buffers))
+        return run(self, [*buffers[:3], buffers[0]] if broken and len(buffers) == 4 else buffers)
+
+    def start():
+        sizes.clear()
+        return bool(open_stage(model, cache_dir=str(tmp_path), precision="f32").warning), max(sizes)
+
+    monkeypatch.setattr(engine.Engine, "run", last_place_wrong)
+    assert [start(), start()] == [(True, 4), (True, 4)]
+    broken.clear()
+    assert [start(), start()] == [(False, 4), (False, 2)]
+
+
 def test_disagreement_ignores_order_and_rows_at_the_models_own_cut():
     car, bus, faint = [0, 0.9, 0, 0, 0.5, 0.5], [1, 0.89, 0.5, 0.5, 1, 1], [0, 0.251, 0.2, 0.6, 0.3, 0.9]
     assert disagreement(detections(car, bus), detections(bus, car)) == pytest.approx(0)

@@ -50,7 +50,8 @@ class Fetcher:
                 elif body.peek(len(PLAYLIST_MAGIC)) == PLAYLIST_MAGIC:
                     yield self.playlist(body)
                 while chunk := body.read():
-                    watchdog.progress.set()
+                    if not self._camera:  # whose data must also give frames
+                        watchdog.progress.set()
                     yield chunk
         except SourceError as error:
             if not (self._camera and isinstance(error, BadStatus) and ".m3u8" not in url):
