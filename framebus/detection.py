@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True, slots=True)
 class Detection:
-    """One object. `box` is (x1, y1, x2, y2) in the source frame's pixels. Only `framebus track` sets `track_id`."""
+    """One object. `box` is (x1, y1, x2, y2) in the source frame's pixels. Only a tracker sets `track_id`."""
 
     box: tuple[float, float, float, float]
     score: float

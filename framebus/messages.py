@@ -42,6 +42,7 @@ class Frame(_Message):
     objects: tuple[Detection, ...]
     file: str | None = None
     reused: bool = False
+    recorded: float | None = None
 
     def to_numpy(self) -> "Arrays":
         """The objects, a row each. It needs numpy."""
@@ -85,7 +86,7 @@ class Preview(_Message):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Event(_Message):
-    """An object entered or left the zone `name`, or crossed that line. `type` is enter, exit or cross."""
+    """An object entered, dwelt in or left the zone `name`, or crossed that line: enter, dwell, exit or cross."""
 
     id: str
     type: str
@@ -100,14 +101,17 @@ class Event(_Message):
     dwell: float | None = None
     direction: str | None = None
     snapshot: str | None = None
+    reason: str | None = None
+    recorded: float | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Count(_Message):
-    """The totals of a channel's zones and lines, by name."""
+    """The totals of a channel's zones and lines, by name. `missed` frames never reached the tracker."""
 
     zones: Mapping[str, Mapping[str, Any]]
     lines: Mapping[str, Mapping[str, Any]]
+    missed: int = 0
 
 
 Message = Frame | Status | Preview | Event | Count

@@ -27,6 +27,7 @@ class RunSettings:
     )
     output_dir: str | None = option(None, "Write a JSON Lines file for each input, and a manifest.", metavar="DIR")
     resume: bool = option(False, "Skip the inputs that --output-dir already has.")
+    track: bool = option(False, "Also follow objects, and count them in the site's zones and over its lines.")
 
     def check(self) -> None:
         if self.resume and not self.output_dir:
@@ -98,14 +99,29 @@ class ViewSettings:
 
 
 @dataclass(frozen=True, kw_only=True)
-class TrackSettings:
+class TrackerSettings:
+    """A camera may have its own."""
+
+    track_threshold: float = option(0.5, "Lowest score of an object that starts a track.", limits=(0, 1))
+
+
+@dataclass(frozen=True, kw_only=True)
+class HistorySettings:
+    state: str | None = option(None, "Keep the events and totals here, for `framebus report`.", metavar="DIR")
+    keep_days: float | None = option(None, "Delete events this long after they were stored.", limits=(1e-6, 1e6))
+    snapshots: str | None = option(None, "Leave a picture of each event here. Needs --previews.", metavar="DIR")
+    snapshots_mb: float = option(1000.0, "Beyond this many megabytes, the oldest of them go.", limits=(0.1, 1e9))
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrackSettings(TrackerSettings, HistorySettings):
     config: str | None = option(
         None, "The site.yaml with the zones and lines. Edits are picked up.", "-c", metavar="FILE"
     )
-    track_threshold: float = option(0.7, "Lowest score of an object that is tracked.", limits=(0, 1))
-    state: str | None = option(None, "Keep the totals here, so that they survive a restart.", metavar="DIR")
-    snapshots: str | None = option(None, "Leave a picture of each event here. Needs --previews.", metavar="DIR")
-    snapshots_mb: float = option(1000.0, "Beyond this many megabytes, the oldest of them go.", limits=(0.1, 1e9))
+    camera: str | None = option(None, "Count stored results as this camera's, by its rules.", metavar="NAME")
+    output_dir: str | None = option(
+        None, "Write the tracked frames and events of stored results here.", "-o", metavar="DIR"
+    )
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -124,6 +140,8 @@ class RecordSettings:
     output_dir: str = option(MISSING, "Where to write the JSON Lines files.", "-o", metavar="DIR")
     rotate_mb: float = option(100.0, "Start a new file after this many megabytes.", limits=(0.001, 1e6))
     keep: int | None = option(None, "Keep only this many files. Default: all.", limits=(1, 10**9))
+    keep_mb: float | None = option(None, "Keep only this many megabytes. Default: all.", limits=(0.001, 1e9))
+    keep_days: float | None = option(None, "Keep only the files of this many days. Default: all.", limits=(1e-6, 1e6))
     previews: bool = option(False, "Record the pictures too.")
 
 

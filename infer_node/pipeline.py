@@ -154,7 +154,8 @@ def _read_outputs(stage: Stage, batch: Batch[Frame]) -> None:
             _log_error(stage, f"{stage.detector.name} gives NaN for channel {frame.connection.channel.name}", _NAN)
         else:
             crop = ready.crop or Rect(0, 0, ready.width, ready.height)
-            frame.detections = found.to_source(stage.importer.canvas, ready.rect, crop)
+            placed = found.to_source(stage.importer.canvas, ready.rect, crop)
+            frame.detections = placed.outside(frame.connection.analysis.settings.ignore, ready.width, ready.height)
 
 
 def _log_error(stage: Stage, what: str, cause: str) -> None:

@@ -7,6 +7,7 @@ from typing import Literal
 
 from common.errors import UsageError
 from common.options import option
+from common.polygons import Polygon
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,6 +35,7 @@ class FilterSettings:
     threshold: float = option(0.5, "Lowest score published.", limits=(0, 1))
     classes: tuple[str, ...] = option((), "Publish only these labels or class numbers.", metavar="NAME,…")
     max_objects: int = option(300, "Most objects published for a frame.", limits=(1, 10_000))
+    ignore: tuple[Polygon, ...] = ()  # only a camera of a site has them
 
 
 @dataclass(frozen=True, kw_only=True)

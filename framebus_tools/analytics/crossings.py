@@ -8,8 +8,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
+from common.polygons import Point
 from framebus import Detection
-from framebus_tools.site.shapes import Point, Shapes
+from framebus_tools.site.shapes import Shapes
 
 _MARGIN_OF_FRAME, _MARGIN_OF_BOX = 0.02, 0.1  # of their shorter sides; the larger counts
 

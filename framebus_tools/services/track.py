@@ -19,7 +19,7 @@ from framebus_tools.analytics.tracks import Tracks
 from framebus_tools.services.listening import messages_for, publishing, subscribed
 from framebus_tools.settings import ListenSettings, PublishSettings, TrackSettings
 from framebus_tools.site.shapes import Shapes
-from framebus_tools.site.watching import ShapeWatcher
+from framebus_tools.site.watching import RuleWatcher
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +42,7 @@ class _ChannelState:
 class Tracker:
     def __init__(self, settings: TrackSettings, publisher: Publisher, totals: Totals) -> None:
         self._threshold, self._publisher, self._totals = settings.track_threshold, publisher, totals
-        self._site = ShapeWatcher(settings.config)
+        self._site = RuleWatcher(settings.config, {})
         self._snapshots = Snapshots(settings.snapshots, settings.snapshots_mb) if settings.snapshots else None
         self._channels: dict[str, _ChannelState] = {}
         self._previews: dict[str, Preview] = {}
@@ -75,7 +75,7 @@ class Tracker:
             if frame.frame <= state.last.frame:  # a file repeats a few after a restart of the node
                 return
             step = _seconds(frame) - _seconds(state.last)
-        shapes, preview = self._site.shapes.get(frame.channel, Shapes()), self._previews.pop(frame.channel, None)
+        shapes, preview = self._site.rules.of(frame.channel).shapes, self._previews.pop(frame.channel, None)
         if state is None or _stretch(state.last) != _stretch(frame) or step > _BREAK_SECONDS:
             self._end(frame.channel)
             crossings = Crossings(shapes, frame.width, frame.height)
@@ -132,7 +132,7 @@ class Tracker:
 
     def _publish_counts(self, channels: Iterable[str]) -> None:
         for channel in channels:
-            shapes, state = self._site.shapes.get(channel, Shapes()), self._channels.get(channel)
+            shapes, state = self._site.rules.of(channel).shapes, self._channels.get(channel)
             if shapes != Shapes():
                 inside = state.crossings.inside if state else Counter[str]()
                 self._publisher.publish("count", channel, self._totals.of(channel, shapes, inside))

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from common.options import pick
@@ -42,4 +43,5 @@ def _analysis(site: Site, top: dict[str, Any], given: Mapping[str, Any], camera:
     written = {key: key for key in ANALYSIS_KEYS & top.keys() - given.keys()}
     written |= {key: f"cameras.{camera}.{key}" for key in own}
     origins = {key: Origin(site.path, site.lines[place], place) for key, place in written.items()}
-    return AnalysisSettings(pick(ModelSettings, top | own), pick(FilterSettings, top | own), origins)
+    wanted = replace(pick(FilterSettings, top | own), ignore=site.ignored.get(camera or "", ()))
+    return AnalysisSettings(pick(ModelSettings, top | own), wanted, origins)

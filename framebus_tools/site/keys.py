@@ -12,21 +12,22 @@ from common.log import LogSettings
 from common.options import option_names, options_of
 from decoder_node.settings import DecoderSettings
 from framebus_tools.option_types import Repeatable, describe, type_of
-from framebus_tools.settings import RunSettings, SiteSettings
+from framebus_tools.settings import HistorySettings, RunSettings, SiteSettings, TrackerSettings
 from framebus_tools.site.document import Fault, Value
 from infer_node.settings import FilterSettings, ModelSettings, NodeSettings
 
 _FIELDS = {
     field.name: field
-    for cls in (SiteSettings, RunSettings, NodeSettings, DecoderSettings, LogSettings)
+    for cls in (SiteSettings, RunSettings, NodeSettings, DecoderSettings, TrackerSettings, HistorySettings, LogSettings)
     for field in options_of(cls)
 }
 TOP_KEYS = _FIELDS.keys() - {"config", "input", "input_list"} | {"cameras"}
 DECODER_KEYS = set(option_names(DecoderSettings))
 MODEL_KEYS = set(option_names(ModelSettings)) - {"cache_dir", "model_mirror"}
 ANALYSIS_KEYS = MODEL_KEYS | set(option_names(FilterSettings))
-SHAPE_KEYS = ("zones", "lines")
-CAMERA_KEYS = {"source", *DECODER_KEYS, *ANALYSIS_KEYS, *SHAPE_KEYS}
+TRACKER_KEYS = set(option_names(TrackerSettings))
+SHAPE_KEYS = ("zones", "lines", "ignore")
+CAMERA_KEYS = {"source", *DECODER_KEYS, *ANALYSIS_KEYS, *TRACKER_KEYS, *SHAPE_KEYS}
 _SYNONYMS = {"url": "source", "input": "source", "path": "source", "username": "user", "pass": "password"}
 
 
@@ -73,7 +74,7 @@ def path_of(value: Value) -> str:
 
 def _unknown(key: str, value: Value, mapping: Value, keys: Collection[str]) -> Fault:
     """Only a slight misspelling is quoted. After a missing space or a stray comma, the key may hold a password."""
-    if key in TOP_KEYS:
+    if key in TOP_KEYS - CAMERA_KEYS:
         return value.error("belongs at the top, not under a camera")
     if key in CAMERA_KEYS:
         return value.error("belongs under a camera")

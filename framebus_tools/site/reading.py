@@ -4,21 +4,24 @@ import hashlib
 import json
 import os
 import re
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from common.bus.protocol import Camera
 from common.errors import UsageError
 from common.files import FileVersion, file_version
-from common.options import pick
+from common.options import option_names, pick
+from common.polygons import Polygon
 from common.text import read_secret
 from decoder_node.settings import DecoderSettings
 from decoder_node.sources import address
 from framebus.messages import check_channel
+from framebus_tools.settings import HistorySettings, TrackerSettings
 from framebus_tools.site import keys
 from framebus_tools.site.document import PASSWORD_KEY, Document, Fault, Value
 from framebus_tools.site.keys import convert, known_entries, path_of
-from framebus_tools.site.shapes import Shapes, shapes_of
+from framebus_tools.site.shapes import Rules, rules_of
 
 MAX_CAMERAS = 4096
 MAX_CAMERA_CHARACTERS = 8192  # so that it fits in a message on the bus
@@ -32,6 +35,7 @@ class Site(Document):
         options: The keys at the top.
         cameras: Each camera's source and decoder options.
         analysis_options: Each camera's own model and filter options.
+        ignored: The polygons of each camera that has `ignore`.
         lines: The line of each key, such as `cameras.gate.model`.
         files: The files whose change calls for a new reading, as they were before this one.
     """
@@ -39,6 +43,7 @@ class Site(Document):
     options: dict[str, Any] = field(default_factory=dict)
     cameras: dict[str, Camera] = field(default_factory=dict)
     analysis_options: dict[str, dict[str, Any]] = field(default_factory=dict)
+    ignored: dict[str, tuple[Polygon, ...]] = field(default_factory=dict)
     lines: dict[str, int] = field(default_factory=dict)
     files: dict[str, FileVersion] = field(default_factory=dict)
 
@@ -67,14 +72,31 @@ def read_site(path: str) -> Site:
     return site
 
 
-def read_shapes(path: str) -> dict[str, Shapes]:
-    """Only keys, zones and lines are read, so that a service needs none of the cameras' passwords."""
-    document = Document(path)
-    cameras = known_entries(document.parse(), keys.TOP_KEYS).get("cameras")
-    entries = {name: value for name, value in (cameras.entries() if cameras else {}).items() if value.is_mapping}
-    shapes = {name: shapes_of(known_entries(value, keys.CAMERA_KEYS)) for name, value in entries.items()}
+@dataclass(frozen=True)
+class SiteRules:
+    """`default` is for a channel that is no camera. `options` are the tracker's keys at the top."""
+
+    cameras: dict[str, Rules] = field(default_factory=dict)
+    default: Rules = field(default_factory=Rules)
+    options: dict[str, Any] = field(default_factory=dict)
+
+    def of(self, channel: str) -> Rules:
+        return self.cameras.get(channel, self.default)
+
+
+def read_rules(path: str | None, given: Mapping[str, Any]) -> SiteRules:
+    """Only what a tracker needs is read, so a service needs none of the passwords. `given` overrides the top."""
+    if not path:
+        return SiteRules(default=Rules(tracker=pick(TrackerSettings, given)))
+    document, cameras = Document(path), {}
+    top = known_entries(document.parse(), keys.TOP_KEYS)
+    options = {key: convert(key, top[key]) for key in option_names(TrackerSettings, HistorySettings) if key in top}
+    for name, value in (top["cameras"].entries() if "cameras" in top else {}).items():
+        entries = known_entries(value, keys.CAMERA_KEYS) if value.is_mapping else {}
+        own = {key: convert(key, entries[key]) for key in keys.TRACKER_KEYS & entries.keys()}
+        cameras[name] = replace(rules_of(entries), tracker=pick(TrackerSettings, {**options, **given, **own}))
     document.require_sound()
-    return shapes
+    return SiteRules(cameras, Rules(tracker=pick(TrackerSettings, {**options, **given})), options)
 
 
 def _add_camera(name: str, value: Value, defaults: dict[str, Any], site: Site) -> None:
@@ -88,10 +110,12 @@ def _add_camera(name: str, value: Value, defaults: dict[str, Any], site: Site) -
     if value.is_empty:
         raise value.error("needs a source", "a camera")
     entries = known_entries(value, keys.CAMERA_KEYS) if value.is_mapping else {"source": value}
-    shapes_of({kind: entries.pop(kind) for kind in keys.SHAPE_KEYS if kind in entries})  # for their faults
+    rules = rules_of({kind: entries.pop(kind) for kind in keys.SHAPE_KEYS if kind in entries})
     where = entries.pop("source", None)
     options = _options(entries, f"cameras.{name}.", site)
     site.analysis_options[name] = {key: item for key, item in options.items() if key in keys.ANALYSIS_KEYS}
+    if rules.ignore:
+        site.ignored[name] = rules.ignore
     site.lines |= {f"cameras.{name}": value.line, f"cameras.{name}.source": (where or value).line}
     defaults, own = _decoder_options(name, defaults, options, site)
     if where is None or not where.text():

@@ -1,31 +1,73 @@
-"""A camera's zones and lines."""
+"""A camera's zones and lines with their rules, and the polygons that it ignores."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import TypeVar
 
+from common.polygons import Point, Polygon
+from framebus_tools.settings import TrackerSettings
 from framebus_tools.site.document import Value
+from framebus_tools.site.keys import known_entries
 
 MAX_POINTS = MAX_SHAPES = 256
 MAX_NAME = 100
+MAX_SECONDS = 10**7
 
-Point = tuple[float, float]
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Line:
+    """`classes` are `plain` labels, or class numbers. With none, every class counts."""
+
+    points: Polygon
+    classes: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True)
+class Zone:
+    points: Polygon
+    classes: frozenset[str] = frozenset()
+    min_seconds: float = 0.0
+    dwell_seconds: float | None = None
 
 
 @dataclass(frozen=True)
 class Shapes:
-    """By name, in fractions of the frame."""
+    """Only the points, for drawing: by name, in fractions of the frame."""
 
     zones: dict[str, list[Point]] = field(default_factory=dict)
     lines: dict[str, list[Point]] = field(default_factory=dict)
 
 
-def shapes_of(camera: Mapping[str, Value]) -> Shapes:
-    return Shapes(_named(camera.get("zones"), 3, MAX_POINTS), _named(camera.get("lines"), 2, 2))
+@dataclass(frozen=True)
+class Rules:
+    """All that decides a camera's tracks and events."""
+
+    zones: dict[str, Zone] = field(default_factory=dict)
+    lines: dict[str, Line] = field(default_factory=dict)
+    ignore: tuple[Polygon, ...] = ()
+    tracker: TrackerSettings = field(default_factory=TrackerSettings)
+
+    @property
+    def shapes(self) -> Shapes:
+        zones, lines = ({name: list(each.points) for name, each in kind.items()} for kind in (self.zones, self.lines))
+        return Shapes(zones, lines)
 
 
-def _named(mapping: Value | None, fewest: int, most: int) -> dict[str, list[Point]]:
-    shapes: dict[str, list[Point]] = {}
+def plain(label: str) -> str:
+    """Labels are compared without regard to case, and with _ for a space."""
+    return " ".join(label.replace("_", " ").casefold().split())
+
+
+def rules_of(camera: Mapping[str, Value]) -> Rules:
+    """With the tracker's defaults."""
+    return Rules(_named(camera.get("zones"), _zone), _named(camera.get("lines"), _line), _ignored(camera.get("ignore")))
+
+
+def _named(mapping: Value | None, read: Callable[[Value], T]) -> dict[str, T]:
+    shapes: dict[str, T] = {}
     if mapping is None:
         return shapes
     with mapping.document.collecting():
@@ -34,14 +76,58 @@ def _named(mapping: Value | None, fewest: int, most: int) -> dict[str, list[Poin
             raise mapping.error(f"may have {MAX_SHAPES} entries, with plain names of up to {MAX_NAME} characters")
         for name, value in entries.items():
             with mapping.document.collecting():
-                shapes[name] = _points(value, fewest, most)
+                shapes[name] = read(value)
     return shapes
 
 
-def _points(shape: Value, fewest: int, most: int) -> list[Point]:
+def _zone(value: Value) -> Zone:
+    keys = _keys(value, "classes", "min_seconds", "dwell_seconds")
+    least, dwell = (_seconds(keys[key]) if key in keys else None for key in ("min_seconds", "dwell_seconds"))
+    return Zone(_points(keys["points"], 3, MAX_POINTS), _classes(keys.get("classes")), least or 0.0, dwell)
+
+
+def _line(value: Value) -> Line:
+    keys = _keys(value, "classes")
+    return Line(_points(keys["points"], 2, 2), _classes(keys.get("classes")))
+
+
+def _ignored(value: Value | None) -> tuple[Polygon, ...]:
+    if value is not None:
+        with value.document.collecting():
+            polygons = list(value.entries().values()) if value.is_mapping else value.items()
+            if len(polygons) > MAX_SHAPES:
+                raise value.error(f"may have {MAX_SHAPES} polygons")
+            return tuple(_points(polygon, 3, MAX_POINTS) for polygon in polygons)
+    return ()
+
+
+def _keys(shape: Value, *rules: str) -> dict[str, Value]:
+    """A bare list is its points."""
+    if not shape.is_mapping:
+        return {"points": shape}
+    if "points" not in (keys := known_entries(shape, ("points", *rules))):
+        raise shape.error("needs `points`")
+    return keys
+
+
+def _classes(value: Value | None) -> frozenset[str]:
+    names = (
+        plain(name) for item in (value.items() if value else ()) for name in (item.text(), *item.text().split(","))
+    )
+    return frozenset(filter(None, names))
+
+
+def _seconds(value: Value) -> float:
+    with suppress(ValueError):
+        if 0 <= (seconds := float(value.text())) <= MAX_SECONDS:
+            return seconds
+    raise value.error(f"must be a number of seconds, from 0 to {MAX_SECONDS}")
+
+
+def _points(shape: Value, fewest: int, most: int) -> Polygon:
     with suppress(ValueError):
         points = [(float(x.text()), float(y.text())) for x, y in (point.items() for point in shape.items()[: most + 1])]
         if fewest <= len(set(points)) <= len(points) <= most and all(0 <= part <= 1 for p in points for part in p):
-            return points
+            return tuple(points)
     count = f"{fewest} to {most}" if most > fewest else fewest
     raise shape.error(f"must be {count} different points [x, y], as fractions of the frame", "a shape" * shape.is_empty)

@@ -11,8 +11,8 @@ from common.errors import FramebusError, UsageError
 from common.files import FileVersion, file_version
 from common.process.isolated import call_isolated
 from framebus_tools.site.configuration import configure
-from framebus_tools.site.keys import ANALYSIS_KEYS, DECODER_KEYS
-from framebus_tools.site.reading import Site, read_shapes, read_site
+from framebus_tools.site.keys import ANALYSIS_KEYS, DECODER_KEYS, TRACKER_KEYS
+from framebus_tools.site.reading import Site, read_rules, read_site
 from framebus_tools.site.sharding import Shard
 from infer_node.configuration import Configuration
 
@@ -57,22 +57,24 @@ class SiteWatcher:
 
     def _warn_of_fixed_options(self, site: Site) -> None:
         before, now = self._site.options, site.options
-        fixed = (before.keys() | now.keys()) - DECODER_KEYS - ANALYSIS_KEYS - {"model_mirror"} - self._given.keys()
+        followed = {*DECODER_KEYS, *ANALYSIS_KEYS, *TRACKER_KEYS, "model_mirror"}
+        fixed = (before.keys() | now.keys()) - followed - self._given.keys()
         if changed := sorted(key for key in fixed if before.get(key) != now.get(key)):
             log.warning("%s: a change of %s takes effect at the next start", site.path, ", ".join(changed))
 
 
-class ShapeWatcher:
-    """Each camera's zones and lines."""
+class RuleWatcher:
+    """Each camera's zones, lines and tracker options. `given` holds flags and the environment."""
 
-    def __init__(self, path: str | None) -> None:
-        self._path, self._files = path, _WatchedFiles({path: file_version(path)} if path else {})
-        self.shapes = read_shapes(path) if path else {}
+    def __init__(self, path: str | None, given: Mapping[str, Any]) -> None:
+        self._path, self._given = path, given
+        self._files = _WatchedFiles({path: file_version(path)} if path else {})
+        self.rules = read_rules(path, given)
 
     def refresh(self) -> None:
         if self._path and self._files.have_changed():
             try:
-                self.shapes = read_shapes(self._path)
+                self.rules = read_rules(self._path, self._given)
             except UsageError as error:
                 log.error("the zones and lines stay as they were: %s", error)
 

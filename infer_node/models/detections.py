@@ -1,11 +1,13 @@
 """The objects of one picture, from a model's outputs until they are published."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from common.geometry import Canvas, Rect
+from common.polygons import Polygon, stands_in
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -52,6 +54,12 @@ class Detections:
         mapped = Detections(corners.reshape(-1, 4), self.scores, self.class_ids)
         inside = corners[:, 0] < corners[:, 1]
         return mapped if inside.all() else mapped[inside.all(axis=1)]
+
+    def outside(self, polygons: Sequence[Polygon], width: int, height: int) -> "Detections":
+        """Those that stand in none of the polygons. The boxes are in the pixels of a frame of that size."""
+        if not (polygons and self):
+            return self
+        return self[np.array([not stands_in(polygons, box, width, height) for box in self.boxes.tolist()])]
 
 
 NO_DETECTIONS = Detections.from_rows(np.empty((0, 6)))

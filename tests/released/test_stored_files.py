@@ -8,7 +8,7 @@ from dataclasses import asdict
 import pytest
 
 from framebus import Count, Event
-from framebus_tools.site.reading import read_shapes, read_site
+from framebus_tools.site.reading import read_rules, read_site
 from tests.support.media import RELEASED
 from tests.support.processes import wait_for
 
@@ -20,16 +20,20 @@ def test_a_site_means_what_it_meant(encoding, tmp_path):
     path = str(shutil.copy(RELEASED / f"sites/{encoding}.yaml", tmp_path))
     site = read_site(path)
     site.require_sound()
+    released = json.loads((RELEASED / "sites/meaning.json").read_text().replace("{folder}", str(tmp_path)))
     meaning = {
         "options": site.options,
         "cameras": {
             name: {"source": c.source, **c.defaults, **c.own, **site.analysis_options[name]}
             for name, c in site.cameras.items()
         },
-        "shapes": {name: asdict(shapes) for name, shapes in read_shapes(path).items()},
+        "shapes": {
+            name: asdict(rules.shapes)
+            for name, rules in read_rules(path, {}).cameras.items()
+            if name in released["shapes"]
+        },
     }
-    released = (RELEASED / "sites/meaning.json").read_text().replace("{folder}", str(tmp_path))
-    assert json.loads(json.dumps(meaning)) == json.loads(released)
+    assert json.loads(json.dumps(meaning)) == released
 
 
 def test_a_results_folder_is_resumed(analyse, clip, tmp_path):

@@ -13,8 +13,7 @@ from framebus import Count, Event, Frame, Preview, Subscriber
 from framebus_tools.services.channel_table import ChannelTable
 from framebus_tools.services.listening import messages_for, subscribed
 from framebus_tools.settings import ListenSettings
-from framebus_tools.site.shapes import Shapes
-from framebus_tools.site.watching import ShapeWatcher
+from framebus_tools.site.watching import RuleWatcher
 
 _EVENTS_KEPT = 50
 
@@ -22,7 +21,7 @@ _EVENTS_KEPT = 50
 class PageState:
     """Other threads read `overview` and `pictures`, which are JSON, and are only ever replaced whole."""
 
-    def __init__(self, listen: ListenSettings, site: ShapeWatcher) -> None:
+    def __init__(self, listen: ListenSettings, site: RuleWatcher) -> None:
         self._listen, self._site = listen, site
         self.overview = b""
         self.pictures: dict[str, bytes] = {}
@@ -61,7 +60,7 @@ class PageState:
                     "reason": line.status.reason if line.status else "",
                     "rate": line.rate,
                     "age": line.age,
-                    "shapes": asdict(self._site.shapes.get(line.channel, Shapes())),
+                    "shapes": asdict(self._site.rules.of(line.channel).shapes),
                     "count": counts.get(line.channel),
                 }
                 for line in channel_table.lines()

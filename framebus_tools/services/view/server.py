@@ -20,7 +20,7 @@ from common.http_address import listen_on
 from framebus_tools.services.listening import subscribed
 from framebus_tools.services.view.page_state import PageState
 from framebus_tools.settings import ListenSettings, ViewSettings
-from framebus_tools.site.watching import ShapeWatcher
+from framebus_tools.site.watching import RuleWatcher
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +37,7 @@ _HEADERS = {
 
 def serve(listen: ListenSettings, settings: ViewSettings) -> None:
     logging.getLogger("framebus").disabled = True  # the page says who is silent
-    state = PageState(listen, ShapeWatcher(settings.config))
+    state = PageState(listen, RuleWatcher(settings.config, {}))
     with listen_on(settings.http) as sock, subscribed(listen, ("det", "status", "event", "count")) as subscriber:
         host, port = sock.getsockname()[:2]
         made_up = None if settings.token or ip_address(host).is_loopback else secrets.token_urlsafe(16)

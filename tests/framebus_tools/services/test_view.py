@@ -7,7 +7,7 @@ import urllib.request
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from framebus_tools.site.reading import read_shapes
+from framebus_tools.site.reading import read_rules
 from testkit import synthetic
 from testkit.cameras import free_port
 from tests.support.processes import FRAMEBUS, connections, listening_addresses, program, wait_for
@@ -76,7 +76,7 @@ def test_boxes_fit_their_picture_a_shape_is_copied_and_a_restart_is_survived(
         expect(page.locator("#hint")).to_contain_text("Copied")
         text += page.evaluate("navigator.clipboard.readText()")
     (tmp_path / "site.yaml").write_text(text)
-    shapes = read_shapes(str(tmp_path / "site.yaml"))["gate"]
+    shapes = read_rules(str(tmp_path / "site.yaml"), {}).of("gate").shapes
     assert sum(shapes.zones['no: "${A}" <b>'], ()) == pytest.approx([0.1, 0.5, 0.9, 0.5, 0.9, 1], abs=0.01)
     assert sum(shapes.lines['no: "${A}" <b>'], ()) == pytest.approx([0.5, 0.2, 0.5, 0.8], abs=0.01)
     page.get_by_text("Close").click()
