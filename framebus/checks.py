@@ -1,0 +1,112 @@
+"""From a map that was read from a file to a message. A file may have been edited, so each value is checked."""
+
+from collections.abc import Callable
+from dataclasses import MISSING, fields
+from typing import Any
+
+import msgpack
+
+from framebus.detection import Detection
+from framebus.messages import KINDS, Message, check_channel
+
+_LIMIT = 1e11  # of pixels, scores and seconds; as a Unix time, it is still a date
+_INT_LIMIT = 2**63
+_MAX_SIDE = 1 << 20
+_NUMBERS = {float, int}
+
+
+def _is_number(value: Any) -> bool:
+    return type(value) in _NUMBERS and -_LIMIT / 2 < value < _LIMIT
+
+
+def _is_int(value: Any) -> bool:
+    return type(value) is int and -_INT_LIMIT <= value < _INT_LIMIT
+
+
+def _is_box(value: Any) -> bool:
+    return type(value) is list and len(value) == 4 and all(map(_is_number, value))
+
+
+def _is_totals(value: Any) -> bool:
+    return type(value) is dict and all(type(totals) is dict for totals in value.values())
+
+
+_Rule = tuple[Callable[[Any], bool], str]
+_BY_TYPE: dict[object, _Rule] = {
+    str: (lambda value: type(value) is str, "text"),
+    str | None: (lambda value: value is None or type(value) is str, "text"),
+    bool: (lambda value: type(value) is bool, "true or false"),
+    bytes: (lambda value: type(value) is bytes, "base64"),
+    int: (_is_int, "a whole number"),
+    float: (_is_number, "a number of seconds"),
+    float | None: (lambda value: value is None or _is_number(value), "a number of seconds"),
+}
+_SIDE: _Rule = (lambda value: type(value) is int and 0 < value <= _MAX_SIDE, f"a whole number from 1 to {_MAX_SIDE}")
+_BY_NAME: dict[str, _Rule] = {
+    "width": _SIDE,
+    "height": _SIDE,
+    "box": (_is_box, "four numbers"),
+    "objects": (lambda value: type(value) is list, "a list"),
+    "zones": (_is_totals, "a map of totals"),
+    "lines": (_is_totals, "a map of totals"),
+}
+_ANYTHING: _Rule = (lambda _: True, "")
+_RULES = {
+    name: [
+        (item.name, item.default is MISSING, *(_BY_NAME.get(item.name) or _BY_TYPE.get(item.type, _ANYTHING)))
+        for item in fields(kind)
+        if item.name != "raw"
+    ]
+    for name, kind in KINDS.items()
+}
+
+
+def checked_message(kind: str, raw: dict[str, Any]) -> Message:
+    """Raises KeyError for a key that is missing, and ValueError for a wrong value."""
+    values = {}
+    for key, required, is_valid, wanted in _RULES[kind]:
+        if required or key in raw:
+            values[key] = value = raw[key]
+            if not is_valid(value):
+                raise ValueError(f"`{key}` must be {wanted}")
+    check_channel(values["channel"])
+    if kind == "det":
+        values["objects"] = _detections(raw["objects"])
+        if "untracked" in raw:
+            _detections(raw["untracked"])
+    elif kind == "event":
+        values["box"] = tuple(raw["box"])
+    try:
+        msgpack.packb(raw)
+    except (ValueError, OverflowError):
+        raise ValueError("it holds broken text, too large a number, or too deep a list") from None
+    return KINDS[kind](**values, raw=raw)
+
+
+def checked_time(key: str, value: Any) -> float | None:
+    if value is not None and not _is_number(value):
+        raise ValueError(f"`{key}` must be a number of seconds")
+    return None if value is None else float(value)
+
+
+def _detections(objects: Any) -> tuple[Detection, ...]:
+    """Most of a recount's reading is spent here, so the checks are inline. NaN fails every comparison."""
+    found, limit = [], _LIMIT
+    try:
+        for item in objects:
+            x1, y1, x2, y2 = item["box"]
+            score, class_id, label, track_id = item["score"], item["class_id"], item["label"], item.get("track_id")
+            if not (
+                abs(x1) + abs(y1) + abs(x2) + abs(y2) + abs(score) < limit
+                and type(label) is str
+                and type(class_id) is int
+                and abs(class_id) < limit
+                and (track_id is None or _is_int(track_id))
+            ):
+                raise ValueError
+            found.append(Detection((x1, y1, x2, y2), score, class_id, label, track_id))
+    except (KeyError, TypeError, ValueError, OverflowError):
+        raise ValueError(
+            f"object {len(found) + 1} needs a `box` of four numbers, a `score`, a whole `class_id` and a `label`"
+        ) from None
+    return tuple(found)
