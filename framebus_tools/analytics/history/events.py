@@ -1,0 +1,67 @@
+"""Writes events, and keeps the table of open visits in step with them."""
+
+import json
+import secrets
+import sqlite3
+import time
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from framebus_tools.analytics.history.schema import add_to_totals
+
+Event = Mapping[str, Any]
+"""The body of an `event/` message."""
+
+_OPTIONAL = dict.fromkeys(("direction", "pts", "recorded", "dwell", "reason", "snapshot"))
+_INTERRUPTED = ("offline", "ended", "stopped")
+_INSERT = """INSERT INTO events VALUES (
+    :id, :channel, :name, :type, :direction, :label, coalesce(:recorded, :time), :track_id, :box, :epoch, :frame,
+    :pts, :time, :recorded, :dwell, :reason, :snapshot, :entered, :still_inside, :stretch, :stored)"""
+_ITS_VISIT = "FROM visits WHERE stretch = :stretch AND name = :name AND track_id = :track_id"
+
+
+def count_events(database: sqlite3.Connection, channel: str, events: Sequence[Event]) -> None:
+    keys = ((event["name"], event.get("direction") or event["type"], event["label"]) for event in events)
+    add_to_totals(database, channel, Counter(keys))
+
+
+def keep_events(database: sqlite3.Connection, stretch: int, channel: str, events: Sequence[Event]) -> None:
+    shared = {"channel": channel, "stretch": stretch, "stored": time.time(), "entered": None, "still_inside": None}
+    for event in events:
+        row = {**_OPTIONAL, **event, **shared, "box": json.dumps(event["box"])}
+        if row["type"] == "enter":
+            row["entered"] = row["time"]
+            database.execute(
+                "INSERT OR REPLACE INTO visits VALUES (:stretch, :name, :track_id, :label, :box, :pts, :entered)", row
+            )
+        elif row["type"] != "cross":
+            (row["entered"],) = database.execute(f"SELECT max(entered) {_ITS_VISIT}", row).fetchone()
+        if row["type"] == "exit":
+            row["still_inside"] = row["reason"] in _INTERRUPTED or row["entered"] == row["time"]
+            database.execute(f"DELETE {_ITS_VISIT}", row)
+        database.execute(_INSERT, row)
+
+
+def close_visits(database: sqlite3.Connection) -> list[tuple[str, dict[str, Any]]]:
+    """Stores an exit for each open visit, in the last frame that its stretch is known to have had."""
+    exits = []
+    for stretch, channel, name, track_id, label, box, first_pts, entered, epoch, *last in database.execute(
+        """SELECT stretch, channel, name, track_id, label, box, visits.pts, entered, epoch,
+                  time, frame, stretches.pts, recorded
+           FROM visits JOIN stretches ON id = stretch ORDER BY stretch, entered"""
+    ).fetchall():
+        later = database.execute(
+            "SELECT time, frame, pts, recorded FROM events WHERE stretch = ? AND time > ? ORDER BY time DESC LIMIT 1",
+            (stretch, last[0]),
+        )
+        moment, frame, pts, recorded = later.fetchone() or last
+        dwell = moment - entered if None in (pts, first_pts) else pts - first_pts
+        body = {"id": secrets.token_hex(8), "type": "exit", "name": name, "track_id": track_id, "label": label}
+        body |= {"box": json.loads(box), "epoch": epoch, "frame": frame, "pts": pts, "time": moment}
+        body |= {} if recorded is None else {"recorded": recorded}
+        body |= {"dwell": round(max(0.0, dwell), 3), "reason": "stopped"}
+        count_events(database, channel, [body])
+        keep_events(database, stretch, channel, [body])
+        exits.append((channel, body))
+    return exits

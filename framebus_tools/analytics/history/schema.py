@@ -1,0 +1,92 @@
+"""The tables of `totals.sqlite`. docs/history.md describes each column."""
+
+import sqlite3
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+from common.errors import UsageError
+
+FILE = "totals.sqlite"
+VERSION = 2  # version 1 had only `totals`
+
+TABLES = """
+    CREATE TABLE IF NOT EXISTS totals (channel, name, what, label, total, PRIMARY KEY (channel, name, what, label));
+    CREATE TABLE missed_totals (channel TEXT PRIMARY KEY, total INTEGER);
+
+    CREATE TABLE events (
+        id TEXT, channel TEXT, name TEXT, type TEXT, direction TEXT, label TEXT, at REAL,
+        track_id INTEGER, box TEXT, epoch TEXT, frame INTEGER, pts REAL, time REAL, recorded REAL,
+        dwell REAL, reason TEXT, snapshot TEXT, entered REAL, still_inside INTEGER, stretch INTEGER, stored REAL
+    );
+    CREATE INDEX events_for_reports ON events (channel, name, type, direction, label, at, dwell, still_inside);
+    CREATE INDEX events_by_stretch ON events (stretch, time);
+    CREATE INDEX events_by_age ON events (stored);
+
+    CREATE TABLE stretches (
+        id INTEGER PRIMARY KEY AUTOINCREMENT, channel TEXT, origin TEXT, epoch TEXT, source TEXT, analysis TEXT,
+        first_frame INTEGER, frame INTEGER, pts REAL, time REAL, recorded REAL
+    );
+    CREATE INDEX stretches_by_epoch ON stretches (origin, epoch);
+    CREATE INDEX stretches_by_source ON stretches (source);
+    CREATE TABLE sources (origin TEXT, epoch TEXT, source TEXT, analysis TEXT, PRIMARY KEY (origin, epoch));
+
+    CREATE TABLE watched (
+        id INTEGER PRIMARY KEY AUTOINCREMENT, stretch INTEGER, zones TEXT, lines TEXT,
+        since REAL, until REAL, first_time REAL, last_time REAL
+    );
+    CREATE INDEX watched_by_stretch ON watched (stretch);
+
+    CREATE TABLE missed (stretch INTEGER, at REAL, time REAL, frames INTEGER, stored REAL);
+    CREATE INDEX missed_by_stretch ON missed (stretch);
+    CREATE INDEX missed_by_age ON missed (stored);
+
+    CREATE TABLE visits (
+        stretch INTEGER, name TEXT, track_id INTEGER, label TEXT, box TEXT, pts REAL, entered REAL,
+        PRIMARY KEY (stretch, name, track_id)
+    );
+    CREATE TABLE expired (
+        stretch INTEGER, name TEXT, what TEXT, label TEXT, total INTEGER,
+        first_time REAL, last_time REAL, first_at REAL, last_at REAL, PRIMARY KEY (stretch, name, what, label)
+    );
+"""
+
+Key = tuple[str, str, str]
+"""What a channel's total is of: the zone or line, `enter`, `exit`, `dwell`, `in` or `out`, and the label."""
+
+MISSED: Key = "", "missed", ""
+
+
+def version_of(database: sqlite3.Connection, path: object) -> int:
+    version: int = database.execute("PRAGMA user_version").fetchone()[0]
+    if version > VERSION:
+        raise UsageError(f"{path} is from a later release of framebus")
+    return version
+
+
+def migrate(database: sqlite3.Connection) -> None:
+    database.executescript(f"BEGIN IMMEDIATE; {TABLES} PRAGMA user_version = {VERSION}; COMMIT;")
+
+
+@contextmanager
+def transaction(database: sqlite3.Connection) -> Iterator[None]:
+    """Inside another transaction, it is part of that one."""
+    if database.in_transaction:
+        yield
+        return
+    with database:
+        database.execute("BEGIN IMMEDIATE")
+        yield
+
+
+def add_to_totals(database: sqlite3.Connection, channel: str, changes: Mapping[Key, int]) -> None:
+    database.executemany(
+        "INSERT INTO totals VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET total = total + excluded.total",
+        [(channel, *key, change) for key, change in changes.items() if key != MISSED],
+    )
+    if MISSED in changes:
+        database.execute(
+            "INSERT INTO missed_totals VALUES (?, ?) ON CONFLICT DO UPDATE SET total = total + excluded.total",
+            (channel, changes[MISSED]),
+        )
+    if any(change < 0 for change in changes.values()):
+        database.execute("DELETE FROM totals WHERE channel = ? AND total = 0", [channel])

@@ -1,0 +1,158 @@
+"""The store behind `--state`: totals, every event, and the time that was watched. It is in SQLite, so a killed process
+cannot leave it half written, and others can read it meanwhile."""
+
+import fcntl
+import secrets
+import sqlite3
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+from common.errors import FramebusError, UsageError
+from framebus import Frame
+from framebus_tools.analytics.history.events import close_visits
+from framebus_tools.analytics.history.replacing import remove_source, replace_range
+from framebus_tools.analytics.history.retention import expire
+from framebus_tools.analytics.history.schema import FILE, VERSION, migrate, transaction, version_of
+from framebus_tools.analytics.history.stretch import Stretch
+
+__all__ = ["Store", "Stretch", "open_store"]
+
+_IN_USE = "another tracker is using it"
+_LAST_EXPIRY_SECONDS = 1.0
+
+
+class Store:
+    def __init__(self, database: sqlite3.Connection, keeps_history: bool, keep_days: float | None) -> None:
+        self._database, self._keeps_history, self._keep_days = database, keeps_history, keep_days
+        self._analysis, self._recounting = secrets.token_hex(8), False
+        self._open: dict[str, list[Stretch]] = {}
+
+    def begin(self, channel: str, first: Frame, source: str | None = None) -> Stretch:
+        """Starts a stretch that is counted under `channel`. What an earlier run stored for `source` is removed."""
+        with transaction(self._database):
+            row = self._register(channel, first, source) if self._keeps_history else None
+            stretch = Stretch(self._database, channel, first, row, self._ended)
+            stretch.save()
+        self._open.setdefault(channel, []).append(stretch)
+        return stretch
+
+    def flush(self) -> None:
+        """Call it about every second. It saves the watched time, and takes a step of retention."""
+        with transaction(self._database):
+            for stretch in self._stretches():
+                stretch.save()
+            self._expire()
+
+    def close_visits(self) -> list[tuple[str, dict[str, Any]]]:
+        """Call it once, after opening. It ends the visits that a kill left open, and returns (channel, exit)."""
+        with transaction(self._database):
+            return close_visits(self._database)
+
+    def counts(
+        self, channel: str, zones: Iterable[str], lines: Iterable[str], inside: Mapping[str, int]
+    ) -> dict[str, Any]:
+        """The body of a `count/` message."""
+        body: dict[str, Any] = {
+            "zones": {name: {"enter": 0, "exit": 0, "inside": inside.get(name, 0), "labels": {}} for name in zones},
+            "lines": {name: {"in": 0, "out": 0, "labels": {}} for name in lines},
+        }
+        for name, what, label, total in self._database.execute(
+            "SELECT name, what, label, total FROM totals WHERE channel = ? AND what != 'dwell'", [channel]
+        ):
+            group, pair = (
+                (body["lines"], ("in", "out")) if what in ("in", "out") else (body["zones"], ("enter", "exit"))
+            )
+            if name in group:
+                group[name][what] += total
+                group[name]["labels"].setdefault(label, dict.fromkeys(pair, 0))[what] = total
+        saved = self._database.execute("SELECT total FROM missed_totals WHERE channel = ?", [channel])
+        missed = sum(total for (total,) in saved) + sum(each.unsaved_misses for each in self._open.get(channel, ()))
+        return body | {"missed": missed} if missed else body
+
+    @contextmanager
+    def recounting(self) -> Iterator[None]:
+        """One transaction, in which a stretch that ends replaces what was stored before for the same frames."""
+        self.flush()
+        outer, self._open, self._recounting = self._open, {}, True
+        try:
+            with transaction(self._database):
+                yield
+                for stretch in self._stretches():
+                    stretch.end()
+        finally:
+            self._open, self._recounting = outer, False
+
+    def finish(self) -> None:
+        """Saves what is open. Retention gets a moment more, or a series of short runs would never catch up."""
+        self.flush()
+        deadline, more = time.monotonic() + _LAST_EXPIRY_SECONDS, True
+        while more and time.monotonic() < deadline:
+            with transaction(self._database):
+                more = self._expire()
+
+    def _expire(self) -> bool:
+        if self._keep_days is None or self._recounting:
+            return False
+        return expire(self._database, time.time() - self._keep_days * 86400)
+
+    def _stretches(self) -> list[Stretch]:
+        return [stretch for stretches in self._open.values() for stretch in stretches]
+
+    def _register(self, channel: str, first: Frame, source: str | None) -> int | None:
+        """`sources` remembers which file an epoch came from, so a recount of its results stands for that file too."""
+        epoch, analysis = (first.channel, first.epoch), self._analysis
+        if source is not None:
+            source = source.encode(errors="backslashreplace").decode()
+            self._database.execute("INSERT OR REPLACE INTO sources VALUES (?, ?, ?, ?)", (*epoch, source, analysis))
+        elif self._recounting:
+            known = self._database.execute("SELECT source, analysis FROM sources WHERE origin = ? AND epoch = ?", epoch)
+            source, analysis = known.fetchone() or (None, analysis)
+        if source is not None:
+            remove_source(self._database, source, analysis)
+        return self._database.execute(
+            "INSERT INTO stretches (channel, origin, epoch, source, analysis, first_frame) VALUES (?, ?, ?, ?, ?, ?)",
+            (channel, *epoch, source, analysis, first.frame),
+        ).lastrowid
+
+    def _ended(self, stretch: Stretch) -> None:
+        if stretch in (stretches := self._open.get(stretch.channel, [])):
+            stretches.remove(stretch)
+            if not stretches:
+                del self._open[stretch.channel]
+            if self._recounting and stretch.row is not None:
+                replace_range(self._database, stretch.row, stretch.span)
+
+
+@contextmanager
+def open_store(folder: str | None, keep_days: float | None = None) -> Iterator[Store]:
+    """Opens the store in `folder`. With no folder, only the totals are kept, in memory."""
+    path = Path(folder, FILE) if folder else ":memory:"
+    with ExitStack() as stack:
+        try:
+            if folder:
+                Path(folder).mkdir(parents=True, exist_ok=True)
+                lock = stack.enter_context(Path(folder, "tracker.lock").open("a"))
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise FramebusError(f"cannot keep the totals in {path}: {_IN_USE}") from None
+        except OSError as error:
+            raise UsageError(f"cannot keep the totals in {folder}: {error.strerror}") from None
+        try:
+            database = stack.enter_context(
+                closing(sqlite3.connect(path, timeout=2, isolation_level=None, check_same_thread=False))
+            )
+            version = version_of(database, path)
+            database.executescript(
+                "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 8000000;"
+            )
+            if version < VERSION:
+                migrate(database)
+            store = Store(database, bool(folder), keep_days)
+            yield store
+            store.finish()
+        except sqlite3.Error as error:
+            cause = f"{_IN_USE}, or another program is writing to it" if "locked" in str(error) else error
+            raise FramebusError(f"cannot keep the totals in {path}: {cause}") from None
