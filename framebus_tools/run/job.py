@@ -1,6 +1,9 @@
 """One source of a run, and how far it has come."""
 
+import hashlib
+import os
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from common.errors import FramebusError
 from common.process.backoff import Backoff
@@ -10,6 +13,7 @@ from decoder_node.position import Position
 from decoder_node.settings import DecoderSettings
 from decoder_node.sources.source import Source
 from framebus_tools.printing import Result
+from framebus_tools.run.identity import source_of
 
 
 @dataclass(eq=False)
@@ -48,6 +52,23 @@ class Job:
     @property
     def inherited_fds(self) -> list[int]:
         return [self.source.pipe.fd] if self.source.pipe and self.source.pipe.fd else []
+
+    @cached_property
+    def identity(self) -> str | None:
+        """Its `source` in a manifest. Ask once it has a result. None for a camera, a pipe or a file that is gone."""
+        if self.source.camera or self.source.pipe:
+            return None
+        if self.recording:
+            return f"{self.address_digest[:12]}-{self.recording.size}-{self.recording.modified_ns}"
+        try:
+            return source_of(self.source.locations[0])
+        except OSError:
+            return None
+
+    @property
+    def address_digest(self) -> str:
+        """Not the address's path, which may be secret, but something that differs with it."""
+        return hashlib.sha256(os.fsencode(self.source.locations[0].rpartition("@")[2])).hexdigest()
 
     def become_file(self, recording: IsRecording) -> None:
         """Its address holds a recording, and no camera."""

@@ -25,7 +25,7 @@ class OwnModel(Struct):
 
 
 class Entry(Struct, kw_only=True):
-    """One input. `size` and `modified_ns` tell whether it is still the file that was analysed."""
+    """One input. `size` and `modified_ns` tell whether it has changed, and `source` knows it under any name."""
 
     output: str
     input: str
@@ -37,6 +37,7 @@ class Entry(Struct, kw_only=True):
     damage: int = 0
     error: str = ""
     own_model: OwnModel | UnsetType = UNSET
+    source: str | UnsetType = UNSET
 
 
 class Manifest(Struct, kw_only=True):

@@ -90,6 +90,7 @@ class OutputFolder:
             job.damage,
             printable(str(job.error or "")),
         )
+        entry.source = UNSET if job.error else job.identity or UNSET
         with self._writing():
             if not job.error:
                 write_through(self._partial(entry), "ab", b"")
@@ -203,10 +204,9 @@ def _identify(settings: ModelSettings) -> Model:
 
 
 def _fingerprint(job: Job) -> tuple[str, int, int]:
-    if job.source.kind == "address":  # not its path, which may be secret, but something that differs with it
-        digest = hashlib.sha256(os.fsencode(job.source.locations[0].rpartition("@")[2])).hexdigest()
+    if job.source.kind == "address":
         recording = job.recording or IsRecording()
-        return f"{job.source.name}/{digest[:6]}", recording.size, recording.modified_ns
+        return f"{job.source.name}/{job.address_digest[:6]}", recording.size, recording.modified_ns
     (path,) = job.source.locations
     stats = [os.stat(file) for file in folders.images_in(path) if os.path.exists(file)]
     return printable(path), sum(s.st_size for s in stats), max((s.st_mtime_ns for s in stats), default=0)

@@ -7,6 +7,7 @@ import pytest
 
 from common.errors import UsageError
 from decoder_node.settings import DecoderSettings
+from framebus_tools.run.identity import source_of, sources_in
 from framebus_tools.run.inputs import gather
 from framebus_tools.settings import RunSettings
 from tests.support.processes import wait_for
@@ -82,6 +83,7 @@ def test_an_earlier_run_is_never_overwritten_or_mixed_with_another(analyse, clip
     manifest = json.loads((tmp_path / "out/manifest.json").read_text())
     assert [entry["state"] for entry in manifest["inputs"]] == ["done", "done", "failed"]
     assert (manifest["model"]["name"].endswith("squares.xml"), manifest["settings"]["threshold"]) == (True, 0.5)
+    assert sources_in(tmp_path / "out") == dict.fromkeys(["a.mp4.jsonl", "b.mp4.jsonl"], source_of(str(clip())))
     assert "add --resume" in analyse(*options, status=2).log
     assert (
         "another threshold and model"
