@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 VERSION = 1
 ALIVE_TOPIC = b"alive/"
+REPLAY_PREFIX = "replay-"
 CHANNEL_PATTERN = r"\A[A-Za-z0-9_.-]{1,64}\Z"
 
 
@@ -27,6 +28,11 @@ class _Message:
     node: str
     seq: int
     raw: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
+
+    @property
+    def replayed(self) -> bool:
+        """Whether `framebus replay` published it. A replay waits for a slow reader, and a node does not."""
+        return self.node.startswith(REPLAY_PREFIX)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -150,3 +150,4 @@ class ReplaySettings:
     speed: float = option(1.0, "Times the original pace.", limits=(0.001, 10_000))
     loop: bool = option(False, "Repeat for ever.")
     wait_for_subscriber: bool = option(False, "Start only when someone has subscribed to detections.")
+    patience: float = option(120.0, "Seconds to wait for a subscriber that takes nothing.", limits=(0.1, 1e6))

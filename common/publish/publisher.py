@@ -26,6 +26,8 @@ _MAX_SUBSCRIPTION_BYTES = 1024
 class Publisher:
     """An XPUB socket: a PUB that also receives subscriptions. With no endpoint, messages are packed but not sent."""
 
+    _node_prefix = ""
+
     def __init__(
         self,
         context: "zmq.Context[zmq.Socket[bytes]]",
@@ -34,14 +36,14 @@ class Publisher:
         allowed_keys: str | None = None,
     ) -> None:
         self._endpoint = endpoint
-        self._node = secrets.token_hex(6)
+        self._node = self._node_prefix + secrets.token_hex(6)
         self._sent: Counter[bytes] = Counter()
         self._pack = msgpack.Packer().pack
         self.subscriptions: set[bytes] = set()
         with ExitStack() as stack:
             guard = stack.enter_context(ExitStack())  # it outlasts the socket
             self.socket = stack.enter_context(context.socket(zmq.XPUB))
-            self.socket.sndhwm, self.socket.linger = QUEUE_LIMIT, _LINGER_MS
+            self._configure()
             self.socket.maxmsgsize = _MAX_SUBSCRIPTION_BYTES
             if secret_key or allowed_keys:
                 from common.publish.encryption import encrypted
@@ -57,6 +59,9 @@ class Publisher:
                 ) from None
             self._close = stack.pop_all().close
 
+    def _configure(self) -> None:
+        self.socket.sndhwm, self.socket.linger = QUEUE_LIMIT, _LINGER_MS
+
     def publish(self, kind: str, channel: str, body: Mapping[str, object]) -> bytes:
         """Send a message, and return its payload. Any header that `body` has is replaced by our own."""
         return self._send(messages.topic(kind, channel), channel, body)
@@ -66,8 +71,11 @@ class Publisher:
         self._sent[topic] += 1
         payload: bytes = self._pack({**header, **body, **header})
         if self._endpoint:
-            self.socket.send_multipart((topic, payload))
+            self._transmit((topic, payload))
         return payload
+
+    def _transmit(self, parts: tuple[bytes, bytes]) -> None:
+        self.socket.send_multipart(parts)
 
     def publish_alive(self) -> None:
         """Sent only to those who subscribe to exactly this topic. A node with no channels would otherwise seem dead."""

@@ -12,7 +12,7 @@ from common.process.signals import StopSignal
 from framebus_tools.cli.extras import require_extra
 from framebus_tools.cli.flags import flags
 from framebus_tools.cli.precedence import Options
-from framebus_tools.services.listening import DEFAULT_ENDPOINT, publishing, subscribed
+from framebus_tools.services.listening import DEFAULT_ENDPOINT, subscribed
 from framebus_tools.settings import (
     BridgeSettings,
     ListenSettings,
@@ -113,7 +113,7 @@ def record(**values: Any) -> None:
     """Write what is published to JSON Lines files, for `framebus replay`.
 
     \b
-    framebus record --from tcp://127.0.0.1:5555 --output-dir recording --keep 10
+    framebus record --from tcp://127.0.0.1:5555 --output-dir recording --keep-mb 1000
     """
     from framebus_tools.services.record import serve
 
@@ -129,12 +129,11 @@ def replay(paths: tuple[Path, ...], **values: Any) -> None:
     \b
     framebus replay recording --publish tcp://127.0.0.1:5555 --loop
     """
-    from framebus_tools.services.replay import play
+    from framebus_tools.services.replay import serve
 
     options = Options(values)
     StopSignal()
-    with publishing(options.of(PublishSettings)) as publisher:
-        play(paths, publisher, options.of(ReplaySettings))
+    serve(paths, options.of(PublishSettings), options.of(ReplaySettings))
 
 
 def _start(values: dict[str, Any], stop_at_once: bool = True) -> tuple[Options, ListenSettings]:

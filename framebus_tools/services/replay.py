@@ -2,18 +2,17 @@
 
 import logging
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import count
 from pathlib import Path
 from typing import Any
 
 from common.errors import UsageError
+from common.publish.lossless import LosslessPublisher
 from common.publish.publisher import Publisher
 from framebus import stored
 from framebus.messages import Frame, kind_of
-from framebus_tools.settings import ReplaySettings
-
-log = logging.getLogger(__name__)
+from framebus_tools.settings import PublishSettings, ReplaySettings
 
 _FIRST_PAUSE = 0.04
 _LONGEST_PAUSE = 10.0  # a longer one is a time when nothing was recorded
@@ -22,9 +21,16 @@ Entry = tuple[object, float, str, dict[str, Any]]
 """By which clock, when, which kind of message, and its map."""
 
 
+def serve(paths: Sequence[Path], publish: PublishSettings, settings: ReplaySettings) -> None:
+    stored.log.addFilter(_once())
+    with LosslessPublisher(publish.publish, publish.secret_key, publish.allowed_keys, settings.patience) as publisher:
+        play(paths, publisher, settings)
+
+
 def play(paths: Sequence[Path], publisher: Publisher, settings: ReplaySettings) -> None:
     due = alive_due = 0.0
     for repeat in count() if settings.loop else [0]:
+        kind = None
         for pause, kind, message in _paced(_read(paths)):
             if settings.wait_for_subscriber and not due:
                 publisher.wait_for_subscriber()
@@ -38,7 +44,7 @@ def play(paths: Sequence[Path], publisher: Publisher, settings: ReplaySettings) 
             for key in {"epoch", "id"} & message.keys() if repeat else ():  # a repeat is a new opening of the source
                 message[key] = f"{message[key]}+{repeat}"
             publisher.publish(kind, message["channel"], message)
-        if not due:
+        if kind is None:
             raise UsageError(f"there is no message in {', '.join(map(str, paths))}")
 
 
@@ -63,9 +69,23 @@ def _read(paths: Sequence[Path]) -> Iterator[Entry]:
                     yield None, received, kind_of(message), raw
                 elif isinstance(message, Frame) and message.file is not None and message.pts is not None:
                     yield (message.channel, message.epoch), message.pts, "det", raw  # `run` outpaces a file
+                elif isinstance(message, Frame):
+                    yield None, message.time, "det", raw
                 else:
-                    yield None, getattr(message, "time", 0.0), kind_of(message), raw
+                    yield "at once", 0.0, kind_of(message), raw
     except ValueError as error:
         raise UsageError(str(error)) from None
     except OSError as error:
         raise UsageError(f"cannot read {error.filename}: {error.strerror}") from None
+
+
+def _once() -> Callable[[logging.LogRecord], bool]:
+    """A filter, so that --loop does not repeat a file's warning at each lap."""
+    seen: set[str] = set()
+
+    def is_new(record: logging.LogRecord) -> bool:
+        known = record.getMessage() in seen
+        seen.add(record.getMessage())
+        return not known
+
+    return is_new

@@ -3,9 +3,10 @@ import time
 
 import pytest
 
-from framebus import Preview
+from framebus import Preview, Subscriber
 from framebus_tools.services.replay import _paced
 from tests.support.processes import connections, wait_for
+from tests.support.stored import lines
 
 HEADER = ("node", "seq", "received", "topic")
 
@@ -80,3 +81,13 @@ def test_another_kind_of_file_is_refused(start, bus, tmp_path, text, complaint):
 def test_files_of_different_rates_take_as_long_as_the_longest():
     entries = [(rate, index / rate, "det", {}) for index in range(121) for rate in (12, 30)]
     assert sum(pause for pause, *_ in _paced(entries)) == pytest.approx(10, abs=0.1)
+
+
+def test_a_fast_replay_waits_for_a_subscriber_and_says_that_it_is_one(start, bus, tmp_path):
+    (tmp_path / "run.jsonl").write_text(lines(3000))
+    with Subscriber(f"ipc://{bus}/out") as frames:
+        replay = start("replay", "run.jsonl", "--publish", f"ipc://{bus}/out", "--wait-for-subscriber", "--speed", 1e4)
+        first = frames.receive(60)
+        assert first.replayed
+        assert [time.sleep(0.0003) or frames.receive(10).frame for _ in range(2999)] == list(range(1, 3000))
+    assert "warning" not in replay.wait().log
