@@ -86,7 +86,7 @@ services:
   record:
     <<: *framebus
     profiles: [record]
-    command: record ${LISTEN_TO:-tcp://node:5555} --output-dir /var/lib/framebus/recording --keep 10
+    command: record ${LISTEN_TO:-tcp://node:5555} --output-dir /var/lib/framebus/recording --keep-mb 1000 --keep-days 30
     volumes: [data:/var/lib/framebus, *site]
 
   replay:
