@@ -18,10 +18,10 @@ from decoder_node.backends import software
 from decoder_node.backends.choice import Backends
 from decoder_node.backends.vpl import backend
 from decoder_node.backends.vpl.session import Session
+from decoder_node.picture.collector import PictureCollector
 from decoder_node.settings import DecoderSettings
 from decoder_node.sources.container import Video
 from decoder_node.sources.source import Source
-from framebus_tools.modelling.sampling import PictureCollector
 
 CODECS = {
     "H.264": ("libx264", "yuv420p"),

@@ -2,16 +2,14 @@
 
 from collections.abc import Generator, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
 from itertools import islice
 
-from common.bus.layout import Pixels, Planes
-from common.bus.protocol import MemoryKind
+from common.bus.layout import Planes
 from common.errors import FramebusError
-from common.geometry import Canvas, Fractions
+from common.geometry import Canvas
 from decoder_node.backends import software
-from decoder_node.bus.buffers import Borrowed
 from decoder_node.errors import IsRecording
+from decoder_node.picture.collector import PictureCollector
 from decoder_node.picture.picture import Picture
 from decoder_node.settings import DecoderSettings
 from decoder_node.sources.container import Video
@@ -20,27 +18,6 @@ from framebus_tools.run.inputs import gather
 from framebus_tools.settings import RunSettings
 
 _CAMERA_FRAMES_PER_SAMPLE = 10
-
-
-@dataclass
-class PictureCollector:
-    """Stands in for a decoder's pool, and keeps every picture."""
-
-    canvas: Canvas
-    crop: Fractions | None = None
-    memory: MemoryKind = "memfd"
-    budget: int = 2
-    pictures: list[Planes] = field(default_factory=list)
-
-    def write(self, picture: Pixels) -> int:
-        self.pictures.append(Planes(*(plane.copy() for plane in picture.arrays())))
-        return 0
-
-    def hold(self, buffer: Borrowed) -> int:
-        raise FramebusError("a collector holds no surfaces")
-
-    def renew(self) -> None:
-        pass
 
 
 def sample(inputs: Sequence[str], settings: DecoderSettings, canvas: Canvas, count: int) -> list[list[Planes]]:

@@ -12,11 +12,11 @@ import numpy as np
 from common.bus.protocol import Counters, Welcome
 from common.geometry import Canvas
 from decoder_node.backends.choice import Backends
+from decoder_node.picture.collector import PictureCollector
 from decoder_node.player import Player
 from decoder_node.position import Position
 from decoder_node.settings import DecoderSettings
 from decoder_node.sources.source import Source
-from framebus_tools.modelling.sampling import PictureCollector
 from tests.support.processes import program
 
 _SIDE = 32

@@ -10,10 +10,10 @@ from common.gpu.render_nodes import intel_render_node
 from common.gpu.va import Display
 from decoder_node.backends.software import first_frame
 from decoder_node.backends.vpl import backend
+from decoder_node.picture.collector import PictureCollector
 from decoder_node.settings import DecoderSettings
 from decoder_node.sources.container import Video
 from decoder_node.sources.source import Source
-from framebus_tools.modelling.sampling import PictureCollector
 from tests.rig.fixtures import FAST_PATH, RENDER_NODE
 from tests.support import media
 from tests.support.media import ffmpeg, frames_of

@@ -12,10 +12,10 @@ from decoder_node.backends.choice import Backends
 from decoder_node.backends.nvdec.abi import NV, SURFACE_FORMATS, ffi
 from decoder_node.backends.table import BACKENDS
 from decoder_node.errors import DeviceLost
+from decoder_node.picture.collector import PictureCollector
 from decoder_node.settings import DecoderSettings
 from decoder_node.sources.container import Video
 from decoder_node.sources.source import Source
-from framebus_tools.modelling.sampling import PictureCollector
 from testkit import synthetic
 from tests.support import headers, numbered
 from tests.support.media import ffmpeg

@@ -14,10 +14,10 @@ from decoder_node.backends.vpl.abi import MFX
 from decoder_node.backends.vpl.decoder import Decoder
 from decoder_node.backends.vpl.reordering import ReorderBuffer
 from decoder_node.backends.vpl.session import Session, VplSurface
+from decoder_node.picture.collector import PictureCollector
 from decoder_node.settings import DecoderSettings
 from decoder_node.sources.container import Video
 from decoder_node.sources.source import Source
-from framebus_tools.modelling.sampling import PictureCollector
 from tests.rig.fixtures import RENDER_NODE
 from tests.support import h264
 from tests.support.media import ffmpeg

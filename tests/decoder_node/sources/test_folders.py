@@ -8,11 +8,11 @@ from PIL import Image
 
 from common.geometry import Canvas
 from decoder_node import watchdog
+from decoder_node.picture.collector import PictureCollector
 from decoder_node.settings import DecoderSettings
 from decoder_node.sources import folders, images
 from decoder_node.sources.file_types import classify
 from decoder_node.sources.source import Source
-from framebus_tools.modelling.sampling import PictureCollector
 from framebus_tools.run.inputs import gather
 from framebus_tools.settings import RunSettings
 from tests.support.servers import encoded
