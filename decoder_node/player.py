@@ -7,7 +7,7 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, NamedTuple
 
-from msgspec import structs
+from msgspec import UNSET, structs
 
 from common.bus.protocol import Ready
 from common.process.backoff import Backoff
@@ -20,6 +20,7 @@ from decoder_node.picture.placement import Placement
 from decoder_node.picture.preview import make_preview
 from decoder_node.position import Position
 from decoder_node.settings import DecoderSettings
+from decoder_node.sources import recorded
 from decoder_node.sources.container import Video
 from decoder_node.sources.source import Source
 from decoder_node.sources.timing import Pacer, RateLimit, Timeline
@@ -62,6 +63,10 @@ class Player:
     _logged_wait: bool = False
     _gate: "MotionGate | None" = None
     _previews: RateLimit = field(init=False)
+    _clock: recorded.Clock = field(init=False)
+
+    def __post_init__(self) -> None:
+        self._clock = recorded.Clock(self.source, self.settings)
 
     def play(self) -> None:
         """Returns when a file has ended, or `--max-frames` is reached, and every slot is back."""
@@ -109,6 +114,7 @@ class Player:
             for index, picture in enumerate(stream.pictures):
                 self.link.touch()
                 seconds = stream.timeline.advance(picture.timestamp)
+                self._clock.advance(picture.timestamp, seconds)
                 wanted = picture.fill is not None and stream.rate.admits(seconds, stream.timeline.by_arrival)
                 if index < self.position.frame:  # these have their results from before a restart
                     continue
@@ -121,12 +127,14 @@ class Player:
             raise NoPicture(self.source.name, self.settings.key_frames_only)
 
     def _open(self, stack: ExitStack) -> _Stream:
+        recorded.check(self.source, self.settings)
         if self.source.kind == "images":
             from decoder_node.sources import images
 
             pictures = stack.enter_context(closing(images.pictures(self.source, self.pool, self._count_damage)))
             return _Stream(pictures, Timeline(_IMAGE_INTERVAL, False), RateLimit(self.settings.fps), self.settings.live)
         video = stack.enter_context(Video(self.source, self.settings, self._count_damage, self._wait_for_key_frame))
+        self._clock.open(video)
         pictures = stack.enter_context(closing(video.pictures(lambda: self.backends.pictures(video, self.pool))))
         paced = video.comes_in_bursts if self.source.camera else self.settings.live
         return _Stream(pictures, video.timeline, video.rate, paced)
@@ -174,6 +182,7 @@ class Player:
         if self.link.watched and self._previews.admits(seconds):
             frame, cropped = filled.for_preview()
             jpeg = make_preview(frame, at, cropped)
+        shot_at = self._clock.of_image(picture.path) if picture.path else self._clock.of_frame(seconds)
         return Ready(
             self.pool.generation,
             filled.slot,
@@ -188,6 +197,7 @@ class Player:
             at.crop,
             self._unchanged(at, seconds),
             jpeg,
+            UNSET if shot_at is None else shot_at,
         )
 
     def _unchanged(self, placement: Placement, seconds: float) -> bool:

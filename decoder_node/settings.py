@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from datetime import datetime, tzinfo
 from functools import cached_property
 from typing import Any, Literal
 
@@ -12,6 +13,8 @@ from common.errors import UsageError
 from common.geometry import Fractions
 from common.options import numbers, option
 from common.text import read_secret
+from decoder_node.times.start_time import Pattern, parse_start_time
+from decoder_node.times.zones import parse_zone
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -30,6 +33,12 @@ class DecoderSettings:
     )
     live: bool = option(False, "Play a file at its own pace, and drop frames as a camera would.")
     loop: bool = option(False, "Repeat a file for ever.")
+    start_time: str | None = option(
+        None, "When a file starts: a time, or a strftime pattern of its name. Default: its own date.", metavar="TIME"
+    )
+    source_timezone: str | None = option(
+        None, "The zone of a file's time, if that states none. Default: the local one.", metavar="ZONE"
+    )
     user: str | None = option(None, "The cameras' user name.", metavar="NAME")
     password: str | None = option(None, "Their password, not encoded. Safer in FRAMEBUS_PASSWORD.", metavar="TEXT")
     password_file: str | None = option(None, "A file that holds the password.", metavar="FILE")
@@ -38,7 +47,7 @@ class DecoderSettings:
     ffmpeg_option: tuple[str, ...] = option((), "An input option for FFmpeg. Repeatable.", metavar="KEY=VALUE")
 
     def __post_init__(self) -> None:
-        _ = self.crop_fractions
+        _ = self.crop_fractions, self.start, self.zone
         if not all(key and equals for key, equals, _ in (text.partition("=") for text in self.ffmpeg_option)):
             raise UsageError("write each --ffmpeg-option as KEY=VALUE")
         if self.key_frames_only and self.decoder not in ("auto", "software"):
@@ -64,6 +73,14 @@ class DecoderSettings:
         if not (0 <= x1 < x2 <= 1 and 0 <= y1 < y2 <= 1):
             raise UsageError("--crop is left, top, right, bottom, as fractions of the frame from 0 to 1")
         return x1, y1, x2, y2
+
+    @cached_property
+    def start(self) -> datetime | Pattern | None:
+        return None if self.start_time is None else parse_start_time(self.start_time)
+
+    @cached_property
+    def zone(self) -> tzinfo | None:
+        return None if self.source_timezone is None else parse_zone(self.source_timezone)
 
     @cached_property
     def secret(self) -> str | None:

@@ -6,7 +6,7 @@ A field added later needs a default, so that a node still accepts decoders of th
 from typing import Annotated, Any, Literal, TypeVar, get_args
 
 import msgspec
-from msgspec import Meta, Struct, field
+from msgspec import UNSET, Meta, Struct, UnsetType, field
 
 from common.bus.layout import Layout
 from common.errors import ProtocolError
@@ -153,6 +153,7 @@ class Ready(Message, frozen=True):
     crop: Rect | None = field(default=None, name="region")
     reused: bool = False
     jpeg: bytes | None = None
+    recorded: Seconds | UnsetType = UNSET
 
 
 class Free(Message, frozen=True):

@@ -26,6 +26,7 @@ class Picture:
     """Valid until the next one is asked for. `fill` fits it into a slot, unless it proves damaged.
 
     A frame that was left undecoded has no `fill`. A GPU's has `download`, which gives the same pixels in host memory.
+    An image has its `path`, and its name for results in `file`.
     """
 
     decoder: str
@@ -33,6 +34,7 @@ class Picture:
     fill: Callable[[], Filled | None] | None
     file: str | None = None
     download: Callable[[], Pixels] | None = None
+    path: str | None = None
 
 
 class Slots(Protocol):

@@ -61,9 +61,9 @@ class Video:
             self._begin(open_container(self._demuxer))
             self._demuxer.stack = stack.pop_all()
         flags, form = Flags(self._container.format.flags & _TIMING_FLAGS), self._container.format.name
-        stamped = Flags.no_timestamps not in flags and not form.endswith("pipe")
+        self.stamped = Flags.no_timestamps not in flags and not form.endswith("pipe")
         self.timeline = (
-            CameraTimeline(self.interval, stamped)
+            CameraTimeline(self.interval, self.stamped)
             if source.camera and not self.comes_in_bursts
             else Timeline(self.interval, may_jump=Flags.ts_discont in flags)
         )

@@ -48,7 +48,7 @@ def pictures(source: Source, slots: Slots, on_damage: Callable[[], None]) -> Gen
 
     for path in _listed(source, on_damage) if os.path.isdir(root) else [root]:
         name = source.name if path == root else os.path.join(source.name, printable(os.path.relpath(path, root)))
-        yield Picture("software", None, partial(fill, path, name), name)
+        yield Picture("software", None, partial(fill, path, name), name, path=path)
 
 
 def read(file: str | IO[bytes], on_more: Callable[[], None] = lambda: None) -> Image.Image:

@@ -21,6 +21,7 @@ from common.log import printable, redact
 from common.options import numbers, pick
 from common.publish.publisher import Publisher
 from decoder_node.settings import DecoderSettings, settings_for
+from decoder_node.sources import recorded
 from decoder_node.sources.source import Source
 from framebus_tools.doctor.connecting import describe_sources, require_backend
 from framebus_tools.run import output_folder, recordings
@@ -85,6 +86,8 @@ class SiteCheck:
             with self._blaming(f"cameras.{name}.source"):
                 source = Source.of_camera(camera.source, settings or DecoderSettings())
                 if settings:
+                    with self._blaming(self._site.key_for(name, "start_time")):
+                        recorded.check(source, settings)
                     yield Job(name, source, settings)
 
     def _with_working_backend(self, jobs: list[Job]) -> list[Job]:

@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections.abc import Iterator
 from dataclasses import replace
+from datetime import datetime
 from typing import Final
 
 from common.errors import UsageError
@@ -13,7 +14,7 @@ from common.log import printable, redact
 from common.text import read_text
 from decoder_node.errors import SourceError
 from decoder_node.settings import DecoderSettings
-from decoder_node.sources import address, folders
+from decoder_node.sources import address, folders, recorded
 from decoder_node.sources.pipe import Pipe
 from decoder_node.sources.source import Source, split_inputs
 from framebus_tools.run.job import Job
@@ -35,13 +36,33 @@ def gather(run: RunSettings, settings: DecoderSettings) -> list[Job]:
         raise UsageError("there is no source: give -i, --input-list or -c")
     jobs: list[Job] = []
     for source, error in (found for name in names for found in _expand(name, settings)):
-        if error:
+        if error := error or _untimed(source, settings):
             log.error("%s", error)
         jobs.append(Job(str(len(jobs)), source, settings, error=error, done=bool(error)))
         if len(jobs) > MAX_SOURCES:
             raise UsageError(f"there are more than {MAX_SOURCES} sources, which is the limit for one run")
     _require_distinct([job.source.pipe for job in jobs if job.source.pipe])
+    _check_start(jobs, settings, named_each=len(jobs) == len(names) and not run.input_list)
     return jobs
+
+
+def _untimed(source: Source, settings: DecoderSettings) -> SourceError | None:
+    """Its decoder would find this too, but a wrong pattern should not cost a process for each file."""
+    try:
+        recorded.check(source, settings)
+    except SourceError as error:
+        return error
+    return None
+
+
+def _check_start(jobs: list[Job], settings: DecoderSettings, named_each: bool) -> None:
+    """Files that are named one by one may be from several cameras, at one time. Those of an archive are not."""
+    files = sum(not job.done and (job.source.may_be_recording or not job.source.camera) for job in jobs)
+    if isinstance(settings.start, datetime) and files > 1:
+        fault = f"--start-time is one time, for {files} files. If they were shot in turn, give a pattern of their names"
+        if not named_each:
+            raise UsageError(f"{fault}. If they all start then, name each with -i")
+        log.warning("%s", fault)
 
 
 def _expand(name: str, settings: DecoderSettings) -> Iterator[tuple[Source, SourceError | None]]:

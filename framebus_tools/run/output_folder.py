@@ -38,6 +38,8 @@ _DECISIVE = (
     "crop",
     "key_frames_only",
     "motion_gate",
+    "start_time",
+    "source_timezone",
     *_MODEL_OPTIONS,
 )
 _RECORDED = ("device", "precision", "batch_size", "frames", "decoder")

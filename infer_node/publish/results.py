@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import groupby
 
 import msgpack
+from msgspec import UNSET
 
 from common.publish.publisher import Publisher
 from infer_node.bus.channels import Channel
@@ -75,6 +76,8 @@ class Results:
         }
         if ready.file is not None:
             body["file"] = ready.file
+        if ready.recorded is not UNSET:
+            body["recorded"] = ready.recorded
         if ready.reused:
             body["reused"] = True
             channel.reused += 1

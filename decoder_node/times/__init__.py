@@ -1,0 +1,1 @@
+"""Reads the times that recorders write: in the names of files, and inside them."""
