@@ -13,6 +13,7 @@ from typing import Any
 from common.errors import FramebusError, UsageError
 from framebus import Frame
 from framebus_tools.analytics.history.events import close_visits
+from framebus_tools.analytics.history.reading import read_only
 from framebus_tools.analytics.history.replacing import remove_source, replace_range
 from framebus_tools.analytics.history.retention import expire
 from framebus_tools.analytics.history.schema import FILE, VERSION, migrate, transaction, version_of
@@ -104,12 +105,12 @@ class Store:
     def _register(self, channel: str, first: Frame, source: str | None) -> int | None:
         """`sources` remembers which file an epoch came from, so a recount of its results stands for that file too."""
         epoch, analysis = (first.channel, first.epoch), self._analysis
-        if source is not None:
+        lookup = "SELECT source, analysis FROM sources WHERE origin = ? AND epoch = ?"
+        if self._recounting and (known := self._database.execute(lookup, epoch).fetchone()):
+            source, analysis = known
+        elif source is not None:
             source = source.encode(errors="backslashreplace").decode()
             self._database.execute("INSERT OR REPLACE INTO sources VALUES (?, ?, ?, ?)", (*epoch, source, analysis))
-        elif self._recounting:
-            known = self._database.execute("SELECT source, analysis FROM sources WHERE origin = ? AND epoch = ?", epoch)
-            source, analysis = known.fetchone() or (None, analysis)
         if source is not None:
             remove_source(self._database, source, analysis)
         return self._database.execute(
@@ -123,7 +124,7 @@ class Store:
             if not stretches:
                 del self._open[stretch.channel]
             if self._recounting and stretch.row is not None:
-                replace_range(self._database, stretch.row, stretch.span)
+                replace_range(self._database, stretch.row)
 
 
 @contextmanager
@@ -153,6 +154,19 @@ def open_store(folder: str | None, keep_days: float | None = None) -> Iterator[S
             store = Store(database, bool(folder), keep_days)
             yield store
             store.finish()
+            if folder:
+                _close_for_readers(database, Path(path))
         except sqlite3.Error as error:
             cause = f"{_IN_USE}, or another program is writing to it" if "locked" in str(error) else error
             raise FramebusError(f"cannot keep the totals in {path}: {cause}") from None
+
+
+def _close_for_readers(database: sqlite3.Connection, path: Path) -> None:
+    """Leaves the `-wal` and `-shm` files, without which a user who may not write here cannot open the database.
+
+    The last connection to close deletes them, unless it is read-only.
+    """
+    database.executescript("PRAGMA busy_timeout = 0; PRAGMA wal_checkpoint(TRUNCATE)")
+    with closing(read_only(path)) as last:
+        version_of(last, path)
+        database.close()

@@ -1,1 +1,1 @@
-"""The history in `totals.sqlite`: how it is written, replaced, expired and reported."""
+"""The history in `totals.sqlite`: how it is written, replaced, expired and opened for reading."""

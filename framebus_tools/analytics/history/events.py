@@ -16,8 +16,9 @@ Event = Mapping[str, Any]
 _OPTIONAL = dict.fromkeys(("direction", "pts", "recorded", "dwell", "reason", "snapshot"))
 _INTERRUPTED = ("offline", "ended", "stopped")
 _INSERT = """INSERT INTO events VALUES (
-    :id, :channel, :name, :type, :direction, :label, coalesce(:recorded, :time), :track_id, :box, :epoch, :frame,
-    :pts, :time, :recorded, :dwell, :reason, :snapshot, :entered, :still_inside, :stretch, :stored)"""
+    :id, :channel, :name, :type, :direction, coalesce(:direction, :type), :label, coalesce(:recorded, :time), :track_id,
+    :box, :epoch, :frame, :pts, :time, :recorded, :dwell, :reason, :snapshot, :entered, :still_inside,
+    :stretch, :stored)"""
 _ITS_VISIT = "FROM visits WHERE stretch = :stretch AND name = :name AND track_id = :track_id"
 
 

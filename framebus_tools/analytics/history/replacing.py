@@ -28,8 +28,10 @@ def remove_source(database: sqlite3.Connection, source: str, analysis: str) -> N
         _Removal(database, stretch, channel, Span(-math.inf, math.inf, -math.inf, math.inf)).apply()
 
 
-def replace_range(database: sqlite3.Connection, newer: int, span: Span) -> None:
+def replace_range(database: sqlite3.Connection, newer: int) -> None:
     """Removes what earlier stretches hold of the frames of the stretch `newer`."""
+    extent = "SELECT min(since), max(until), min(first_time), max(last_time) FROM watched WHERE stretch = ?"
+    span = Span(*database.execute(extent, [newer]).fetchone())
     for stretch, channel in database.execute(
         """SELECT old.id, old.channel FROM stretches new JOIN stretches old USING (origin, epoch)
            WHERE new.id = ? AND old.id < new.id AND old.first_frame <= new.frame AND old.frame >= new.first_frame
@@ -73,7 +75,7 @@ class _Removal:
     def _remove_events(self, condition: str, **more: object) -> set[str]:
         """Returns the types that there were."""
         chosen = f"FROM events WHERE stretch = :stretch AND {condition}"
-        sums = self._run(f"SELECT name, coalesce(direction, type), label, count(*) {chosen} GROUP BY 1, 2, 3", **more)
+        sums = self._run(f"SELECT name, what, label, count(*) {chosen} GROUP BY 1, 2, 3", **more)
         removed = {(name, what, label): total for name, what, label, total in sums}
         self._removed.update(removed)
         self._run(f"DELETE {chosen}", **more)
@@ -109,7 +111,8 @@ class _Removal:
         values = {"name": name, "label": label, "entered": entered}
         if not dwell_found and self._run(f"SELECT 1 FROM expired WHERE what = 'dwell' AND {sums}", **values).fetchone():
             raise self._refusal()
-        if not self._run(f"UPDATE expired SET total = total - 1 WHERE what = 'enter' AND {sums}", **values).rowcount:
+        its_sum = f"what = 'enter' AND first_time <= :entered AND {sums}"
+        if self._run(f"UPDATE expired SET total = total - 1 WHERE {its_sum}", **values).rowcount != 1:
             raise self._refusal()
         self._removed[name, "enter", label] += 1
 

@@ -8,17 +8,19 @@ from common.errors import UsageError
 
 FILE = "totals.sqlite"
 VERSION = 2  # version 1 had only `totals`
+QUARTER = 900  # seconds; in every time zone, hours and days begin on a quarter of an hour
 
 TABLES = """
     CREATE TABLE IF NOT EXISTS totals (channel, name, what, label, total, PRIMARY KEY (channel, name, what, label));
+    CREATE TABLE migrated AS SELECT * FROM totals;
     CREATE TABLE missed_totals (channel TEXT PRIMARY KEY, total INTEGER);
 
     CREATE TABLE events (
-        id TEXT, channel TEXT, name TEXT, type TEXT, direction TEXT, label TEXT, at REAL,
+        id TEXT, channel TEXT, name TEXT, type TEXT, direction TEXT, what TEXT, label TEXT, at REAL,
         track_id INTEGER, box TEXT, epoch TEXT, frame INTEGER, pts REAL, time REAL, recorded REAL,
         dwell REAL, reason TEXT, snapshot TEXT, entered REAL, still_inside INTEGER, stretch INTEGER, stored REAL
     );
-    CREATE INDEX events_for_reports ON events (channel, name, type, direction, label, at, dwell, still_inside);
+    CREATE INDEX events_for_reports ON events (channel, name, what, label, at, dwell, still_inside);
     CREATE INDEX events_by_stretch ON events (stretch, time);
     CREATE INDEX events_by_age ON events (stored);
 
@@ -26,6 +28,7 @@ TABLES = """
         id INTEGER PRIMARY KEY AUTOINCREMENT, channel TEXT, origin TEXT, epoch TEXT, source TEXT, analysis TEXT,
         first_frame INTEGER, frame INTEGER, pts REAL, time REAL, recorded REAL
     );
+    CREATE INDEX stretches_by_channel ON stretches (channel);
     CREATE INDEX stretches_by_epoch ON stretches (origin, epoch);
     CREATE INDEX stretches_by_source ON stretches (source);
     CREATE TABLE sources (origin TEXT, epoch TEXT, source TEXT, analysis TEXT, PRIMARY KEY (origin, epoch));
@@ -37,7 +40,7 @@ TABLES = """
     CREATE INDEX watched_by_stretch ON watched (stretch);
 
     CREATE TABLE missed (stretch INTEGER, at REAL, time REAL, frames INTEGER, stored REAL);
-    CREATE INDEX missed_by_stretch ON missed (stretch);
+    CREATE INDEX missed_by_stretch ON missed (stretch, at);
     CREATE INDEX missed_by_age ON missed (stored);
 
     CREATE TABLE visits (
@@ -45,9 +48,9 @@ TABLES = """
         PRIMARY KEY (stretch, name, track_id)
     );
     CREATE TABLE expired (
-        stretch INTEGER, name TEXT, what TEXT, label TEXT, total INTEGER,
-        first_time REAL, last_time REAL, first_at REAL, last_at REAL, PRIMARY KEY (stretch, name, what, label)
-    );
+        stretch INTEGER, name TEXT, what TEXT, label TEXT, quarter INTEGER, total INTEGER,
+        first_time REAL, last_time REAL, first_at REAL, last_at REAL, PRIMARY KEY (stretch, name, what, label, quarter)
+    ) WITHOUT ROWID;
 """
 
 Key = tuple[str, str, str]

@@ -10,7 +10,7 @@ from framebus_tools.analytics.history.events import Event, count_events, keep_ev
 from framebus_tools.analytics.history.replacing import Span
 from framebus_tools.analytics.history.schema import MISSED, add_to_totals, transaction
 
-_JUMP_SECONDS = 300.0  # a step of the clock beyond this was not watched
+_GAP_SECONDS = 30.0  # a longer step from one frame to the next was not watched
 
 
 class Stretch:
@@ -25,40 +25,31 @@ class Stretch:
         ended: Callable[["Stretch"], None],
     ) -> None:
         self.row, self._database, self.channel, self._ended = row, database, channel, ended
-        self._last, self._saved, self._steps = first, False, 0
-        self._names = "[]", "[]"
-        self._span, self._span_row = _span_of(first), None if row is None else self._new_span_row()
-        self._whole = _span_of(first)
-        self._first_at = self._span.since  # of the frames that `_steps` counts
+        self._last, self._names = first, ("[]", "[]")
         self._missed: list[tuple[float, float, int]] = []
-
-    @property
-    def span(self) -> Span:
-        """From its first frame to one frame interval beyond its last."""
-        return Span(
-            self._whole.since, self._whole.until + self._interval, self._whole.first_time, self._whole.last_time
-        )
+        self._begin_span()
 
     def watch(self, zones: Iterable[str], lines: Iterable[str]) -> None:
         """Names the zones and lines that are in force from the latest frame on."""
         names = json.dumps(sorted(zones), ensure_ascii=False), json.dumps(sorted(lines), ensure_ascii=False)
         if names != self._names:
             with transaction(self._database):
-                if self._span != _span_of(self._last):
-                    self._restart_span(self._last, beyond=0)
+                if self._steps:
+                    self._save_span(beyond=0)
+                    self._begin_span()
                 self._names, self._saved = names, False
                 self.save()
 
     def extend(self, frame: Frame) -> None:
-        at = _at(frame)
-        if abs(at - _at(self._last)) > _JUMP_SECONDS:
+        before, self._last, self._saved = self._last, frame, False
+        span, at = self._span, _at(frame)
+        if abs(at - _at(before)) > _GAP_SECONDS:
             with transaction(self._database):
-                self._restart_span(frame, self._interval)
-                self._first_at, self._steps, self._last = at, 0, frame
+                self._save_span(self._interval)
+                self._begin_span()
                 self.save()
-        self._steps += frame.frame != self._last.frame
-        self._last, self._saved = frame, False
-        for span in self._span, self._whole:
+        else:
+            self._steps += frame.frame != before.frame
             span.since, span.until = min(span.since, at), max(span.until, at)
             span.first_time, span.last_time = min(span.first_time, frame.time), max(span.last_time, frame.time)
 
@@ -107,28 +98,25 @@ class Stretch:
 
     @property
     def _interval(self) -> float:
-        return max(0.0, self._span.until - self._first_at) / self._steps if self._steps else 0.0
+        """The mean time between frames. The last frame stands for that long."""
+        return (self._span.until - self._span.since) / self._steps if self._steps else 0.0
 
-    def _new_span_row(self) -> int | None:
-        return self._database.execute("INSERT INTO watched (stretch) VALUES (?)", [self.row]).lastrowid
+    def _begin_span(self) -> None:
+        """Starts a row of `watched` at the latest frame."""
+        at, moment = _at(self._last), self._last.time
+        self._span, self._steps, self._saved = Span(at, at, moment, moment), 0, False
+        if self.row is not None:
+            self._span_row = self._database.execute("INSERT INTO watched (stretch) VALUES (?)", [self.row]).lastrowid
 
     def _save_span(self, beyond: float) -> None:
-        span = self._span
-        self._database.execute(
-            "UPDATE watched SET zones = ?, lines = ?, since = ?, until = ?, first_time = ?, last_time = ? WHERE id = ?",
-            (*self._names, span.since, span.until + beyond, span.first_time, span.last_time, self._span_row),
-        )
-
-    def _restart_span(self, frame: Frame, beyond: float) -> None:
         if self.row is not None:
-            self._save_span(beyond)
-            self._span_row = self._new_span_row()
-        self._span, self._saved = _span_of(frame), False
+            span = self._span
+            self._database.execute(
+                """UPDATE watched SET zones = ?, lines = ?, since = ?, until = ?, first_time = ?, last_time = ?
+                   WHERE id = ?""",
+                (*self._names, span.since, span.until + beyond, span.first_time, span.last_time, self._span_row),
+            )
 
 
 def _at(frame: Frame) -> float:
     return frame.time if frame.recorded is None else frame.recorded
-
-
-def _span_of(frame: Frame) -> Span:
-    return Span(_at(frame), _at(frame), frame.time, frame.time)

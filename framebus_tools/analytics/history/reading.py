@@ -1,0 +1,51 @@
+"""Opens the history for reading. It writes nothing, not even beside the file, and never holds up a tracker."""
+
+import sqlite3
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
+from typing import TypeVar
+
+from common.errors import FramebusError, UsageError
+from common.files import file_version
+from framebus_tools.analytics.history.schema import FILE, VERSION, migrate, version_of
+
+T = TypeVar("T")
+
+
+def read_history(folder: Path, read: Callable[[sqlite3.Connection], T]) -> T:
+    """Calls `read` on the history as it was at one moment."""
+    path = folder / FILE
+    try:
+        path = (folder if folder.is_file() else path).resolve(strict=True)
+        while True:
+            # With no log beside it, nobody has the file open. SQLite would make a log, which only we could write.
+            version, idle = file_version(path), not Path(f"{path}-wal").exists()
+            with closing(read_only(path, immutable=idle)) as database:
+                found = _read_snapshot(database, path, read)
+            if not idle or file_version(path) == version:
+                return found
+    except FileNotFoundError:
+        raise UsageError(f"there is no {path}: give the folder that a tracker had as its --state") from None
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}") from None
+    except sqlite3.Error as error:
+        raise FramebusError(f"cannot read {path}: {error}") from None
+
+
+def read_only(path: Path, immutable: bool = False) -> sqlite3.Connection:
+    address = f"{path.absolute().as_uri()}?mode=ro&immutable={immutable:d}"
+    return sqlite3.connect(address, uri=True, isolation_level=None)
+
+
+def _read_snapshot(database: sqlite3.Connection, path: Path, read: Callable[[sqlite3.Connection], T]) -> T:
+    database.execute("BEGIN")
+    version = version_of(database, path)
+    if version == VERSION:
+        return read(database)
+    if not version and database.execute("SELECT 1 FROM sqlite_master").fetchone():
+        raise UsageError(f"{path} is not a history of framebus")
+    with closing(sqlite3.connect(":memory:", isolation_level=None)) as copy:
+        database.backup(copy)
+        migrate(copy)
+        return read(copy)
