@@ -124,6 +124,16 @@ class TrackSettings(TrackerSettings, HistorySettings):
     )
 
 
+@dataclass(frozen=True, kw_only=True)
+class ReportSettings:
+    by: Literal["hour", "day"] | None = option(None, "Count each hour or each day. Default: the totals.")
+    since: str | None = option(None, "From this time: 2026-03-29, 2026-03-29T08:00, today or yesterday.", metavar="T")
+    until: str | None = option(None, "Up to this time, which is left out. A date means its start.", metavar="T")
+    timezone: str | None = option(None, "Such as Europe/Berlin or UTC. Default: this machine's.", metavar="ZONE")
+    format: Literal["table", "csv", "json"] = option("table", "What to print.")
+    chart: str | None = option(None, "Also draw the counts over time.", metavar="FILE.svg")
+
+
 @dataclass(frozen=True, kw_only=True, repr=False)
 class BridgeSettings:
     broker: str = option("mqtt://127.0.0.1", "mqtt://HOST[:PORT], or mqtts:// for TLS.", metavar="URL")

@@ -20,6 +20,7 @@ from framebus_tools.settings import (
     CheckSettings,
     DecodeSettings,
     QuantizeSettings,
+    ReportSettings,
     RunSettings,
     SiteSettings,
     TuneSettings,
@@ -108,6 +109,19 @@ def decode(**values: Any) -> None:
     from framebus_tools.cli.decode import decode_channel
 
     decode_channel(Options(values, "framebus decoder"))
+
+
+@framebus.command(params=flags(ReportSettings))
+@click.argument("state", metavar="DIR", type=click.Path(path_type=Path))
+def report(state: Path, **values: Any) -> None:
+    """Print the counts that a tracker has kept in its --state folder: the totals, or by hour or day.
+
+    \b
+    framebus report state --by hour --since yesterday --until today --chart yesterday.svg
+    """
+    from framebus_tools.analytics.report.command import print_report
+
+    print_report(state, Options(values).of(ReportSettings))
 
 
 @framebus.command()

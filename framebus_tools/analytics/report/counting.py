@@ -1,0 +1,131 @@
+"""Makes a report: the counts of each zone and line in each period, and what they leave out."""
+
+import sqlite3
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from natsort import natsorted
+
+from framebus_tools.analytics.report.occupancy import medians, peaks
+from framebus_tools.analytics.report.periods import Counts, Periods, Question, Times, check_size, periods_of
+from framebus_tools.analytics.report.series import MissedFrames, Series
+from framebus_tools.analytics.report.watching import Place, Watched, watched_places
+
+PAIRS = {"zone": ("enter", "exit"), "line": ("in", "out")}
+
+
+@dataclass(frozen=True)
+class LabelCounts:
+    """`counts` is by `enter`, `exit`, `dwell`, `in` or `out`. The other two are NaN where they are not known."""
+
+    label: str | None
+    counts: dict[str, Counts]
+    peak_inside: Times
+    median_dwell: Times
+
+    @property
+    def is_empty(self) -> bool:
+        return not any(each.any() for each in (*self.counts.values(), self.peak_inside > 0))
+
+
+@dataclass(frozen=True)
+class PlaceCounts:
+    """Where nothing was counted, `labels` has one entry, whose label is None."""
+
+    place: Place
+    labels: list[LabelCounts]
+    watched: Watched
+    missed_frames: Counts
+
+
+@dataclass(frozen=True)
+class Report:
+    """`warnings` say what the figures leave out."""
+
+    question: Question
+    periods: Periods
+    places: list[PlaceCounts]
+    warnings: list[str]
+
+
+def make_report(database: sqlite3.Connection, question: Question) -> Report:
+    return _Counting(database, question).report()
+
+
+class _Counting:
+    def __init__(self, database: sqlite3.Connection, question: Question) -> None:
+        self._database, self._question, self._periods = database, question, periods_of(database, question)
+        self._migrated = {tuple(key): total for *key, total in database.execute("SELECT * FROM migrated")}
+        self._rows, self._uncertain, self._lacks_figures = 0, 0, False
+
+    def report(self) -> Report:
+        watched = watched_places(self._database, self._periods)
+        labels: dict[Place, set[str]] = defaultdict(set, {place: set() for place in watched})
+        for channel, name, what, label in self._database.execute("SELECT channel, name, what, label FROM totals"):
+            labels[Place(channel, name, "line" if what in PAIRS["line"] else "zone")].add(label)
+        missed = cache(lambda channel: MissedFrames(self._database, self._periods, channel).counts())
+        places = []
+        for place in natsorted(sorted(labels)):
+            spans = watched.get(place) or Watched.union([])
+            every = (self._label(place, label, spans) for label in natsorted(sorted(labels[place])))
+            found = [self._admit(each) for each in every if not each.is_empty]
+            if found or place in watched:
+                found = found or [self._admit(self._label(place, None, spans))]
+                places.append(PlaceCounts(place, found, spans, missed(place.channel)))
+        return Report(self._question, self._periods, places, self._warnings())
+
+    def _admit(self, counts: LabelCounts) -> LabelCounts:
+        self._rows += len(self._periods) * len(counts.counts)
+        check_size(self._rows)
+        return counts
+
+    def _label(self, place: Place, label: str | None, watched: Watched) -> LabelCounts:
+        periods, counts = self._periods, {}
+
+        def read(what: str, *columns: str) -> tuple[Series, Times]:
+            series = Series(self._database, periods, place.channel, (place.name, what, label or ""))
+            events = series.events(*columns)
+            undated = self._migrated.get((place.channel, place.name, what, label), 0)
+            counts[what] = periods.sums(events[0]) + series.expired + undated * self._question.is_for_totals
+            self._uncertain += series.uncertain
+            return series, events
+
+        if place.kind == "line":
+            read("in"), read("out")
+            unknown = np.full(len(periods), np.nan)
+            return LabelCounts(label, counts, unknown, unknown)
+        entries, (entered,) = read("enter")
+        exits, (left, dwells, still_inside) = read("exit", "dwell", "still_inside")
+        read("dwell")
+        if not counts["dwell"].any():
+            del counts["dwell"]
+        inside = entries.before() - exits.before() + np.cumsum(entries.expired - exits.expired)
+        peak = (inside + peaks(periods.edges, entered, left, still_inside)).astype(float)
+        median = medians(periods.edges, left, dwells)
+        summed = entries.has_sums | exits.has_sums
+        peak[summed | (watched.seconds(periods) + periods.sums(entered) + periods.sums(left) == 0)] = np.nan
+        median[exits.has_sums] = np.nan
+        self._lacks_figures |= bool(summed.any())
+        return LabelCounts(label, counts, peak, median)
+
+    def _warnings(self) -> list[str]:
+        warnings = []
+        if undated := sum(self._migrated.values()):
+            fate = (
+                "They are in the counts, but not in the other figures"
+                if self._question.is_for_totals
+                else "They are left out here: a report with no --by, --since or --until has them"
+            )
+            warnings.append(f"An earlier release kept no times for {undated:,} of the events. {fate}.")
+        if self._lacks_figures:
+            warnings.append("Retention has left only the counts of some periods, so they have no peak or median.")
+        if self._uncertain:
+            warnings.append(
+                f"Retention has left only the quarter of an hour of {self._uncertain:,} of the events, and --since or "
+                "--until falls in it. They count as before that time. For exact counts, give a whole quarter."
+            )
+        if not self._rows:
+            warnings.append("No zone or line was watched in this time.")
+        return warnings

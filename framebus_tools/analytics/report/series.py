@@ -1,0 +1,63 @@
+"""Reads what the history has of one kind of event: the events themselves, and the sums that retention has left."""
+
+import sqlite3
+from itertools import chain
+
+import numpy as np
+
+from framebus_tools.analytics.history.schema import MISSED, Key
+from framebus_tools.analytics.report.periods import Counts, Periods, Times
+
+_KEY = "channel = :channel AND name = :name AND what = :what AND label = :label"
+_EXPIRED = f"FROM stretches CROSS JOIN expired ON stretch = id WHERE {_KEY}"  # CROSS fixes the order of the loops
+_WITHIN = "at >= :since AND at < :until"
+
+
+class Series:
+    """One channel's events of one zone or line, kind and label.
+
+    Attributes:
+        expired: For each period, how many events are only in sums.
+        has_sums: For each period, whether a sum reaches into it.
+        uncertain: How many events are in sums that an edge cuts. They count as before that edge.
+    """
+
+    def __init__(self, database: sqlite3.Connection, periods: Periods, channel: str, key: Key) -> None:
+        self._database, self._periods = database, periods
+        self._values = dict(zip(("name", "what", "label"), key, strict=True), channel=channel)
+        first, last, total = self._columns(
+            f"SELECT first_at, last_at, total {_EXPIRED} AND first_at < :until AND last_at >= :since AND total > 0"
+        )
+        self.expired = periods.sums(first, total)
+        self.has_sums = self.expired + periods.sums(last) > 0
+        self.uncertain = int(total[periods.index(first) != periods.index(last)].sum())
+
+    def events(self, *columns: str) -> Times:
+        """`at` and the other columns of the events in the periods, in order of time."""
+        return self._columns(f"SELECT {', '.join(('at', *columns))} FROM events WHERE {_KEY} AND {_WITHIN} ORDER BY at")
+
+    def before(self) -> int:
+        """How many there were before the first period."""
+        return int(
+            self._columns(
+                f"""SELECT (SELECT count(*) FROM events WHERE {_KEY} AND at < :since)
+                         + (SELECT total(total) {_EXPIRED} AND first_at < :since)"""
+            ).item()
+        )
+
+    def _columns(self, query: str) -> Times:
+        rows = self._database.execute(
+            query, {**self._values, "since": self._periods.since, "until": self._periods.until}
+        )
+        return np.fromiter(chain.from_iterable(rows), float).reshape(-1, len(rows.description)).T
+
+
+class MissedFrames(Series):
+    def __init__(self, database: sqlite3.Connection, periods: Periods, channel: str) -> None:
+        super().__init__(database, periods, channel, MISSED)
+
+    def counts(self) -> Counts:
+        at, frames = self._columns(
+            f"SELECT at, frames FROM stretches CROSS JOIN missed ON stretch = id WHERE channel = :channel AND {_WITHIN}"
+        )
+        return self._periods.sums(at, frames) + self.expired
