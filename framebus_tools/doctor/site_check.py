@@ -119,7 +119,7 @@ class SiteCheck:
         with self._blaming("resume"):
             run.check()
             if run.resume and run.output_dir and configuration.default and self._detectors[configuration.default.model]:
-                output_folder.check_resume(run.output_dir, self._options, configuration)
+                output_folder.check_resume(run.output_dir, jobs, self._options, configuration)
         with self._blaming("wait_for_subscriber"):
             self._node.check()
         with self._blaming("output_dir"):

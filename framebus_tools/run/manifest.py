@@ -11,10 +11,15 @@ from common.errors import UsageError
 
 VERSION = 1
 
+Settings = dict[str, str | bool | int | float | None]
+
 
 class Model(Struct):
+    """`companions` has the SHA-256 of each file that is read along with it, such as its labels."""
+
     name: str
     sha256: str
+    companions: dict[str, str] | UnsetType = UNSET
 
 
 class OwnModel(Struct):
@@ -25,7 +30,16 @@ class OwnModel(Struct):
 
 
 class Entry(Struct, kw_only=True):
-    """One input. `size` and `modified_ns` tell whether it has changed, and `source` knows it under any name."""
+    """One input. The first release wrote none of the keys after `own_model`.
+
+    Attributes:
+        size: With `modified_ns` and `listing`, it tells whether the input has changed.
+        own_settings: A camera's other options, where they are not the manifest's.
+        name: The input as it was given, which is how its results spell it.
+        listing: A hash of the names, sizes and times of a folder's images.
+        recorded: That of the first result which has one.
+        source: Tells the input by its content, under any name.
+    """
 
     output: str
     input: str
@@ -37,13 +51,17 @@ class Entry(Struct, kw_only=True):
     damage: int = 0
     error: str = ""
     own_model: OwnModel | UnsetType = UNSET
+    own_settings: Settings | UnsetType = UNSET
+    name: str | UnsetType = UNSET
+    listing: str | UnsetType = UNSET
+    recorded: float | UnsetType = UNSET
     source: str | UnsetType = UNSET
 
 
 class Manifest(Struct, kw_only=True):
     version: int = VERSION
     model: Model
-    settings: dict[str, str | bool | int | float | None]
+    settings: Settings
     inputs: list[Entry] = []
 
 

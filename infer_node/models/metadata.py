@@ -14,6 +14,7 @@ import msgspec
 import openvino as ov
 
 from common.errors import UsageError
+from infer_node.models.companions import labels_files, metadata_folder
 from infer_node.models.family import Convention
 from infer_node.models.labels import labels_in, read_data, read_labels
 
@@ -74,16 +75,9 @@ def write_metadata(model: ov.Model, family: str, convention: Convention, labels:
         model.set_rt_info(text, ["framebus", key])
 
 
-def companion_files(path: Path) -> list[Path]:
-    """The files that may be read along with a model: weights, metadata and labels."""
-    weights = [path.with_suffix(suffix) for suffix in (".bin", ".onnx.data", ".onnx_data")]
-    metadata = [_metadata_folder(path) / name for name in ("metadata.yaml", "config.json", "preprocessor_config.json")]
-    return weights + metadata + _labels_files(path)
-
-
 def labels_beside(path: Path) -> dict[int, str]:
     """From NAME.txt, or else from the folder's only file with a name such as labels.txt or coco.names."""
-    if len(files := _labels_files(path)) != 1:
+    if len(files := labels_files(path)) != 1:
         return {}
     try:
         labels = read_labels(files[0])
@@ -92,12 +86,6 @@ def labels_beside(path: Path) -> dict[int, str]:
         return {}
     log.info("labels: %s", files[0])
     return labels
-
-
-def _labels_files(path: Path) -> list[Path]:
-    files = sorted(file for file in path.parent.glob("[!.]*") if file.suffix in (".txt", ".names", ".labels"))
-    own = [file for file in files if file.stem == path.stem]
-    return own or [file for file in files if re.search("(?i)label|classes|names", file.name)]
 
 
 def _from_converter(options: dict[str, str], found: Metadata) -> None:
@@ -195,11 +183,6 @@ def _literal(text: str) -> object:
 
 
 def _beside(path: Path, name: str) -> dict[str, Any]:
-    file = _metadata_folder(path) / name
+    file = metadata_folder(path) / name
     data = read_data(file) if file.is_file() else None
     return data if isinstance(data, dict) else {}
-
-
-def _metadata_folder(path: Path) -> Path:
-    """The model's own, or the one above an `onnx` folder, where Hugging Face keeps its exports."""
-    return path.parent.parent if path.parent.name == "onnx" else path.parent

@@ -13,7 +13,7 @@ from common.errors import FramebusError
 from common.files import FileVersion, file_version
 from infer_node.configuration import AnalysisSettings, Configuration
 from infer_node.models import catalogue
-from infer_node.models.metadata import companion_files
+from infer_node.models.companions import companion_files
 from infer_node.settings import ModelSettings
 from infer_node.stage.device import Device
 from infer_node.stage.stage import Analysis, Stage
