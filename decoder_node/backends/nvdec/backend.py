@@ -12,23 +12,14 @@ from common.errors import FramebusError
 from common.geometry import Rect
 from decoder_node.backends.annex_b import AnnexB
 from decoder_node.backends.ffmpeg_decoder import decode_alone
-from decoder_node.backends.nvdec.abi import NV
 from decoder_node.backends.nvdec.context import Context
-from decoder_node.backends.nvdec.decoder import Decoded, Decoder, Scaling
+from decoder_node.backends.nvdec.decoder import CODECS, Decoded, Decoder, Scaling
 from decoder_node.picture.fitting import Fitter
 from decoder_node.picture.orientation import Orientation
 from decoder_node.picture.picture import Filled, Picture, Slots
 from decoder_node.picture.placement import Placement
 from decoder_node.sources.container import Video, is_leading
 
-CODECS = {
-    "h264": NV.cudaVideoCodec_H264,
-    "hevc": NV.cudaVideoCodec_HEVC,
-    "av1": NV.cudaVideoCodec_AV1,
-    "vp9": NV.cudaVideoCodec_VP9,
-    "mpeg4": NV.cudaVideoCodec_MPEG4,
-    "mpeg2video": NV.cudaVideoCodec_MPEG2,
-}
 _COLOUR_TAGS = "colorspace", "color_range", "color_trc", "color_primaries"
 
 
@@ -78,7 +69,7 @@ class _Frames:
         codec = video.stream.codec_context
         self._video, self._like, self._size = video, first, (first.width, first.height)
         self._new_decoder = partial(
-            Decoder, context, CODECS[codec.codec.canonical_name], bool(video.units) and not codec.has_b_frames, scaling
+            Decoder, context, codec.codec.canonical_name, bool(video.units) and not codec.has_b_frames, scaling
         )
         self._annex_b, self._decoder = AnnexB(video.stream), self._new_decoder()
         self._key: av.Packet[Any] | None = None

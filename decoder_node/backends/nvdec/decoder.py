@@ -9,7 +9,16 @@ from av import VideoFrame
 from common.geometry import Rect
 from decoder_node.backends.nvdec.abi import NV, SURFACE_FORMATS, ffi
 from decoder_node.backends.nvdec.context import Context
+from decoder_node.errors import DeviceLost
 
+CODECS = {
+    "h264": NV.cudaVideoCodec_H264,
+    "hevc": NV.cudaVideoCodec_HEVC,
+    "av1": NV.cudaVideoCodec_AV1,
+    "vp9": NV.cudaVideoCodec_VP9,
+    "mpeg4": NV.cudaVideoCodec_MPEG4,
+    "mpeg2video": NV.cudaVideoCodec_MPEG2,
+}
 _DISPLAY_DELAY = 4  # lets the card decode ahead
 _DECODE_EVERY_PICTURE = 100  # otherwise one with missing data is not decoded, and an old one is shown for it
 _DAMAGED = NV.cuvidDecodeStatus_Error, NV.cuvidDecodeStatus_Error_Concealed
@@ -42,8 +51,8 @@ class Decoder:
     A stream that is `in_order` has no B-frames, so each frame is given at once.
     """
 
-    def __init__(self, context: Context, codec: NV, in_order: bool, scaling: Callable[[int, int], Scaling]) -> None:
-        self._context, self._ask = context, scaling
+    def __init__(self, context: Context, codec: str, in_order: bool, scaling: Callable[[int, int], Scaling]) -> None:
+        self._context, self._ask, self._codec = context, scaling, codec
         self._flags = NV.CUVID_PKT_ENDOFPICTURE if in_order else 0
         self._decoder, self._parser = ffi.new("void **"), ffi.new("void **")
         self._size, self._scaling, self._format, self._progressive = (0, 0), Scaling(Rect(0, 0, 0, 0), 0, 0), "", True
@@ -54,10 +63,10 @@ class Decoder:
             "pfnDecodePicture": self._callback("void", self._on_picture),
             "pfnDisplayPicture": self._callback("CUVIDPARSERDISPINFO", self._on_display),
         }
-        parameters = ffi.new("CUVIDPARSERPARAMS *", {"CodecType": codec, **self._callbacks})
+        parameters = ffi.new("CUVIDPARSERPARAMS *", {"CodecType": CODECS[codec], **self._callbacks})
         parameters.ulMaxNumDecodeSurfaces, parameters.ulErrorThreshold = 1, _DECODE_EVERY_PICTURE
         parameters.ulMaxDisplayDelay = self._delay = 0 if in_order else _DISPLAY_DELAY
-        context.require("cuvidCreateVideoParser", self._parser, parameters)
+        self._create("cuvidCreateVideoParser", self._parser, parameters, codec)
 
     @property
     def outdated(self) -> bool:
@@ -115,7 +124,8 @@ class Decoder:
             "ulNumOutputSurfaces": 1,
         }
         self._destroy("cuvidDestroyDecoder", self._decoder)
-        self._context.require("cuvidCreateDecoder", self._decoder, ffi.new("CUVIDDECODECREATEINFO *", wanted))
+        what = f"{self._codec} of {self._size[0]}×{self._size[1]} in {self._format}"
+        self._create("cuvidCreateDecoder", self._decoder, ffi.new("CUVIDDECODECREATEINFO *", wanted), what)
         return int(surfaces)
 
     def _on_picture(self, picture: Any) -> int:
@@ -153,6 +163,12 @@ class Decoder:
             self._context.require("cuMemcpy2D_v2", ffi.new("CUDA_MEMCPY2D *", copy))
             address += pitch * plane.height
         return frame
+
+    def _create(self, function: str, handle: Any, parameters: Any, what: str) -> None:
+        try:
+            self._context.require(function, handle, parameters)
+        except DeviceLost as error:
+            raise DeviceLost(f"NVDEC could not start to decode {what} ({error})") from None
 
     def _destroy(self, function: str, handle: Any) -> None:
         if handle[0]:

@@ -98,6 +98,13 @@ def test_an_error_inside_a_callback_names_the_call(nvidia, clip):
             next(pictures)
 
 
+@pytest.mark.parametrize("call", ["cuvidCreateVideoParser", "cuvidCreateDecoder"])
+def test_a_codec_that_the_card_refuses_is_named(nvidia, clip, call):
+    setattr(nvidia, call, lambda handle, parameters: 801)
+    with pytest.raises(FramebusError, match=f"could not start to decode h264 .*{call} gave 801"):
+        play("nvdec", clip())
+
+
 def test_without_the_card_it_is_an_error_that_says_so(analyse, clip):
     run = analyse("-i", clip(), "--decoder", "nvdec", env={"CUDA_VISIBLE_DEVICES": ""}, status=2)
     assert "--decoder nvdec is not available" in run.log
