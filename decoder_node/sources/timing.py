@@ -26,6 +26,7 @@ class Timeline:
         self._unstamped = 0.0
         self._max_setback = _MAX_SETBACK
         self._estimate = -math.inf  # the last time, if it may be ahead of the timestamps
+        self._step = math.inf  # between the last two timestamps
 
     def advance(self, timestamp: float | None) -> float:
         """Returns the next frame's time. With no timestamp it is an estimate, which the next timestamp corrects.
@@ -33,10 +34,11 @@ class Timeline:
         So it is with one that repeats the last, or is a little before it.
         """
         known = None if timestamp is None else self.predict(timestamp)
-        now = 0.0 if self._now is None else self._now + self.interval
+        late = timestamp is not None and self._anchor and 0 <= self._anchor[0] - timestamp <= self._max_setback
+        now = 0.0 if self._now is None else self._now + min(self.interval, self._step if late else math.inf)
         if known is not None:
             now = max(known, self._estimate + _TOLERANCE)
-        late = timestamp is not None and self._anchor and 0 <= self._anchor[0] - timestamp <= self._max_setback
+            self._step = max(known - self._anchor[1], _TOLERANCE) if self._anchor else math.inf
         if timestamp is not None and (known is not None or not late):
             self._anchor = timestamp, now if known is None else known
         guessed = late or (self._keeps_estimates if timestamp is None else known is not None and known < now)
@@ -47,7 +49,7 @@ class Timeline:
     def predict(self, timestamp: float) -> float | None:
         """The time of a frame that is still to come, unless the timestamps jump before it."""
         if self._anchor and 0 < (step := timestamp - self._anchor[0]) < self._longest_step():
-            return seconds if (seconds := self._anchor[1] + step) >= self._estimate - self._max_setback else None
+            return self._anchor[1] + step
         return None
 
     def closed_gap(self, timestamp: float | None) -> float:

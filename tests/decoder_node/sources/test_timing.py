@@ -19,8 +19,9 @@ from decoder_node.sources.timing import CameraTimeline, Pacer, RateLimit, Timeli
         ([0, 0.04, 0.04, 0.12], False, [0, 0.04, 0.08, 0.12]),
         ([0, 0.08, 0.04, 0.12, 0.16], False, [0, 0.08, 0.12, 0.121, 0.16]),
         ([0, 0, 0, 0.12, 0.12, 0.12, 0.24], False, [0, 0.04, 0.08, 0.12, 0.16, 0.2, 0.24]),
-        ([0, 0, 0, 0, 0, 0.04, 0.08], False, [0, 0.04, 0.08, 0.12, 0.16, 0.2, 0.24]),
-        ([0, *[None] * 4, 0.04, 0.08], True, [0, 0.04, 0.08, 0.12, 0.16, 0.2, 0.24]),
+        ([0, 0, 0, 0, 0, 0.04, 0.08], False, [0, 0.04, 0.08, 0.12, 0.16, 0.161, 0.162]),
+        ([0, *[None] * 4, 0.04, 0.2], True, [0, 0.04, 0.08, 0.12, 0.16, 0.161, 0.2]),
+        ([0, 0.01, 0.01, 0.03, 0.04], False, [0, 0.01, 0.02, 0.03, 0.04]),
         ([0.0, 3600.0], False, [0, 3600]),
         ([0.0, 3600.0], True, [0, 0.04]),
     ],
@@ -41,6 +42,12 @@ def test_the_rate_limit_gives_the_rate_asked_for(rate, fps, count):
 def test_a_recordings_time_rises_whatever_its_timestamps(stamps, may_jump):
     times = list(map(Timeline(0.04, may_jump).advance, stamps))
     assert all(a < b for a, b in itertools.pairwise(times))
+
+
+@given(st.lists(st.sampled_from([0, 0.01, 0.04, 1]), max_size=20), st.sampled_from([0.04, 1]))
+def test_repeated_timestamps_shift_no_later_frame_however_the_rate_varies(steps, interval):
+    stamps = [0, *itertools.accumulate(steps), 100]
+    assert list(map(Timeline(interval, may_jump=False).advance, stamps))[-1] == pytest.approx(100)
 
 
 def test_with_no_limit_no_frame_is_left_out():
