@@ -66,7 +66,7 @@ class Decoder:
     def _note_failure(self, packet: "av.Packet[Any] | None") -> None:
         being_joined = self._camera and not self._playing and packet is not None and not packet.is_keyframe
         if not being_joined:
-            self._video.on_damage()
+            self._video.note_failure()
         self._failures += 1
         if self._strict:  # a slow camera is not hung up on before the lenient codec has had its turn
             self._video.note_frame(self.codec.width, self.codec.height)

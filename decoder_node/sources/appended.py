@@ -1,9 +1,6 @@
-"""Finds where a second file starts in one that FFmpeg has read to its end, as after `cat`.
+"""Finds where other files start in a recording, as after `cat`, among the bytes that FFmpeg made no packets of."""
 
-An MP4's or AVI's boxes tell its end, and its padding may hold anything. In other formats, all that follows the
-packets is searched.
-"""
-
+import math
 import os
 import re
 from collections.abc import Iterator
@@ -12,6 +9,7 @@ from typing import Any, NamedTuple
 from decoder_node import watchdog
 from decoder_node.sources.byte_stream import CHUNK_BYTES
 
+RAW_VIDEO = "raw"  # H.264, HEVC, MPEG-1, MPEG-2 or MPEG-4 with no container
 _STARTS = {  # by FFmpeg's name for the format, with the bytes that come before each pattern
     "mov": (4, rb"ftyp(?<=\0\0\0.ftyp)(?!hei|mif1|avif)"),
     "avi": (0, rb"RIFF....AVI "),
@@ -22,107 +20,136 @@ _STARTS = {  # by FFmpeg's name for the format, with the bytes that come before 
     "mxf": (0, rb"\x06\x0e\+4\x02\x05\x01\x01\r\x01\x02\x01\x01\x02"),
     "nut": (0, rb"nut/multimedia"),
     "ivf": (0, rb"DKIF\0\0 \0"),
-    "y4m": (0, rb"YUV4MPEG2 W"),
+    "yuv4mpegpipe": (0, rb"YUV4MPEG2 W"),
     "ogg": (0, rb"OggS\0\x02\0{8}"),
     "mpeg": (2, rb"\x01\xba(?<=\0\0\x01\xba).{8,17}\0\0\x01\xbb"),
     "mpegts": (0, rb"G@(?:\0.\0\0\xb0|\x11.\0B\xf0)"),
+    RAW_VIDEO: (2, rb"\x01(?<=\0\0\x01)(?:['Gg].{4,200}\0\0\x01[(Hh]|@\x01\x0c|[\xb0\xb3].{1,140}\0\0\x01[\xb5\xb8])"),
 }
-_REPEATED = "mpeg", "mpegts"  # their starts come all through a file
+_PATTERNS = [(form, before, re.compile(pattern, re.DOTALL)) for form, (before, pattern) in _STARTS.items()]
+_BOX_KIND = re.compile(rb"[ -~]{4}")
+_PADDING = b"\0\xff"
 _HEADER_BYTES = 32
-_MAX_BOXES = 1000
+_OVERLAP_BYTES = 256  # more than any pattern
 _MAX_HELD_BYTES = 1 << 25
 
 
-class End(NamedTuple):
-    """`size` is as far as the file was searched."""
-
-    appended_at: int | None
-    size: int
+class Start(NamedTuple):
+    at: int
+    form: str
 
 
 class Watched:
-    """A file whose bytes are looked at as FFmpeg reads them, since a pipe or a download cannot be read again."""
+    """A file whose bytes are held as FFmpeg reads them, since a pipe or a download cannot be read again.
+
+    If too many are held, it keeps only the starts among them. `filled_to` is where its last padding begins, so far.
+    """
 
     def __init__(self, file: Any) -> None:
         self.name, self._file, self._boxes = getattr(file, "name", ""), file, _Boxes()
-        self._held, self._held_at, self._found = bytearray(), 0, list[tuple[int, str]]()
+        self._held, self._held_at, self._found = bytearray(), 0, list[Start]()
+        self.filled_to = self._position = self._largest_packet = 0
 
     def read(self, size: int) -> bytes:
+        if not self._holds(self._position):
+            self._held_at = self._position
+        del self._held[self._position - self._held_at :]
         data: bytes = self._file.read(size)
+        if filled := len(data.rstrip(_PADDING)):
+            self.filled_to = max(self.filled_to, self._position + filled)
         self._held += data
-        while (at := self._boxes.next) is not None and self._held_at <= at <= self.tell() - _HEADER_BYTES:
-            self._boxes.step(at, bytes(self._held[at - self._held_at :][:_HEADER_BYTES]))
-        if len(self._held) > _MAX_HELD_BYTES:
-            self._search()
+        self._position += len(data)
+        self._boxes.step_through(self._held, self._held_at)
+        self.expect(size)  # FFmpeg asks for a large packet in one piece, if it knows its size
+        if len(self._held) > _MAX_HELD_BYTES + self._largest_packet:
+            self._found += _starts_in(self._held, self._held_at)
+            self.forget(self.tell())
         return data
 
     def seekable(self) -> bool:
         return hasattr(self._file, "seek")
 
-    def seek(self, offset: int, whence: int) -> int:
-        if (position := int(self._file.seek(offset, whence))) != self.tell():
-            self._held, self._held_at = bytearray(), position
-        return position
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        """What is held stays until the next read, since FFmpeg also seeks just to learn the size."""
+        self._position = int(self._file.seek(offset, whence))
+        return self._position
 
     def tell(self) -> int:
-        return self._held_at + len(self._held)
+        return self._position
+
+    def expect(self, packet_bytes: int) -> None:
+        """Makes room for such packets, which it would be a waste to search."""
+        self._largest_packet = max(self._largest_packet, packet_bytes)
 
     def forget(self, before: int) -> None:
         """For bytes that have proved to be packets."""
-        if (count := min(before - self._held_at, len(self._held) - _HEADER_BYTES)) > 0:
+        if (count := min(before - self._held_at, len(self._held) - _OVERLAP_BYTES)) > 0:
             del self._held[:count]
             self._held_at += count
 
-    def end(self, read_to: int, form: str) -> End:
-        """Reads and searches the rest of the file, from `read_to` on."""
-        if self._boxes.is_boxed:
-            return End(self._boxes.appended_at, read_to)
-        self.forget(read_to)
-        if self.seekable() and not self._held_at <= read_to <= self.tell():
-            self.seek(read_to, os.SEEK_SET)
-        while True:
-            ended = not self.read(CHUNK_BYTES)
-            watchdog.progress.set()
-            self._search()
-            found = [at for at, name in self._found if at >= read_to and not (name == form and form in _REPEATED)]
-            if found or ended:
-                return End(min(found, default=None), self.tell())
-            self._found.clear()
+    def starts_between(self, begin: int, end: int) -> list[Start]:
+        """Among the bytes that have been read."""
+        first = max(begin, self._held_at)
+        held = self._held[first - self._held_at : max(0, end - self._held_at)]
+        return [start for start in self._found if begin <= start.at < end] + _starts_in(held, first)
 
-    def _search(self) -> None:
-        self._found += [(self._held_at + at, name) for at, name in _starts_in(self._held)]
-        self.forget(self.tell())
+    def starts_from(self, begin: int, end: float = math.inf) -> Iterator[Start]:
+        """Reads on, so FFmpeg must have no more use for this file."""
+        self._skip_to(begin)
+        while self.tell() < end and self._read_on():
+            yield from self.starts_between(begin, int(min(end, self.tell())))
+            self.forget(begin := max(begin, self.tell() - _OVERLAP_BYTES))
+        yield from self.starts_between(begin, int(min(end, self.tell())))
 
+    def walk_boxes(self) -> tuple[list[Start], int]:
+        """Reads on through an MP4 or AVI. Gives the files that start among its boxes, and where the whole boxes end."""
+        boxes, size = self._boxes, self.seek(0, os.SEEK_END) if self.seekable() else math.inf
+        while not boxes.ended and boxes.next < size:
+            self._skip_to(boxes.next)
+            if not self._read_on():
+                size = self.tell()
+                break
+        return boxes.starts, boxes.next if boxes.next <= size else boxes.last
 
-def end_of_file(path: str, read_to: int, form: str) -> End:
-    boxes = _Boxes()
-    with open(path, "rb") as file:
-        while (at := boxes.next) is not None:
-            boxes.step(at, os.pread(file.fileno(), _HEADER_BYTES, at))
-        return End(boxes.appended_at, read_to) if boxes.is_boxed else Watched(file).end(read_to, form)
+    def _holds(self, position: int) -> bool:
+        return 0 <= position - self._held_at <= len(self._held)
+
+    def _skip_to(self, position: int) -> None:
+        if self.seekable():
+            self.forget(position)
+            self.seek(self._held_at + len(self._held) if self._holds(position) else position)
+
+    def _read_on(self) -> bool:
+        watchdog.progress.set()
+        return bool(self.read(CHUNK_BYTES))
 
 
 class _Boxes:
-    """Steps through a file's outermost boxes. `next` is where the next header is, until there is no more to learn."""
+    """Steps through a file's outermost boxes, and those of the files joined to it. What is inside may be anything."""
 
     def __init__(self) -> None:
-        self.next: int | None = 0
-        self.appended_at: int | None = None
-        self.is_boxed, self._count = False, 0
+        self.last = self.next = 0
+        self.starts: list[Start] = []
+        self.ended = False
 
-    def step(self, at: int, header: bytes) -> None:
-        riff, kind = header.startswith(b"RIFF"), header[4:8]
-        size = 8 + int.from_bytes(kind, "little") if riff else int.from_bytes(header[:4])
-        size = int.from_bytes(header[8:16]) if size == 1 else size
-        self.next, self._count = None, self._count + 1
-        if self.is_boxed and any(start == 0 for start, _ in _starts_in(header)):
-            self.appended_at = at
-        elif (at or riff or kind == b"ftyp") and 8 <= size < 2**62 - at and self._count < _MAX_BOXES:
-            self.next, self.is_boxed = at + size, self.is_boxed or riff or kind == b"moov"
+    def step_through(self, data: bytearray, at: int) -> None:
+        while not self.ended and 0 <= (offset := self.next - at) <= len(data) - _HEADER_BYTES:
+            self._step(data[offset : offset + _HEADER_BYTES])
+
+    def _step(self, header: bytearray) -> None:
+        if self.next:
+            self.starts += [start for start in _starts_in(header, self.next) if start.at == self.next]
+        size, kind = int.from_bytes(header[:4]), header[4:8]
+        if header.startswith(b"RIFF"):
+            size, kind = 8 + int.from_bytes(kind, "little"), header[8:12]
+        elif size == 1:
+            size = int.from_bytes(header[8:16])
+        self.ended = size < 8 or not _BOX_KIND.match(kind)
+        if not self.ended:
+            self.last, self.next = self.next, self.next + size
 
 
-def _starts_in(data: bytes | bytearray) -> Iterator[tuple[int, str]]:
-    """The first of each format."""
-    for name, (before, pattern) in _STARTS.items():
-        if match := re.search(pattern, data, re.DOTALL):
-            yield match.start() - before, name
+def _starts_in(data: bytearray, at: int) -> list[Start]:
+    """The first of each format, in order. `at` is the data's place in the file."""
+    matches = ((form, before, pattern.search(data)) for form, before, pattern in _PATTERNS)
+    return sorted(Start(at + match.start() - before, form) for form, before, match in matches if match)

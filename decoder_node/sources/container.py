@@ -77,7 +77,7 @@ class Video:
             with suppress(NoPicture), closing(decode()) as pictures:
                 for picture in pictures:
                     if self._stamps:
-                        picture.timestamp = self._stamps.popleft()
+                        picture.timestamp = self._stamps.take()
                     self._skip_if_garbled(picture)
                     self._log_closed_gap(picture)
                     count += 1
@@ -103,9 +103,8 @@ class Video:
                 self._at_seam = True
                 return
             self._stored += not packet.is_discard
-            if self._restamps and not packet.is_discard:
-                stamp = stamp_order.stored_stamp(packet, self._container.format.name)
-                self._stamps.append(None if stamp is None else stamp * self.tick)
+            if self._stamps:
+                self._stamps.note(packet)
             if self._keeping:
                 self._kept.append(packet)
             yield packet
@@ -143,6 +142,12 @@ class Video:
         if self._deadline:
             self._deadline.note_frame()
 
+    def note_failure(self) -> None:
+        """For a packet that the codec has refused."""
+        self.on_damage()
+        if self._stamps:
+            self._stamps.drop_last()
+
     def __enter__(self) -> Self:
         return self
 
@@ -174,7 +179,7 @@ class Video:
 
     def _start_part(self) -> None:
         self._kept: deque[av.Packet[Any]] = deque(maxlen=_MAX_KEPT if self.source.camera else None)
-        self._stamps: deque[float | None] = deque()  # in the order of decoding, for the pictures in their own
+        self._stamps = stamp_order.Stamps(self.stream, self._container.format.name) if self._restamps else None
         self._keeping, self._at_seam, self._stored = True, False, 0
 
     def _skip_if_garbled(self, picture: Picture) -> None:
@@ -218,8 +223,10 @@ class Video:
             raise SourceError(f"{self.source.name}: FFmpeg has no decoder for its video")
         chosen = max(streams, key=lambda stream: stream.codec_context.width * stream.codec_context.height)
         self._check_size(chosen.codec_context.width, chosen.codec_context.height)
+        is_hls = self._container.format.name == "hls"
         for stream in self._container.streams:
-            if stream is not chosen and (self.source.camera or _variant(stream) != _variant(chosen)):
+            apart = _variant(stream) != _variant(chosen) or (is_hls and stream.type != "video")
+            if stream is not chosen and (self.source.camera or apart):
                 stream.discard = Discard.all  # not fetched, and no sign of life
         return chosen
 

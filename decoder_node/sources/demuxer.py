@@ -1,6 +1,5 @@
 """The one call that opens FFmpeg's demuxer, with the options that all sources share."""
 
-import os
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -12,7 +11,7 @@ from av.video.codeccontext import VideoCodecContext
 
 from common.geometry import MAX_SIDE
 from decoder_node.settings import DecoderSettings
-from decoder_node.sources import appended
+from decoder_node.sources.appended import Watched
 from decoder_node.sources.byte_stream import ByteStream
 from decoder_node.sources.source import Source
 from decoder_node.sources.transport_stream import HEAD_BYTES, Parts, header_length
@@ -22,7 +21,6 @@ HLS_TIMEOUTS = 4  # times --source-timeout, because a segment is sent only once 
 _CAMERA = {"analyzeduration": "2000000", "fpsprobesize": "0", "live_start_index": "-2"}
 _UNVERIFIED = {"tls_verify": "0"}  # FFmpeg 8's default, but not 9's
 _FOLLOW_PID = {"merge_pmt_versions": "1", "seg_format_options": "merge_pmt_versions=1"}  # in live MPEG-TS, and in HLS
-_PLAYLISTS = ("hls", "concat", "dash")
 # PyAV 18 refuses a file with a title that is not UTF-8, unless told not to. 19 has no such option.
 _ANY_METADATA: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
 
@@ -32,13 +30,14 @@ class Demuxer:
     """`stack` closes what it opens. The user's `--ffmpeg-option`s beat ours.
 
     An MPEG-TS recording has `parts`. Each is opened in turn, by giving that to `open`.
+    A recording is `watched` unless FFmpeg reads it by its name.
     """
 
     source: Source
     settings: DecoderSettings
     stack: ExitStack
     parts: Parts | None = None
-    _watched: appended.Watched | None = None
+    watched: Watched | None = None
 
     @property
     def forced(self) -> str | None:
@@ -49,19 +48,6 @@ class Demuxer:
         eligible = not self.source.camera and self.forced in (None, "mpegts")
         return eligible and header_length(stream.peek(HEAD_BYTES)) is not None
 
-    def forget(self, before: int) -> None:
-        if self._watched:
-            self._watched.forget(before)
-
-    def end(self, read_to: int, form: str) -> appended.End:
-        """Ask when FFmpeg has come to the end of a recording. Up to `read_to`, it has proved to be packets."""
-        path = self.source.locations[0]
-        if form in _PLAYLISTS:
-            return appended.End(None, read_to)
-        if self._watched:
-            return self._watched.end(read_to, form)
-        return appended.end_of_file(path, read_to, form) if os.path.isfile(path) else appended.End(None, read_to)
-
     def open(
         self,
         file: Any,
@@ -71,11 +57,11 @@ class Demuxer:
         io_open: Callable[..., Any] | None = None,
     ) -> InputContainer:
         if isinstance(file, ByteStream) and self.splits(file):
-            file.read(header_length(file.peek(HEAD_BYTES)) or 0)
-            file = self.parts = Parts(file.read)
+            header = file.read(header_length(file.peek(HEAD_BYTES)) or 0)
+            file = self.parts = Parts(file.read, len(header))
         form = "mpegts" if file is self.parts else form
         if not (self.source.camera or isinstance(file, str)):
-            file = self._watched = appended.Watched(file)
+            file = self.watched = Watched(file)
         shared = MAX_PIXELS | _UNVERIFIED | _FOLLOW_PID | (_CAMERA if self.source.camera else {})
         merged = {**shared, **options, **self.settings.ffmpeg_options}
         merged.pop("f", None)

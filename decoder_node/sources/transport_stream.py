@@ -37,9 +37,13 @@ def header_length(head: bytes) -> int | None:
 
 
 class Parts:
-    """A file for FFmpeg that ends where the current part does. It reads its source once, from start to end."""
+    """A file for FFmpeg that ends where the current part does. It reads its source once, from start to end.
 
-    def __init__(self, read: Callable[[int], bytes]) -> None:
+    `start` is the current part's place in the recording.
+    """
+
+    def __init__(self, read: Callable[[int], bytes], header_bytes: int = 0) -> None:
+        self.start = self._header_bytes = header_bytes
         self._chunks, self._unread = _chunks(read), memoryview(b"")
         self._at_join = False
         self._length = 0
@@ -58,6 +62,7 @@ class Parts:
         while self.read(_CHUNK_BYTES):
             pass
         more, self._at_join = self._at_join, False
+        self.start = self._header_bytes + self._length
         return more
 
     @property

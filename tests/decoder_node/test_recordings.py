@@ -318,6 +318,16 @@ def test_a_stretch_of_another_video_stream_gets_a_warning_however_short(studio, 
     assert "a stretch of it is another video stream, which was not read" in caplog.text
 
 
+@pytest.mark.parametrize("suffix", ["mpg", "ts"])
+@pytest.mark.parametrize(
+    ("ours", "other"), [("d=1", "d=1"), ("d=2", "d=12"), ("d=12", "d=2"), ("d=12:r=1", "d=12"), ("d=12", "d=12:r=1")]
+)
+def test_a_video_stream_beside_ours_gets_no_warning(tmp_path, caplog, suffix, ours, other):
+    both = "-f", "lavfi", "-i", f"testsrc=s=64x48:{ours}[out0];color=s=32x32:{other}[out1]", "-map", 0
+    played = play(ffmpeg(*both, "-c:v", "mpeg2video", tmp_path / f"two.{suffix}"))
+    assert (played.counters.errors, caplog.text) == (0, "")
+
+
 @pytest.mark.parametrize(("change", "is_read"), [("PID", True), ("codec, PID and program", False)])
 def test_hls_follows_a_new_pid_and_warns_of_a_new_program(studio, serve, tmp_path, caplog, change, is_read):
     codec, *options = SECOND_PARTS[change]
@@ -342,14 +352,17 @@ def test_an_old_file_in_the_padding_of_an_mp4_is_no_join(studio, tmp_path):
     assert (len((played := play(path)).shown), played.counters.errors) == (FRAMES, 0)
 
 
-def restamped(path, target, stamp):
+def restamped(path, target, stamp, start=0, ruined=None):
     """`stamp` gets a packet's place in the order of decoding, and gives its time in frames."""
     with av.open(path) as source, av.open(target, "w") as output:
         stream = output.add_stream_from_template(source.streams.video[0])
         for index, packet in enumerate(packet for packet in source.demux() if packet.size):
             packet.pts = packet.dts = stamp(index)
             packet.stream, packet.time_base, packet.duration = stream, Fraction(1, 25), 1
-            output.mux(packet)
+            if index == ruined:
+                packet.update(b"\xff" * packet.size)
+            if index >= start:
+                output.mux(packet)
     return target
 
 
@@ -362,6 +375,25 @@ def test_timestamps_in_the_order_of_decoding_go_to_the_right_pictures(studio, tm
     every = play(path).shown
     assert_same(every, [Shown(n, (n + 50 * (n >= 24)) / 25, n) for n in range(FRAMES)])
     assert_modes_agree(path, every, key_frames(codec))
+
+
+@pytest.mark.parametrize(
+    ("codec", "suffix", "start"),
+    [("h264", "avi", 5), ("h264", "mkv", 5), ("h264-open", "mkv", 5), ("hevc-open", "ts", 9)],
+)
+def test_so_they_do_after_frames_that_cannot_be_decoded(studio, tmp_path, codec, suffix, start):
+    path = restamped(studio.recording(codec, "ts"), tmp_path / f"cut.{suffix}", lambda n: n + 50 * (n >= 30), start)
+    every = play(path).shown
+    assert_same(every, [Shown(n - 12, (n - 12 + 50 * (n >= 30)) / 25, n) for n in range(12, FRAMES)])
+    assert_modes_agree(path, every, key_frames(codec))
+
+
+def test_so_they_do_after_a_long_wait_for_a_key_frame_and_a_packet_that_fails(tmp_path):
+    whole = ffmpeg(*pictures(100), *x264("keyint=40:bframes=3:b-adapt=0"), tmp_path / "whole.mkv")
+    every = play(restamped(whole, tmp_path / "cut.mkv", lambda n: n + 50 * (n >= 90), 2, ruined=79)).shown
+    true = [shown for shown in every if not 76 <= shown.number < 80]
+    assert [shown.number for shown in true] == [*range(40, 76), *range(80, 100)]
+    assert [shown.pts for shown in true] == pytest.approx([(s.number - 40 + 50 * (s.number >= 90)) / 25 for s in true])
 
 
 def test_a_repeated_timestamp_shifts_no_later_frame(studio, tmp_path):

@@ -1,6 +1,8 @@
 """Accounts for what a recording holds besides the frames that FFmpeg gave: mostly another one, joined to it."""
 
-import re
+import os
+from collections.abc import Iterable
+from itertools import chain
 from typing import Any
 
 import av
@@ -8,62 +10,82 @@ from av.container import InputContainer
 from av.video.stream import VideoStream
 
 from decoder_node.errors import SourceError
+from decoder_node.sources.appended import RAW_VIDEO, Start, Watched
 from decoder_node.sources.demuxer import Demuxer
+from decoder_node.sources.packets.other_video import OtherVideo
 
-_HEADERLESS = ("mpeg", "mpegts", "hls", "flv")  # a stream may start anywhere in these
-_SHORTEST_RUN, _LONGEST_RUN = 4, 250  # of packets in a row that streams side by side may have
-_LISTED_VIDEO = re.compile(r"^ *Stream #0:(\d+)\S*: Video", re.MULTILINE)
-_NO_LARGE_INDEX = ("flv", "asf", "mpeg")
+_PLAYLISTS = ("hls", "concat", "dash")
+_BOXED = ("mov", "avi")  # their boxes tell their end
+_EXACT_END = (*_BOXED, "matroska", "flv")  # in others, the last packet's own bytes may seem to follow it
+_KNOWN_INDEX = (*_EXACT_END, "asf", "mpeg")
+_REPEATED = ("mpeg", "mpegts")  # their starts come all through a file
+_INDEX_BYTES = 32  # for each key frame
 _TRAILER_BYTES = 16 << 10
+_GAP_BYTES = 512  # less than any video file
 _DOUBTFUL_BYTES = 1 << 20  # a demuxer may take the start of another file for more packets
 
 
 class Remainder:
-    """Follows the packets of all streams. `ours` is the one that is analysed."""
+    """Follows the packets of all streams, and searches the bytes between and after them. `ours` is analysed."""
 
     def __init__(self, demuxer: Demuxer, container: InputContainer, ours: VideoStream) -> None:
-        self._demuxer, self._container, self._ours = demuxer, container, ours
-        self._read_to = self._sure_to = 0
-        self._others = self._run = self._longest_run = 0
+        self._demuxer, self._ours, self._others = demuxer, ours, OtherVideo(container, ours)
+        self._form, self._file = container.format.name.partition(",")[0], demuxer.watched
+        if self._form in _PLAYLISTS:
+            self._file = None
+        elif not self._file and os.path.isfile(path := demuxer.source.locations[0]):
+            self._file = Watched(demuxer.stack.enter_context(open(path, "rb")))  # noqa: SIM115
+        self._ends: dict[int, int] = {}  # of each stream's last packet
+        self._read_to = self._sure_to = self._key_frames = 0
+        self._skipped: Start | None = None
+        self._has_raw_video = False
 
     def note(self, packet: "av.Packet[Any]") -> None:
-        end, ours = (packet.pos or 0) + packet.size, packet.stream is self._ours
+        self._others.note(packet)
+        if not self._file:
+            return
+        at = self._ends.get(packet.stream_index, 0) if packet.pos is None else packet.pos
+        if self._read_to and at - self._read_to > _GAP_BYTES and not (self._skipped or self._form in _BOXED):
+            search = self._file.starts_between if self._demuxer.watched else self._file.starts_from
+            others = (start for start in search(self._read_to, at) if start.form != self._form)
+            self._skipped = self._first_missed(others, self._read_to)
+        end = self._ends[packet.stream_index] = at + packet.size
+        is_key = packet.stream is self._ours and packet.is_keyframe
+        self._key_frames += is_key
         self._read_to = max(self._read_to, end)
-        self._sure_to = max(self._sure_to, end if ours and packet.is_keyframe else end - _DOUBTFUL_BYTES)
-        self._demuxer.forget(self._sure_to)
-        if ours:
-            self._run = 0
-        elif packet.stream.type == "video":
-            self._others, self._run = self._others + 1, self._run + 1
-            self._longest_run = max(self._longest_run, self._run)
+        self._sure_to = max(self._sure_to, end if is_key else end - _DOUBTFUL_BYTES)
+        self._file.forget(self._sure_to)
+        self._file.expect(packet.size)
 
     def unread(self) -> str | None:
         """Ask at the end. Says what may have been missed. A whole file that was missed is a `SourceError`."""
-        name, form = self._demuxer.source.name, self._container.format.name
-        if not self._sure_to:
-            return None
-        appended_at, size = self._demuxer.end(self._sure_to, form)
-        if appended_at is not None and appended_at >= self._sure_to:  # FFmpeg reads on through two AVI files
+        share = self._unread_share(self._file) if self._file and self._read_to else 0.0
+        if self._others.was_missed():
+            return "a stretch of it is another video stream, which was not read"
+        if self._has_raw_video:
+            return "raw video was joined to it, and was not read"
+        return f"its last {share:.0%} was not read" if share else None
+
+    def _unread_share(self, file: Watched) -> float:
+        """Of what follows the end, if that is too much for an index or a trailer. Padding does not count."""
+        starts, boxed_to = file.walk_boxes() if self._form in _BOXED else ([], 0)
+        end = max(self._read_to, boxed_to)
+        after = file.starts_from(max(self._sure_to, boxed_to))
+        if missed := self._skipped or self._first_missed(chain(starts, after), end):
+            at = missed.at + (self._demuxer.parts.start if self._demuxer.parts else 0)
             raise SourceError(
-                f"{name}: a second file is appended to it at byte {appended_at}, and was not read. "
+                f"{self._demuxer.source.name}: a second file is appended to it at byte {at}, and was not read. "
                 "Analyse the files apart, or join them with FFmpeg's concat demuxer"
             )
-        if form in _HEADERLESS and self._has_other_video():
-            return "a stretch of it is another video stream, which was not read"
-        if form in _NO_LARGE_INDEX and (rest := size - self._read_to) > max(size / 10, _TRAILER_BYTES):
-            return f"its last {rest / size:.0%} was not read"
+        rest, index = file.filled_to - end, 0 if boxed_to else self._key_frames * _INDEX_BYTES
+        is_large = self._form in _KNOWN_INDEX and rest - index > max(file.filled_to / 10, _TRAILER_BYTES)
+        return rest / file.filled_to if is_large else 0.0
+
+    def _first_missed(self, starts: Iterable[Start], end: int) -> Start | None:
+        """FFmpeg may read on into a file of the same format. Raw video may be just a preview in a camera's trailer."""
+        for start in starts:
+            if start.form == RAW_VIDEO:
+                self._has_raw_video |= self._form in _EXACT_END and start.at >= end
+            elif start.form != self._form or (start.at >= self._sure_to and start.form not in _REPEATED):
+                return start
         return None
-
-    def _has_other_video(self) -> bool:
-        """Before or after ours, and not beside it."""
-        alone = self._longest_run >= max(_SHORTEST_RUN, min(self._others / 4, _LONGEST_RUN))
-        return alone or any(int(index) >= len(self._container.streams) for index in self._listed_videos())
-
-    def _listed_videos(self) -> list[str]:
-        """PyAV hides a stream that starts after the opening. Only FFmpeg's description has it, which is a log."""
-        level = av.logging.get_level()
-        av.logging.set_level(av.logging.INFO)
-        try:
-            return _LISTED_VIDEO.findall(self._container.dumps_format())  # type: ignore[attr-defined]
-        finally:
-            av.logging.set_level(level)

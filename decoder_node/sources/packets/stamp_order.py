@@ -3,41 +3,76 @@
 AVI and ASF store no others. Other formats get them from a tool that wraps a raw stream without decoding it.
 """
 
+from collections import deque
 from collections.abc import Iterator
 from itertools import chain
 from typing import Any
 
 import av
 from av.video.codeccontext import VideoCodecContext
+from av.video.stream import VideoStream
 
 from decoder_node.sources.demuxer import new_codec
 
 FORMATS = ("avi", "asf")
-_TRIAL_PACKETS = 32
+_TRIAL_PACKETS = 32  # from the first key frame on
+_MAX_HELD_PACKETS = 1000
 
 
-def stored_stamp(packet: "av.Packet[Any]", form: str) -> int | None:
-    """The other one is FFmpeg's guess."""
-    return packet.dts if form in FORMATS else packet.pts
+class Stamps:
+    """Takes the packets' timestamps in the order of decoding, and gives them to the pictures in their own.
+
+    Frames that cannot be decoded at the start would be shown first. A second codec counts those that come out.
+    """
+
+    def __init__(self, stream: VideoStream, form: str) -> None:
+        self._tick, self._has_only_dts = float(stream.time_base or 0), form in FORMATS
+        self._waiting: deque[float | None] = deque()
+        self._trial: VideoCodecContext | None = _trial_codec(stream.codec_context)
+        self._decoded = 0
+
+    def note(self, packet: "av.Packet[Any]") -> None:
+        if not packet.is_discard:
+            stamp = packet.dts if self._has_only_dts else packet.pts  # the other one is FFmpeg's guess
+            self._waiting.append(None if stamp is None else stamp * self._tick)
+        if self._trial:
+            self._decoded += len(_decode(self._trial, packet))
+
+    def drop_last(self) -> None:
+        if self._waiting and not self._trial:
+            self._waiting.pop()
+
+    def take(self) -> float | None:
+        if self._trial:
+            self._decoded += len(_decode(self._trial, None))
+            self._waiting, self._trial = deque(list(self._waiting)[-self._decoded :]), None
+        return self._waiting.popleft() if self._waiting else None
 
 
 def try_stamps(packets: Iterator["av.Packet[Any]"], like: VideoCodecContext) -> tuple[bool, Iterator["av.Packet[Any]"]]:
     """Whether the first packets' timestamps are for display, and all the packets again."""
     first: list[av.Packet[Any]] = []
+    keyed = 0
     for packet in packets:
         first.append(packet)
         if packet.pts is None or (len(first) > 1 and packet.pts < (first[-2].pts or 0)):
             return True, chain(first, packets)
-        if len(first) == _TRIAL_PACKETS:
+        keyed += bool(keyed or packet.is_keyframe)
+        if keyed == _TRIAL_PACKETS or len(first) == _MAX_HELD_PACKETS:
             break
-    return _come_out_in_order(first, like), chain(first, packets)
+    codec = _trial_codec(like)
+    stamps = [frame.pts or 0 for packet in [*first, None] for frame in _decode(codec, packet)]
+    return stamps == sorted(stamps), chain(first, packets)
 
 
-def _come_out_in_order(packets: list["av.Packet[Any]"], like: VideoCodecContext) -> bool:
+def _trial_codec(like: VideoCodecContext) -> VideoCodecContext:
     codec = new_codec(like)
-    codec.options["skip_loop_filter"] = "all"
+    codec.options["skip_loop_filter"], codec.reorder_depth = "all", like.reorder_depth
+    return codec
+
+
+def _decode(codec: VideoCodecContext, packet: "av.Packet[Any] | None") -> list[av.VideoFrame]:
     try:
-        stamps = [frame.pts or 0 for packet in [*packets, None] for frame in codec.decode(packet)]
+        return codec.decode(packet)
     except av.FFmpegError:
-        return True
-    return stamps == sorted(stamps)
+        return []

@@ -99,6 +99,18 @@ def test_a_missing_segment_fails_a_recording_and_is_a_gap_in_a_camera(serve, fol
     assert not capfd.readouterr().err
 
 
+def test_a_recordings_audio_is_not_fetched_once_it_is_open(serve, folder):
+    sound = "-f", "lavfi", "-i", "sine=d=1.2", "-c:a", "mp2", "-hls_playlist_type", "vod", "-hls_time", 0.2
+    ffmpeg(*sound, folder / "sound.m3u8")
+    (folder / "sound4.ts").unlink()
+    (folder / "master.m3u8").write_text(
+        '#EXTM3U\n#EXT-X-MEDIA:TYPE=AUDIO,GROUP-ID="a",NAME="a",URI="sound.m3u8"\n'
+        '#EXT-X-STREAM-INF:BANDWIDTH=1000,AUDIO="a"\nplain.m3u8\n'
+    )
+    url = f"{serve(files(folder)).url}/master.m3u8"
+    assert positions(url, recording=True, ffmpeg_option=("analyzeduration=1",)) == ALL
+
+
 def test_a_playlist_that_has_moved_names_its_segments_from_its_new_place(serve, folder):
     store = serve(files(folder))
     master = b"#EXTM3U\n#EXT-X-STREAM-INF:BANDWIDTH=1\nmoved\n"
