@@ -30,6 +30,7 @@ class Store:
         self._database, self._keeps_history, self._keep_days = database, keeps_history, keep_days
         self._analysis, self._recounting = secrets.token_hex(8), False
         self._open: dict[str, list[Stretch]] = {}
+        (self._last_earlier,) = database.execute("SELECT coalesce(max(id), 0) FROM stretches").fetchone()
 
     def begin(self, channel: str, first: Frame, source: str | None = None) -> Stretch:
         """Starts a stretch that is counted under `channel`. What an earlier run stored for `source` is removed."""
@@ -107,12 +108,11 @@ class Store:
         epoch, analysis = (first.channel, first.epoch), self._analysis
         lookup = "SELECT source, analysis FROM sources WHERE origin = ? AND epoch = ?"
         if self._recounting and (known := self._database.execute(lookup, epoch).fetchone()):
-            source, analysis = known
-        elif source is not None:
+            source, analysis = source or known[0], known[1]
+        if source is not None:
             source = source.encode(errors="backslashreplace").decode()
             self._database.execute("INSERT OR REPLACE INTO sources VALUES (?, ?, ?, ?)", (*epoch, source, analysis))
-        if source is not None:
-            remove_source(self._database, source, analysis)
+            remove_source(self._database, source, analysis, self._last_earlier)
         return self._database.execute(
             "INSERT INTO stretches (channel, origin, epoch, source, analysis, first_frame) VALUES (?, ?, ?, ?, ?, ?)",
             (channel, *epoch, source, analysis, first.frame),

@@ -20,10 +20,10 @@ class Span:
     last_time: float
 
 
-def remove_source(database: sqlite3.Connection, source: str, analysis: str) -> None:
-    """Removes what other analyses of a file have stored."""
+def remove_source(database: sqlite3.Connection, source: str, analysis: str, up_to: int) -> None:
+    """Removes what other analyses of a file have stored, in the stretches whose ids are `up_to` or less."""
     for stretch, channel in database.execute(
-        "SELECT id, channel FROM stretches WHERE source = ? AND analysis != ?", (source, analysis)
+        "SELECT id, channel FROM stretches WHERE source = ? AND analysis != ? AND id <= ?", (source, analysis, up_to)
     ).fetchall():
         _Removal(database, stretch, channel, Span(-math.inf, math.inf, -math.inf, math.inf)).apply()
 

@@ -3,32 +3,35 @@
 import re
 import time
 from collections.abc import Iterator
-from datetime import UTC, date, datetime, timedelta
+from contextlib import suppress
+from datetime import UTC, date, datetime, timedelta, tzinfo
 from typing import Literal, Self
-from zoneinfo import ZoneInfo
 
 from common.errors import UsageError
+from decoder_node.times.zones import parse_zone
 from framebus_tools.analytics.history.schema import QUARTER
 
 Unit = Literal["hour", "day"]
 
 SECONDS: dict[Unit, int] = {"hour": 3600, "day": 86400}
 YEARS = range(1900, 3000)
+_DATE_AND_TIME = r"(\d{4}-\d\d-\d\d|\d{8})([Tt ].+)?"  # Python would take any sign or digit for the T
 _DAYS_AGO = {"today": 0, "yesterday": 1}
 
 
 class Clock:
     """With no `zone`, it is the machine's."""
 
-    def __init__(self, zone: ZoneInfo | None) -> None:
+    def __init__(self, zone: tzinfo | None) -> None:
         self._zone = zone
 
     @classmethod
     def named(cls, name: str | None) -> Self:
-        try:
-            return cls(ZoneInfo(name) if name else None)
-        except (LookupError, ValueError, OSError):
-            raise UsageError(f"there is no time zone {name}: give a name such as Europe/Berlin or UTC") from None
+        with suppress(UsageError):
+            clock = cls(parse_zone(name) if name else None)
+            if clock._offset(int(time.time())) % QUARTER == 0:
+                return clock
+        raise UsageError("--timezone must be a zone such as Europe/Berlin or UTC, or a zone's offset: +01:00")
 
     def local(self, moment: float) -> datetime:
         return datetime.fromtimestamp(moment, UTC).astimezone(self._zone)
@@ -44,7 +47,7 @@ class Clock:
         if re.fullmatch(r"\d{9,10}(\.\d+)?", text):
             return float(text)
         try:
-            typed = datetime.fromisoformat(text)
+            typed = datetime.fromisoformat(text.upper() if re.fullmatch(_DATE_AND_TIME, text) else "")
         except ValueError:
             examples = "2026-03-29, 2026-03-29T08:00, 2026-03-29T08:00+02:00, today or yesterday"
             raise UsageError(f"{flag} must be a time such as {examples}") from None

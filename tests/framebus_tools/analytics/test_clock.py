@@ -77,6 +77,10 @@ def test_ways_to_write_a_time(text):
     assert Clock.named("Europe/Berlin").parse(text, "--since") == unix("2025-06-02T12:00Z")
 
 
+def test_an_offset_is_a_zone():
+    assert Clock.named("+05:30").text(0) == "1970-01-01T05:30:00+05:30"
+
+
 def test_today_and_yesterday_are_the_zones_own(monkeypatch):
     monkeypatch.setattr(time, "time", lambda: unix("2025-03-30T22:30Z"))
     clock = Clock.named("Europe/Berlin")
@@ -90,6 +94,7 @@ def test_today_and_yesterday_are_the_zones_own(monkeypatch):
         ("2025-10-26T02:30", r"write 2025-10-26T02:30:00\+02:00 or 2025-10-26T02:30:00\+01:00"),
         ("2025-03-30T02:30", "skip or repeat"),
         ("01/02/2025", "--until must be a time such as"),
+        ("2025-06-02+02:00", "--until must be a time such as"),
         ("", "--until must be a time such as"),
         ("0001-01-01", "years 1900 to 2999"),
     ],
@@ -99,7 +104,7 @@ def test_a_time_that_is_not_one_moment_is_refused(clock_of, text, message):
         clock_of("Europe/Berlin").parse(text, "--until")
 
 
-@pytest.mark.parametrize("name", ["Berlin", "Europe", "../UTC", "+02:00", "zone.tab"])
+@pytest.mark.parametrize("name", ["Berlin", "Europe", "../UTC", "+02:07", "zone.tab"])
 def test_an_unknown_zone_is_refused(name):
-    with pytest.raises(UsageError, match="there is no time zone"):
+    with pytest.raises(UsageError, match="--timezone must be a zone such as"):
         Clock.named(name)

@@ -137,6 +137,22 @@ def test_the_results_of_an_earlier_analysis_stand_for_their_file(tmp_path):
     assert totals(tmp_path) == tally(events)
 
 
+def test_results_that_are_recounted_under_another_source_are_replaced_under_that_one(tmp_path):
+    live(tmp_path, FILE, source="0/a.mp4")
+    recount(tmp_path, FILE, source="yard/a.mp4", camera="yard")
+    events = recount(tmp_path, replace(FILE, epoch="second", analysed=NOON + 2e6), source="yard/a.mp4", camera="yard")
+    assert totals(tmp_path) == tally(events, "yard")
+
+
+@pytest.mark.parametrize("order", [(0, 1), (1, 0)])
+def test_a_recount_counts_all_the_copies_of_a_file_that_it_is_given(tmp_path, order):
+    copies = FILE, replace(FILE, epoch="copy", start=NOON + 3600)
+    recount(tmp_path, FILE, source="content")
+    with open_store(str(tmp_path)) as store, store.recounting():
+        events = [event for index in order for event in copies[index].count(store, FRAMES, source="content")]
+    assert totals(tmp_path) == tally(events)
+
+
 def test_two_cameras_on_one_file_both_count_and_one_is_recounted_alone(tmp_path):
     with open_store(str(tmp_path)) as store:
         FILE.count(store, FRAMES, source="a.mp4")
