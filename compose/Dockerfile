@@ -22,8 +22,7 @@ RUN export DEBIAN_FRONTEND=noninteractive && apt-get update \
 ARG GPU=none
 ARG EXTRAS=""
 RUN export DEBIAN_FRONTEND=noninteractive \
-    && if [ "$GPU$EXTRAS" != none ]; then apt-get update; fi \
-    && case "$EXTRAS" in *track*) apt-get install -y --no-install-recommends libgl1 libglib2.0-0 ;; esac \
+    && if [ "$GPU" != none ]; then apt-get update; fi \
     && case "$GPU" in \
         none) ;; \
         nvidia) apt-get install -y --no-install-recommends ocl-icd-libopencl1 \

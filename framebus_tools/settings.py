@@ -56,6 +56,18 @@ class ListenSettings:
     secret_key: str | None = option(None, "Our .key_secret file, for a node that encrypts.", metavar="FILE")
     server_key: str | None = option(None, "That node's .key file.", metavar="FILE")
 
+    @property
+    def endpoints(self) -> list[str]:
+        return _split(self.from_)
+
+    @property
+    def channels(self) -> list[str]:
+        return _split(self.channel)
+
+
+def _split(values: tuple[str, ...]) -> list[str]:
+    return [name.strip() for value in values for name in value.split(",")]
+
 
 @dataclass(frozen=True, kw_only=True)
 class TailSettings:

@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 
 
 def serve(
-    settings: NodeSettings, configuration: Configuration, edits: Iterable[Configuration], feed_fd: int | None = None
+    settings: NodeSettings, configuration: Configuration, edits: Iterable[Configuration], feed: Feed | None = None
 ) -> None:
     """Run until SIGINT or SIGTERM. `edits` is read on another thread, so it may block."""
     stop, bus, health = StopSignal(), Bus(settings.bus), Health(settings.request_timeout)
@@ -47,7 +47,6 @@ def serve(
             from infer_node.monitoring.http import start_http
 
             start_http(settings.http, health)
-        feed = None if feed_fd is None else Feed(feed_fd)
         results = Results(publisher, feed, settings.previews)
         channels = Channels(results.publish_status)
         assignment = Assignment(channels, launched=feed is not None)

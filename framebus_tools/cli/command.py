@@ -10,6 +10,7 @@ import click
 
 from common.errors import INTERRUPTED, FramebusError, UsageError
 from common.log import LogSettings, start_logging
+from common.options import flag_of, option_names
 from decoder_node.settings import DecoderSettings
 from framebus_tools.cli.extras import require_extra
 from framebus_tools.cli.flags import flags, without_values
@@ -19,10 +20,12 @@ from framebus_tools.services.listening import DEFAULT_ENDPOINT
 from framebus_tools.settings import (
     CheckSettings,
     DecodeSettings,
+    HistorySettings,
     QuantizeSettings,
     ReportSettings,
     RunSettings,
     SiteSettings,
+    TrackerSettings,
     TuneSettings,
 )
 from infer_node import skip_model_converter
@@ -32,7 +35,8 @@ if TYPE_CHECKING:
     from framebus_tools.site.watching import SiteWatcher
 
 _DEVICE_OPTIONS = ("device", "threads", "precision")
-_SITE_RUN_OPTIONS = ("jobs", "format", "output_dir", "resume")
+_SITE_RUN_OPTIONS = ("jobs", "format", "output_dir", "resume", "track")
+_TRACK_SETTINGS = TrackerSettings, HistorySettings
 _FOOTAGE_OPTIONS = ("device", "max_frames", "crop", "user", "password", "password_file")
 
 
@@ -45,18 +49,22 @@ def framebus() -> None:
     """
 
 
-@framebus.command(params=flags(SiteSettings, RunSettings, NodeSettings, DecoderSettings, LogSettings))
+@framebus.command(params=flags(SiteSettings, RunSettings, NodeSettings, DecoderSettings, *_TRACK_SETTINGS, LogSettings))
 def run(**values: Any) -> NoReturn:
     """Run a node and one decoder for each source. The channels are 0, 1, …, or the cameras' names.
 
     \b
     framebus run -i gate.mp4,yard.mp4 -m vehicle-detection-0200
-    framebus run -c site.yaml
+    framebus run -c site.yaml --track --state counts
     """
     from framebus_tools.run.command import run_sources
 
     options = Options(values)
     watcher = _watch_site(options)
+    if options.values["track"]:
+        require_extra("track", "scipy")
+    elif unused := [name for name in option_names(*_TRACK_SETTINGS) if name in options.given]:
+        logging.warning("%s has no effect without --track", flag_of(unused[0]))
     sys.exit(run_sources(options.values, options.given, watcher))
 
 
@@ -82,7 +90,7 @@ def infer(**values: Any) -> NoReturn:
 @framebus.command(
     params=flags(SiteSettings, CheckSettings)
     + flags(RunSettings, only=_SITE_RUN_OPTIONS)
-    + flags(NodeSettings, DecoderSettings, LogSettings)
+    + flags(NodeSettings, DecoderSettings, *_TRACK_SETTINGS, LogSettings)
 )
 def check(**values: Any) -> NoReturn:
     """List every fault of a site.yaml, its models and its password files. It takes the options of `run -c`.

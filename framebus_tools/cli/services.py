@@ -6,7 +6,9 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 import click
+from click.core import ParameterSource
 
+from common.errors import UsageError
 from common.log import LogSettings
 from common.process.signals import StopSignal
 from framebus_tools.cli.extras import require_extra
@@ -75,22 +77,34 @@ def view(**values: Any) -> None:
 @click.command(
     params=flags(PublishSettings, ListenSettings, TrackSettings, LogSettings, publish="tcp://127.0.0.1:5556")
 )
-@_endpoints
+@click.argument("endpoints", nargs=-1, metavar="[ENDPOINTS | PATHS]...")
 def track(**values: Any) -> None:
-    """Give objects ids, and count them in zones and over lines. Needs the extra `track`.
+    """Give objects ids, and count them in zones and over lines: a node's, or stored ones. Needs the extra `track`.
 
     \b
-    framebus track --from tcp://127.0.0.1:5555 --publish tcp://127.0.0.1:5556 -c site.yaml --state totals
+    framebus track --from tcp://127.0.0.1:5555 --publish tcp://127.0.0.1:5556 -c site.yaml --state counts
+    framebus track results/ -c site.yaml --camera gate --state counts
     """
-    require_extra("track", "trackers")
-    options, listen = _start(values)
+    require_extra("track", "scipy")
+    options, listen = _start(values, stop_at_once=False)
+    settings = options.of(TrackSettings)
+    if paths := [text for text in values["endpoints"] if "://" not in text]:
+        if len(paths) < len(values["endpoints"]) or _was_typed("from_"):
+            raise UsageError("give either endpoints, which start like tcp://, or the paths of stored results")
+        from framebus_tools.cli.recount import recount_paths
+
+        recount_paths(paths, settings, listen.channels, options.given)
+        return
+    if _was_typed("camera") or _was_typed("output_dir"):
+        raise UsageError("--camera and -o are for stored results: give their paths")
+    stop = StopSignal()
     from framebus_tools.services.track import serve
 
     publish = options.of(PublishSettings)
     if bool(publish.allowed_keys) != bool(listen.server_key):  # our one key is for just one of the two ends
         listen = listen if listen.server_key else replace(listen, secret_key=None)
         publish = publish if publish.allowed_keys else replace(publish, secret_key=None)
-    serve(listen, publish, options.of(TrackSettings))
+    serve(listen, publish, settings.config, options.given, stop)
 
 
 @click.command(params=flags(ListenSettings, BridgeSettings, LogSettings))
@@ -143,6 +157,11 @@ def _start(values: dict[str, Any], stop_at_once: bool = True) -> tuple[Options, 
         StopSignal()
     listen = options.of(ListenSettings)
     return options, replace(listen, from_=values["endpoints"] + listen.from_)
+
+
+def _was_typed(name: str) -> bool:
+    """The environment may be shared with other services, which have an option of the same name."""
+    return click.get_current_context().get_parameter_source(name) is ParameterSource.COMMANDLINE
 
 
 COMMANDS = [tail, status, view, track, bridge, record, replay]

@@ -5,6 +5,8 @@ import signal
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from common.errors import INTERRUPTED, UsageError
@@ -19,7 +21,7 @@ from framebus_tools.run.job import Job
 from framebus_tools.run.node import Reported
 from framebus_tools.run.output_folder import OutputFolder
 from framebus_tools.run.progress import Progress
-from framebus_tools.run.supervisor import Sink, Supervisor
+from framebus_tools.run.supervisor import Relay, Sink, Supervisor
 from framebus_tools.settings import RunSettings
 from infer_node.configuration import Configuration
 from infer_node.models import catalogue
@@ -66,14 +68,23 @@ def run_sources(options: Mapping[str, Any], given: Mapping[str, Any], watcher: "
     printer = Printer(form)
     with ExitStack() as stack:
         sinks: list[Sink] = [printer]
+        stored: dict[Job, Path] = {}
         if run.output_dir:
             folder = OutputFolder(run.output_dir, run.resume, jobs, options, configuration)
             sinks.append(stack.enter_context(folder))
+            stored = {job: folder.file_of(job) for job in jobs if job.done and not job.error}
             site = None  # the manifest is of these jobs, so edits are not followed
+        tracking = None
+        if run.track:
+            from framebus_tools.run.tracking import open_tracking
+
+            sinks[0] = tracking = stack.enter_context(open_tracking(options["config"], given, node, jobs, printer))
+            tracking.count_again(stored)
+            node = replace(node, previews=node.previews or tracking.wants_previews)
         if site and watcher:
             site.watch(watcher.edits())
         sinks.append(stack.enter_context(Progress(jobs, prints_results=form != "none")))
-        status, seconds = run_jobs(jobs, node, configuration, sinks, run.jobs, site)
+        status, seconds = run_jobs(jobs, node, configuration, sinks, run.jobs, site, tracking)
     if form == "text" and seconds is not None:
         for number in STOP_SIGNALS:
             signal.signal(number, signal.SIG_DFL)
@@ -88,13 +99,14 @@ def run_jobs(
     sinks: Sequence[Sink],
     at_once: int | None = None,
     site: SiteJobs | None = None,
+    relay: Relay | None = None,
 ) -> tuple[int, float | None]:
     """Return the exit status, and the seconds since the node was ready, if it ever was."""
     for number in STOP_SIGNALS:
         signal.signal(number, _interrupt)
     seconds = None
     try:
-        with Supervisor(jobs, settings, configuration, sinks, at_once) as supervisor:
+        with Supervisor(jobs, settings, configuration, sinks, at_once, relay) as supervisor:
             try:
                 supervisor.run(site)
             finally:

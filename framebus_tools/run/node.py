@@ -36,8 +36,8 @@ class Reported(FramebusError):
 class NodeProcess:
     """`in_force` is the configuration that the node has last accepted. A restarted node begins with that one."""
 
-    def __init__(self, settings: NodeSettings, configuration: Configuration) -> None:
-        self._settings, self.in_force = settings, configuration
+    def __init__(self, settings: NodeSettings, configuration: Configuration, relays: bool = False) -> None:
+        self._settings, self.in_force, self._relays = settings, configuration, relays
         self._proposed: dict[int, Configuration] = {}
         self._retry = False  # an edit is sent to only one restarted node, since its model may be what kills them
         self._backoff, self._not_before = Backoff(), 0.0
@@ -70,9 +70,10 @@ class NodeProcess:
                 self.started_at = self.started_at or time.monotonic()
                 self.in_force = self._proposed.get(results[0], self.in_force)
                 self._proposed = {serial: later for serial, later in self._proposed.items() if serial > results[0]}
-            else:
+                continue
+            if kind in (Record.ANALYSED, Record.LOST):
                 self._backoff.reset()
-                yield kind, results
+            yield kind, results
         if ending:
             self._running = None
             feed.close()
@@ -92,7 +93,7 @@ class NodeProcess:
         feed, theirs = socket.socketpair()
         with theirs:
             theirs.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _FEED_BYTES)
-            arguments = self._settings, self.in_force, theirs.fileno()
+            arguments = self._settings, self.in_force, theirs.fileno(), self._relays
             child = Child(["infer_node"], arguments, _TIMEOUT_SECONDS, [theirs.fileno()])
         feed.setblocking(False)
         if self._proposed and self._retry:

@@ -51,6 +51,9 @@ class OutputFolder:
             self._take_over(stored)
             self._close = stack.pop_all().close
 
+    def file_of(self, job: Job) -> Path:
+        return self._folder / self._entries[job.channel].output
+
     def analysed(self, batch: Sequence[Result]) -> None:
         with self._writing():
             for result in batch:

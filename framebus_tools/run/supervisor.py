@@ -6,7 +6,7 @@ import select
 import tempfile
 import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from typing import Protocol, Self
@@ -41,6 +41,16 @@ class Sink(Protocol):
         """The job has no more results. It failed if it has an error."""
 
 
+class Relay(Protocol):
+    """Publishes in the node's place."""
+
+    def heard(self, kind: str, body: Result) -> None:
+        """Take a status or a preview. They come in order with the results."""
+
+    def tick(self, jobs: Mapping[str, Job]) -> None:
+        """Called before results are passed on, and so several times a second."""
+
+
 class Supervisor:
     """Files take turns, `at_once` at a time. Sources that do not wait, or do not end, never queue."""
 
@@ -51,8 +61,9 @@ class Supervisor:
         configuration: Configuration,
         sinks: Sequence[Sink],
         at_once: int | None,
+        relay: Relay | None = None,
     ) -> None:
-        self._sinks, self._most_at_once = sinks, at_once
+        self._sinks, self._most_at_once, self._relay = sinks, at_once, relay
         self._decoders: dict[Job, Child] = {}
         self._jobs: dict[str, Job] = {}
         self._active: list[Job] = []
@@ -61,7 +72,11 @@ class Supervisor:
         self._pause = _PAUSE_SECONDS if settings.mode == "throughput" else 0.0
         with ExitStack() as stack:
             self._bus = str(Bus(settings.bus or stack.enter_context(_temporary_bus())).directory)
-            self.node = stack.enter_context(NodeProcess(replace(settings, bus=self._bus), configuration))
+            if relay:
+                settings = replace(
+                    settings, publish=None, wait_for_subscriber=False, secret_key=None, allowed_keys=None
+                )
+            self.node = stack.enter_context(NodeProcess(replace(settings, bus=self._bus), configuration, bool(relay)))
             self._close = stack.pop_all().close
 
     @property
@@ -75,7 +90,7 @@ class Supervisor:
             if site:
                 self._follow(site)
             self._start_decoders()
-            self._relay_for(_ROUND_SECONDS)
+            self._pass_on_for(_ROUND_SECONDS)
             ended = self._reap_decoders()
             self._pass_results_on()  # a decoder ends only after its last result is in the feed
             for job, ending, outcome in ended:
@@ -109,7 +124,7 @@ class Supervisor:
                 self._at_once = max(1, files_at_once(site.jobs, self._most_at_once))
             self._adopt(site.jobs)
 
-    def _relay_for(self, seconds: float) -> None:
+    def _pass_on_for(self, seconds: float) -> None:
         """Pass results on until the time is up or a decoder hangs up. Their heartbeats can wait for the next round."""
         poll = select.poll()
         for fd in (node_fds := self.node.fds):
@@ -125,7 +140,12 @@ class Supervisor:
                 return
 
     def _pass_results_on(self) -> None:
+        if self._relay:
+            self._relay.tick(self._jobs)
         for kind, results in self.node.records():
+            if self._relay and kind in (Record.STATUS, Record.PREVIEW):
+                self._relay.heard(kind, *results)
+                continue
             # Decoders that are not ours may have joined through --bus.
             fresh = [r for r in results if r["channel"] not in self._jobs or self._jobs[r["channel"]].advance(r)]
             if kind == Record.LOST:

@@ -19,14 +19,10 @@ DEFAULT_ENDPOINT = "tcp://127.0.0.1:5555"
 
 
 def subscribed(settings: ListenSettings, topics: Iterable[str] = ("det", "status")) -> Subscriber:
-    """Endpoints and channels may also be separated by commas."""
-    endpoints, channels = (
-        [name.strip() for value in values for name in value.split(",")] for values in (settings.from_, settings.channel)
-    )
     try:
         return Subscriber(
-            endpoints or DEFAULT_ENDPOINT,
-            channels or None,
+            settings.endpoints or DEFAULT_ENDPOINT,
+            settings.channels or None,
             topics=topics,
             secret_key=settings.secret_key,
             server_key=settings.server_key,

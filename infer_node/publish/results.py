@@ -1,7 +1,7 @@
 """Turns a frame's detections, or a channel's state, into the messages of docs/messages.md."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from itertools import groupby
 
@@ -22,7 +22,7 @@ class Results:
     previews: bool
 
     def is_watched(self, channel: str) -> bool:
-        return self.previews and self.publisher.is_watched(channel)
+        return self.previews and (bool(self.feed and self.feed.relays) or self.publisher.is_watched(channel))
 
     def deliver(self, frames: list[Frame], then: Callable[[], None]) -> None:
         """Frames with and without a result stay in order, since `run` takes each for its channel's progress."""
@@ -48,7 +48,12 @@ class Results:
         }
         if channel.warning:
             body["warning"] = channel.warning
-        self.publisher.publish("status", channel.name, body)
+        self._publish(Record.STATUS, channel.name, body)
+
+    def _publish(self, kind: Record, channel: str, body: Mapping[str, object]) -> None:
+        payload = self.publisher.publish(kind.value, channel, body)
+        if self.feed:
+            self.feed.relay(kind, payload)
 
     def _deliver(self, frame: Frame) -> bytes:
         if frame.detections is not None:
@@ -61,8 +66,8 @@ class Results:
         channel.analysed += 1
         channel.watched = self.is_watched(channel.name)
         if ready.jpeg and channel.watched:
-            self.publisher.publish(
-                "preview", channel.name, {"epoch": ready.epoch, "frame": ready.frame, "jpeg": ready.jpeg}
+            self._publish(
+                Record.PREVIEW, channel.name, {"epoch": ready.epoch, "frame": ready.frame, "jpeg": ready.jpeg}
             )
         channel.ages.observe(max(0.0, time.time() - ready.time))
         body: dict[str, object] = {

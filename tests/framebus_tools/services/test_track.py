@@ -4,11 +4,11 @@ import random
 
 import msgpack
 import pytest
+from framebus_tools.analytics.totals import open_totals
 from PIL import Image
 
 from framebus import Count, Event
 from framebus.messages import parse
-from framebus_tools.analytics.totals import open_totals
 from framebus_tools.settings import TrackSettings
 from tests.support.media import data
 from tests.support.processes import connections, wait_for

@@ -1,0 +1,164 @@
+"""Runs the step for many channels, and passes what comes of it to the store and to a publisher.
+
+The service, `run --track` and a recount all count through this, and so give the same events.
+"""
+
+import secrets
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import count
+from typing import Any
+
+from framebus import Frame, Preview
+from framebus.checks import checked_message
+from framebus_tools.analytics.doubts import Doubts
+from framebus_tools.analytics.rules import Reason, RuleEvent
+from framebus_tools.analytics.snapshots import Sightings, Snapshots
+from framebus_tools.analytics.step import ChannelAnalytics, Step
+from framebus_tools.analytics.store import Store, Stretch
+from framebus_tools.site.reading import SiteRules
+from framebus_tools.site.shapes import Rules
+
+Body = Mapping[str, Any]
+Publish = Callable[[str, str, Body], object]
+"""Takes a message's kind, its channel and its body."""
+
+
+@dataclass
+class _Channel:
+    """A channel since its last interruption."""
+
+    analytics: ChannelAnalytics
+    stretch: Stretch
+    last: Frame
+    rules: Rules = field(default_factory=Rules)
+    sightings: Sightings = field(default_factory=Sightings)
+
+
+class Counting:
+    """Replace `site` to change the rules. With `camera`, every channel is counted as that one."""
+
+    def __init__(
+        self,
+        store: Store,
+        site: SiteRules,
+        publish: Publish,
+        snapshots: Snapshots | None = None,
+        camera: str | None = None,
+    ) -> None:
+        self.site = site
+        self._store, self._publish, self._snapshots, self._camera = store, publish, snapshots, camera
+        self._ids = count(1)
+        self._channels: dict[str, _Channel] = {}
+        self._previews: dict[str, Preview] = {}
+        self._doubts: dict[str, Doubts] = {}
+
+    @property
+    def channels(self) -> list[str]:
+        """Those that have not ended."""
+        return list(self._channels)
+
+    def last_frame(self, channel: str) -> Frame | None:
+        return state.last if (state := self._channels.get(channel)) else None
+
+    def is_outrun(self, channel: str) -> bool:
+        return bool((state := self._channels.get(channel)) and state.analytics.is_outrun)
+
+    def take(self, frame: Frame, missed: int = 0, source: str | None = None) -> None:
+        """Publishes the tracked frame and its events. A frame that is a repeat is left out.
+
+        `missed` frames were lost just before this one. `source` identifies its file, whose earlier counts it replaces.
+        """
+        name, frame = self._camera or frame.channel, _as_detected(frame)
+        state, rules = self._state_for(frame, name, source), self.site.of(name)
+        if (step := state.analytics.step(frame, rules)) is None:
+            return
+        state.stretch.extend(frame)
+        state.stretch.miss(missed)
+        if rules is not state.rules:
+            state.stretch.watch(rules.zones, rules.lines)
+        state.last, state.rules = frame, rules
+        preview = self._previews.get(frame.channel)
+        if has_preview := preview and (preview.epoch, preview.frame) == (frame.epoch, frame.frame):
+            state.sightings.note(self._previews.pop(frame.channel).jpeg, frame, step.objects)
+        self._doubts[name].note(step.objects, rules, state.analytics.is_outrun)
+        self._publish("det", frame.channel, _tracked(frame, step))
+        self._announce(state, step.events)
+        if has_preview:
+            state.sightings.keep_only(state.analytics.track_ids)
+
+    def take_preview(self, preview: Preview) -> None:
+        if self._snapshots:
+            self._previews[preview.channel] = preview
+
+    def end(self, channel: str, reason: Reason, missed: int = 0) -> None:
+        """Its objects exit their zones. `missed` frames were lost after its last."""
+        if state := self._channels.pop(channel, None):
+            state.stretch.miss(missed)
+            self._announce(state, state.analytics.end(reason))
+            state.stretch.end()
+
+    def finish(self, reason: Reason) -> None:
+        for channel in self.channels:
+            self.end(channel, reason)
+        for doubts in self._doubts.values():
+            doubts.judge()
+
+    def publish_counts(self, channel: str) -> None:
+        rules, state = self.site.of(channel), self._channels.get(channel)
+        if rules.zones or rules.lines:
+            inside = state.analytics.inside if state else {}
+            self._publish("count", channel, self._store.counts(channel, rules.zones, rules.lines, inside))
+
+    def _state_for(self, frame: Frame, name: str, source: str | None) -> _Channel:
+        if (state := self._channels.get(frame.channel)) and (reason := state.analytics.break_before(frame)):
+            self.end(frame.channel, reason)
+        if frame.channel not in self._channels:
+            if source and not name.isdigit():  # two cameras may have one file, but a file's number means nothing
+                source = f"{name}/{source}"
+            stretch = self._store.begin(name, frame, source)
+            self._channels[frame.channel] = _Channel(ChannelAnalytics(self._ids), stretch, frame)
+            self._doubts.setdefault(name, Doubts(name))
+        return self._channels[frame.channel]
+
+    def _announce(self, state: _Channel, events: Sequence[RuleEvent]) -> None:
+        """An event is in the store before anyone hears of it."""
+        bodies = [self._body_of(event, state) for event in events]
+        state.stretch.add(bodies)
+        for body in bodies:
+            self._publish("event", state.last.channel, body)
+
+    def _body_of(self, event: RuleEvent, state: _Channel) -> Body:
+        frame, item, event_id = state.last, event.item, secrets.token_hex(8)
+        body: dict[str, object] = {"id": event_id, "type": event.type, "name": event.name}
+        body |= {"track_id": item.track_id, "label": item.label, "box": item.box}
+        body |= {"epoch": frame.epoch, "frame": frame.frame, "pts": frame.pts, "time": frame.time}
+        optional = {
+            "recorded": frame.recorded,
+            "dwell": None if event.dwell is None else round(max(0.0, event.dwell), 3),
+            "direction": event.direction,
+            "reason": event.reason,
+            "snapshot": self._snapshots and self._snapshots.save(event_id, event, state.sightings, state.rules.shapes),
+        }
+        return body | {key: value for key, value in optional.items() if value is not None}
+
+
+def _as_detected(frame: Frame) -> Frame:
+    """A frame that a tracker has been through gets all its objects back."""
+    if not frame.raw.get("untracked"):
+        return frame
+    objects = sorted([*frame.raw["objects"], *frame.raw["untracked"]], key=lambda item: -item["score"])
+    whole = checked_message("det", {**frame.raw, "objects": objects, "untracked": []})
+    assert isinstance(whole, Frame)
+    return whole
+
+
+def _tracked(frame: Frame, step: Step) -> Body:
+    tracked, untracked = [], []
+    for index, item in zip(step.indices, step.objects, strict=True):
+        raw = frame.raw["objects"][index]
+        if item.track_id is None:
+            untracked.append({key: value for key, value in raw.items() if key != "track_id"})
+        else:
+            tracked.append({**raw, "box": item.box, "track_id": item.track_id})
+    return {**frame.raw, "objects": tracked, "untracked": untracked}

@@ -1,0 +1,83 @@
+"""A tracker that runs beside a node: it follows edits of the site, and publishes statuses and counts as time passes."""
+
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from common.options import pick
+from framebus import Status
+from framebus.messages import Message
+from framebus_tools.analytics.counting import Counting, Publish
+from framebus_tools.analytics.doubts import OUTRUN
+from framebus_tools.analytics.following import Following
+from framebus_tools.analytics.rules import Reason
+from framebus_tools.analytics.snapshots import Snapshots
+from framebus_tools.analytics.store import Store, open_store
+from framebus_tools.settings import HistorySettings
+from framebus_tools.site.watching import RuleWatcher
+
+_RECONNECT_SECONDS = 0.5
+
+
+class LiveTracker:
+    """`now` is any clock in seconds."""
+
+    def __init__(
+        self, store: Store, site: RuleWatcher, publish: Publish, snapshots: Snapshots | None, subscribed: bool
+    ) -> None:
+        self.store, self.site, self._publish, self.wants_previews = store, site, publish, snapshots is not None
+        self._counting = Counting(store, site.rules, publish, snapshots)
+        self._following = Following(self._counting, subscribed)
+        self._known: set[str] = set()
+
+    def start(self) -> None:
+        """Objects that a killed tracker left in their zones exit them."""
+        if exits := self.store.close_visits():
+            time.sleep(_RECONNECT_SECONDS)  # so that those who heard of the entries hear of these too
+        for channel, body in exits:
+            self._publish("event", channel, body)
+
+    def take(self, message: Message, now: float, source: str | None = None) -> None:
+        self._known.add(channel := message.channel)
+        passes_on = isinstance(message, Status) and self._following.is_from_owner(message)
+        was_counted = self._counting.last_frame(channel) is not None
+        self._following.take(message, now, source)
+        if passes_on:
+            if was_counted and message.raw["state"] in ("ended", "failed"):
+                self._counting.publish_counts(channel)
+            doubts = self._following.warning(channel), OUTRUN * self._counting.is_outrun(channel)
+            warning = "; ".join(filter(None, (message.raw.get("warning"), *doubts)))
+            self._publish("status", channel, {**message.raw, "warning": warning} if warning else message.raw)
+
+    def end(self, channel: str, reason: Reason) -> None:
+        self._following.end(channel, reason)
+        self._counting.publish_counts(channel)
+
+    def tick(self, now: float) -> None:
+        """Call it every second."""
+        self.site.refresh()
+        self._counting.site = self.site.rules
+        self._following.tick(now)
+        self.store.flush()
+        self._publish_counts()
+
+    def stop(self) -> None:
+        self._following.finish("stopped")
+        self._publish_counts()
+
+    def _publish_counts(self) -> None:
+        for channel in self._known & self.site.rules.cameras.keys():
+            self._counting.publish_counts(channel)
+
+
+@contextmanager
+def open_tracker(
+    config: str | None, given: Mapping[str, Any], publish: Publish, subscribed: bool
+) -> Iterator[LiveTracker]:
+    """`given` holds flags and the environment, which override the site's options."""
+    site = RuleWatcher(config, given)
+    history = pick(HistorySettings, {**site.rules.options, **given})
+    snapshots = Snapshots(history.snapshots, history.snapshots_mb) if history.snapshots else None
+    with open_store(history.state, history.keep_days) as store:
+        yield LiveTracker(store, site, publish, snapshots, subscribed)

@@ -1,0 +1,159 @@
+"""Turns tracks into zone and line events. An object's position is the middle of its box's lower edge.
+
+Boxes jitter, so a crossing or an exit counts only once the object is a margin beyond the line or the zone's edge.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from common.polygons import Point, Polygon, encloses, foot
+from framebus import Detection
+from framebus_tools.analytics.tracks import Track
+from framebus_tools.site.shapes import Line, Rules, Zone, plain
+
+Reason = Literal["left", "lost", "offline", "ended", "stopped"]
+
+_MARGIN_OF_FRAME, _MARGIN_OF_BOX = 0.025, 0.1  # of their shorter sides; the larger counts
+
+
+@dataclass(frozen=True)
+class RuleEvent:
+    """`item` is the object as it was last seen, under the label that it is counted by."""
+
+    type: Literal["enter", "dwell", "exit", "cross"]
+    name: str
+    item: Detection
+    dwell: float | None = None
+    direction: Literal["in", "out"] | None = None
+    reason: Reason | None = None
+
+
+@dataclass
+class _Side:
+    """Which side of a line an object is on. `within` says whether it last passed between the line's ends."""
+
+    right: bool
+    within: bool = False
+
+
+@dataclass
+class _Visit:
+    """`entered` is the object as it was counted, once it has stayed long enough. Its exit has the same label."""
+
+    began: float
+    last_inside: float
+    entered: Detection | None = None
+    has_dwelt: bool = False
+
+
+@dataclass
+class _Followed:
+    item: Detection
+    at: Point
+    visits: dict[str, _Visit] = field(default_factory=dict)
+    sides: dict[str, _Side] = field(default_factory=dict)
+
+    def leave(self, zone: str, reason: Reason) -> Iterator[RuleEvent]:
+        visit = self.visits.pop(zone)
+        if visit.entered:
+            item = replace(visit.entered, box=self.item.box)
+            yield RuleEvent("exit", zone, item, visit.last_inside - visit.began, reason=reason)
+
+
+class RuleKeeper:
+    """Applies one camera's zones and lines to its tracks."""
+
+    def __init__(self, rules: Rules, width: int, height: int) -> None:
+        self.rules, self._width, self._height = rules, width, height
+        self._followed: dict[Track, _Followed] = {}
+
+    @property
+    def inside(self) -> Counter[str]:
+        return Counter(name for each in self._followed.values() for name, visit in each.visits.items() if visit.entered)
+
+    @property
+    def track_ids(self) -> set[int | None]:
+        return {track.id for track in self._followed}
+
+    def follow(self, track: Track, item: Detection) -> Iterator[RuleEvent]:
+        """For a track that is in this frame. A new one has come from where it was first seen."""
+        if (followed := self._followed.get(track)) is None:
+            followed = self._followed[track] = _Followed(item, foot(track.first.box, self._width, self._height))
+            followed.visits = {
+                name: _Visit(track.born_at, track.born_at)
+                for name, zone in self.rules.zones.items()
+                if encloses(zone.points, followed.at)
+            }
+        x1, y1, x2, y2 = item.box
+        margin = max(_MARGIN_OF_FRAME * min(self._width, self._height), _MARGIN_OF_BOX * min(x2 - x1, y2 - y1))
+        before, followed.item, followed.at = followed.at, item, foot(item.box, self._width, self._height)
+        for name, line in self.rules.lines.items():
+            yield from self._line_events(followed, name, line, before, margin)
+        for name, zone in self.rules.zones.items():
+            yield from self._zone_events(followed, name, zone, track.seen_at, margin)
+
+    def drop(self, tracks: Sequence[Track] | None, reason: Reason) -> Iterator[RuleEvent]:
+        """These tracks, or all, have ended. Their objects exit their zones."""
+        for track in list(self._followed) if tracks is None else tracks:
+            if followed := self._followed.pop(track, None):
+                for name in list(followed.visits):
+                    yield from followed.leave(name, reason)
+
+    def edit(self, rules: Rules) -> Iterator[RuleEvent]:
+        """Objects exit a deleted zone. Moving a line past an object is not a crossing."""
+        before, self.rules = self.rules, rules
+        same = {
+            name for name in rules.lines.keys() & before.lines if before.lines[name].points == rules.lines[name].points
+        }
+        for followed in self._followed.values():
+            followed.sides = {name: side for name, side in followed.sides.items() if name in same}
+            for name in [name for name in followed.visits if name not in rules.zones]:
+                yield from followed.leave(name, "stopped")
+
+    def _line_events(
+        self, followed: _Followed, name: str, line: Line, before: Point, margin: float
+    ) -> Iterator[RuleEvent]:
+        start, end = map(self._in_pixels, line.points)
+        was, now = _relative(self._in_pixels(before), start, end), _relative(self._in_pixels(followed.at), start, end)
+        side = followed.sides.get(name) or followed.sides.setdefault(name, _Side(was.imag > 0))
+        if (was.imag > 0) != (now.imag > 0):
+            side.within = 0 <= (was + (now - was) * was.imag / (was.imag - now.imag)).real <= 1
+        if (now.imag > 0) != side.right and abs(now.imag * (end - start)) > margin:
+            side.right = not side.right
+            if side.within and counts(line, followed.item):
+                yield RuleEvent("cross", name, followed.item, direction="in" if side.right else "out")
+
+    def _zone_events(
+        self, followed: _Followed, name: str, zone: Zone, seconds: float, margin: float
+    ) -> Iterator[RuleEvent]:
+        if not encloses(zone.points, followed.at):
+            if name in followed.visits and self._distance(followed.at, zone.points) > margin:
+                yield from followed.leave(name, "left")
+            return
+        visit = followed.visits.get(name) or followed.visits.setdefault(name, _Visit(seconds, seconds))
+        visit.last_inside, stay = seconds, round(seconds - visit.began, 6)
+        if not visit.entered and stay >= zone.min_seconds and counts(zone, followed.item):
+            visit.entered = followed.item
+            yield RuleEvent("enter", name, followed.item)
+        if visit.entered and not visit.has_dwelt and zone.dwell_seconds is not None and stay >= zone.dwell_seconds:
+            visit.has_dwelt = True
+            yield RuleEvent("dwell", name, replace(visit.entered, box=followed.item.box), stay)
+
+    def _in_pixels(self, point: Point) -> complex:
+        return complex(point[0] * self._width, point[1] * self._height)
+
+    def _distance(self, point: Point, polygon: Polygon) -> float:
+        at, corners = self._in_pixels(point), list(map(self._in_pixels, polygon))
+        edges = [(a, b) for a, b in zip(corners, [*corners[1:], corners[0]], strict=True) if a != b]
+        return min(abs(at - a - min(1, max(0, _relative(at, a, b).real)) * (b - a)) for a, b in edges)
+
+
+def counts(shape: Zone | Line, item: Detection) -> bool:
+    return not shape.classes or plain(item.label) in shape.classes or str(item.class_id) in shape.classes
+
+
+def _relative(point: complex, start: complex, end: complex) -> complex:
+    """The point in units of the line's length: real is along the line, imaginary is to its right on the screen."""
+    return (point - start) / (end - start)

@@ -1,0 +1,100 @@
+"""`framebus track PATH…`: counts stored results, and says what came of it."""
+
+import logging
+import signal
+import sys
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+from rich.progress import track
+
+from common.errors import UsageError
+from common.options import pick
+from framebus.stored import files_in
+from framebus_tools.analytics.counting import Body, Counting
+from framebus_tools.analytics.recount import Recount
+from framebus_tools.analytics.store import open_store
+from framebus_tools.analytics.tracked_folder import TrackedFolder
+from framebus_tools.run.identity import sources_in
+from framebus_tools.settings import HistorySettings, TrackSettings
+from framebus_tools.site.reading import SiteRules, read_rules
+
+log = logging.getLogger(__name__)
+
+_NAMES_SHOWN = 5
+
+
+def recount_paths(
+    paths: Sequence[str], settings: TrackSettings, channels: Sequence[str], given: Mapping[str, Any]
+) -> None:
+    """All of it is counted, or none: after an error or a signal, the state is as it was."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    site = read_rules(settings.config, given)
+    history, files = pick(HistorySettings, {**site.options, **given}), _files_in(paths)
+    _check(settings, history, site, given)
+    sources = {folder: sources_in(folder) for folder in {file.parent for file in files} if _is_results(folder)}
+    events = Counter[str]()
+    with ExitStack() as stack:
+        store = stack.enter_context(open_store(history.state, history.keep_days))
+        folder = stack.enter_context(TrackedFolder(settings.output_dir, files)) if settings.output_dir else None
+
+        def publish(kind: str, channel: str, body: Body) -> None:
+            events[kind] += 1
+            if folder:
+                folder.write(kind, channel, body)
+
+        store.close_visits()
+        recount = Recount(Counting(store, site, publish, camera=settings.camera), channels)
+        with store.recounting():
+            for file in track(files, "", console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()):
+                if folder:
+                    folder.begin(file)
+                recount.read(file, sources.get(file.parent, {}).get(file.name))
+            recount.finish()
+            _require_rules([settings.camera] if settings.camera else list(recount.frames), site, bool(history.state))
+    log.info("%d events in %d frames of %d files", events["event"], events["det"], len(files))
+
+
+def _files_in(paths: Sequence[str]) -> list[Path]:
+    """Each once, however often it is named."""
+    try:
+        return list({file.resolve(): file for path in paths for file in files_in(path)}.values())
+    except OSError as error:
+        hint = ". An endpoint starts with tcp:// or ipc://" * (":" in str(error.filename))
+        raise UsageError(f"cannot read {error.filename}: {error.strerror}{hint}") from None
+    except ValueError as error:
+        raise UsageError(str(error)) from None
+
+
+def _is_results(folder: Path) -> bool:
+    return (folder / "manifest.json").is_file()
+
+
+def _check(settings: TrackSettings, history: HistorySettings, site: SiteRules, given: Mapping[str, Any]) -> None:
+    if not (history.state or settings.output_dir):
+        raise UsageError("the counts would go nowhere: give --state, or -o")
+    if "snapshots" in given:
+        raise UsageError("stored results give no --snapshots: `framebus export --format video` draws on the footage")
+    if settings.camera and settings.camera not in site.cameras:
+        known = f"it has {_some(list(site.cameras))}" if site.cameras else "give a site.yaml with -c"
+        raise UsageError(f"there is no camera {settings.camera} in the site: {known}")
+
+
+def _require_rules(channels: list[str], site: SiteRules, has_state: bool) -> None:
+    """Counting by no rules would replace the earlier counts with nothing."""
+    if not channels:
+        raise UsageError("there is no frame in these files")
+    bare = [name for name in channels if not (site.of(name).zones or site.of(name).lines)]
+    complaint = f"the site has no zones or lines for channel {_some(bare)}. To use a camera's, give -c and --camera"
+    if has_state and bare == channels:
+        raise UsageError(f"nothing was counted: {complaint}")
+    if has_state and bare:
+        log.warning("%s", complaint)
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:_NAMES_SHOWN]) + f" and {len(names) - _NAMES_SHOWN} more" * (len(names) > _NAMES_SHOWN)

@@ -1,0 +1,118 @@
+"""`run --track`: the tracker, in the launcher's own process, so that no frame is lost on the way to it."""
+
+import logging
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import zmq
+
+from common.process.clock import running_time
+from common.process.signals import uninterrupted
+from common.publish.publisher import Publisher
+from framebus.checks import checked_message
+from framebus_tools.analytics.counting import Body, Counting
+from framebus_tools.analytics.live import LiveTracker, open_tracker
+from framebus_tools.analytics.recount import Recount
+from framebus_tools.printing import Result
+from framebus_tools.run.identity import sources_in
+from framebus_tools.run.job import Job
+from framebus_tools.run.supervisor import Sink
+from infer_node.settings import NodeSettings
+
+log = logging.getLogger(__name__)
+
+
+class Outlet:
+    """Publishes in the node's place, and keeps the tracked frames for the printer."""
+
+    def __init__(self, publisher: Publisher) -> None:
+        self.publisher = publisher
+        self.tracked: list[Result] = []
+
+    def publish(self, kind: str, channel: str, body: Body) -> None:
+        self.publisher.publish(kind, channel, body)
+        if kind == "det":
+            self.tracked.append(body)
+
+
+class Tracking:
+    """A sink and a relay for the supervisor. `printer` gets the tracked frames."""
+
+    def __init__(self, tracker: LiveTracker, outlet: Outlet, printer: Sink) -> None:
+        self._tracker, self._outlet, self._printer = tracker, outlet, printer
+        self._jobs: Mapping[str, Job] = {}
+        self._ticked, self.wants_previews = time.monotonic(), tracker.wants_previews
+
+    def count_again(self, stored: Mapping[Job, Path]) -> None:
+        """Counts the inputs that `--resume` skips. The run that analysed them may have had no tracker."""
+        sources = {folder: sources_in(folder) for folder in {file.parent for file in stored.values()}}
+        with self._tracker.store.recounting():
+            for job, file in stored.items():
+                recount = Recount(Counting(self._tracker.store, self._tracker.site.rules, _nowhere, camera=job.channel))
+                recount.read(file, sources[file.parent].get(file.name))
+                recount.finish()
+
+    def analysed(self, batch: Sequence[Result]) -> None:
+        with uninterrupted():
+            for result in batch:
+                self._tracker.take(checked_message("det", dict(result)), running_time(), self._source_of(result))
+        tracked, self._outlet.tracked = self._outlet.tracked, []
+        if tracked:
+            self._printer.analysed(tracked)
+
+    def heard(self, kind: str, body: Result) -> None:
+        message = checked_message(kind, dict(body))
+        if kind == "preview" and self._outlet.publisher.is_watched(message.channel):
+            self._outlet.publish(kind, message.channel, body)
+        with uninterrupted():
+            self._tracker.take(message, running_time())
+
+    def finished(self, job: Job) -> None:
+        with uninterrupted():
+            self._tracker.end(job.channel, "ended")
+
+    def tick(self, jobs: Mapping[str, Job]) -> None:
+        self._jobs, now = jobs, running_time()
+        self._outlet.publisher.read_subscriptions()
+        if time.monotonic() - self._ticked >= 1:
+            self._ticked = time.monotonic()
+            with uninterrupted():
+                self._tracker.tick(now)
+            self._outlet.publisher.publish_alive()
+
+    def _source_of(self, result: Result) -> str | None:
+        """A file that loops counts anew each time, like a camera."""
+        job = self._jobs.get(result["channel"])
+        return job.identity if job and not job.endless and result["epoch"].startswith(job.position.series) else None
+
+
+@contextmanager
+def open_tracking(
+    config: str | None, given: Mapping[str, Any], node: NodeSettings, jobs: Sequence[Job], printer: Sink
+) -> Iterator[Tracking]:
+    with (
+        zmq.Context() as context,
+        Publisher(context, node.publish, node.secret_key, node.allowed_keys) as publisher,
+        open_tracker(config, given, (outlet := Outlet(publisher)).publish, subscribed=False) as tracker,
+    ):
+        rules = [tracker.site.rules.of(job.channel) for job in jobs]
+        if not any(each.zones or each.lines for each in rules):
+            log.warning("no channel has a zone or a line, so objects get ids but nothing is counted")
+        node.check()
+        if node.publish:
+            log.info("the tracker is publishing on %s", node.publish)
+        if node.wait_for_subscriber:
+            publisher.wait_for_subscriber()
+        tracker.start()
+        try:
+            yield Tracking(tracker, outlet, printer)
+        finally:
+            with uninterrupted():
+                tracker.stop()
+
+
+def _nowhere(*_: object) -> None:
+    pass
