@@ -168,6 +168,26 @@ class RecordSettings:
 
 
 @dataclass(frozen=True, kw_only=True)
+class ExportSettings:
+    format: Literal["csv", "mot", "coco", "video"] = option(MISSING, "What to write.")
+    output: str = option(MISSING, "A file, - for stdout, or a folder for several sequences.", "-o", metavar="PATH")
+    channel: tuple[str, ...] = option((), "Only this channel. Repeatable.", metavar="NAME")
+    empty_frames: bool = option(False, "csv: also write a row for each frame that has no object.")
+    annotations: str | None = option(None, "coco: take the ids from this ground truth.", metavar="FILE")
+    dataset: bool = option(False, "coco: write a whole data set, with its images and categories.")
+    config: str | None = option(None, "mot, video: the site.yaml with the zones and lines.", "-c", metavar="FILE")
+    camera: str | None = option(None, "mot, video: take this camera's rules, whatever the channel.", metavar="NAME")
+    input: str | None = option(None, "video: the source or its folder, if it has moved.", "-i", metavar="SRC")
+    font: str | None = option(None, "video: a TrueType or OpenType font for the text.", metavar="FILE")
+
+    def check(self) -> None:
+        if not self.output:
+            raise UsageError("-o is empty")
+        if self.annotations and self.dataset:
+            raise UsageError("--dataset makes ids of its own, so it cannot go with --annotations")
+
+
+@dataclass(frozen=True, kw_only=True)
 class ReplaySettings:
     speed: float = option(1.0, "Times the original pace.", limits=(0.001, 10_000))
     loop: bool = option(False, "Repeat for ever.")

@@ -15,6 +15,7 @@ pytest_plugins = [
     "tests.support.servers",
     "tests.support.docker",
     "tests.support.nvidia",
+    "tests.support.exports",
     "tests.rig.fixtures",
 ]
 

@@ -12,6 +12,7 @@ from common.errors import INTERRUPTED, FramebusError, UsageError
 from common.log import LogSettings, start_logging
 from common.options import flag_of, option_names
 from decoder_node.settings import DecoderSettings
+from framebus_tools.cli.export import export
 from framebus_tools.cli.extras import require_extra
 from framebus_tools.cli.flags import flags, without_values
 from framebus_tools.cli.precedence import Options
@@ -213,6 +214,9 @@ def doctor() -> NoReturn:
     from framebus_tools.doctor.report import print_report
 
     sys.exit(print_report())
+
+
+framebus.add_command(export)
 
 
 def _watch_site(options: Options) -> "SiteWatcher | None":

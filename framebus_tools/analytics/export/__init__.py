@@ -1,0 +1,1 @@
+"""`framebus export`: stored results in the formats of other programs."""
