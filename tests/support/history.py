@@ -120,8 +120,15 @@ def expire_all(folder):
         pass
 
 
+def expire_frames(folder, before):
+    """Retention takes the events of the earlier frames."""
+    query(folder, f"UPDATE events SET stored = 0 WHERE frame < {before}")
+    with open_store(str(folder), keep_days=1):
+        pass
+
+
 def query(folder, statement):
-    with closing(sqlite3.connect(folder / "totals.sqlite")) as database:
+    with closing(sqlite3.connect(folder / "totals.sqlite")) as database, database:
         return database.execute(statement).fetchall()
 
 

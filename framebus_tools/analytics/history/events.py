@@ -47,16 +47,12 @@ def keep_events(database: sqlite3.Connection, stretch: int, channel: str, events
 def close_visits(database: sqlite3.Connection) -> list[tuple[str, dict[str, Any]]]:
     """Stores an exit for each open visit, in the last frame that its stretch is known to have had."""
     exits = []
-    for stretch, channel, name, track_id, label, box, first_pts, entered, epoch, *last in database.execute(
-        """SELECT stretch, channel, name, track_id, label, box, visits.pts, entered, epoch,
-                  time, frame, stretches.pts, recorded
+    for stretch, channel, name, track_id, label, box, first_pts, entered, *last_frame in database.execute(
+        """SELECT stretch, channel, name, track_id, label, box, visits.pts, entered,
+                  epoch, time, frame, stretches.pts, recorded
            FROM visits JOIN stretches ON id = stretch ORDER BY stretch, entered"""
     ).fetchall():
-        later = database.execute(
-            "SELECT time, frame, pts, recorded FROM events WHERE stretch = ? AND time > ? ORDER BY time DESC LIMIT 1",
-            (stretch, last[0]),
-        )
-        moment, frame, pts, recorded = later.fetchone() or last
+        epoch, moment, frame, pts, recorded = last_frame
         dwell = moment - entered if None in (pts, first_pts) else pts - first_pts
         body = {"id": secrets.token_hex(8), "type": "exit", "name": name, "track_id": track_id, "label": label}
         body |= {"box": json.loads(box), "epoch": epoch, "frame": frame, "pts": pts, "time": moment}

@@ -54,7 +54,7 @@ class Stretch:
             span.first_time, span.last_time = min(span.first_time, frame.time), max(span.last_time, frame.time)
 
     def add(self, events: Sequence[Event]) -> None:
-        """Stores the bodies of `event/` messages, and counts them."""
+        """Stores the bodies of `event/` messages of the latest frame, and counts them."""
         if events:
             with transaction(self._database):
                 count_events(self._database, self.channel, events)

@@ -5,7 +5,6 @@ import io
 import json
 import re
 import shutil
-import sqlite3
 import statistics
 import sys
 import tempfile
@@ -23,7 +22,19 @@ from framebus_tools.analytics.report.command import print_report
 from framebus_tools.analytics.report.formats import as_csv, as_table
 from framebus_tools.analytics.store import open_store
 from framebus_tools.settings import ReportSettings
-from tests.support.history import DAY, NOON, Footage, Visitor, expire_all, query, report, rows, unix, visitors
+from tests.support.history import (
+    DAY,
+    NOON,
+    Footage,
+    Visitor,
+    expire_all,
+    expire_frames,
+    query,
+    report,
+    rows,
+    unix,
+    visitors,
+)
 from tests.support.media import RELEASED, ROOT
 
 HOUR = 360  # frames
@@ -186,6 +197,11 @@ def test_the_events_of_a_lone_frame_on_the_hour_are_reported(tmp_path):
         assert (column(found, "count"), column(found, "peak_inside")) == ([1, 0, 1, 1], [None, None, 1, 1])
 
 
+def test_a_visit_between_frames_of_one_time_is_in_the_peak(tmp_path):
+    store(tmp_path, (Footage([Visitor(0, 1)], interval=0), range(3)))
+    assert column(rows(tmp_path), "peak_inside", type="enter") == [1]
+
+
 def test_retention_leaves_the_counts_of_every_hour_and_says_what_it_took(outage):
     def figures():
         found = rows(outage, "hour", zone="Asia/Kathmandu")
@@ -204,11 +220,7 @@ def test_retention_leaves_the_counts_of_every_hour_and_says_what_it_took(outage)
 
 def test_an_entry_that_retention_took_is_still_inside(tmp_path):
     store(tmp_path, (Footage([Visitor(1, 3 * HOUR), Visitor(HOUR + 1, HOUR + 2)]), range(2 * HOUR)))
-    with sqlite3.connect(tmp_path / "totals.sqlite") as database:
-        database.execute("UPDATE events SET stored = 0 WHERE frame < 100")
-    database.close()
-    with open_store(str(tmp_path), keep_days=1):
-        pass
+    expire_frames(tmp_path, before=100)
     assert column(rows(tmp_path, "hour"), "peak_inside", type="enter") == [None, 2]
     assert column(rows(tmp_path, since=NOON + 3600), "peak_inside", type="enter") == [2]
 

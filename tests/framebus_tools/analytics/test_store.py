@@ -24,6 +24,7 @@ from tests.support.history import (
     Visitor,
     days_later,
     expire_all,
+    expire_frames,
     killed_store,
     query,
     rows,
@@ -89,9 +90,8 @@ def test_whatever_has_happened_the_totals_add_up_and_a_full_recount_stands_alone
         with killed_store(folder) as store:
             frames = FRAMES if killed_in is None else range(killed_in + 1)
             replace(shot, visitors=first).count(store, frames, missed={3: 2, 20: 1}, ends=killed_in is None)
-        with closing(sqlite3.connect(folder / "totals.sqlite")) as database, database:
-            database.execute("UPDATE events SET stored = 0 WHERE frame < ?", [expired_before])
-        with open_store(name, keep_days=1) as store:
+        expire_frames(folder, expired_before)
+        with open_store(name) as store:
             store.close_visits()
         assert_adds_up(folder)
         assert not query(folder, "SELECT * FROM visits")
@@ -174,10 +174,37 @@ def test_a_recount_of_a_part_leaves_the_rest_and_counts_a_visit_across_its_edge_
     assert rows(tmp_path)[0]["watched_seconds"] == 240
 
 
-def test_other_epochs_and_other_frames_of_an_epoch_are_added(tmp_path):
-    events = recount(tmp_path, frames=range(14)) + recount(tmp_path, frames=range(14, 24))
-    events += recount(tmp_path, replace(GATE, epoch="other"))
+def test_other_epochs_other_frames_and_other_times_are_added(tmp_path):
+    at_once = replace(GATE, epoch="at once", interval=0)
+    events = recount(tmp_path, at_once, range(14)) + recount(tmp_path, at_once, range(14, 24))
+    events += recount(tmp_path) + recount(tmp_path, replace(GATE, epoch="other"))
     assert totals(tmp_path) == tally(events)
+    with killed_store(tmp_path) as store:
+        events += (replayed := replace(GATE, epoch="replayed")).count(store, range(4), ends=False)
+    events += recount(tmp_path, replace(replayed, start=NOON + 3600))
+    assert totals(tmp_path) == tally(events)
+
+
+@pytest.mark.parametrize(("dwell", "visits"), [(10, 1), (90, 0)])
+def test_a_recount_keeps_an_object_that_was_lost_before_it_and_given_up_within_it(tmp_path, dwell, visits):
+    live(tmp_path, Footage([Visitor(2, 12)]))
+    query(tmp_path, f"UPDATE events SET reason = 'lost', dwell = {dwell} WHERE type = 'exit'")
+    recount(tmp_path, Footage([]), range(10, 24))
+    assert [totals(tmp_path)["gate", "hall", what, "person"] for what in ("enter", "exit")] == [visits, visits]
+
+
+def test_a_visit_whose_entry_has_expired_is_replaced_unless_its_dwell_may_have_too(tmp_path):
+    parked = Footage([Visitor(2, 20)])
+    before = tally(live(tmp_path / "entry", parked))
+    expire_frames(tmp_path / "entry", before=5)
+    recount(tmp_path / "entry", parked, range(10, 24))
+    assert totals(tmp_path / "entry") == before
+    assert_adds_up(tmp_path / "entry")
+
+    live(tmp_path / "both", parked)
+    expire_frames(tmp_path / "both", before=9)
+    with pytest.raises(UsageError, match="retention"):
+        recount(tmp_path / "both", parked, range(10, 24))
 
 
 def test_part_of_what_is_only_a_sum_cannot_be_replaced(tmp_path):
