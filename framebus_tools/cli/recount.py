@@ -15,10 +15,10 @@ from rich.progress import track
 from common.errors import UsageError
 from common.options import pick
 from framebus.stored import files_in
-from framebus_tools.analytics.counting import Body, Counting
-from framebus_tools.analytics.recount import Recount
+from framebus_tools.analytics.counting.channels import Body, Counting
+from framebus_tools.analytics.counting.recount import Recount
+from framebus_tools.analytics.counting.tracked_folder import TrackedFolder
 from framebus_tools.analytics.store import open_store
-from framebus_tools.analytics.tracked_folder import TrackedFolder
 from framebus_tools.run.identity import sources_in
 from framebus_tools.settings import HistorySettings, TrackSettings
 from framebus_tools.site.reading import SiteRules, read_rules

@@ -13,9 +13,9 @@ from common.process.clock import running_time
 from common.process.signals import uninterrupted
 from common.publish.publisher import Publisher
 from framebus.checks import checked_message
-from framebus_tools.analytics.counting import Body, Counting
-from framebus_tools.analytics.live import LiveTracker, open_tracker
-from framebus_tools.analytics.recount import Recount
+from framebus_tools.analytics.counting.channels import Body, Counting
+from framebus_tools.analytics.counting.live import LiveTracker, open_tracker
+from framebus_tools.analytics.counting.recount import Recount
 from framebus_tools.printing import Result
 from framebus_tools.run.identity import sources_in
 from framebus_tools.run.job import Job

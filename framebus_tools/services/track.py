@@ -12,7 +12,7 @@ from common.process.signals import StopSignal
 from framebus import Frame, Subscriber
 from framebus.checks import checked_message
 from framebus.messages import Message, kind_of
-from framebus_tools.analytics.live import LiveTracker, open_tracker
+from framebus_tools.analytics.counting.live import LiveTracker, open_tracker
 from framebus_tools.services.fair_queue import FairQueue
 from framebus_tools.services.listening import publishing, subscribed
 from framebus_tools.settings import ListenSettings, PublishSettings

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 from framebus import Frame, Preview, Status
 from framebus.messages import Message
-from framebus_tools.analytics.counting import Counting
-from framebus_tools.analytics.owner import Owner
+from framebus_tools.analytics.counting.channels import Counting
+from framebus_tools.analytics.counting.owner import Owner
 from framebus_tools.analytics.rules import Reason
 from framebus_tools.analytics.step import BREAK_SECONDS
 

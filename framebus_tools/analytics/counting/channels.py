@@ -11,9 +11,9 @@ from typing import Any
 
 from framebus import Frame, Preview
 from framebus.checks import checked_message
-from framebus_tools.analytics.doubts import Doubts
+from framebus_tools.analytics.counting.doubts import Doubts
+from framebus_tools.analytics.counting.snapshots import Sightings, Snapshots
 from framebus_tools.analytics.rules import Reason, RuleEvent
-from framebus_tools.analytics.snapshots import Sightings, Snapshots
 from framebus_tools.analytics.step import ChannelAnalytics, Step
 from framebus_tools.analytics.store import Store, Stretch
 from framebus_tools.site.reading import SiteRules

@@ -11,7 +11,7 @@ from typing import BinaryIO, Self
 
 from common.errors import FramebusError, UsageError
 from framebus.messages import VERSION, topic
-from framebus_tools.analytics.counting import Body
+from framebus_tools.analytics.counting.channels import Body
 from framebus_tools.printing import as_jsonl
 
 _MARK = ".tracked"  # lists the files that a recount wrote, which are the only ones that the next may replace

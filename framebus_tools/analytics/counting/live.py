@@ -8,11 +8,11 @@ from typing import Any
 from common.options import pick
 from framebus import Status
 from framebus.messages import Message
-from framebus_tools.analytics.counting import Counting, Publish
-from framebus_tools.analytics.doubts import OUTRUN
-from framebus_tools.analytics.following import Following
+from framebus_tools.analytics.counting.channels import Counting, Publish
+from framebus_tools.analytics.counting.doubts import OUTRUN
+from framebus_tools.analytics.counting.following import Following
+from framebus_tools.analytics.counting.snapshots import Snapshots
 from framebus_tools.analytics.rules import Reason
-from framebus_tools.analytics.snapshots import Snapshots
 from framebus_tools.analytics.store import Store, open_store
 from framebus_tools.settings import HistorySettings
 from framebus_tools.site.watching import RuleWatcher

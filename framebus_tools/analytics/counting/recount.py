@@ -6,8 +6,8 @@ from pathlib import Path
 from common.errors import UsageError
 from framebus import Frame
 from framebus.stored import Entry, entries
-from framebus_tools.analytics.counting import Counting
-from framebus_tools.analytics.following import Following
+from framebus_tools.analytics.counting.channels import Counting
+from framebus_tools.analytics.counting.following import Following
 
 
 class Recount:

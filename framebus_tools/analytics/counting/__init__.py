@@ -1,0 +1,1 @@
+"""From messages to stored and published events: what the service, `run --track` and a recount share."""
