@@ -1,13 +1,11 @@
 """From any FFmpeg frame to what the bus carries: NV12, BT.601 limited range, upright, the model's size."""
 
-from fractions import Fraction
-
 from av import VideoFrame
-from av.filter import Graph
 from av.video.reformatter import ColorPrimaries, ColorRange, Colorspace, ColorTrc, Interpolation, VideoReformatter
 
 from common.bus.layout import Packed, Pixels
-from common.geometry import Canvas, Fractions, Rect
+from common.geometry import Canvas, Fractions
+from decoder_node.picture.filters import Filters
 from decoder_node.picture.orientation import Orientation
 from decoder_node.picture.placement import Placement
 
@@ -19,12 +17,11 @@ class Fitter:
     def __init__(self, crop: Fractions | None = None) -> None:
         self._crop = crop
         self._placed: tuple[object, Placement] | None = None
-        self._cutter: tuple[object, Graph] | None = None
-        self._reformatter = VideoReformatter()
+        self._filters, self._reformatter = Filters(), VideoReformatter()
 
     def fit(self, frame: VideoFrame, pixel_aspect: float, canvas: Canvas) -> tuple[Pixels, Placement]:
         placement = self.place(frame, pixel_aspect, canvas)
-        cropped = self._cut(frame, placement.stored_crop) if placement.stored_crop else frame
+        cropped = self._filters.crop(frame, placement.stored_crop) if placement.stored_crop else frame
         return self.paint(cropped, placement), placement
 
     def place(self, frame: VideoFrame, pixel_aspect: float, canvas: Canvas) -> Placement:
@@ -44,7 +41,7 @@ class Fitter:
         rect, orientation, hdr = placement.rect, placement.orientation, frame.color_trc in _HDR
         width, height = orientation.size(rect.width, rect.height)
         y, uv = self._reformatter.reformat(
-            frame,
+            self._filters.scalable(frame, height),
             width,
             height,
             "nv12",
@@ -61,22 +58,6 @@ class Fitter:
         from decoder_node.picture.padding import rotate_and_pad
 
         return rotate_and_pad(y, uv, placement)
-
-    def _cut(self, frame: VideoFrame, stored_crop: Rect) -> VideoFrame:
-        """Crop with FFmpeg's filter, which copies no pixels."""
-        kind = frame.width, frame.height, frame.format.name, stored_crop
-        if self._cutter is None or self._cutter[0] != kind:
-            graph = Graph()
-            source = graph.add_buffer(
-                width=frame.width, height=frame.height, format=frame.format, time_base=Fraction(1)
-            )
-            crop = graph.add(
-                "crop", f"{stored_crop.width}:{stored_crop.height}:{stored_crop.x}:{stored_crop.y}:exact=1"
-            )
-            graph.link_nodes(source, crop, graph.add("buffersink")).configure()
-            self._cutter = kind, graph
-        self._cutter[1].vpush(frame)
-        return self._cutter[1].vpull()
 
 
 def interpolation(frame: VideoFrame, width: int, height: int) -> Interpolation:

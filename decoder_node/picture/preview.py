@@ -5,13 +5,14 @@ import io
 from av import VideoFrame
 from av.video.reformatter import VideoReformatter
 
+from decoder_node.picture.filters import Filters
 from decoder_node.picture.placement import Placement
 
 _LONG_SIDE = 640
 _MAX_BYTES = 44_000  # it travels in a message on the bus, beside a file's name
 _QUALITIES = (75, 50, 25, 8, 1)
 
-_reformatter = VideoReformatter()
+_filters, _reformatter = Filters(), VideoReformatter()
 
 
 def make_preview(frame: VideoFrame, placement: Placement, cropped: bool) -> bytes | None:
@@ -24,7 +25,8 @@ def make_preview(frame: VideoFrame, placement: Placement, cropped: bool) -> byte
         (max(1, round(area.width * scale)), max(1, round(area.height * scale)))
         for area in (part or placement, placement)
     )
-    (plane,) = _reformatter.reformat(frame, *turn.size(*size), "rgb24", threads=1).planes
+    width, height = turn.size(*size)
+    (plane,) = _reformatter.reformat(_filters.scalable(frame, height), width, height, "rgb24", threads=1).planes
     image = Image.frombytes("RGB", (plane.width, plane.height), bytes(plane), "raw", "RGB", plane.line_size)
     steps = Image.Transpose.TRANSPOSE, Image.Transpose.FLIP_LEFT_RIGHT, Image.Transpose.FLIP_TOP_BOTTOM
     for step, needed in zip(steps, (turn.transpose, turn.flip_x, turn.flip_y), strict=True):

@@ -5,6 +5,7 @@ import pytest
 from common.geometry import Canvas, Rect
 from common.gpu.comparison import difference
 from decoder_node.picture.fitting import Fitter
+from decoder_node.picture.preview import make_preview
 from tests.support.media import cars, ffmpeg
 
 
@@ -31,3 +32,18 @@ def test_hdr_footage_looks_like_its_ordinary_original(curve, tmp_path):
         with av.open(path) as container:
             pictures.append(Fitter().fit(next(container.decode(video=0)), 1, Canvas(256, 256))[0].arrays())
     assert difference(*pictures, Rect(0, 0, 256, 256)) < 3  # untreated, it is about 15
+
+
+@pytest.mark.parametrize(("stored_height", "height"), [(240, 234), (486, 240)])
+def test_interlaced_footage_of_any_height_is_fitted(stored_height, height, tmp_path):
+    """1080i is 234 rows high in a letterbox of 416, and NTSC has 486."""
+    bars, pictures = ("-f", "lavfi", "-i", f"smptehdbars=s=320x{stored_height}", "-frames:v", 1), []
+    mpeg2 = "-c:v", "mpeg2video", "-q:v", 1, "-colorspace", "bt709"
+    for flags in ("-ildct", "+ildct"):
+        with av.open(ffmpeg(*bars, "-flags", flags, *mpeg2, tmp_path / "bars.ts")) as container:
+            frame = next(container.decode(video=0))
+        assert frame.interlaced_frame == (flags == "+ildct")
+        pixels, placement = Fitter().fit(frame, 1, Canvas(256, height))
+        assert make_preview(frame, placement, False)
+        pictures.append(pixels.arrays())
+    assert difference(*pictures, Rect(0, 0, 256, height)) < 0.5
