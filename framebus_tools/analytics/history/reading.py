@@ -21,10 +21,14 @@ def read_history(folder: Path, read: Callable[[sqlite3.Connection], T]) -> T:
         while True:
             # With no log beside it, nobody has the file open. SQLite would make a log, which only we could write.
             version, idle = file_version(path), not Path(f"{path}-wal").exists()
-            with closing(read_only(path, immutable=idle)) as database:
-                found = _read_snapshot(database, path, read)
-            if not idle or file_version(path) == version:
-                return found
+            try:
+                with closing(read_only(path, immutable=idle)) as database:
+                    found = _read_snapshot(database, path, read)
+                if not idle or file_version(path) == version:
+                    return found
+            except sqlite3.DatabaseError:  # a tracker that starts meanwhile can make the file seem damaged
+                if file_version(path) == version:
+                    raise
     except FileNotFoundError:
         raise UsageError(f"there is no {path}: give the folder that a tracker had as its --state") from None
     except OSError as error:

@@ -66,7 +66,7 @@ def _draw_panel(panel: Element, periods: Periods, ticks: list[Tick], each: Place
         _add(panel, "path", d=f"M{_LEFT} {y:g}H{_RIGHT}", stroke=_FAINT if value else _INK)
         _add(panel, "text", f"{value:,}", x=_LEFT - 8, y=y + 4, text_anchor="end")
     lefts, widths = x(periods.edges[:-1]), np.diff(x(periods.edges))
-    bar = np.minimum(0.42 * widths, 60)
+    bar = np.clip(0.42 * widths, 0.6, 60)
     for side, (what, series) in enumerate(counts.items()):
         starts = lefts + widths / 2 + (side - 1) * bar
         _boxes(panel, what, _BARS[side], starts, starts + bar, _PLOT - series * scale, _PLOT)

@@ -119,6 +119,11 @@ class _Counting:
                 else "They are left out here: a report with no --by, --since or --until has them"
             )
             warnings.append(f"An earlier release kept no times for {undated:,} of the events. {fate}.")
+        if not self._question.is_for_totals and self._has_undated_files():
+            warnings.append(
+                "Some files do not say when they were shot, so they count at the time when they were analysed. "
+                "Analyse them again with --start-time."
+            )
         if self._lacks_figures:
             warnings.append("Retention has left only the counts of some periods, so they have no peak or median.")
         if self._uncertain:
@@ -129,3 +134,7 @@ class _Counting:
         if not self._rows:
             warnings.append("No zone or line was watched in this time.")
         return warnings
+
+    def _has_undated_files(self) -> bool:
+        undated = "SELECT 1 FROM stretches WHERE source IS NOT NULL AND recorded IS NULL"
+        return bool(self._database.execute(undated).fetchone())

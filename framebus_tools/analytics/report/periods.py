@@ -60,11 +60,13 @@ class Periods:
 
 def periods_of(database: sqlite3.Connection, question: Question) -> Periods:
     since, until = _range_of(database, question)
+    if since >= until and not question.is_for_totals:
+        return Periods([], np.array([since]))
     if question.by is None:
         return Periods([since], np.array([since, until]))
     check_size((until - since) / SECONDS[question.by])
     edges: list[float] = []
-    for start in question.clock.starts(question.by, since) if since < until else [since]:
+    for start in question.clock.starts(question.by, since):
         edges.append(start)
         if start >= until:
             break

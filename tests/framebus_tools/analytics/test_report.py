@@ -190,6 +190,20 @@ def test_since_alone_runs_until_now_for_a_camera_but_not_for_recordings(tmp_path
     assert unwatched == [[3400, 3600, 3600], [3400]]
 
 
+@pytest.mark.parametrize(("analysed", "warnings"), [(None, 1), (NOON + DAY, 0)])
+def test_hours_of_files_with_no_date_get_a_warning(tmp_path, analysed, warnings):
+    store(tmp_path, (replace(GATE, analysed=analysed), range(20)), source="a.mp4")
+    assert ["--start-time" in each for each in report(tmp_path, "hour").warnings] == [True] * warnings
+    assert report(tmp_path).warnings == []
+
+
+@pytest.mark.parametrize("limits", [{"since": NOON + 3600}, {"until": NOON - 3600}])
+def test_time_beyond_the_recordings_does_not_read_as_nobody(tmp_path, limits):
+    store(tmp_path, (replace(GATE, analysed=NOON + DAY), range(20)))
+    assert rows(tmp_path, **limits) == []
+    assert report(tmp_path, **limits).warnings == ["No zone or line was watched in this time."]
+
+
 def test_the_events_of_a_lone_frame_on_the_hour_are_reported(tmp_path):
     store(tmp_path, (Footage([Visitor(0, 1)]), range(1)))
     for by in None, "hour":
