@@ -62,13 +62,15 @@ _RULES = {
 
 
 def checked_message(kind: str, raw: dict[str, Any]) -> Message:
-    """Raises KeyError for a key that is missing, and ValueError for a wrong value."""
+    """Raises ValueError for a key that is missing, or a wrong value."""
     values = {}
     for key, required, is_valid, wanted in _RULES[kind]:
-        if required or key in raw:
+        if key in raw:
             values[key] = value = raw[key]
             if not is_valid(value):
                 raise ValueError(f"`{key}` must be {wanted}")
+        elif required:
+            raise ValueError(f"it has no `{key}`")
     check_channel(values["channel"])
     if kind == "det":
         values["objects"] = _detections(raw["objects"])

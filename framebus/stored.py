@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from framebus.checks import checked_message, checked_time
 from framebus.messages import KINDS, Frame, Message
@@ -18,6 +18,8 @@ log = logging.getLogger("framebus")
 
 MAX_LINE_CHARACTERS = 16 << 20
 RECORDING_NAME = re.compile(r"(\d{8})_\d{8}T\d{6}Z\.jsonl")
+_WHOLE_OBJECT = re.compile(r'\{".*\}\s*\n')
+_FIRST_LINE_BEGUN = re.compile(r'\0+|\{[a-z"]*|\{"(v|topic)":.*')
 _NAMES_SHOWN = 5
 
 
@@ -65,85 +67,61 @@ def entries(file: Path) -> Iterator[Entry]:
     A power cut may leave anything at a file's end, which is left out with a warning. A recorder's file may have whole
     lines after the damage too. In another file, that is an error.
     """
-    recording = bool(RECORDING_NAME.fullmatch(file.name))
-    is_ours, first_damaged, damaged = recording, 0, 0
-    for number, line in enumerate(_lines(file), 1):
-        found, is_whole = _maps_in(line)
-        for raw in found:
-            if damaged and not recording:
-                raise _not_a_message(file, first_damaged)
-            try:
-                entry = to_entry(raw)
-            except KeyError as error:
-                if not recording:
-                    raise _not_a_message(file, number, f"it has no `{error.args[0]}`") from None
-                is_whole = False
-            except ValueError as error:
-                raise _not_a_message(file, number, str(error)) from None
-            else:
-                is_ours = True
-                if entry:
-                    recording = recording or entry.received is not None
-                    yield entry
-        if not is_whole:
-            if not (is_ours or _is_cut_short(line)):
-                raise _not_a_message(file, number)
-            first_damaged, damaged = first_damaged or number, damaged + 1
-    if damaged == 1 and first_damaged == number:
+    is_recording, has_message = bool(RECORDING_NAME.fullmatch(file.name)), False
+    first_fault, damaged_lines, last_damaged, number = "", 0, 0, 0
+    for number, text in _pieces(file):
+        try:
+            entry = to_entry(text)
+        except ValueError as error:
+            first_fault = first_fault or f"line {number} is not a message of framebus: {error}"
+            damaged_lines, last_damaged = damaged_lines + (number != last_damaged), number
+            if not (is_recording or _may_be_torn(text, has_message)):
+                raise ValueError(f"{file}, {first_fault}") from None
+            continue
+        if first_fault and not is_recording:
+            raise ValueError(f"{file}, {first_fault}")
+        has_message = True
+        if entry:
+            is_recording = is_recording or entry.received is not None
+            yield entry
+    if not number:
+        log.warning("%s is empty", file)
+    elif damaged_lines == 1 and last_damaged == number and not text.endswith("\n"):
         log.warning("%s: its last line was cut short, and is left out", file)
-    elif damaged:
-        log.warning("%s is damaged from line %d on. Lines left out: %d", file, first_damaged, damaged)
+    elif damaged_lines:
+        log.warning("%s, %s. Damaged lines left out: %d", file, first_fault, damaged_lines)
 
 
-def to_entry(raw: dict[str, Any]) -> Entry | None:
-    """None for a kind of message that only a later release knows."""
-    topic, received = raw.pop("topic", "det/"), raw.pop("received", None)
-    if not isinstance(topic, str):
-        raise ValueError("`topic` must be text")
-    if (kind := topic.partition("/")[0]) not in KINDS:
+def to_entry(line: str | bytes) -> Entry | None:
+    """None for a kind of message that only a later release knows. Raises ValueError, with the reason."""
+    try:
+        raw = json.loads(line)
+    except (ValueError, RecursionError):
+        raise ValueError("it must be one JSON object, in UTF-8, of at most 16 MiB") from None
+    if not (isinstance(raw, dict) and "channel" in raw):
+        raise ValueError("it has no `channel`")
+    kind, received = str(raw.pop("topic", "det/")).partition("/")[0], raw.pop("received", None)
+    if kind not in KINDS:
         return None
     if kind == "preview":
-        with suppress(TypeError, ValueError):
+        with suppress(KeyError, TypeError, ValueError):
             raw["jpeg"] = base64.b64decode(raw["jpeg"], validate=True)
     return Entry(checked_message(kind, raw), checked_time("received", received))
 
 
-def _lines(file: Path) -> Iterator[str]:
-    """PowerShell saves what it redirects as UTF-16. The file is opened once, since it may be a pipe."""
+def _pieces(file: Path) -> Iterator[tuple[int, str]]:
+    """Numbered lines, split at the zeros that stand for blocks never written. An escaped stray byte is not JSON."""
     with open(file, "rb") as binary:
-        if not (head := binary.peek(4)[:4]):
-            log.warning("%s is empty", file)
-        encoding = json.detect_encoding(head) if any(head) else "utf-8"
-        with io.TextIOWrapper(binary, encoding, errors="replace") as text:
-            while line := text.readline(MAX_LINE_CHARACTERS):
-                yield line
+        text = io.TextIOWrapper(binary, json.detect_encoding(binary.peek().lstrip(b"\0")), "backslashreplace")
+        for number, line in enumerate(iter(lambda: text.readline(MAX_LINE_CHARACTERS), ""), 1):
+            for piece in re.findall(r"\0+|[^\0]+", line) if "\0" in line else [line]:
+                if not piece.isspace():
+                    yield number, piece
 
 
-def _maps_in(line: str) -> tuple[list[dict[str, Any]], bool]:
-    """What may be messages, and whether that is all the line holds. Zeros may stand before or after a whole one."""
-    try:
-        if isinstance(raw := json.loads(line), dict) and "channel" in raw:
-            return [raw], True
-    except (ValueError, RecursionError):
-        found = []
-        for piece in re.findall(r'(?:^|\0)(\{"[^\0]*)', line):
-            with suppress(ValueError, RecursionError):
-                found.append(json.JSONDecoder().raw_decode(piece)[0])
-        return [raw for raw in found if "channel" in raw], line.isspace()
-    return [], False
-
-
-def _is_cut_short(line: str) -> bool:
-    """Whether a file's only line is what a power cut leaves of its first message."""
-    start = line.partition("\0")[0][:5]
-    is_begun = any(opening.startswith(start) for opening in ('{"v":', '{"top')) and line.find("\0") != 0
-    return not line.strip("\0") or (is_begun and not line.endswith("\n") and len(line) < MAX_LINE_CHARACTERS)
-
-
-def _not_a_message(file: Path, number: int, reason: str = "") -> ValueError:
-    return ValueError(
-        f"{file}, line {number} is not a message of framebus" + (f": {reason}" if reason else ", as JSON")
-    )
+def _may_be_torn(text: str, follows_message: bool) -> bool:
+    """Whether a power cut explains it. It does not explain an edited line, or another kind of file."""
+    return not _WHOLE_OBJECT.fullmatch(text) if follows_message else bool(_FIRST_LINE_BEGUN.fullmatch(text))
 
 
 def _natural_order(name: str) -> tuple[list[str | int], str]:

@@ -7,7 +7,7 @@ import framebus
 from framebus.stored import to_entry
 from framebus_tools.services.record import Recording
 from framebus_tools.settings import RecordSettings
-from tests.support.stored import frame
+from tests.support.stored import line
 
 DAY = 86_400
 
@@ -26,7 +26,7 @@ def start_recording(tmp_path):
 
 
 def write(recording, number, now=None):
-    recording.write(to_entry(frame(number)).message, now or time.time())
+    recording.write(to_entry(line(number)).message, now or time.time())
 
 
 def kept(folder):
