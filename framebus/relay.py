@@ -1,20 +1,25 @@
-"""Keeps only the newest message of each topic.
+"""Keeps only the newest frame of each channel, and all that must not be skipped.
 
 ZeroMQ's CONFLATE cannot do this: it keeps one message for all topics, and breaks two-part messages.
 """
 
+import logging
 import threading
 
 import zmq
 
+from framebus.backlog import Backlog
 from framebus.inbox import Delivery, Inbox
 
+log = logging.getLogger("framebus")
+
+BACKLOG_LIMIT = 100_000
 POLL_SECONDS = 0.25  # how soon silence is noticed
 _ASK, _STOP = b"ask", b"stop"
 
 
 class Relay:
-    """Has the interface of an `Inbox`. Its thread reads the real inbox constantly, so no backlog builds up."""
+    """Has the interface of an `Inbox`. Its thread reads the real inbox constantly, so no old frames build up."""
 
     def __init__(self, context: "zmq.Context[zmq.Socket[bytes]]", inbox: Inbox) -> None:
         self._asked = False
@@ -42,18 +47,22 @@ class Relay:
 
 
 def _relay(inbox: Inbox, inlet: "zmq.Socket[bytes]") -> None:
-    newest: dict[tuple[str, bytes], list[bytes]] = {}  # a replaced message keeps its topic's place in the queue
-    wanted = False
+    """With a full backlog it stops reading, so that more messages wait in the node's queue."""
+    backlog, wanted, warned = Backlog(), False, False
     with inlet:
         while True:
-            readable = zmq.select([*inbox.sockets, inlet], [], [], POLL_SECONDS)[0]
-            if delivery := inbox.take():
-                endpoint, parts = delivery
-                newest[endpoint, parts[0]] = [endpoint.encode(), *parts]
+            has_room = len(backlog) < BACKLOG_LIMIT
+            readable = zmq.select([*inbox.sockets, inlet] if has_room else [inlet], [], [], POLL_SECONDS)[0]
+            if has_room and (delivery := inbox.take()):
+                backlog.add(delivery)
+            if not (has_room or warned):
+                log.warning("%d messages are waiting to be read: the node may drop later ones", len(backlog))
+            warned = not has_room or (warned and len(backlog) > BACKLOG_LIMIT // 2)
             if inlet in readable:
                 if inlet.recv() == _STOP:
                     return
                 wanted = True
-            if wanted and newest:
-                inlet.send_multipart(newest.pop(next(iter(newest))))
+            if wanted and backlog:
+                endpoint, parts = backlog.take()
+                inlet.send_multipart([endpoint.encode(), *parts])
                 wanted = False

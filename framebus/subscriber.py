@@ -21,6 +21,7 @@ class Subscriber:
         channels: The channels to receive. The default is all.
         topics: What `messages` yields: any of det, status, event, count and preview.
         newest_only: A reader that is slower than the node gets each channel's latest frame, not a backlog.
+            It still gets every event, and every change of a state or a count.
         secret_key, server_key: For a node that encrypts, the subscriber's secret key file and the node's public one.
 
     Attributes:

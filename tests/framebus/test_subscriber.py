@@ -7,7 +7,9 @@ import msgpack
 import pytest
 import zmq
 
-from framebus import Detection, Status, Subscriber
+from framebus import Detection, Status, Subscriber, relay
+from tests.support.processes import wait_for
+from tests.support.stored import frame as stored_frame
 
 
 @pytest.fixture
@@ -114,6 +116,16 @@ def test_newest_only_skips_the_backlog_of_each_channel_and_counts_it(publisher):
             reads += 1
             time.sleep(0.05)  # the slow reader
         assert (reads < 50, frames.missed) == (True, 499 - reads)
+
+
+def test_newest_only_loses_no_event_even_with_a_full_backlog(publisher, monkeypatch, caplog):
+    monkeypatch.setattr(relay, "BACKLOG_LIMIT", 100)
+    crossing = {"type": "cross", "name": "door", "track_id": 1, "label": "car", "box": [1, 2, 3, 4]}
+    with subscribe(publisher, topics=["event", "det"], newest_only=True) as subscriber:
+        for seq in range(300):
+            publisher.send_multipart([b"event/gate/", msgpack.packb(stored_frame(seq, id=str(seq), **crossing))])
+        wait_for(lambda: "100 messages are waiting" in caplog.text)
+        assert [next(subscriber.messages(10)).id for _ in range(300)] == list(map(str, range(300)))
 
 
 def test_a_frame_converts_to_arrays_and_to_supervision(publisher):
