@@ -1,8 +1,9 @@
-"""Read detections from a framebus node. Only the names exported here are public."""
+"""Get detections from a framebus node, a source or stored results. Only the names exported here are public."""
 
+from framebus.analysis import analyse
 from framebus.detection import Detection
 from framebus.messages import Count, Event, Frame, Preview, Status
 from framebus.stored import read
 from framebus.subscriber import Subscriber
 
-__all__ = ["Count", "Detection", "Event", "Frame", "Preview", "Status", "Subscriber", "read"]
+__all__ = ["Count", "Detection", "Event", "Frame", "Preview", "Status", "Subscriber", "analyse", "read"]
