@@ -22,7 +22,8 @@ RUN export DEBIAN_FRONTEND=noninteractive && apt-get update \
 ARG GPU=none
 ARG EXTRAS=""
 RUN export DEBIAN_FRONTEND=noninteractive \
-    && if [ "$GPU" != none ]; then apt-get update; fi \
+    && if [ "$GPU$EXTRAS" != none ]; then apt-get update; fi \
+    && case "$EXTRAS" in *track*) apt-get install -y --no-install-recommends fonts-dejavu-core ;; esac \
     && case "$GPU" in \
         none) ;; \
         nvidia) apt-get install -y --no-install-recommends ocl-icd-libopencl1 \

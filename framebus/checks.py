@@ -104,6 +104,7 @@ def _detections(objects: Any) -> tuple[Detection, ...]:
                 and type(class_id) is int
                 and abs(class_id) < limit
                 and (track_id is None or _is_int(track_id))
+                and ("detected_box" not in item or _is_box(item["detected_box"]))
             ):
                 raise ValueError
             found.append(Detection((x1, y1, x2, y2), score, class_id, label, track_id))

@@ -65,7 +65,7 @@ class Frame(_Message):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Status(_Message):
-    """A channel's state, and its counters since the node started. `warning` says that a self-check has failed."""
+    """A channel's state, and its counters since the node started. `warning` says why its results may be wrong."""
 
     state: str
     reason: str

@@ -88,8 +88,6 @@ class ChannelAnalytics:
                 box = _clipped(track, *size)
                 objects[index] = Detection(box, item.score, item.class_id, item.label, track.id)
                 events += run.keeper.follow(track, Detection(box, item.score, track.kind[1], track.kind[0], track.id))
-            elif item.track_id is not None:  # from another tracker
-                objects[index] = Detection(item.box, item.score, item.class_id, item.label)
         return Step(objects, events, indices)
 
     def end(self, reason: Reason) -> list[RuleEvent]:

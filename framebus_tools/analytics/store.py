@@ -2,6 +2,7 @@
 cannot leave it half written, and others can read it meanwhile."""
 
 import fcntl
+import os
 import secrets
 import sqlite3
 import time
@@ -110,9 +111,13 @@ class Store:
         if self._recounting and (known := self._database.execute(lookup, epoch).fetchone()):
             source, analysis = source or known[0], known[1]
         if source is not None:
-            source = source.encode(errors="backslashreplace").decode()
-            self._database.execute("INSERT OR REPLACE INTO sources VALUES (?, ?, ?, ?)", (*epoch, source, analysis))
-            remove_source(self._database, source, analysis, self._last_earlier)
+            start = None if first.recorded is None else first.recorded - (first.pts or 0)
+            values = *epoch, source, analysis, os.path.basename(first.file or ""), start
+            self._database.execute(
+                "INSERT INTO sources VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET source = excluded.source",
+                values,
+            )
+            remove_source(self._database, *epoch, self._last_earlier)
         return self._database.execute(
             "INSERT INTO stretches (channel, origin, epoch, source, analysis, first_frame) VALUES (?, ?, ?, ?, ?, ?)",
             (channel, *epoch, source, analysis, first.frame),

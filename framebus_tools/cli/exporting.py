@@ -19,8 +19,8 @@ from framebus_tools.analytics.export.destination import Destination, writing_to
 from framebus_tools.analytics.export.sequences import Sequence, files_of, sequences_in
 from framebus_tools.analytics.export.tracking import needs_tracker
 from framebus_tools.cli.extras import require_extra
+from framebus_tools.run.archive.manifest import Entry, ManifestFile
 from framebus_tools.run.identity import source_of
-from framebus_tools.run.manifest import Entry, ManifestFile
 from framebus_tools.settings import ExportSettings
 from framebus_tools.site.reading import SiteRules, read_rules
 from framebus_tools.site.shapes import Rules

@@ -19,7 +19,7 @@ from framebus_tools.analytics.counting.channels import Body, Counting
 from framebus_tools.analytics.counting.recount import Recount
 from framebus_tools.analytics.counting.tracked_folder import TrackedFolder
 from framebus_tools.analytics.store import open_store
-from framebus_tools.run.identity import sources_in
+from framebus_tools.run.archive.manifest import sources_in
 from framebus_tools.settings import HistorySettings, TrackSettings
 from framebus_tools.site.reading import SiteRules, read_rules
 
@@ -36,14 +36,14 @@ def recount_paths(
     site = read_rules(settings.config, given)
     history, files = pick(HistorySettings, {**site.options, **given}), _files_in(paths)
     _check(settings, history, site, given)
-    sources = {folder: sources_in(folder) for folder in {file.parent for file in files} if _is_results(folder)}
-    events = Counter[str]()
+    sources = {folder: sources_in(folder) for folder in {file.parent for file in files}}
+    sent = Counter[str]()
     with ExitStack() as stack:
         store = stack.enter_context(open_store(history.state, history.keep_days))
         folder = stack.enter_context(TrackedFolder(settings.output_dir, files)) if settings.output_dir else None
 
         def publish(kind: str, channel: str, body: Body) -> None:
-            events[kind] += 1
+            sent[kind] += 1
             if folder:
                 folder.write(kind, channel, body)
 
@@ -53,10 +53,10 @@ def recount_paths(
             for file in track(files, "", console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()):
                 if folder:
                     folder.begin(file)
-                recount.read(file, sources.get(file.parent, {}).get(file.name))
+                recount.read(file, sources[file.parent].get(file.name))
             recount.finish()
             _require_rules([settings.camera] if settings.camera else list(recount.frames), site, bool(history.state))
-    log.info("%d events in %d frames of %d files", events["event"], events["det"], len(files))
+    log.info("files: %d; frames: %d; events: %d", len(files), sent["det"], sent["event"])
 
 
 def _files_in(paths: Sequence[str]) -> list[Path]:
@@ -68,10 +68,6 @@ def _files_in(paths: Sequence[str]) -> list[Path]:
         raise UsageError(f"cannot read {error.filename}: {error.strerror}{hint}") from None
     except ValueError as error:
         raise UsageError(str(error)) from None
-
-
-def _is_results(folder: Path) -> bool:
-    return (folder / "manifest.json").is_file()
 
 
 def _check(settings: TrackSettings, history: HistorySettings, site: SiteRules, given: Mapping[str, Any]) -> None:

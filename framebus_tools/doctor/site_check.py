@@ -24,7 +24,8 @@ from decoder_node.settings import DecoderSettings, settings_for
 from decoder_node.sources import recorded
 from decoder_node.sources.source import Source
 from framebus_tools.doctor.connecting import describe_sources, require_backend
-from framebus_tools.run import output_folder, recordings
+from framebus_tools.run import recordings
+from framebus_tools.run.archive import output_folder
 from framebus_tools.run.job import Job
 from framebus_tools.run.supervisor import files_at_once
 from framebus_tools.settings import RunSettings

@@ -16,10 +16,10 @@ from decoder_node.settings import DecoderSettings
 from framebus_tools import printing
 from framebus_tools.printing import Result
 from framebus_tools.run import inputs, recordings
+from framebus_tools.run.archive.output_folder import OutputFolder
 from framebus_tools.run.cameras import SiteJobs
 from framebus_tools.run.job import Job
 from framebus_tools.run.node import Reported
-from framebus_tools.run.output_folder import OutputFolder
 from framebus_tools.run.progress import Progress
 from framebus_tools.run.supervisor import Relay, Sink, Supervisor
 from framebus_tools.settings import RunSettings

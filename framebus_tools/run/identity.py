@@ -4,10 +4,8 @@ import hashlib
 import os
 import stat
 from collections.abc import Iterator
-from pathlib import Path
 
 from decoder_node.sources import folders
-from framebus_tools.run.manifest import ManifestFile
 
 _SAMPLE_BYTES = 1 << 16
 _DIGITS = 32
@@ -19,12 +17,6 @@ def source_of(path: str) -> str:
     for part in _folder_parts(path) if os.path.isdir(path) else _file_parts(path):
         digest.update(part)
     return digest.hexdigest()[:_DIGITS]
-
-
-def sources_in(folder: Path) -> dict[str, str]:
-    """The source of each result file of an output folder, by the file's name, where the manifest has one."""
-    manifest = ManifestFile(folder).load()
-    return {entry.output: entry.source for entry in manifest.inputs if entry.source} if manifest else {}
 
 
 def _file_parts(path: str) -> Iterator[bytes]:

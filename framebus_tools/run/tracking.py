@@ -17,7 +17,7 @@ from framebus_tools.analytics.counting.channels import Body, Counting
 from framebus_tools.analytics.counting.live import LiveTracker, open_tracker
 from framebus_tools.analytics.counting.recount import Recount
 from framebus_tools.printing import Result
-from framebus_tools.run.identity import sources_in
+from framebus_tools.run.archive.manifest import sources_in
 from framebus_tools.run.job import Job
 from framebus_tools.run.supervisor import Sink
 from infer_node.settings import NodeSettings

@@ -119,7 +119,7 @@ def test_the_library_reads_released_messages():
 
 
 def test_topics_keys_routes_and_metrics_are_all_still_served(node, start, decode, listener, listen, tmp_path):
-    pytest.importorskip("trackers")
+    pytest.importorskip("scipy")
     shapes = "zones: {right: [[0.6, 0], [1, 0], [1, 1], [0.6, 1]]}, lines: {door: [[0.5, 0], [0.5, 0.8]]}"
     (tmp_path / "site.yaml").write_text(f"cameras: {{gate: {{source: gate.mp4, {shapes}}}}}")
     ports = {"node": free_port(), "view": free_port()}

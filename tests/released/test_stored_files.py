@@ -51,7 +51,7 @@ def test_a_results_folder_is_resumed(analyse, clip, tmp_path):
 
 
 def test_a_recording_replays_whole_and_totals_go_on_from_where_they_were(start, listen, bus, tmp_path):
-    pytest.importorskip("trackers")
+    pytest.importorskip("scipy")
     (path,) = (RELEASED / "recording").iterdir()
     recorded = [json.loads(line) for line in path.read_text().splitlines()]
     replayed = listen(["det", "status", "event", "count"])

@@ -53,6 +53,7 @@ class Footage:
     channel: str = "gate"
     epoch: str = "e"
     analysed: float | None = None
+    file: str | None = None
     zone: str = "hall"
     line: str = "door"
 
@@ -61,7 +62,7 @@ class Footage:
         times = {"time": self.start + pts}
         if self.analysed:
             times = {"time": self.analysed + pts / 100, "recorded": self.start + pts}
-        rest = {"node": "n", "seq": number, "width": 640, "height": 360, "objects": ()}
+        rest = {"node": "n", "seq": number, "width": 640, "height": 360, "objects": (), "file": self.file}
         return Frame(channel=self.channel, epoch=self.epoch, frame=number, pts=pts, **times, **rest)
 
     def count(self, store, frames, source=None, camera=None, missed=(), ends=True):

@@ -10,12 +10,12 @@ from itertools import count
 from typing import Any
 
 from framebus import Frame, Preview
-from framebus.checks import checked_message
 from framebus_tools.analytics.counting.doubts import Doubts
 from framebus_tools.analytics.counting.snapshots import Sightings, Snapshots
 from framebus_tools.analytics.rules import Reason, RuleEvent
-from framebus_tools.analytics.step import ChannelAnalytics, Step
+from framebus_tools.analytics.step import ChannelAnalytics
 from framebus_tools.analytics.store import Store, Stretch
+from framebus_tools.analytics.tracked_frames import as_detected, as_tracked
 from framebus_tools.site.reading import SiteRules
 from framebus_tools.site.shapes import Rules
 
@@ -69,7 +69,7 @@ class Counting:
 
         `missed` frames were lost just before this one. `source` identifies its file, whose earlier counts it replaces.
         """
-        name, frame = self._camera or frame.channel, _as_detected(frame)
+        name, frame = self._camera or frame.channel, as_detected(frame)
         state, rules = self._state_for(frame, name, source), self.site.of(name)
         if (step := state.analytics.step(frame, rules)) is None:
             return
@@ -82,7 +82,7 @@ class Counting:
         if has_preview := preview and (preview.epoch, preview.frame) == (frame.epoch, frame.frame):
             state.sightings.note(self._previews.pop(frame.channel).jpeg, frame, step.objects)
         self._doubts[name].note(step.objects, rules, state.analytics.is_outrun)
-        self._publish("det", frame.channel, _tracked(frame, step))
+        self._publish("det", frame.channel, as_tracked(frame, zip(step.indices, step.objects, strict=True)))
         self._announce(state, step.events)
         if has_preview:
             state.sightings.keep_only(state.analytics.track_ids)
@@ -141,24 +141,3 @@ class Counting:
             "snapshot": self._snapshots and self._snapshots.save(event_id, event, state.sightings, state.rules.shapes),
         }
         return body | {key: value for key, value in optional.items() if value is not None}
-
-
-def _as_detected(frame: Frame) -> Frame:
-    """A frame that a tracker has been through gets all its objects back."""
-    if not frame.raw.get("untracked"):
-        return frame
-    objects = sorted([*frame.raw["objects"], *frame.raw["untracked"]], key=lambda item: -item["score"])
-    whole = checked_message("det", {**frame.raw, "objects": objects, "untracked": []})
-    assert isinstance(whole, Frame)
-    return whole
-
-
-def _tracked(frame: Frame, step: Step) -> Body:
-    tracked, untracked = [], []
-    for index, item in zip(step.indices, step.objects, strict=True):
-        raw = frame.raw["objects"][index]
-        if item.track_id is None:
-            untracked.append({key: value for key, value in raw.items() if key != "track_id"})
-        else:
-            tracked.append({**raw, "box": item.box, "track_id": item.track_id})
-    return {**frame.raw, "objects": tracked, "untracked": untracked}

@@ -1,17 +1,12 @@
 """Gives a sequence's objects their ids, unless they have them, and keeps the running counts."""
 
-import logging
 from collections import Counter
-from dataclasses import replace
 from itertools import count
 
 from framebus import Detection, Frame
 from framebus_tools.analytics.export.sequences import Sequence, all_objects
+from framebus_tools.analytics.tracked_frames import as_detected
 from framebus_tools.site.shapes import Rules
-
-log = logging.getLogger(__name__)
-
-_COUNTED_AGAIN = "counts from smoothed boxes may differ a little from the tracker's. To avoid that, export its input"
 
 
 def needs_tracker(sequence: Sequence, rules: Rules) -> bool:
@@ -27,13 +22,10 @@ class Tracking:
             from framebus_tools.analytics.step import ChannelAnalytics  # it needs the extra `track`
 
             self._analytics = ChannelAnalytics(count(1))
-            if sequence.has_ids:
-                log.warning("%s: %s", sequence.name, _COUNTED_AGAIN)
 
     def step(self, frame: Frame) -> list[Detection]:
         objects = all_objects(frame)
-        best_first = tuple(sorted(objects, key=lambda item: -item.score))
-        if self._analytics and (step := self._analytics.step(replace(frame, objects=best_first), self._rules)):
+        if self._analytics and (step := self._analytics.step(as_detected(frame), self._rules)):
             self._totals.update((event.name, event.direction or event.type) for event in step.events)
             return objects if self._has_ids else step.objects
         return objects

@@ -20,10 +20,18 @@ class Span:
     last_time: float
 
 
-def remove_source(database: sqlite3.Connection, source: str, analysis: str, up_to: int) -> None:
-    """Removes what other analyses of a file have stored, in the stretches whose ids are `up_to` or less."""
+def remove_source(database: sqlite3.Connection, origin: str, epoch: str, up_to: int) -> None:
+    """Removes what other analyses of this epoch's file have stored, in the stretches whose ids are `up_to` or less.
+
+    A file with the same content is the same file, unless it has both another name and another start time.
+    """
     for stretch, channel in database.execute(
-        "SELECT id, channel FROM stretches WHERE source = ? AND analysis != ? AND id <= ?", (source, analysis, up_to)
+        """SELECT id, channel FROM sources new JOIN stretches old USING (source)
+           WHERE new.origin = ? AND new.epoch = ? AND old.analysis != new.analysis AND id <= ? AND NOT EXISTS (
+               SELECT 1 FROM sources WHERE origin = old.origin AND epoch = old.epoch
+               AND name != new.name AND abs(start - new.start) > 1
+           )""",
+        (origin, epoch, up_to),
     ).fetchall():
         _Removal(database, stretch, channel, Span(-math.inf, math.inf, -math.inf, math.inf)).apply()
 

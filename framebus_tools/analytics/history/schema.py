@@ -31,7 +31,9 @@ TABLES = """
     CREATE INDEX stretches_by_channel ON stretches (channel);
     CREATE INDEX stretches_by_epoch ON stretches (origin, epoch);
     CREATE INDEX stretches_by_source ON stretches (source);
-    CREATE TABLE sources (origin TEXT, epoch TEXT, source TEXT, analysis TEXT, PRIMARY KEY (origin, epoch));
+    CREATE TABLE sources (
+        origin TEXT, epoch TEXT, source TEXT, analysis TEXT, name TEXT, start REAL, PRIMARY KEY (origin, epoch)
+    );
 
     CREATE TABLE watched (
         id INTEGER PRIMARY KEY AUTOINCREMENT, stretch INTEGER, zones TEXT, lines TEXT,

@@ -137,6 +137,13 @@ def test_the_results_of_an_earlier_analysis_stand_for_their_file(tmp_path):
     assert totals(tmp_path) == tally(events)
 
 
+@pytest.mark.parametrize(("name", "start", "times"), [("b", NOON, 1), ("moved/a", NOON + 60, 1), ("b", NOON + 60, 2)])
+def test_a_copy_is_another_recording_only_with_another_name_and_another_time(tmp_path, name, start, times):
+    events = live(tmp_path, replace(FILE, file="a"), source="content")
+    live(tmp_path, replace(FILE, epoch="second", analysed=NOON + 2e6, file=name, start=start), source="content")
+    assert totals(tmp_path) == tally(events * times)
+
+
 def test_results_that_are_recounted_under_another_source_are_replaced_under_that_one(tmp_path):
     live(tmp_path, FILE, source="0/a.mp4")
     recount(tmp_path, FILE, source="yard/a.mp4", camera="yard")

@@ -16,11 +16,11 @@ from common.errors import UsageError
 from common.options import option_names, pick
 from decoder_node.settings import DecoderSettings
 from decoder_node.sources import folders
-from framebus_tools.run import output_folder
+from framebus_tools.run.archive import output_folder
+from framebus_tools.run.archive.manifest import Entry
+from framebus_tools.run.archive.provenance import DECISIVE
 from framebus_tools.run.cameras import SiteJobs
 from framebus_tools.run.inputs import gather
-from framebus_tools.run.manifest import Entry
-from framebus_tools.run.provenance import DECISIVE
 from framebus_tools.settings import RunSettings
 from framebus_tools.site.configuration import configure
 from framebus_tools.site.reading import read_site

@@ -95,7 +95,7 @@ def test_boxes_fit_their_picture_a_shape_is_copied_and_a_restart_is_survived(
 
 
 def test_events_and_totals_are_shown_as_text(page, start, model, clip, tmp_path):
-    pytest.importorskip("trackers")
+    pytest.importorskip("scipy")
     (tmp_path / "labels.txt").write_text("b\ng\n<img src=x>\n")
     (tmp_path / "site.yaml").write_text(
         f"cameras: {{gate: {{source: {clip()}, lines: {{<i>: [[0.5, 1], [0.5, 0]]}}}}}}"

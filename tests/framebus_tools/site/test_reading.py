@@ -6,7 +6,9 @@ import pytest
 
 from common.errors import UsageError
 from decoder_node.settings import settings_for
-from framebus_tools.site.reading import read_site
+from framebus_tools.settings import TrackerSettings
+from framebus_tools.site.reading import read_rules, read_site
+from framebus_tools.site.shapes import Line, Rules, Zone
 from framebus_tools.site.sharding import owner
 
 PLAIN = "model: m\nfps: 5\ncameras:\n  gate:\n    source: rtsp://gate.example/a\n    user: é\n    password: '0123'\n"
@@ -78,6 +80,11 @@ def test_a_cameras_key_beats_a_flag_which_beats_the_top_of_the_file(read):
         ("cameras:\n\ta: a.mp4", "spaces, not tabs"),
         ("cameras:\n  a: rtsp://admin:hunter2/@gate.example/", "ambiguous"),
         ("cameras:\n  a: {source: a.mp4, zones: {z: [[0, 0], [1, 1], [640, 2]]}}", "zones.z must be 3 to"),
+        ("cameras: {a: {source: x, zones: {z: {classes: car}}}}", "zones.z needs `points`"),
+        ("cameras: {a: {source: x, zones: {z: {points: [[0, 0], [1, 1], [0, 1]], min_seconds: -1}}}}", "of seconds"),
+        ("cameras: {a: {source: x, zones: {z: {points: [[0, 0], [1, 1], [0, 1]], dwell_seconds: nan}}}}", "of seconds"),
+        ("cameras: {a: {source: x, lines: {l: {points: [[0, 0], [1, 1]], clases: car}}}}", "did you mean classes"),
+        ("cameras: {a: {source: x, ignore: [[0, 0], [1, 1], [0, 1]]}}", "ignore.* must be 3 to"),
         ("password: *hunter2", "not YAML"),
         ("password: !hunter2", "put quotes round it"),
         ("password: ${NOWHERE}", "variable NOWHERE"),
@@ -106,6 +113,24 @@ def test_a_slip_is_named_and_no_password_is_shown(read, text, complaint):
     with pytest.raises(UsageError, match=complaint) as caught:
         read(text)
     assert "hunter2" not in str(caught.value)
+
+
+def test_a_tracker_reads_rules_in_their_short_and_long_forms(tmp_path):
+    corner, points = "[[0, 0], [1, 1], [0, 1]]", ((0, 0), (1, 1), (0, 1))
+    (path := tmp_path / "site.yaml").write_text(f"""
+        track_threshold: 0.3
+        cameras:
+          gate:
+            zones:
+              short: {corner}
+              long: {{points: {corner}, classes: [Traffic_Light, 2], min_seconds: 1.5, dwell-seconds: 60}}
+            lines: {{door: {{points: [[0, 0], [1, 1]], classes: person}}}}
+            ignore: [{corner}]
+    """)
+    zones = {"short": Zone(points), "long": Zone(points, frozenset({"traffic light", "2"}), 1.5, 60)}
+    lines, tracker = {"door": Line(points[:2], frozenset({"person"}))}, TrackerSettings(track_threshold=0.3)
+    site = read_rules(str(path), {})
+    assert (site.of("gate"), site.of("other")) == (Rules(zones, lines, (points,), tracker), Rules(tracker=tracker))
 
 
 def test_shards_are_even_and_a_new_one_only_takes():

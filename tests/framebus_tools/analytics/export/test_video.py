@@ -9,8 +9,8 @@ from playwright.sync_api import sync_playwright
 
 import framebus
 from framebus_tools.analytics.drawing import Overlay
+from framebus_tools.run.archive.manifest import Entry, Manifest, ManifestFile, Model
 from framebus_tools.run.identity import source_of
-from framebus_tools.run.manifest import Entry, Manifest, ManifestFile, Model
 from testkit import synthetic
 from tests.support.exports import image, refusal, result, store, thing
 from tests.support.media import RELEASED, ffmpeg
@@ -87,7 +87,7 @@ def test_images_of_any_size_are_fitted_to_the_first(export, tmp_path, no_text):
 
 
 @pytest.mark.parametrize("ids", [{}, {"track_id": 77}], ids=["detected", "tracked"])
-def test_ids_zones_and_running_counts_are_drawn(export, clip, tmp_path, monkeypatch, caplog, ids):
+def test_ids_zones_and_running_counts_are_drawn(export, clip, tmp_path, monkeypatch, ids):
     panels, labels, label, panel = [], set(), Overlay.label, Overlay.panel
     monkeypatch.setattr(Overlay, "panel", lambda self, rows: panels.append(rows) or panel(self, rows))
     monkeypatch.setattr(Overlay, "label", lambda self, text, *a, **k: labels.add(text) or label(self, text, *a, **k))
@@ -101,7 +101,6 @@ def test_ids_zones_and_running_counts_are_drawn(export, clip, tmp_path, monkeypa
         ["door: 1 in, 0 out", "yard: 1 entered, 0 inside"],
     ]
     assert labels == {"yard", "door", "in", f"person #{ids.get('track_id', 1)}"}
-    assert ("may differ" in caplog.text) == bool(ids)
     plain, in_zone, on_line = (last[200, x].mean() for x in (30, 110, 192))
     assert plain == pytest.approx(20, abs=3)
     assert plain + 20 < in_zone < 200 < on_line

@@ -1,6 +1,7 @@
 """An output folder's record of what was analysed, and how. It survives a kill at any moment."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
@@ -104,3 +105,11 @@ def write_through(path: Path, mode: str, data: bytes) -> None:
         file.write(data)
         file.flush()
         os.fsync(file.fileno())
+
+
+def sources_in(folder: Path) -> dict[str, str]:
+    """The source of each result file of an output folder, by the file's name, where the manifest has one."""
+    with suppress(UsageError):  # the folder may have another program's
+        if manifest := ManifestFile(folder).load():
+            return {entry.output: entry.source for entry in manifest.inputs if entry.source}
+    return {}

@@ -16,8 +16,8 @@ from msgspec import UNSET, UnsetType
 from common.log import printable
 from decoder_node.errors import IsRecording
 from decoder_node.sources import folders
+from framebus_tools.run.archive.manifest import Entry, Manifest, Model, OwnModel, Settings
 from framebus_tools.run.job import Job
-from framebus_tools.run.manifest import Entry, Manifest, Model, OwnModel, Settings
 from infer_node.configuration import Configuration
 from infer_node.models import catalogue
 from infer_node.models.companions import companion_files, labels_files

@@ -1,0 +1,34 @@
+"""A tracker's `det/` message, and the way back from it to what the detector saw."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from framebus import Detection, Frame
+from framebus.checks import checked_message
+
+_OURS = ("track_id", "detected_box")
+
+
+def as_tracked(frame: Frame, objects: Iterable[tuple[int, Detection]]) -> Mapping[str, Any]:
+    """`objects` are those that are kept, each with its place in the frame."""
+    tracked, untracked = [], []
+    for index, item in objects:
+        raw = frame.raw["objects"][index]
+        if item.track_id is None:
+            untracked.append(raw)
+        else:
+            tracked.append({**raw, "box": item.box, "track_id": item.track_id, "detected_box": raw["box"]})
+    return {**frame.raw, "objects": tracked, "untracked": untracked}
+
+
+def as_detected(frame: Frame) -> Frame:
+    """So that tracking a tracker's frames gives the same events again."""
+    if "untracked" not in frame.raw and all(item.track_id is None for item in frame.objects):
+        return frame
+    objects = [
+        {key: value for key, value in raw.items() if key not in _OURS} | {"box": raw.get("detected_box", raw["box"])}
+        for raw in sorted([*frame.raw["objects"], *frame.raw.get("untracked", ())], key=lambda raw: -raw["score"])
+    ]
+    detected = checked_message("det", {**frame.raw, "objects": objects, "untracked": []})
+    assert isinstance(detected, Frame)
+    return detected

@@ -1,0 +1,1 @@
+"""`--output-dir`: the results of files, their manifest, and resuming."""
