@@ -1,8 +1,15 @@
-"""Tells whether a file has changed."""
+"""Files: whether one has changed, free names for new ones, and errors in writing them."""
 
 import os
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+from common.errors import FramebusError
 
 FileVersion = tuple[int, ...] | None
+
+_MAX_STEM_BYTES = 200
 
 
 def file_version(path: str | os.PathLike[str]) -> FileVersion:
@@ -12,3 +19,24 @@ def file_version(path: str | os.PathLike[str]) -> FileVersion:
     except (OSError, ValueError):
         return None
     return info.st_ino, info.st_size, info.st_mtime_ns, info.st_ctime_ns
+
+
+def distinct_names(stems: Iterable[str], suffix: str, others: Iterable[str] = ()) -> Iterator[str]:
+    """`gate.txt`, and `gate.2.txt` for a second of that name. Some disks do not tell capitals from small letters."""
+    taken, uses = {name.casefold() for name in others}, Counter[str]()
+    for whole in stems:
+        stem = os.fsencode(whole)[:_MAX_STEM_BYTES].decode(errors="ignore")
+        name, key = stem + suffix, stem.casefold()
+        while name.casefold() in taken:
+            uses[key] += 1  # kept, so that no number is tried twice
+            name = f"{stem}.{uses[key] + 1}{suffix}"
+        taken.add(name.casefold())
+        yield name
+
+
+@contextmanager
+def writing_in(folder: os.PathLike[str]) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise FramebusError(f"cannot write to {folder}: {error.strerror}") from None

@@ -33,13 +33,14 @@ class Inbox:
         endpoints: list[str],
         topics: list[bytes],
         keys: tuple[KeyFile, KeyFile] | None,
+        receive_buffer: int | None,
     ) -> None:
         self._connections = [_Connection(endpoint, context.socket(zmq.SUB)) for endpoint in endpoints]
         self._round_robin = deque(self._connections)
         self.sockets = [connection.socket for connection in self._connections]
         for connection in self._connections:
             socket = connection.socket
-            socket.ipv6 = "[" in connection.endpoint
+            socket.ipv6, socket.rcvbuf = "[" in connection.endpoint, receive_buffer or -1
             # A SUB socket sends nothing, so only TCP keep-alive can detect a host that lost power.
             socket.tcp_keepalive, socket.tcp_keepalive_idle = 1, 5
             socket.tcp_keepalive_intvl, socket.tcp_keepalive_cnt = 2, 3

@@ -108,6 +108,7 @@ class Event(_Message):
     direction: str | None = None
     snapshot: str | None = None
     reason: str | None = None
+    last_seen: float | None = None
     recorded: float | None = None
 
 

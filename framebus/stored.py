@@ -52,13 +52,23 @@ def files_in(path: str | os.PathLike[str]) -> list[Path]:
     names = sorted((name for name in present if not name.startswith(".")), key=_natural_order)
     if (inputs := _manifest_inputs(path)) is not None:
         _warn(path, "its manifest does not list", [name for name in names if name not in inputs])
-        states = {name: "missing" if s == "done" and name not in present else s for name, (_, s) in inputs.items()}
+        states = {name: "missing" if s == "done" and name not in present else s for name, (_, s, _) in inputs.items()}
         for state in sorted(set(states.values()) - {"done"}):
             _warn(path, f"are {state}", [inputs[name][0] for name in inputs if states[name] == state])
         names = [name for name in inputs if states[name] == "done"]
+        for name in names:
+            if (lines := count_lines(path / name)) < inputs[name][2]:
+                log.warning(
+                    "%s has only %d of the %d frames that its manifest says", path / name, lines, inputs[name][2]
+                )
     if not names:
         raise ValueError(f"there is no message in {path}: it holds no {'complete ' if inputs else ''}.jsonl file")
     return [path / name for name in names]
+
+
+def count_lines(file: Path) -> int:
+    with file.open("rb") as lines:
+        return sum(1 for _ in lines)
 
 
 def entries(file: Path) -> Iterator[Entry]:
@@ -69,7 +79,7 @@ def entries(file: Path) -> Iterator[Entry]:
     """
     is_recording, has_message = bool(RECORDING_NAME.fullmatch(file.name)), False
     first_fault, damaged_lines, last_damaged, number = "", 0, 0, 0
-    for number, text in _pieces(file):
+    for number, text in _pieces(file, is_recording):
         try:
             entry = to_entry(text)
         except ValueError as error:
@@ -109,10 +119,11 @@ def to_entry(line: str | bytes) -> Entry | None:
     return Entry(checked_message(kind, raw), checked_time("received", received))
 
 
-def _pieces(file: Path) -> Iterator[tuple[int, str]]:
+def _pieces(file: Path, is_recording: bool) -> Iterator[tuple[int, str]]:
     """Numbered lines, split at the zeros that stand for blocks never written. An escaped stray byte is not JSON."""
     with open(file, "rb") as binary:
-        text = io.TextIOWrapper(binary, json.detect_encoding(binary.peek().lstrip(b"\0")), "backslashreplace")
+        encoding = "utf-8-sig" if is_recording else json.detect_encoding(binary.peek())  # damage is no sign of UTF-32
+        text = io.TextIOWrapper(binary, encoding, "backslashreplace")
         for number, line in enumerate(iter(lambda: text.readline(MAX_LINE_CHARACTERS), ""), 1):
             for piece in re.findall(r"\0+|[^\0]+", line) if "\0" in line else [line]:
                 if not piece.isspace():
@@ -129,8 +140,8 @@ def _natural_order(name: str) -> tuple[list[str | int], str]:
     return [int(part) if index % 2 else part for index, part in enumerate(parts)], name
 
 
-def _manifest_inputs(folder: Path) -> dict[str, tuple[str, str]] | None:
-    """Each output's input and state. A run that is going on, or was killed, has its latest changes in a journal."""
+def _manifest_inputs(folder: Path) -> dict[str, tuple[str, str, int]] | None:
+    """Each output's input, state and frames. A run that has not ended has its latest changes in a journal."""
     path, changes = folder / "manifest.json", []
     with suppress(FileNotFoundError):  # read first, since a run saves its manifest before it deletes the journal
         changes = (folder / ".journal").read_bytes().split(b"\n")[:-1]
@@ -139,12 +150,12 @@ def _manifest_inputs(folder: Path) -> dict[str, tuple[str, str]] | None:
         if not (isinstance(manifest, dict) and {"version", "inputs"} <= manifest.keys()):
             return None  # another program's
         return {
-            item["output"]: (str(item["input"]), str(item.get("state", "pending")))
+            item["output"]: (str(item["input"]), str(item.get("state", "pending")), int(item.get("frames", 0)))
             for item in (*manifest["inputs"], *map(json.loads, changes))
         }
     except FileNotFoundError:
         return None
-    except (KeyError, TypeError, ValueError, RecursionError):
+    except (KeyError, TypeError, ValueError, OverflowError, RecursionError):
         raise ValueError(f"{path} or its journal is damaged: name the .jsonl files instead of their folder") from None
 
 

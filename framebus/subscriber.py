@@ -23,6 +23,7 @@ class Subscriber:
         newest_only: A reader that is slower than the node gets each channel's latest frame, not a backlog.
             It still gets every event, and every change of a state or a count.
         secret_key, server_key: For a node that encrypts, the subscriber's secret key file and the node's public one.
+        receive_buffer: The bytes that the kernel may hold for each endpoint. By default, several megabytes.
 
     Attributes:
         statuses: The latest `Status` read for each channel.
@@ -38,6 +39,7 @@ class Subscriber:
         newest_only: bool = False,
         secret_key: KeyFile | None = None,
         server_key: KeyFile | None = None,
+        receive_buffer: int | None = None,
     ) -> None:
         endpoints, prefixes = _as_list(endpoint, "endpoints"), _prefixes(_as_list(topics, "topics"), channels)
         if bool(secret_key) != bool(server_key):
@@ -49,7 +51,7 @@ class Subscriber:
         self._context: zmq.Context[zmq.Socket[bytes]] = zmq.Context()
         try:
             keys = (secret_key, server_key) if secret_key and server_key else None
-            self._inbox = Inbox(self._context, endpoints, prefixes, keys)
+            self._inbox = Inbox(self._context, endpoints, prefixes, keys, receive_buffer)
         except ValueError:
             self._context.destroy(linger=0)
             raise

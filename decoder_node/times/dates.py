@@ -16,7 +16,7 @@ def container_date(container: Mapping[str, str], stream: Mapping[str, str], seco
     """When a video that lasts `seconds` starts, by the tags of its container and its stream."""
     tags = {key.lower(): text for key, text in {**stream, **container}.items()}
     for tag in _TAGS:
-        if moment := _plausible(tags.get(tag, "")):
+        if moment := _plausible(tags.get(tag, "").partition(";")[0]):  # FFmpeg joins a tag that is there twice
             is_end = tag == "creation_time" and "com.android.version" in tags  # Android dates a file as it closes it
             return moment - timedelta(seconds=seconds * is_end)
     return None

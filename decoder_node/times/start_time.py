@@ -2,7 +2,7 @@
 
 import re
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, tzinfo
 
 from common.errors import UsageError
 
@@ -24,6 +24,7 @@ _WHOLE_NUMBERS = r"(?:(?<!\d)|(?!\d))"  # matches anywhere but between two digit
 _TOKEN = re.compile(r"%-?.?|\*+|.", re.DOTALL)
 _WILDCARDS = {"*": f"{_WHOLE_NUMBERS}[^/]*?{_WHOLE_NUMBERS}", "?": "[^/]"}
 _UTC_MARK = re.compile(r"(?:[.,]\d+)?(?:Z|[ _-]?(?i:UTC|GMT)(?![+-]\d))(?![A-Za-z])")
+_OFFSET = re.compile(r"(?:[.,]\d+)?(\+(?:0\d|1[0-4]):?(?:00|30|45))(?!\d)")  # after a minus, it may be the end time
 _MAX_STARS = 4
 _YEARS = range(1971, 9999)
 
@@ -60,8 +61,7 @@ class Pattern:
             with suppress(ValueError):  # such as a serial number that has as many digits
                 moment = _moment(dict(zip(self._codes, match.groups(), strict=True)))
                 if moment.year in _YEARS:
-                    says_utc = not moment.tzinfo and _UTC_MARK.match(tail, match.end(len(self._codes)))
-                    return moment.replace(tzinfo=UTC) if says_utc else moment
+                    return moment.replace(tzinfo=moment.tzinfo or _zone_at(tail, match.end(len(self._codes))))
         return None
 
     def _check(self, stars: int) -> None:
@@ -78,6 +78,12 @@ class Pattern:
             raise UsageError("--start-time needs %H before %M, and %M before %S: %m is the month, and %M the minute")
         if stars > _MAX_STARS:
             raise UsageError(f"--start-time may have * up to {_MAX_STARS} times")
+
+
+def _zone_at(name: str, at: int) -> tzinfo | None:
+    if offset := _OFFSET.match(name, at):
+        return datetime.strptime(offset[1], "%z").tzinfo
+    return UTC if _UTC_MARK.match(name, at) else None
 
 
 def parse_start_time(text: str) -> datetime | Pattern:

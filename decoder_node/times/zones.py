@@ -10,7 +10,8 @@ def parse_zone(text: str) -> tzinfo | None:
     from zoneinfo import ZoneInfo  # most decoders need none
 
     with suppress(ValueError):
-        return datetime.strptime(text, "%z").tzinfo
+        if offset := datetime.strptime(text, "%z").tzinfo:  # Python 3.15 takes an empty one
+            return offset
     try:
         return ZoneInfo(text)
     except (LookupError, ValueError, OSError):

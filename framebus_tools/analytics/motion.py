@@ -4,11 +4,14 @@ Noise is in units of an object's own size and of seconds, so that it holds for a
 An object's size is the square root of its box's area.
 """
 
+from collections.abc import Mapping, Sequence
+
 import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
+Flags = NDArray[np.bool_]
 
 _JITTER = 0.07  # of a box's centre
 _FIRST_SPEED = 2.0  # a second
@@ -41,29 +44,36 @@ class Motion:
         centres = self._rows[:, _CENTRE]
         return [any(axes) for axes in ((centres < 0) | (centres > self._frame)).tolist()]
 
-    def predict(self, seconds: float, resting: list[int]) -> None:
-        """Those that are `resting` out of sight stay where they are, and so cannot claim what passes by."""
+    def predict(self, seconds: float) -> None:
         rows, area = self._rows, _area(self._rows)
-        rows[resting, _SPEED] = 0
         rows[:, _CENTRE] += seconds * rows[:, _SPEED]
         noise = _ACCELERATION**2 * area * seconds
         rows[:, _PP] += seconds * (2 * rows[:, _PV] + seconds * (rows[:, _VV] + noise / 3))
         rows[:, _PV] += seconds * (rows[:, _VV] + noise / 2)
         rows[:, _VV] += noise
-        rows[resting, _PP:] = np.outer(area[resting], (_STILL_SPREAD**2, 0, _STILL_SPREAD**2))
 
-    def costs(self, boxes: Floats) -> tuple[Indices, Indices, Floats]:
-        """Each track and box that are within reach, and the pair's negative log-likelihood, less a constant."""
+    def hold(self, boxes: Mapping[int, Sequence[float]]) -> None:
+        """Puts these tracks at rest on their boxes."""
+        if boxes:
+            self._rows[list(boxes)] = _rows_for(np.array(list(boxes.values())), _STILL_SPREAD, _STILL_SPREAD)
+
+    def costs(self, boxes: Floats, still: Flags, dormant: Flags) -> tuple[Indices, Indices, Floats]:
+        """Each track and box that are within reach, and the pair's negative log-likelihood, less a constant.
+
+        A box may be only a part of a track that is `still`. It must be in the place of one that is `dormant`.
+        """
         rows, (centres, sizes), area = self._rows, _split(boxes), _area(self._rows)
         variance = rows[:, _PP] + _JITTER**2 * area
         reach = (np.sqrt(area) + _REACH * np.sqrt(variance))[:, None]
         across, down = (np.abs(rows[:, axis, None] - centres[:, axis]) <= reach for axis in (0, 1))
         tracks, found = np.nonzero(across & down)
-        cut = self._cut(self.boxes)[tracks] | self._cut(boxes)[found]  # such a box has only part of the object
+        cut = self._cut(self.boxes)[tracks] | self._cut(boxes)[found] | still[tracks, None]
         rows, centres, sizes, variance = rows[tracks], centres[found], sizes[found], variance[tracks]
         offset = np.maximum(np.abs(centres - rows[:, _CENTRE]) - cut * np.abs(sizes - rows[:, _SIZE]) / 2, 0)
         growth = np.log(sizes / rows[:, _SIZE]) * np.where(cut, 0.25, 1) / _SIZE_JITTER
         misfit = np.log1p((offset**2).sum(axis=1) / variance / _TAILS) + np.log1p((growth**2).sum(axis=1) / _TAILS)
+        if dormant.any():
+            misfit[dormant[tracks] & (offset > np.minimum(sizes, rows[:, _SIZE]) / 2).any(axis=1)] = np.inf
         return tracks, found, (_TAILS / 2 + 1) * misfit + np.log(variance / area[tracks])
 
     def correct(self, tracks: list[int], boxes: Floats) -> None:
@@ -79,13 +89,17 @@ class Motion:
         self._rows[tracks] = rows
 
     def renew(self, kept: list[int], new_boxes: Floats) -> None:
-        centres, sizes = _split(new_boxes)
-        spread = np.outer(sizes.prod(axis=1), (_JITTER**2, 0, _FIRST_SPEED**2))
-        self._rows = np.vstack([self._rows[kept], np.hstack([centres, np.zeros_like(centres), sizes, spread])])
+        self._rows = np.vstack([self._rows[kept], _rows_for(new_boxes, _JITTER, _FIRST_SPEED)])
 
-    def _cut(self, boxes: Floats) -> NDArray[np.bool_]:
-        """Across, and down: whether each box reaches an edge of the frame."""
+    def _cut(self, boxes: Floats) -> Flags:
+        """Across, and down: whether each box reaches an edge of the frame, and so has only a part of its object."""
         return (boxes[:, :2] <= 0.005 * self._frame) | (boxes[:, 2:] >= 0.995 * self._frame)
+
+
+def _rows_for(boxes: Floats, place_spread: float, speed_spread: float) -> Floats:
+    centres, sizes = _split(boxes)
+    covariance = np.outer(sizes.prod(axis=1), (place_spread**2, 0, speed_spread**2))
+    return np.hstack([centres, np.zeros_like(centres), sizes, covariance])
 
 
 def _split(boxes: Floats) -> tuple[Floats, Floats]:

@@ -20,7 +20,10 @@ _MARGIN_OF_FRAME, _MARGIN_OF_BOX = 0.025, 0.1  # of their shorter sides; the lar
 
 @dataclass(frozen=True)
 class RuleEvent:
-    """`item` is the object as it was last seen, under the label that it is counted by."""
+    """`item` is the object as it was last seen, under the label that it is counted by.
+
+    An exit that was not seen happen has `last_seen`: the Unix time of the last frame that had the object.
+    """
 
     type: Literal["enter", "dwell", "exit", "cross"]
     name: str
@@ -28,6 +31,7 @@ class RuleEvent:
     dwell: float | None = None
     direction: Literal["in", "out"] | None = None
     reason: Reason | None = None
+    last_seen: float | None = None
 
 
 @dataclass
@@ -40,10 +44,15 @@ class _Side:
 
 @dataclass
 class _Visit:
-    """`entered` is the object as it was counted, once it has stayed long enough. Its exit has the same label."""
+    """`entered` is the object as it was counted. Its exit has the same label.
+
+    `inside` adds up the seconds between sightings in the zone, and `is_due` says that the visit counts.
+    """
 
     began: float
     last_inside: float
+    inside: float = 0.0
+    is_due: bool = False
     entered: Detection | None = None
     has_dwelt: bool = False
 
@@ -52,14 +61,22 @@ class _Visit:
 class _Followed:
     item: Detection
     at: Point
+    seconds: float
+    last_seen: float = 0.0
     visits: dict[str, _Visit] = field(default_factory=dict)
     sides: dict[str, _Side] = field(default_factory=dict)
 
+    def enter(self, zone: str) -> Iterator[RuleEvent]:
+        if (visit := self.visits[zone]).is_due and not visit.entered:
+            visit.entered = self.item
+            yield RuleEvent("enter", zone, self.item)
+
     def leave(self, zone: str, reason: Reason) -> Iterator[RuleEvent]:
+        yield from self.enter(zone)
         visit = self.visits.pop(zone)
         if visit.entered:
-            item = replace(visit.entered, box=self.item.box)
-            yield RuleEvent("exit", zone, item, visit.last_inside - visit.began, reason=reason)
+            item, last_seen = replace(visit.entered, box=self.item.box), None if reason == "left" else self.last_seen
+            yield RuleEvent("exit", zone, item, visit.last_inside - visit.began, reason=reason, last_seen=last_seen)
 
 
 class RuleKeeper:
@@ -77,22 +94,16 @@ class RuleKeeper:
     def track_ids(self) -> set[int | None]:
         return {track.id for track in self._followed}
 
-    def follow(self, track: Track, item: Detection) -> Iterator[RuleEvent]:
-        """For a track that is in this frame. A new one has come from where it was first seen."""
+    def follow(self, track: Track, item: Detection, shot_at: float) -> Iterator[RuleEvent]:
+        """For a track that is in this frame. A new one first goes the way that it came before it had an id."""
+        path = [(item, track.seen_at)]
         if (followed := self._followed.get(track)) is None:
-            followed = self._followed[track] = _Followed(item, foot(track.first.box, self._width, self._height))
-            followed.visits = {
-                name: _Visit(track.born_at, track.born_at)
-                for name, zone in self.rules.zones.items()
-                if encloses(zone.points, followed.at)
-            }
-        x1, y1, x2, y2 = item.box
-        margin = max(_MARGIN_OF_FRAME * min(self._width, self._height), _MARGIN_OF_BOX * min(x2 - x1, y2 - y1))
-        before, followed.item, followed.at = followed.at, item, foot(item.box, self._width, self._height)
-        for name, line in self.rules.lines.items():
-            yield from self._line_events(followed, name, line, before, margin)
-        for name, zone in self.rules.zones.items():
-            yield from self._zone_events(followed, name, zone, track.seen_at, margin)
+            path[:0] = [(replace(item, box=(box[0], box[1], box[2], box[3])), seconds) for box, seconds in track.early]
+            first, seconds = path[0]
+            followed = self._followed[track] = _Followed(first, foot(first.box, self._width, self._height), seconds)
+        followed.last_seen = shot_at
+        for sighting, seconds in path:
+            yield from self._move(followed, sighting, seconds, may_enter=sighting is item and not track.is_undecided)
 
     def drop(self, tracks: Sequence[Track] | None, reason: Reason) -> Iterator[RuleEvent]:
         """These tracks, or all, have ended. Their objects exit their zones."""
@@ -112,6 +123,19 @@ class RuleKeeper:
             for name in [name for name in followed.visits if name not in rules.zones]:
                 yield from followed.leave(name, "stopped")
 
+    def _move(self, followed: _Followed, item: Detection, seconds: float, may_enter: bool) -> Iterator[RuleEvent]:
+        x1, y1, x2, y2 = item.box
+        margin = max(_MARGIN_OF_FRAME * min(self._width, self._height), _MARGIN_OF_BOX * min(x2 - x1, y2 - y1))
+        before, followed.item, followed.at = followed.at, item, foot(item.box, self._width, self._height)
+        for name, line in self.rules.lines.items():
+            yield from self._line_events(followed, name, line, before, margin)
+        for name, zone in self.rules.zones.items():
+            if encloses(zone.points, followed.at):
+                yield from _stay(followed, name, zone, seconds, may_enter)
+            elif name in followed.visits and self._distance(followed.at, zone.points) > margin:
+                yield from followed.leave(name, "left")
+        followed.seconds = seconds
+
     def _line_events(
         self, followed: _Followed, name: str, line: Line, before: Point, margin: float
     ) -> Iterator[RuleEvent]:
@@ -125,22 +149,6 @@ class RuleKeeper:
             if side.within and counts(line, followed.item):
                 yield RuleEvent("cross", name, followed.item, direction="in" if side.right else "out")
 
-    def _zone_events(
-        self, followed: _Followed, name: str, zone: Zone, seconds: float, margin: float
-    ) -> Iterator[RuleEvent]:
-        if not encloses(zone.points, followed.at):
-            if name in followed.visits and self._distance(followed.at, zone.points) > margin:
-                yield from followed.leave(name, "left")
-            return
-        visit = followed.visits.get(name) or followed.visits.setdefault(name, _Visit(seconds, seconds))
-        visit.last_inside, stay = seconds, round(seconds - visit.began, 6)
-        if not visit.entered and stay >= zone.min_seconds and counts(zone, followed.item):
-            visit.entered = followed.item
-            yield RuleEvent("enter", name, followed.item)
-        if visit.entered and not visit.has_dwelt and zone.dwell_seconds is not None and stay >= zone.dwell_seconds:
-            visit.has_dwelt = True
-            yield RuleEvent("dwell", name, replace(visit.entered, box=followed.item.box), stay)
-
     def _in_pixels(self, point: Point) -> complex:
         return complex(point[0] * self._width, point[1] * self._height)
 
@@ -148,6 +156,20 @@ class RuleKeeper:
         at, corners = self._in_pixels(point), list(map(self._in_pixels, polygon))
         edges = [(a, b) for a, b in zip(corners, [*corners[1:], corners[0]], strict=True) if a != b]
         return min(abs(at - a - min(1, max(0, _relative(at, a, b).real)) * (b - a)) for a, b in edges)
+
+
+def _stay(followed: _Followed, name: str, zone: Zone, seconds: float, may_enter: bool) -> Iterator[RuleEvent]:
+    visit = followed.visits.get(name) or followed.visits.setdefault(name, _Visit(seconds, seconds))
+    if visit.last_inside == followed.seconds:
+        visit.inside += seconds - visit.last_inside
+    visit.last_inside, stay = seconds, round(seconds - visit.began, 6)
+    if not visit.entered:
+        visit.is_due = round(visit.inside, 6) >= zone.min_seconds and counts(zone, followed.item)
+        if may_enter:
+            yield from followed.enter(name)
+    if visit.entered and not visit.has_dwelt and zone.dwell_seconds is not None and stay >= zone.dwell_seconds:
+        visit.has_dwelt = True
+        yield RuleEvent("dwell", name, replace(visit.entered, box=followed.item.box), stay)
 
 
 def counts(shape: Zone | Line, item: Detection) -> bool:

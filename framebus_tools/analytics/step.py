@@ -87,7 +87,8 @@ class ChannelAnalytics:
             if track := found.get(index):
                 box = _clipped(track, *size)
                 objects[index] = Detection(box, item.score, item.class_id, item.label, track.id)
-                events += run.keeper.follow(track, Detection(box, item.score, track.kind[1], track.kind[0], track.id))
+                settled = Detection(box, item.score, track.kind.class_id, track.kind.label, track.id)
+                events += run.keeper.follow(track, settled, frame.time if frame.recorded is None else frame.recorded)
         return Step(objects, events, indices)
 
     def end(self, reason: Reason) -> list[RuleEvent]:

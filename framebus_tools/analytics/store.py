@@ -2,12 +2,13 @@
 cannot leave it half written, and others can read it meanwhile."""
 
 import fcntl
-import os
-import secrets
+import logging
 import sqlite3
 import time
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +16,15 @@ from common.errors import FramebusError, UsageError
 from framebus import Frame
 from framebus_tools.analytics.history.events import close_visits
 from framebus_tools.analytics.history.reading import read_only
-from framebus_tools.analytics.history.replacing import remove_source, replace_range
+from framebus_tools.analytics.history.replacing import remove_stretch, replace_range
 from framebus_tools.analytics.history.retention import expire
 from framebus_tools.analytics.history.schema import FILE, VERSION, migrate, transaction, version_of
-from framebus_tools.analytics.history.stretch import Stretch
+from framebus_tools.analytics.history.sources import Analysis, register, stretches_like
+from framebus_tools.analytics.history.stretch import Stretch, as_names
 
 __all__ = ["Store", "Stretch", "open_store"]
+
+log = logging.getLogger(__name__)
 
 _IN_USE = "another tracker is using it"
 _LAST_EXPIRY_SECONDS = 1.0
@@ -29,18 +33,35 @@ _LAST_EXPIRY_SECONDS = 1.0
 class Store:
     def __init__(self, database: sqlite3.Connection, keeps_history: bool, keep_days: float | None) -> None:
         self._database, self._keeps_history, self._keep_days = database, keeps_history, keep_days
-        self._analysis, self._recounting = secrets.token_hex(8), False
+        self._recounting, self._replaced = False, Counter[str]()
         self._open: dict[str, list[Stretch]] = {}
         (self._last_earlier,) = database.execute("SELECT coalesce(max(id), 0) FROM stretches").fetchone()
 
-    def begin(self, channel: str, first: Frame, source: str | None = None) -> Stretch:
-        """Starts a stretch that is counted under `channel`. What an earlier run stored for `source` is removed."""
+    def begin(self, channel: str, first: Frame, source: str | None = None, replaces: bool = True) -> Stretch:
+        """Starts a stretch that is counted under `channel`. `source` is a hash of its file.
+
+        With that, or in a recount, it replaces what was stored for the same footage, unless `replaces` is false.
+        """
         with transaction(self._database):
-            row = self._register(channel, first, source) if self._keeps_history else None
-            stretch = Stretch(self._database, channel, first, row, self._ended)
+            row = self._register(channel, first, source, replaces) if self._keeps_history else None
+            stretch = Stretch(self._database, channel, first, row, partial(self._ended, replaces))
             stretch.save()
         self._open.setdefault(channel, []).append(stretch)
         return stretch
+
+    def expect(self, channel: str, zones: Iterable[str], lines: Iterable[str]) -> None:
+        """So that a camera that has never sent a frame is in the reports, as not watched."""
+        with transaction(self._database):
+            if not self._database.execute("SELECT 1 FROM stretches WHERE channel = ?", [channel]).fetchone():
+                row = self._database.execute("INSERT INTO stretches (channel) VALUES (?)", [channel]).lastrowid
+                names = row, as_names(zones), as_names(lines)
+                self._database.execute("INSERT INTO watched (stretch, zones, lines) VALUES (?, ?, ?)", names)
+
+    def last_frame(self, origin: str, epoch: str) -> int | None:
+        """The number of the latest frame that was counted."""
+        query = "SELECT max(frame) FROM stretches WHERE origin = ? AND epoch = ?"
+        number: int | None = self._database.execute(query, (origin, epoch)).fetchone()[0]
+        return number
 
     def flush(self) -> None:
         """Call it about every second. It saves the watched time, and takes a step of retention."""
@@ -91,6 +112,10 @@ class Store:
     def finish(self) -> None:
         """Saves what is open. Retention gets a moment more, or a series of short runs would never catch up."""
         self.flush()
+        if self._replaced:
+            log.info(
+                "earlier events that were replaced: %s", ", ".join(f"{n} of {c}" for c, n in self._replaced.items())
+            )
         deadline, more = time.monotonic() + _LAST_EXPIRY_SECONDS, True
         while more and time.monotonic() < deadline:
             with transaction(self._database):
@@ -104,32 +129,32 @@ class Store:
     def _stretches(self) -> list[Stretch]:
         return [stretch for stretches in self._open.values() for stretch in stretches]
 
-    def _register(self, channel: str, first: Frame, source: str | None) -> int | None:
-        """`sources` remembers which file an epoch came from, so a recount of its results stands for that file too."""
-        epoch, analysis = (first.channel, first.epoch), self._analysis
-        lookup = "SELECT source, analysis FROM sources WHERE origin = ? AND epoch = ?"
-        if self._recounting and (known := self._database.execute(lookup, epoch).fetchone()):
-            source, analysis = source or known[0], known[1]
-        if source is not None:
-            start = None if first.recorded is None else first.recorded - (first.pts or 0)
-            values = *epoch, source, analysis, os.path.basename(first.file or ""), start
-            self._database.execute(
-                "INSERT INTO sources VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET source = excluded.source",
-                values,
-            )
-            remove_source(self._database, *epoch, self._last_earlier)
+    def _register(self, channel: str, first: Frame, source: str | None, replaces: bool) -> int | None:
+        if source or first.file:
+            analysis = register(self._database, Analysis.of(channel, first, source))
+            if replaces and (source or self._recounting):
+                self._remove_others(analysis)
         return self._database.execute(
-            "INSERT INTO stretches (channel, origin, epoch, source, analysis, first_frame) VALUES (?, ?, ?, ?, ?, ?)",
-            (channel, *epoch, source, analysis, first.frame),
+            "INSERT INTO stretches (channel, origin, epoch, first_frame) VALUES (?, ?, ?, ?)",
+            (channel, first.channel, first.epoch, first.frame),
         ).lastrowid
 
-    def _ended(self, stretch: Stretch) -> None:
+    def _remove_others(self, analysis: Analysis) -> None:
+        for row, other in stretches_like(self._database, analysis):
+            if row <= self._last_earlier:
+                if analysis.replaces(other):
+                    self._replaced += remove_stretch(self._database, row, other.channel)
+            elif self._recounting and analysis.repeats(other) and all(row != each.row for each in self._stretches()):
+                log.warning("%s is in these results twice, and counts once", analysis.file)
+                remove_stretch(self._database, row, other.channel)
+
+    def _ended(self, replaces: bool, stretch: Stretch) -> None:
         if stretch in (stretches := self._open.get(stretch.channel, [])):
             stretches.remove(stretch)
             if not stretches:
                 del self._open[stretch.channel]
-            if self._recounting and stretch.row is not None:
-                replace_range(self._database, stretch.row)
+            if replaces and self._recounting and stretch.row is not None:
+                self._replaced += replace_range(self._database, stretch.row)
 
 
 @contextmanager

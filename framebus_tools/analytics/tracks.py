@@ -1,64 +1,80 @@
 """Follows one camera's objects from frame to frame, by how they move. Boxes need not overlap."""
 
-import math
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from framebus import Detection
 from framebus_tools.analytics.motion import Floats, Motion
+from framebus_tools.analytics.resting import Box, Resting, centre, size
 
 MAX_OBJECTS = 500
-LOST_SECONDS, LOST_FRAMES = 2.0, 3
-STILL_SECONDS, STILL_LOST_SECONDS = 3.0, 60.0
-_STILL_RADIUS = 0.15  # of its size
+LOST_SECONDS, LOST_FRAMES, STILL_LOST_SECONDS = 2.0, 3, 60.0
 _NEW_LOST_SECONDS = 0.25
-_SURE_SCORE, _SURE_SECONDS = 0.85, 0.3  # either makes a track of what is seen again
+_SURE_SCORE, _SURE_SECONDS, _SURE_FRAMES = 0.85, 0.3, 30  # any of them makes a track of what is seen again
+_VOTE_SECONDS = 1.0
 _MAX_COST, _NEW_COST, _LABEL_COST, _REST_COST = 9.0, 1.0, 1.5, 3.0
-_SAME_OBJECT_IOU = 0.7
+_SAME_OBJECT_IOU = 0.8
 _LONGEST_STEP = 2.0  # beyond it, where a thing has moved to is anyone's guess
-_SLOW_STEP, _CLEAR_SCORE, _LEAP = 0.15, 0.7, 2.5  # seconds between frames; a score that is no flicker; sizes
+_SLOW_STEP, _CLEAR_SCORE = 0.15, 0.7  # seconds between frames, and a score that is no flicker
+_LEAP, _SLOWEST_STEP, _SLOW_LEAP = 2.5, 0.55, 0.3  # in sizes; at longer steps a queue of cars may seem to go backwards
 
 
-@dataclass(eq=False, slots=True)
+class Kind(NamedTuple):
+    label: str
+    class_id: int
+
+
 class Track:
-    """It has no `id` until it is sure. `seen` is its latest detection, and `box` that, smoothed."""
+    """It has no `id` until it is sure.
 
-    first: Detection
-    born_at: float
-    seen: Detection
-    seen_at: float
-    box: Sequence[float]
-    rest: tuple[complex, float] = complex(math.nan), 0.0  # where it has stayed, and since when
-    id: int | None = None
-    misses: int = 0
-    votes: Counter[tuple[str, int]] = field(default_factory=Counter)
-    kind: tuple[str, int] = ("", 0)  # the label and class that it has mostly had
+    Attributes:
+        seen: Its latest detection, at `seen_at`.
+        box: That, smoothed.
+        early: Its boxes and their times from before it had an id.
+        kind: What it has mostly been.
+    """
 
-    @property
-    def is_still(self) -> bool:
-        return self.seen_at - self.rest[1] >= STILL_SECONDS
+    __slots__ = ("born_at", "box", "early", "id", "kind", "misses", "resting", "seen", "seen_at", "votes")
+
+    def __init__(self, item: Detection, seconds: float) -> None:
+        self.id: int | None = None
+        self.seen, self.seen_at, self.born_at, self.misses = item, seconds, seconds, 0
+        self.box: Box = item.box
+        self.early: list[tuple[Box, float]] = []
+        self.kind = Kind(item.label, item.class_id)
+        self.votes, self.resting = Counter([self.kind]), Resting(item.box, seconds)
 
     @property
     def is_sure(self) -> bool:
-        return self.seen.score >= _SURE_SCORE or round(self.seen_at - self.born_at, 6) >= _SURE_SECONDS
+        age = round(self.seen_at - self.born_at, 6)
+        return self.seen.score >= _SURE_SCORE or age >= _SURE_SECONDS or len(self.early) >= _SURE_FRAMES
 
-    def note(self, item: Detection, box: Sequence[float], seconds: float) -> None:
-        self.seen, self.seen_at, self.box, self.misses = item, seconds, box, 0
-        self.votes[kind := (item.label, item.class_id)] += 1
+    @property
+    def is_undecided(self) -> bool:
+        """It is new, and has had several labels."""
+        return len(self.votes) > 1 and self.seen_at - self.born_at < _VOTE_SECONDS
+
+    def note(self, item: Detection, box: Box, seconds: float) -> None:
+        if self.id is None:
+            self.early.append((self.box, self.seen_at))
+        self.resting.note(item.box, seconds)
+        self.seen, self.seen_at, self.misses = item, seconds, 0
+        self.box = self.resting.home if self.resting.home and self.resting.is_obscured else box
+        self.votes[kind := Kind(item.label, item.class_id)] += 1
         if self.votes[kind] > self.votes[self.kind]:
             self.kind = kind
-        if not abs(_centre(box) - self.rest[0]) <= _STILL_RADIUS * _size(box):
-            self.rest = _centre(box), seconds
 
     def is_lost(self, seconds: float) -> bool:
         if self.id is None:
             return seconds - self.seen_at > _NEW_LOST_SECONDS
-        patience = STILL_LOST_SECONDS if self.is_still else LOST_SECONDS
-        return seconds - self.seen_at > patience and self.misses >= LOST_FRAMES
+        return self.is_gone_for(STILL_LOST_SECONDS if self.resting.is_still else LOST_SECONDS, seconds)
+
+    def is_gone_for(self, patience: float, seconds: float) -> bool:
+        return self.misses >= LOST_FRAMES and seconds - self.seen_at > patience
 
 
 class Tracker:
@@ -85,9 +101,9 @@ class Tracker:
             return {}, []
         boxes = np.array([item.box for item in objects[:MAX_OBJECTS]], np.float64).reshape(-1, 4)
         indices = _distinct(objects, boxes)
-        resting = [row for row, track in enumerate(tracks) if track.misses and track.is_still]
-        self._motion.predict(self._step, resting)
-        rows, columns = self._match([objects[index] for index in indices], boxes[indices], resting)
+        self._motion.predict(self._step)
+        self._motion.hold({row: home for row, track in enumerate(tracks) if (home := _hidden_at(track))})
+        rows, columns = self._match([objects[index] for index in indices], boxes[indices])
         found = {indices[column]: tracks[row] for row, column in zip(rows, columns, strict=True)}
         self._motion.correct(rows, boxes[list(found)])
         for track in tracks:
@@ -98,14 +114,19 @@ class Tracker:
         ended = self._renew([objects[index] for index in new], boxes[new])
         return {index: track for index, track in found.items() if track.id}, ended
 
-    def _match(self, objects: list[Detection], boxes: Floats, resting: list[int]) -> tuple[list[int], list[int]]:
+    def _match(self, objects: list[Detection], boxes: Floats) -> tuple[list[int], list[int]]:
         """The tracks that have an object, and their objects. The most likely pairing overall is taken."""
         if not (self._tracks and objects):
             return [], []
-        rows, columns, fit = self._motion.costs(boxes)
-        kinds, is_new = np.array([(track.kind[1], track.id is None) for track in self._tracks]).T
-        doubt = _NEW_COST * is_new
-        doubt[resting] += _REST_COST
+        is_new, is_still, is_missed, is_gone = np.array(
+            [
+                (each.id is None, each.resting.is_still, each.misses > 0, each.is_gone_for(LOST_SECONDS, self._seconds))
+                for each in self._tracks
+            ]
+        ).T
+        rows, columns, fit = self._motion.costs(boxes, is_still, is_still & is_gone)
+        doubt = _NEW_COST * is_new + _REST_COST * (is_still & is_missed)
+        kinds = np.array([track.kind.class_id for track in self._tracks])
         relabelled = kinds[rows] != np.array([item.class_id for item in objects])[columns]
         costs = np.full((len(self._tracks), len(objects)), _MAX_COST)
         costs[rows, columns] = np.minimum(fit + doubt[rows] + _LABEL_COST * relabelled, _MAX_COST)
@@ -113,9 +134,10 @@ class Tracker:
         likely = costs[rows, columns] < _MAX_COST
         return rows[likely].tolist(), columns[likely].tolist()
 
-    def _continue(self, track: Track, item: Detection, box: Sequence[float]) -> None:
+    def _continue(self, track: Track, item: Detection, box: Box) -> None:
         if track.votes.total() == 1:
-            self._too_fast.append(abs(_centre(box) - _centre(track.box)) > _LEAP * max(_size(box), _size(track.box)))
+            leap = _SLOW_LEAP if self._step > _SLOWEST_STEP else _LEAP
+            self._too_fast.append(abs(centre(box) - centre(track.box)) > leap * max(size(box), size(track.box)))
         track.note(item, box, self._seconds)
         if track.id is None and track.is_sure:
             track.id = next(self._ids)
@@ -133,22 +155,16 @@ class Tracker:
         if not new and len(kept) == len(tracks):
             return []
         self._motion.renew(kept, boxes)
-        self._tracks = [tracks[row] for row in kept]
-        for item in new:
-            self._tracks.append(track := Track(item, seconds, item, seconds, item.box))
-            track.note(item, item.box, seconds)
+        self._tracks = [tracks[row] for row in kept] + [Track(item, seconds) for item in new]
         ended = [tracks[row] for row in sorted({*range(len(tracks))} - {*kept})]
         if self._step > _SLOW_STEP:
             self._too_fast.extend(True for each in ended if each.votes.total() == 1 and each.seen.score >= _CLEAR_SCORE)
         return ended
 
 
-def _centre(box: Sequence[float]) -> complex:
-    return complex(box[0] + box[2], box[1] + box[3]) / 2
-
-
-def _size(box: Sequence[float]) -> float:
-    return math.sqrt(abs((box[2] - box[0]) * (box[3] - box[1])))
+def _hidden_at(track: Track) -> Box | None:
+    """What is still stays where it is while it is hidden, and so cannot go off with what passes by."""
+    return track.resting.home if track.resting.is_still and (track.misses or track.resting.is_obscured) else None
 
 
 def _distinct(objects: Sequence[Detection], boxes: Floats) -> list[int]:

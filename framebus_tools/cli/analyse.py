@@ -25,7 +25,7 @@ from framebus_tools.cli.flags import without_values
 from infer_node import skip_model_converter
 
 _GRACE_SECONDS = 10.0
-_OURS = ("input", "format", "log_format")
+_OURS = ("input", "format", "log_format", "resume")  # a resumed run would yield nothing for the inputs that it skips
 
 
 def arguments_for(sources: list[str], options: Mapping[str, Any]) -> tuple[list[str], dict[str, str]]:

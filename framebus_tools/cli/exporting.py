@@ -4,7 +4,7 @@ import logging
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -16,10 +16,11 @@ from common.errors import UsageError
 from decoder_node.sources import folders
 from framebus_tools.analytics.export import coco, csv, mot, video
 from framebus_tools.analytics.export.destination import Destination, writing_to
-from framebus_tools.analytics.export.sequences import Sequence, files_of, sequences_in
+from framebus_tools.analytics.export.sequences import Sequence, sequences_in
 from framebus_tools.analytics.export.tracking import needs_tracker
+from framebus_tools.analytics.stored_files import files_of
 from framebus_tools.cli.extras import require_extra
-from framebus_tools.run.archive.manifest import Entry, ManifestFile
+from framebus_tools.run.archive.manifest import Entry, entries_in
 from framebus_tools.run.identity import source_of
 from framebus_tools.settings import ExportSettings
 from framebus_tools.site.reading import SiteRules, read_rules
@@ -34,7 +35,7 @@ def write_export(paths: Iterable[Path], settings: ExportSettings, given: Mapping
     """`given` holds the flags that override the site's."""
     files = files_of(paths)
     parents = {file.parent for file in files}
-    entries = {folder / entry.output: entry for folder in parents for entry in _manifest_entries(folder)}
+    entries = {folder / entry.output: entry for folder in parents for entry in entries_in(folder)}
     with sequences_in(files, settings.channel) as sequences:
         sources = _sources(sequences, entries, settings.input) if settings.format == "video" else []
         inputs: list[str | Path] = [*files, *entries, *(folder / "manifest.json" for folder in parents), *sources]
@@ -133,13 +134,6 @@ def _require_unchanged(path: str, sequence: Sequence, entry: Entry | None, may_b
     stored_at = max(sequence.read_at, sequence.place.stat().st_mtime)
     if not may_be_copy and (modified_ns != entry.modified_ns if entry else modified_ns / 1e9 > stored_at):
         raise UsageError(f"{path} has changed since it was analysed. If it is only a copy, give it with -i")
-
-
-def _manifest_entries(folder: Path) -> list[Entry]:
-    with suppress(UsageError):  # the folder may have another program's
-        if manifest := ManifestFile(folder).load():
-            return manifest.inputs
-    return []
 
 
 def _check_font(path: str) -> None:

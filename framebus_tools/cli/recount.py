@@ -6,7 +6,6 @@ import sys
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from pathlib import Path
 from typing import Any
 
 from rich.console import Console
@@ -14,11 +13,11 @@ from rich.progress import track
 
 from common.errors import UsageError
 from common.options import pick
-from framebus.stored import files_in
 from framebus_tools.analytics.counting.channels import Body, Counting
 from framebus_tools.analytics.counting.recount import Recount
 from framebus_tools.analytics.counting.tracked_folder import TrackedFolder
 from framebus_tools.analytics.store import open_store
+from framebus_tools.analytics.stored_files import files_of
 from framebus_tools.run.archive.manifest import sources_in
 from framebus_tools.settings import HistorySettings, TrackSettings
 from framebus_tools.site.reading import SiteRules, read_rules
@@ -34,7 +33,7 @@ def recount_paths(
     """All of it is counted, or none: after an error or a signal, the state is as it was."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     site = read_rules(settings.config, given)
-    history, files = pick(HistorySettings, {**site.options, **given}), _files_in(paths)
+    history, files = pick(HistorySettings, {**site.options, **given}), files_of(paths)
     _check(settings, history, site, given)
     sources = {folder: sources_in(folder) for folder in {file.parent for file in files}}
     sent = Counter[str]()
@@ -55,19 +54,14 @@ def recount_paths(
                     folder.begin(file)
                 recount.read(file, sources[file.parent].get(file.name))
             recount.finish()
+            if (
+                settings.camera
+                and len(named := [name for name in recount.frames if not name.isdigit()]) > 1
+                and not channels
+            ):
+                raise UsageError(f"these results are of several cameras, {_some(named)}: choose with --channel")
             _require_rules([settings.camera] if settings.camera else list(recount.frames), site, bool(history.state))
     log.info("files: %d; frames: %d; events: %d", len(files), sent["det"], sent["event"])
-
-
-def _files_in(paths: Sequence[str]) -> list[Path]:
-    """Each once, however often it is named."""
-    try:
-        return list({file.resolve(): file for path in paths for file in files_in(path)}.values())
-    except OSError as error:
-        hint = ". An endpoint starts with tcp:// or ipc://" * (":" in str(error.filename))
-        raise UsageError(f"cannot read {error.filename}: {error.strerror}{hint}") from None
-    except ValueError as error:
-        raise UsageError(str(error)) from None
 
 
 def _check(settings: TrackSettings, history: HistorySettings, site: SiteRules, given: Mapping[str, Any]) -> None:
@@ -81,7 +75,6 @@ def _check(settings: TrackSettings, history: HistorySettings, site: SiteRules, g
 
 
 def _require_rules(channels: list[str], site: SiteRules, has_state: bool) -> None:
-    """Counting by no rules would replace the earlier counts with nothing."""
     if not channels:
         raise UsageError("there is no frame in these files")
     bare = [name for name in channels if not (site.of(name).zones or site.of(name).lines)]

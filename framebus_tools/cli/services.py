@@ -1,5 +1,6 @@
 """The services' part of the `framebus` command."""
 
+import re
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -89,7 +90,8 @@ def track(**values: Any) -> None:
     options, listen = _start(values, stop_at_once=False)
     settings = options.of(TrackSettings)
     if paths := [text for text in values["endpoints"] if "://" not in text]:
-        if len(paths) < len(values["endpoints"]) or _was_typed("from_"):
+        is_mistyped = any(re.search(r":\d+$", path) and not Path(path).exists() for path in paths)
+        if is_mistyped or len(paths) < len(values["endpoints"]) or _was_typed("from_"):
             raise UsageError("give either endpoints, which start like tcp://, or the paths of stored results")
         from framebus_tools.cli.recount import recount_paths
 

@@ -1,8 +1,10 @@
 """A site's cameras as a run's jobs. The node hands each camera to its decoder, as it does under `framebus infer`."""
 
+import os
 import threading
 import time
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from queue import SimpleQueue
 from typing import Any
 
@@ -80,9 +82,11 @@ class SiteJobs:
 
     def _new_job(self, camera: Camera) -> Job:
         orders = SiteCamera(camera.revision, self._given)
+        settings = DecoderSettings()
         try:
             settings = settings_for(camera, self._given)
-            source = Source.of_camera(camera.source, settings)
-        except FramebusError:  # its decoder will fail in the same way, and put the reason in the channel's status
-            settings, source = DecoderSettings(), Source("video", printable(redact(camera.name)), (camera.name,))
-        return Job(camera.name, source, settings, camera=orders)
+            return Job(camera.name, Source.of_camera(camera.source, settings), settings, camera=orders)
+        except FramebusError as error:  # its decoder will fail in the same way, and put that in the channel's status
+            place = camera.source if os.path.isabs(camera.source) else camera.name  # an address may hold a password
+            source = Source("video", printable(redact(place)), (place,))
+            return Job(camera.name, source, replace(settings, loop=False, live=False), camera=orders, fault=error)

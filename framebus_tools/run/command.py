@@ -59,6 +59,10 @@ def run_sources(options: Mapping[str, Any], given: Mapping[str, Any], watcher: "
         logging.warning("-i and --input-list replace the site's cameras, so only its options are used")
     jobs = site.jobs if site else inputs.gather(run, pick(DecoderSettings, options))
     recordings.find(jobs, run)
+    for job in jobs:
+        if job.fault and run.resume:  # so that it keeps its earlier results
+            logging.error("channel %s: %s", job.channel, job.fault)
+            job.error, job.done = job.fault, True
     if jobs and all(job.done for job in jobs):
         return _exit_status(jobs)
     for analysis in dict.fromkeys(configuration.all_analyses):

@@ -23,6 +23,7 @@ class Job:
     settings: DecoderSettings
     position: Position = field(default_factory=Position)
     camera: SiteCamera | None = None
+    fault: FramebusError | None = None  # why a camera could not be opened when its job was made
     lost: int = 0
     damage: int = 0
     error: FramebusError | None = None

@@ -47,8 +47,8 @@ class Relay(Protocol):
     def heard(self, kind: str, body: Result) -> None:
         """Take a status or a preview. They come in order with the results."""
 
-    def tick(self, jobs: Mapping[str, Job]) -> None:
-        """Called before results are passed on, and so several times a second."""
+    def tick(self, jobs: Mapping[str, Job], serial: int) -> None:
+        """Called several times a second, with the serial number of the configuration that the node has accepted."""
 
 
 class Supervisor:
@@ -141,7 +141,7 @@ class Supervisor:
 
     def _pass_results_on(self) -> None:
         if self._relay:
-            self._relay.tick(self._jobs)
+            self._relay.tick(self._jobs, self.node.in_force.serial)
         for kind, results in self.node.records():
             if self._relay and kind in (Record.STATUS, Record.PREVIEW):
                 self._relay.heard(kind, *results)

@@ -44,6 +44,7 @@ class Tracking:
     def __init__(self, tracker: LiveTracker, outlet: Outlet, printer: Sink) -> None:
         self._tracker, self._outlet, self._printer = tracker, outlet, printer
         self._jobs: Mapping[str, Job] = {}
+        self._serial = 0
         self._ticked, self.wants_previews = time.monotonic(), tracker.wants_previews
 
     def count_again(self, stored: Mapping[Job, Path]) -> None:
@@ -74,8 +75,11 @@ class Tracking:
         with uninterrupted():
             self._tracker.end(job.channel, "ended")
 
-    def tick(self, jobs: Mapping[str, Job]) -> None:
+    def tick(self, jobs: Mapping[str, Job], serial: int) -> None:
         self._jobs, now = jobs, running_time()
+        if serial != self._serial:  # an edit that the node refuses must not change the rules either
+            self._serial = serial
+            self._tracker.reread_site()
         self._outlet.publisher.read_subscriptions()
         if time.monotonic() - self._ticked >= 1:
             self._ticked = time.monotonic()
@@ -100,7 +104,10 @@ def open_tracking(
     ):
         rules = [tracker.site.rules.of(job.channel) for job in jobs]
         if not any(each.zones or each.lines for each in rules):
-            log.warning("no channel has a zone or a line, so objects get ids but nothing is counted")
+            log.warning(
+                "no channel has a zone or a line, so nothing is counted. Make the sources cameras of a site.yaml, "
+                "or keep --output-dir and count that with `framebus track --camera`"
+            )
         node.check()
         if node.publish:
             log.info("the tracker is publishing on %s", node.publish)

@@ -18,7 +18,9 @@ log = logging.getLogger("framebus")
 DEFAULT_ENDPOINT = "tcp://127.0.0.1:5555"
 
 
-def subscribed(settings: ListenSettings, topics: Iterable[str] = ("det", "status")) -> Subscriber:
+def subscribed(
+    settings: ListenSettings, topics: Iterable[str] = ("det", "status"), receive_buffer: int | None = None
+) -> Subscriber:
     try:
         return Subscriber(
             settings.endpoints or DEFAULT_ENDPOINT,
@@ -26,6 +28,7 @@ def subscribed(settings: ListenSettings, topics: Iterable[str] = ("det", "status
             topics=topics,
             secret_key=settings.secret_key,
             server_key=settings.server_key,
+            receive_buffer=receive_buffer,
         )
     except ValueError as error:
         raise UsageError(str(error)) from None

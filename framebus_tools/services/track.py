@@ -20,8 +20,9 @@ from framebus_tools.settings import ListenSettings, PublishSettings
 log = logging.getLogger(__name__)
 
 _SLICE_SECONDS = 0.02  # reading and tracking take turns
-_WAIT_SECONDS = 0.1
-_DRAIN_SECONDS, _STOP_SECONDS = 0.5, 5.0
+_WAIT_SECONDS, _LULL_SECONDS = 0.1, 0.01
+_DRAIN_SECONDS, _STOP_SECONDS = 6.0, 9.0  # Docker kills after 10 s
+_RECEIVE_BYTES = 128 << 10  # so that what a replay has delivered can be counted in that time
 _CAMERA_SECONDS = 5.0
 
 
@@ -32,6 +33,11 @@ class Intake:
         self.queue, self._subscriber = FairQueue(), subscriber
         self._waits_for = ""
         self._camera_heard = self._complained = -math.inf
+
+    @property
+    def has_only_files(self) -> bool:
+        """Or a replay."""
+        return time.monotonic() - self._camera_heard > _CAMERA_SECONDS
 
     def read(self, wait: float) -> None:
         deadline = time.monotonic() + _SLICE_SECONDS
@@ -50,7 +56,7 @@ class Intake:
         self.queue.put(message)
         if isinstance(message, Frame) and message.file is None and not message.replayed:
             self._camera_heard = time.monotonic()
-        if message.replayed or time.monotonic() - self._camera_heard > _CAMERA_SECONDS:
+        if message.replayed or self.has_only_files:
             self._waits_for = message.channel
         else:
             self.queue.shed(message.channel)
@@ -65,7 +71,8 @@ def serve(
         open_tracker(config, given, publisher.publish, subscribed=True) as tracker,
     ):
         tracker.start()
-        with subscribed(listen, ("det", "status", *["preview"] * tracker.wants_previews)) as subscriber:
+        topics = ("det", "status", "preview") if tracker.wants_previews else ("det", "status")
+        with subscribed(listen, topics, _RECEIVE_BYTES) as subscriber:
             intake, stop.grace, ticked = Intake(subscriber), _STOP_SECONDS, time.monotonic()
             log.info("ready: publishing on %s", publish.publish)
             while not select.select([stop], [], [], 0)[0]:
@@ -73,11 +80,26 @@ def serve(
                 now = _track(tracker, intake.queue, _SLICE_SECONDS)
                 if time.monotonic() - ticked >= 1:
                     ticked = time.monotonic()
+                    if tracker.site.has_changed():
+                        tracker.reread_site()
                     tracker.tick(now)
                     publisher.read_subscriptions()
                     publisher.publish_alive()
-            _track(tracker, intake.queue, _DRAIN_SECONDS)
+            _drain(tracker, intake)
             tracker.stop()
+
+
+def _drain(tracker: LiveTracker, intake: Intake) -> None:
+    """Counts what had been sent. A script may stop us as soon as its replay or its file is through."""
+    deadline = time.monotonic() + (_DRAIN_SECONDS if intake.has_only_files else _WAIT_SECONDS)
+    while time.monotonic() < deadline:
+        _track(tracker, intake.queue, _SLICE_SECONDS)
+        if not intake.queue:
+            intake.read(_LULL_SECONDS)
+            if not intake.queue:
+                return
+    if intake.has_only_files:
+        log.warning("stopped with frames still waiting: they are not counted, and their time is not watched")
 
 
 def _track(tracker: LiveTracker, queue: FairQueue, seconds: float) -> float:

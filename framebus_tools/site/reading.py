@@ -92,6 +92,8 @@ def read_rules(path: str | None, given: Mapping[str, Any]) -> SiteRules:
     top = known_entries(document.parse(), keys.TOP_KEYS)
     options = {key: convert(key, top[key]) for key in option_names(TrackerSettings, HistorySettings) if key in top}
     for name, value in (top["cameras"].entries() if "cameras" in top else {}).items():
+        if value.is_empty:  # as in a file that is half written
+            raise value.error("needs a source, or zones or lines", "a camera")
         entries = known_entries(value, keys.CAMERA_KEYS) if value.is_mapping else {}
         own = {key: convert(key, entries[key]) for key in keys.TRACKER_KEYS & entries.keys()}
         cameras[name] = replace(rules_of(entries), tracker=pick(TrackerSettings, {**options, **given, **own}))

@@ -87,6 +87,8 @@ def _zone(value: Value) -> Zone:
 
 
 def _line(value: Value) -> Line:
+    for key in sorted({"min_seconds", "dwell_seconds"} & value.entries().keys()) if value.is_mapping else ():
+        raise value.entries()[key].error("is for a zone, not a line")
     keys = _keys(value, "classes")
     return Line(_points(keys["points"], 2, 2), _classes(keys.get("classes")))
 
@@ -95,8 +97,8 @@ def _ignored(value: Value | None) -> tuple[Polygon, ...]:
     if value is not None:
         with value.document.collecting():
             polygons = list(value.entries().values()) if value.is_mapping else value.items()
-            if len(polygons) > MAX_SHAPES:
-                raise value.error(f"may have {MAX_SHAPES} polygons")
+            if len(polygons) > MAX_SHAPES or any(len(each.items()) == 2 for each in polygons):
+                raise value.error(f"must be a list of up to {MAX_SHAPES} polygons: [[[x, y], [x, y], [x, y]]]")
             return tuple(_points(polygon, 3, MAX_POINTS) for polygon in polygons)
     return ()
 

@@ -71,12 +71,14 @@ class RuleWatcher:
         self._files = _WatchedFiles({path: file_version(path)} if path else {})
         self.rules = read_rules(path, given)
 
-    def refresh(self) -> None:
-        if self._path and self._files.have_changed():
-            try:
-                self.rules = read_rules(self._path, self._given)
-            except UsageError as error:
-                log.error("the zones and lines stay as they were: %s", error)
+    def has_changed(self) -> bool:
+        return self._files.have_changed()
+
+    def reread(self) -> None:
+        try:
+            self.rules = read_rules(self._path, self._given)
+        except UsageError as error:
+            log.error("the zones and lines stay as they were: %s", error)
 
 
 class _WatchedFiles:

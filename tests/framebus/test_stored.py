@@ -59,7 +59,7 @@ def test_every_whole_line_outlives_a_power_cut(tmp_path_factory, name, data, zer
     assert list(range(whole[:cut].count(b"\n"))) <= numbers(path) <= list(range(whole[: cut + 1].count(b"\n")))
 
 
-@pytest.mark.parametrize("rest", ["", "{", line(0)[:40], "\0" * 99, line(0)[:40] + "\0" * 99])
+@pytest.mark.parametrize("rest", ["", "{", line(0)[:40], "\0" * 96, line(0)[:40] + "\0" * 99])
 def test_a_file_with_no_whole_line_is_passed_over_with_a_warning(save, tmp_path, rest, caplog):
     save(rest, "a.jsonl")
     save(lines(2), "b.jsonl")
@@ -122,6 +122,17 @@ def test_a_manifest_and_its_journal_say_which_results_are_complete(save, tmp_pat
     save('{"version": 1, "inp', "manifest.json")
     with pytest.raises(ValueError, match="is damaged"):
         framebus.read(tmp_path)
+
+
+def test_damage_at_a_recordings_start_is_not_taken_for_another_encoding(save):
+    assert numbers(save("\1\0\0\0\n" + lines(3), RECORDING)) == [0, 1, 2]
+
+
+def test_results_that_are_shorter_than_their_manifest_says_get_a_warning(save, tmp_path, caplog):
+    inputs = [{"input": "a.mp4", "output": "a.jsonl", "state": "done", "frames": 5}]
+    save(json.dumps({"version": 1, "inputs": inputs}), "manifest.json")
+    save(lines(2), "a.jsonl")
+    assert (numbers(tmp_path), "only 2 of the 5 frames" in caplog.text) == ([0, 1], True)
 
 
 def test_a_missing_path_or_an_empty_folder_fails_at_the_call(tmp_path):

@@ -12,7 +12,7 @@ import framebus
 from common.errors import UsageError
 from framebus import Count, Event, Preview
 from framebus_tools.cli.command import framebus as command
-from testkit import pets
+from testkit import pets, synthetic
 from tests.support.media import data, vehicle_model
 from tests.support.processes import wait_for
 from tests.support.scenes import status, walk
@@ -123,16 +123,28 @@ def test_run_publishes_what_a_tracker_does_and_loses_nothing_when_its_node_dies(
     assert {len(frame.objects) for frame in framebus.read(tmp_path / "r") if frame.channel == "blind"} == {0}
 
 
-def test_a_stopped_run_empties_its_zones(start, model, clip, listen, tmp_path):
-    everywhere = {"all": [[0, 0], [1, 0], [1, 1], [0, 1]]}
-    write_site(tmp_path, gate={"source": str(clip(2, 10)), "loop": True, "live": True, "zones": everywhere})
-    out = listen(["event"])
-    run = start("run", "-c", "site.yaml", "-m", model, "--track", "--state", "state", "--publish", out.endpoint)
+def test_a_run_follows_only_the_edits_that_it_accepts_and_a_stop_empties_its_zones(start, model, listen, tmp_path):
+    standing = synthetic.write_clip(tmp_path / "still.mp4", [synthetic.picture(0, 0)] * 1500)
+    camera, everywhere = {"source": str(standing), "live": True, "fps": 5}, [[0, 0], [1, 0], [1, 1], [0, 1]]
+    write_site(tmp_path, gate=camera | {"zones": {"old": everywhere}})
+    out = listen(["det", "event"])
+    options = "--track", "--publish", out.endpoint, "--wait-for-subscriber", "--format", "none"
+    run = start("run", "-c", "site.yaml", "-m", model, *options)
     wait_for(lambda: out.of(Event), 90)
+    write_site(tmp_path, renamed=camera | {"fps": "five"})
+    run.wait_for_log("stays as it was")
+    write_site(tmp_path, gate=camera | {"zones": {"old": everywhere, "new": everywhere}})
+    wait_for(lambda: len(out.of(Event)) > 1)
     run.signal(signal.SIGTERM)
-    run.wait()
-    types = [event[2] for event in events_in(tmp_path / "state")]
-    assert types == ["enter", "exit"] * (len(types) // 2) != []
+    run.wait(130)
+    wait_for(lambda: len(out.of(Event)) > 3)
+    told = [(event.name, event.type, event.reason) for event in out.of(Event)]
+    assert told == [
+        ("old", "enter", None),
+        ("new", "enter", None),
+        ("old", "exit", "stopped"),
+        ("new", "exit", "stopped"),
+    ]
 
 
 def test_a_recount_follows_a_moved_line_and_applies_ignore(invoke, tmp_path):
@@ -157,6 +169,25 @@ def test_a_recording_goes_on_across_its_files(invoke, tmp_path):
     assert [(event[2], event[-1]) for event in events_in(tmp_path / "state")] == [("enter", None), ("exit", "offline")]
 
 
+def test_recordings_count_whole_in_any_order(invoke, tmp_path):
+    frames = walk(THERE_AND_BACK * 2)
+    write_lines(tmp_path / "monday.jsonl", frames[:30], received=1.0)
+    write_lines(tmp_path / "friday.jsonl", frames[30:], received=2.0)
+    invoke("track", "friday.jsonl", "monday.jsonl", "-c", "site.yaml", "--state", "state")
+    assert set(totals(invoke).values()) == {2}
+
+
+def test_the_service_counts_all_of_a_replay_and_gives_a_recounts_events(start, invoke, bus, tmp_path):
+    write_lines(tmp_path / "in.jsonl", walk(THERE_AND_BACK * 100, changes={"file": "a.mp4"}))
+    source = f"ipc://{bus}/in"
+    service = start("track", source, "--publish", f"ipc://{bus}/out", "-c", "site.yaml", "--state", "live")
+    start("replay", "in.jsonl", "--publish", source, "--wait-for-subscriber", "--speed", 10_000).wait()
+    service.signal(signal.SIGTERM)
+    service.wait()
+    invoke("track", "in.jsonl", "-c", "site.yaml", "--state", "state")
+    assert (events_in(tmp_path / "live"), set(totals(invoke).values())) == (events_in(tmp_path / "state"), {100})
+
+
 def test_a_recounts_output_has_ids_and_events_and_can_be_counted_again(invoke, tmp_path):
     for folder, epoch in ("a", "1"), ("b", "2"):
         write_lines(tmp_path / folder / "in.jsonl", walk(THERE_AND_BACK, changes={"epoch": epoch}))
@@ -177,8 +208,9 @@ def test_a_recounts_output_has_ids_and_events_and_can_be_counted_again(invoke, t
         ("r -c site.yaml --state state --channel other", "no frame"),
         ("r -c site.yaml --state state --camera gaet", "no camera gaet in the site: it has gate"),
         ("r bad.jsonl -c site.yaml --state state -o out", "bad.jsonl, line 1"),
+        ("r mine -c site.yaml --state state --camera gate", "several cameras, gate, yard"),
         ("r gone -c site.yaml --state state", "cannot read gone"),
-        ("localhost:5555 --state state", "An endpoint starts with"),
+        ("localhost:5555 --state state", "start like tcp://"),
         ("r tcp://127.0.0.1:1 --state state", "either endpoints"),
         ("r -c site.yaml", "would go nowhere"),
         ("r -c site.yaml -o r", "another folder"),
@@ -187,8 +219,8 @@ def test_a_recounts_output_has_ids_and_events_and_can_be_counted_again(invoke, t
     ],
 )
 def test_a_recount_that_cannot_be_done_says_why_and_changes_nothing(invoke, tmp_path, words, complaint):
-    for folder in "r", "mine":
-        write_lines(tmp_path / folder / "in.jsonl", walk(THERE_AND_BACK))
+    for folder, channel in ("r", "gate"), ("mine", "yard"):
+        write_lines(tmp_path / folder / "in.jsonl", walk(THERE_AND_BACK), channel=channel)
     (tmp_path / "bad.jsonl").write_text("a,b\n1,2\n")
     invoke("track", "r", "-c", "site.yaml", "--state", "state")
     before = events_in(tmp_path / "state"), {path: path.read_bytes() for path in tmp_path.glob("*/*.jsonl")}
@@ -208,3 +240,23 @@ def test_a_killed_recount_leaves_the_counts_as_they_were(start, invoke, tmp_path
     assert events_in(tmp_path / "state") == before
     invoke("track", "in.jsonl", "-c", "site.yaml", "--state", "state")
     assert events_in(tmp_path / "state") == before
+
+
+def test_a_channel_with_no_rules_erases_nothing(invoke, tmp_path):
+    write_lines(tmp_path / "in.jsonl", walk(THERE_AND_BACK) + walk(THERE_AND_BACK, changes={"channel": "yard"}))
+    write_site(tmp_path, gate=RULES, yard=RULES)
+    invoke("track", "in.jsonl", "-c", "site.yaml", "--state", "state")
+    before = totals(invoke)
+    write_site(tmp_path, gate=RULES)
+    invoke("track", "in.jsonl", "-c", "site.yaml", "--state", "state")
+    assert (totals(invoke), len(before)) == (before, 8)
+
+
+def test_the_peak_is_of_those_who_were_there_at_once(invoke, tmp_path):
+    """In each file, two people stand there one after the other, and vanish. The files were analysed side by side."""
+    for name in "ab":
+        frames = walk([650] * 25 + [None] * 5 + [950] * 25, 5, changes={"file": name, "epoch": name})
+        write_lines(tmp_path / f"r/{name}.jsonl", frames)
+    invoke("track", "r", "-c", "site.yaml", "--state", "state")
+    rows = json.loads(invoke("report", "state", "--format", "json"))
+    assert [(row["count"], row["peak_inside"]) for row in rows if row["type"] == "enter"] == [(4, 1)]

@@ -3,6 +3,7 @@
 The service, `run --track` and a recount all count through this, and so give the same events.
 """
 
+import logging
 import secrets
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -19,6 +20,8 @@ from framebus_tools.analytics.tracked_frames import as_detected, as_tracked
 from framebus_tools.site.reading import SiteRules
 from framebus_tools.site.shapes import Rules
 
+log = logging.getLogger(__name__)
+
 Body = Mapping[str, Any]
 Publish = Callable[[str, str, Body], object]
 """Takes a message's kind, its channel and its body."""
@@ -33,6 +36,13 @@ class _Channel:
     last: Frame
     rules: Rules = field(default_factory=Rules)
     sightings: Sightings = field(default_factory=Sightings)
+    frames: int = 0
+    follows_lone_frame: bool = False
+
+    @property
+    def is_outrun(self) -> bool:
+        """Also where frames are so far apart that each is a stretch of its own."""
+        return self.analytics.is_outrun or (self.follows_lone_frame and self.frames == 1)
 
 
 class Counting:
@@ -61,8 +71,12 @@ class Counting:
     def last_frame(self, channel: str) -> Frame | None:
         return state.last if (state := self._channels.get(channel)) else None
 
+    def last_stored(self, frame: Frame) -> int | None:
+        """How far an earlier tracker came in this frame's epoch."""
+        return self._store.last_frame(frame.channel, frame.epoch)
+
     def is_outrun(self, channel: str) -> bool:
-        return bool((state := self._channels.get(channel)) and state.analytics.is_outrun)
+        return bool((state := self._channels.get(channel)) and state.is_outrun)
 
     def take(self, frame: Frame, missed: int = 0, source: str | None = None) -> None:
         """Publishes the tracked frame and its events. A frame that is a repeat is left out.
@@ -77,11 +91,13 @@ class Counting:
         state.stretch.miss(missed)
         if rules is not state.rules:
             state.stretch.watch(rules.zones, rules.lines)
-        state.last, state.rules = frame, rules
+            if (state.rules.zones or state.rules.lines) and not (rules.zones or rules.lines):
+                log.warning("channel %s has no zones or lines any more, so it is not counted", name)
+        state.last, state.rules, state.frames = frame, rules, state.frames + 1
         preview = self._previews.get(frame.channel)
         if has_preview := preview and (preview.epoch, preview.frame) == (frame.epoch, frame.frame):
             state.sightings.note(self._previews.pop(frame.channel).jpeg, frame, step.objects)
-        self._doubts[name].note(step.objects, rules, state.analytics.is_outrun)
+        self._doubts[name].note(step.objects, rules, state.is_outrun)
         self._publish("det", frame.channel, as_tracked(frame, zip(step.indices, step.objects, strict=True)))
         self._announce(state, step.events)
         if has_preview:
@@ -114,10 +130,12 @@ class Counting:
         if (state := self._channels.get(frame.channel)) and (reason := state.analytics.break_before(frame)):
             self.end(frame.channel, reason)
         if frame.channel not in self._channels:
-            if source and not name.isdigit():  # two cameras may have one file, but a file's number means nothing
-                source = f"{name}/{source}"
-            stretch = self._store.begin(name, frame, source)
-            self._channels[frame.channel] = _Channel(ChannelAnalytics(self._ids), stretch, frame)
+            rules = self.site.of(name)  # counting by none would only erase the earlier counts
+            stretch = self._store.begin(name, frame, source, replaces=bool(rules.zones or rules.lines))
+            lone = state is not None and state.frames == 1 and state.last.epoch == frame.epoch
+            self._channels[frame.channel] = _Channel(
+                ChannelAnalytics(self._ids), stretch, frame, follows_lone_frame=lone
+            )
             self._doubts.setdefault(name, Doubts(name))
         return self._channels[frame.channel]
 
@@ -138,6 +156,7 @@ class Counting:
             "dwell": None if event.dwell is None else round(max(0.0, event.dwell), 3),
             "direction": event.direction,
             "reason": event.reason,
+            "last_seen": event.last_seen,
             "snapshot": self._snapshots and self._snapshots.save(event_id, event, state.sightings, state.rules.shapes),
         }
         return body | {key: value for key, value in optional.items() if value is not None}

@@ -56,6 +56,10 @@ class Following:
         elif isinstance(message, Status) and self.is_from_owner(message):
             self._take_status(message, now)
 
+    def goes_back(self, frame: Frame) -> bool:
+        last = self._counting.last_frame(frame.channel)
+        return last is not None and last.epoch == frame.epoch and frame.frame <= last.frame
+
     def is_from_owner(self, message: Message) -> bool:
         """Any node may speak for a channel that is not being counted."""
         return self._counting.last_frame(message.channel) is None or self._owner(message.channel).node == message.node
@@ -114,13 +118,20 @@ class Following:
             followed.heard = now
 
     def _missed_before(self, frame: Frame) -> int:
+        """By `seq`, and never more than the frames' own numbers allow: `run` leaves out repeats."""
         last = self._places.get(frame.channel)
-        goes_on = last is not None and last.epoch == frame.epoch
         if last and last.node == frame.node:
-            gap = frame.seq - last.seq - 1
-            return max(0, min(gap, frame.frame - last.frame - 1) if goes_on else gap)
-        is_whole = goes_on or frame.replayed or frame.file is not None  # a camera was there before we were
-        return min(frame.seq, frame.frame) if self._subscribed and is_whole else 0
+            unheard = frame.seq - last.seq - 1
+        elif self._subscribed and (frame.replayed or frame.file is not None or (last and last.epoch == frame.epoch)):
+            unheard = frame.seq  # all that this node sent before; a camera that is new to us was only not watched
+        else:
+            return 0
+        if unheard <= 0:
+            return 0
+        before = last.frame if last and last.epoch == frame.epoch else self._counting.last_stored(frame)
+        if before is None:
+            return unheard if last and last.node == frame.node else min(unheard, frame.frame)
+        return max(0, min(unheard, frame.frame - before - 1))
 
     def _log_missed(self) -> None:
         for channel, frames in (+self._missed).items():

@@ -1,4 +1,4 @@
-"""A tracker that runs beside a node: it follows edits of the site, and publishes statuses and counts as time passes."""
+"""A tracker that runs beside a node: it publishes statuses and counts as time passes."""
 
 import time
 from collections.abc import Iterator, Mapping
@@ -39,14 +39,18 @@ class LiveTracker:
             self._publish("event", channel, body)
 
     def take(self, message: Message, now: float, source: str | None = None) -> None:
-        self._known.add(channel := message.channel)
+        if (channel := message.channel) not in self._known:
+            self._known.add(channel)
+            rules = self.site.rules.of(channel)
+            if isinstance(message, Status) and (rules.zones or rules.lines):
+                self.store.expect(channel, rules.zones, rules.lines)
         passes_on = isinstance(message, Status) and self._following.is_from_owner(message)
         was_counted = self._counting.last_frame(channel) is not None
         self._following.take(message, now, source)
         if passes_on:
             if was_counted and message.raw["state"] in ("ended", "failed"):
                 self._counting.publish_counts(channel)
-            doubts = self._following.warning(channel), OUTRUN * self._counting.is_outrun(channel)
+            doubts = self._following.warning(channel), OUTRUN if self._counting.is_outrun(channel) else ""
             warning = "; ".join(filter(None, (message.raw.get("warning"), *doubts)))
             self._publish("status", channel, {**message.raw, "warning": warning} if warning else message.raw)
 
@@ -54,10 +58,12 @@ class LiveTracker:
         self._following.end(channel, reason)
         self._counting.publish_counts(channel)
 
+    def reread_site(self) -> None:
+        self.site.reread()
+        self._counting.site = self.site.rules
+
     def tick(self, now: float) -> None:
         """Call it every second."""
-        self.site.refresh()
-        self._counting.site = self.site.rules
         self._following.tick(now)
         self.store.flush()
         self._publish_counts()

@@ -3,11 +3,11 @@
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
-from common.errors import UsageError
 from framebus import Frame
 from framebus.stored import Entry, entries
 from framebus_tools.analytics.counting.channels import Counting
 from framebus_tools.analytics.counting.following import Following
+from framebus_tools.analytics.stored_files import reading
 
 
 class Recount:
@@ -23,12 +23,16 @@ class Recount:
 
     def read(self, file: Path, source: str | None = None) -> None:
         """`source` identifies the input that the file has the results of."""
+        heard: set[str] = set()
         whole: set[str] = set()  # a recorder's channels go on in its next file
         for message, received in _entries(file):
             if self._only and message.channel not in self._only:
                 continue
             if isinstance(message, Frame):
                 self.frames[message.channel] = self.frames.get(message.channel, 0) + 1
+                if message.channel not in heard and self._following.goes_back(message):  # the files are not in order
+                    self._following.end(message.channel, "ended")
+                heard.add(message.channel)
                 if received is None:
                     whole.add(message.channel)
             self._following.take(message, source=source)
@@ -40,9 +44,5 @@ class Recount:
 
 
 def _entries(file: Path) -> Iterable[Entry]:
-    try:
+    with reading():
         yield from entries(file)
-    except OSError as error:
-        raise UsageError(f"cannot read {file}: {error.strerror}") from None
-    except ValueError as error:
-        raise UsageError(str(error)) from None

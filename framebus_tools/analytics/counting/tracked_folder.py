@@ -3,13 +3,12 @@
 import os
 import shutil
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from itertools import count
+from collections.abc import Sequence
 from pathlib import Path
 from typing import BinaryIO, Self
 
-from common.errors import FramebusError, UsageError
+from common.errors import UsageError
+from common.files import distinct_names, writing_in
 from framebus.messages import VERSION, topic
 from framebus_tools.analytics.counting.channels import Body
 from framebus_tools.printing import as_jsonl
@@ -21,11 +20,13 @@ class TrackedFolder:
     """The files appear together, when the recount has succeeded."""
 
     def __init__(self, folder: str, inputs: Sequence[Path]) -> None:
-        self._folder, self._names, self._sent = Path(folder), _names_for(inputs), Counter[str]()
+        self._folder, self._sent = Path(folder), Counter[str]()
+        names = distinct_names((file.name.removesuffix(".jsonl") for file in inputs), ".jsonl")
+        self._names = dict(zip(inputs, names, strict=True))
         self._file: BinaryIO | None = None
         parents = {file.parent for file in inputs}
         self._manifest = parents.pop() / "manifest.json" if len(parents) == 1 else None
-        with self._writing():
+        with writing_in(self._folder):
             self._folder.mkdir(parents=True, exist_ok=True)
             mark = self._folder / _MARK
             self._earlier = set(map(os.fsdecode, mark.read_bytes().split(b"\0"))) if mark.exists() else set()
@@ -38,7 +39,7 @@ class TrackedFolder:
             self._drafts.mkdir()
 
     def begin(self, file: Path) -> None:
-        with self._writing():
+        with writing_in(self._folder):
             if self._file:
                 self._file.close()
             self._file = (self._drafts / self._names[file]).open("wb")
@@ -50,14 +51,14 @@ class TrackedFolder:
             header = {"v": VERSION, "channel": channel, "node": "", "seq": self._sent[channel]}
             body = {"topic": topic(kind, channel).decode(), **header, **body}
             self._sent[channel] += 1
-        with self._writing():
+        with writing_in(self._folder):
             self._file.write(as_jsonl([body]).encode())
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, failure: object, *_: object) -> None:
-        with self._writing():
+        with writing_in(self._folder):
             try:
                 if self._file:
                     self._file.close()
@@ -76,21 +77,3 @@ class TrackedFolder:
             (self._drafts / name).replace(self._folder / name)
         if "manifest.json" in self._earlier - names:
             (self._folder / "manifest.json").unlink(missing_ok=True)
-
-    @contextmanager
-    def _writing(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            raise FramebusError(f"cannot write to {self._folder}: {error.strerror}") from None
-
-
-def _names_for(inputs: Sequence[Path]) -> dict[Path, str]:
-    """`gate.jsonl`, or `gate.2.jsonl` if another folder has a gate.jsonl too."""
-    names, taken, numbers = {}, set(), dict[str, Iterator[int]]()
-    for file in inputs:
-        stem = file.name.removesuffix(".jsonl")
-        options = (f"{stem}.{n}.jsonl" if n > 1 else f"{stem}.jsonl" for n in numbers.setdefault(stem, count(1)))
-        names[file] = next(name for name in options if name.casefold() not in taken)
-        taken.add(names[file].casefold())
-    return names

@@ -120,8 +120,7 @@ def number_of(frame: Frame) -> int | None:
 
 def _load(path: str) -> _File:
     try:
-        data = Path(path).read_bytes()
-        return msgspec.json.decode(data.decode(json.detect_encoding(data)), type=_File, strict=False)
+        return msgspec.convert(json.loads(Path(path).read_bytes()), _File, strict=False)
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
     except (ValueError, RecursionError, msgspec.DecodeError) as error:

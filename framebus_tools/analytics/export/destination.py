@@ -3,17 +3,16 @@
 import os
 import sys
 import tempfile
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TextIO
 
 from common.errors import FramebusError, UsageError
+from common.files import distinct_names
 
 _STDOUT = ("-", "/dev/stdout")
 _FILE_SUFFIXES = (".csv", ".txt", ".json", ".mp4")
-_MAX_NAME_BYTES = 200
 
 
 class Destination:
@@ -43,7 +42,8 @@ class Destination:
                 f"the results hold {len(sequences)} sequences ({names}), and a file takes one: "
                 "give -o a folder, or choose with --channel"
             )
-        return [path / f"{name}{suffix}" for name in _distinct(sequences)]
+        stems = (name.replace("\0", "").lstrip(".") or "_" for name in sequences)
+        return [path / name for name in distinct_names(stems, suffix)]
 
     def draft(self, path: Path) -> Path:
         """Where to write what will become `path`."""
@@ -88,15 +88,3 @@ def _inode(path: str | Path) -> tuple[int, int] | None:
         info = os.stat(path)
         return info.st_dev, info.st_ino
     return None
-
-
-def _distinct(names: Iterable[str]) -> Iterator[str]:
-    """`gate`, and `gate.2` for a second of that name. Some disks do not tell capitals from small letters."""
-    uses: Counter[str] = Counter()
-    for name in names:
-        free = stem = name.replace("\0", "").lstrip(".").encode()[:_MAX_NAME_BYTES].decode(errors="ignore") or "_"
-        while uses[free.casefold()]:
-            uses[stem.casefold()] += 1
-            free = f"{stem}.{uses[stem.casefold()]}"
-        uses[free.casefold()] = 1
-        yield free

@@ -3,7 +3,7 @@
 import logging
 import os
 import sqlite3
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -15,6 +15,7 @@ import msgpack
 from common.errors import FramebusError, UsageError
 from framebus import Detection, Frame, stored
 from framebus.messages import parse
+from framebus_tools.analytics.stored_files import reading
 
 log = logging.getLogger(__name__)
 
@@ -71,19 +72,13 @@ class Sequence:
             self.files.add(frame.file)
 
 
-def files_of(paths: Iterable[Path]) -> list[Path]:
-    """A file that is named twice is read once."""
-    with _reading():
-        return list({file.resolve(): file for path in paths for file in stored.files_in(path)}.values())
-
-
 @contextmanager
 def sequences_in(files: list[Path], channels: Collection[str]) -> Iterator[list[Sequence]]:
     """With no `channels`, those of every channel. Every line is read and checked first."""
     try:
         with closing(sqlite3.connect("")) as database:  # it has no name, so it never outlives the process
             database.executescript(_SCHEMA)
-            with _reading():
+            with reading():
                 sequences = _sorted(files, channels, database)
             yield sequences
     except sqlite3.OperationalError as error:
@@ -121,13 +116,3 @@ def _sorted(files: list[Path], channels: Collection[str], database: sqlite3.Conn
     if repeats := added - sum(map(len, found.values())):
         log.info("%d of the lines repeat a frame, which is exported once", repeats)
     return list(found.values())
-
-
-@contextmanager
-def _reading() -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise UsageError(f"cannot read {error.filename or 'the results'}: {error.strerror}") from None
-    except ValueError as error:
-        raise UsageError(str(error)) from None

@@ -1,6 +1,7 @@
 """Writes events, and keeps the table of open visits in step with them."""
 
 import json
+import math
 import secrets
 import sqlite3
 import time
@@ -14,10 +15,9 @@ Event = Mapping[str, Any]
 """The body of an `event/` message."""
 
 _OPTIONAL = dict.fromkeys(("direction", "pts", "recorded", "dwell", "reason", "snapshot"))
-_INTERRUPTED = ("offline", "ended", "stopped")
 _INSERT = """INSERT INTO events VALUES (
     :id, :channel, :name, :type, :direction, coalesce(:direction, :type), :label, coalesce(:recorded, :time), :track_id,
-    :box, :epoch, :frame, :pts, :time, :recorded, :dwell, :reason, :snapshot, :entered, :still_inside,
+    :box, :epoch, :frame, :pts, :time, :recorded, :dwell, :reason, :snapshot, :entered, :gone,
     :stretch, :stored)"""
 _ITS_VISIT = "FROM visits WHERE stretch = :stretch AND name = :name AND track_id = :track_id"
 
@@ -28,7 +28,7 @@ def count_events(database: sqlite3.Connection, channel: str, events: Sequence[Ev
 
 
 def keep_events(database: sqlite3.Connection, stretch: int, channel: str, events: Sequence[Event]) -> None:
-    shared = {"channel": channel, "stretch": stretch, "stored": time.time(), "entered": None, "still_inside": None}
+    shared = {"channel": channel, "stretch": stretch, "stored": time.time(), "entered": None, "gone": None}
     for event in events:
         row = {**_OPTIONAL, **event, **shared, "box": json.dumps(event["box"])}
         if row["type"] == "enter":
@@ -39,7 +39,9 @@ def keep_events(database: sqlite3.Connection, stretch: int, channel: str, events
         elif row["type"] != "cross":
             (row["entered"],) = database.execute(f"SELECT max(entered) {_ITS_VISIT}", row).fetchone()
         if row["type"] == "exit":
-            row["still_inside"] = row["reason"] in _INTERRUPTED or row["entered"] == row["time"]
+            at = row["time"] if row["recorded"] is None else row["recorded"]
+            was_outside = row["reason"] == "left" and row["entered"] != row["time"]
+            row["gone"] = at if was_outside else math.nextafter(row.get("last_seen", at), math.inf)
             database.execute(f"DELETE {_ITS_VISIT}", row)
         database.execute(_INSERT, row)
 

@@ -20,33 +20,22 @@ class Span:
     last_time: float
 
 
-def remove_source(database: sqlite3.Connection, origin: str, epoch: str, up_to: int) -> None:
-    """Removes what other analyses of this epoch's file have stored, in the stretches whose ids are `up_to` or less.
-
-    A file with the same content is the same file, unless it has both another name and another start time.
-    """
-    for stretch, channel in database.execute(
-        """SELECT id, channel FROM sources new JOIN stretches old USING (source)
-           WHERE new.origin = ? AND new.epoch = ? AND old.analysis != new.analysis AND id <= ? AND NOT EXISTS (
-               SELECT 1 FROM sources WHERE origin = old.origin AND epoch = old.epoch
-               AND name != new.name AND abs(start - new.start) > 1
-           )""",
-        (origin, epoch, up_to),
-    ).fetchall():
-        _Removal(database, stretch, channel, Span(-math.inf, math.inf, -math.inf, math.inf)).apply()
+def remove_stretch(database: sqlite3.Connection, stretch: int, channel: str) -> Counter[str]:
+    """Returns how many events went, by channel."""
+    return _Removal(database, stretch, channel, Span(-math.inf, math.inf, -math.inf, math.inf)).apply()
 
 
-def replace_range(database: sqlite3.Connection, newer: int) -> None:
-    """Removes what earlier stretches hold of the frames of the stretch `newer`."""
+def replace_range(database: sqlite3.Connection, newer: int) -> Counter[str]:
+    """Removes what earlier stretches hold of the frames of the stretch `newer`. Returns the same."""
     extent = "SELECT min(since), max(until), min(first_time), max(last_time) FROM watched WHERE stretch = ?"
     span = Span(*database.execute(extent, [newer]).fetchone())
-    for stretch, channel in database.execute(
+    earlier = database.execute(
         """SELECT old.id, old.channel FROM stretches new JOIN stretches old USING (origin, epoch)
            WHERE new.id = ? AND old.id < new.id AND old.first_frame <= new.frame AND old.frame >= new.first_frame
            AND EXISTS (SELECT 1 FROM watched WHERE stretch = old.id AND first_time <= ? AND last_time >= ?)""",
         (newer, span.last_time, span.first_time),
-    ).fetchall():
-        _Removal(database, stretch, channel, span).apply()
+    ).fetchall()
+    return sum((_Removal(database, stretch, channel, span).apply() for stretch, channel in earlier), Counter())
 
 
 class _Removal:
@@ -60,7 +49,7 @@ class _Removal:
         self._values = {"stretch": stretch, **asdict(span)}
         self._removed: Counter[Key] = Counter()
 
-    def apply(self) -> None:
+    def apply(self) -> Counter[str]:
         self._remove_expired()
         self._remove_earlier_visits()
         self._remove_events("time >= :first_time AND coalesce(entered, time) BETWEEN :first_time AND :last_time")
@@ -76,6 +65,7 @@ class _Removal:
                AND NOT EXISTS (SELECT 1 FROM events WHERE stretch = :stretch)
                AND NOT EXISTS (SELECT 1 FROM expired WHERE stretch = :stretch)"""
         )
+        return Counter({self._channel: self._removed.total() - self._removed[MISSED]})
 
     def _run(self, statement: str, **more: object) -> sqlite3.Cursor:
         return self._database.execute(statement, {**self._values, **more})

@@ -18,22 +18,23 @@ TABLES = """
     CREATE TABLE events (
         id TEXT, channel TEXT, name TEXT, type TEXT, direction TEXT, what TEXT, label TEXT, at REAL,
         track_id INTEGER, box TEXT, epoch TEXT, frame INTEGER, pts REAL, time REAL, recorded REAL,
-        dwell REAL, reason TEXT, snapshot TEXT, entered REAL, still_inside INTEGER, stretch INTEGER, stored REAL
+        dwell REAL, reason TEXT, snapshot TEXT, entered REAL, gone REAL, stretch INTEGER, stored REAL
     );
-    CREATE INDEX events_for_reports ON events (channel, name, what, label, at, dwell, still_inside);
+    CREATE INDEX events_for_reports ON events (channel, name, what, label, at, dwell, gone);
     CREATE INDEX events_by_stretch ON events (stretch, time);
     CREATE INDEX events_by_age ON events (stored);
 
     CREATE TABLE stretches (
-        id INTEGER PRIMARY KEY AUTOINCREMENT, channel TEXT, origin TEXT, epoch TEXT, source TEXT, analysis TEXT,
+        id INTEGER PRIMARY KEY AUTOINCREMENT, channel TEXT, origin TEXT, epoch TEXT,
         first_frame INTEGER, frame INTEGER, pts REAL, time REAL, recorded REAL
     );
     CREATE INDEX stretches_by_channel ON stretches (channel);
     CREATE INDEX stretches_by_epoch ON stretches (origin, epoch);
-    CREATE INDEX stretches_by_source ON stretches (source);
     CREATE TABLE sources (
-        origin TEXT, epoch TEXT, source TEXT, analysis TEXT, name TEXT, start REAL, PRIMARY KEY (origin, epoch)
+        origin TEXT, epoch TEXT, content TEXT, file TEXT, start INTEGER, PRIMARY KEY (origin, epoch)
     );
+    CREATE INDEX sources_by_content ON sources (content);
+    CREATE INDEX sources_by_file ON sources (file);
 
     CREATE TABLE watched (
         id INTEGER PRIMARY KEY AUTOINCREMENT, stretch INTEGER, zones TEXT, lines TEXT,

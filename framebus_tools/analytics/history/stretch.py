@@ -31,7 +31,7 @@ class Stretch:
 
     def watch(self, zones: Iterable[str], lines: Iterable[str]) -> None:
         """Names the zones and lines that are in force from the latest frame on."""
-        names = json.dumps(sorted(zones), ensure_ascii=False), json.dumps(sorted(lines), ensure_ascii=False)
+        names = as_names(zones), as_names(lines)
         if names != self._names:
             with transaction(self._database):
                 if self._steps:
@@ -116,6 +116,10 @@ class Stretch:
                    WHERE id = ?""",
                 (*self._names, span.since, span.until + beyond, span.first_time, span.last_time, self._span_row),
             )
+
+
+def as_names(names: Iterable[str]) -> str:
+    return json.dumps(sorted(names), ensure_ascii=False)
 
 
 def _at(frame: Frame) -> float:

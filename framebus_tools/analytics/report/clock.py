@@ -44,7 +44,7 @@ class Clock:
         text = text.strip()
         if text.lower() in _DAYS_AGO:
             text = str(self.local(time.time()).date() - timedelta(_DAYS_AGO[text.lower()]))
-        if re.fullmatch(r"\d{9,10}(\.\d+)?", text):
+        if re.fullmatch(r"1?\d{9}(\.\d+)?", text):  # 2026060207 would be a date and an hour
             return float(text)
         try:
             typed = datetime.fromisoformat(text.upper() if re.fullmatch(_DATE_AND_TIME, text) else "")

@@ -8,12 +8,13 @@ from functools import cache
 import numpy as np
 from natsort import natsorted
 
-from framebus_tools.analytics.report.occupancy import medians, peaks
+from framebus_tools.analytics.report.occupancy import medians, peaks, peaks_apart
 from framebus_tools.analytics.report.periods import Counts, Periods, Question, Times, check_size, periods_of
 from framebus_tools.analytics.report.series import MissedFrames, Series
 from framebus_tools.analytics.report.watching import Place, Watched, watched_places
 
 PAIRS = {"zone": ("enter", "exit"), "line": ("in", "out")}
+_UNDATED = "SELECT DISTINCT channel FROM sources JOIN stretches USING (origin, epoch) WHERE start IS NULL"
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,7 @@ class _Counting:
     def __init__(self, database: sqlite3.Connection, question: Question) -> None:
         self._database, self._question, self._periods = database, question, periods_of(database, question)
         self._migrated = {tuple(key): total for *key, total in database.execute("SELECT * FROM migrated")}
+        self._undated = {channel for (channel,) in database.execute(_UNDATED)}
         self._rows, self._uncertain, self._lacks_figures = 0, 0, False
 
     def report(self) -> Report:
@@ -96,13 +98,17 @@ class _Counting:
             read("in"), read("out")
             unknown = np.full(len(periods), np.nan)
             return LabelCounts(label, counts, unknown, unknown)
-        entries, (entered,) = read("enter")
-        exits, (left, dwells, still_inside) = read("exit", "dwell", "still_inside")
+        apart = ["stretch"] * (place.channel in self._undated)  # files that were analysed at once were not shot at once
+        entries, (entered, *entered_in) = read("enter", *apart)
+        exits, (left, dwells, gone, *gone_in) = read("exit", "dwell", "gone", *apart)
         read("dwell")
         if not counts["dwell"].any():
             del counts["dwell"]
-        inside = entries.before() - exits.before() + np.cumsum(entries.expired - exits.expired)
-        peak = (inside + peaks(periods.edges, entered, left, still_inside)).astype(float)
+        if apart:
+            peak = peaks_apart(periods.edges, entered, entered_in[0], gone, gone_in[0]).astype(float)
+        else:
+            inside = entries.before() - exits.before() + np.cumsum(entries.expired - exits.expired)
+            peak = (inside + peaks(periods.edges, entered, gone)).astype(float)
         median = medians(periods.edges, left, dwells)
         summed = entries.has_sums | exits.has_sums
         peak[summed | (watched.seconds(periods) + periods.sums(entered) + periods.sums(left) == 0)] = np.nan
@@ -119,10 +125,10 @@ class _Counting:
                 else "They are left out here: a report with no --by, --since or --until has them"
             )
             warnings.append(f"An earlier release kept no times for {undated:,} of the events. {fate}.")
-        if not self._question.is_for_totals and self._has_undated_files():
+        if self._undated:
             warnings.append(
-                "Some files do not say when they were shot, so they count at the time when they were analysed. "
-                "Analyse them again with --start-time."
+                "Some files do not say when they were shot, so their times and watched time are those of the analysis. "
+                "For reports by time, analyse them again with --start-time."
             )
         if self._lacks_figures:
             warnings.append("Retention has left only the counts of some periods, so they have no peak or median.")
@@ -134,7 +140,3 @@ class _Counting:
         if not self._rows:
             warnings.append("No zone or line was watched in this time.")
         return warnings
-
-    def _has_undated_files(self) -> bool:
-        undated = "SELECT 1 FROM stretches WHERE source IS NOT NULL AND recorded IS NULL"
-        return bool(self._database.execute(undated).fetchone())

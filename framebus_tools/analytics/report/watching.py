@@ -61,7 +61,7 @@ def watched_places(database: sqlite3.Connection, periods: Periods) -> dict[Place
         limits,
     ):
         for place in places_of(channel, zones, lines):
-            spans[place].append((since, until))
+            spans[place] += [] if since is None else [(since, until)]  # it has never sent a frame
     return {place: Watched.union(each) for place, each in spans.items()}
 
 

@@ -107,9 +107,13 @@ def write_through(path: Path, mode: str, data: bytes) -> None:
         os.fsync(file.fileno())
 
 
-def sources_in(folder: Path) -> dict[str, str]:
-    """The source of each result file of an output folder, by the file's name, where the manifest has one."""
+def entries_in(folder: Path) -> list[Entry]:
     with suppress(UsageError):  # the folder may have another program's
         if manifest := ManifestFile(folder).load():
-            return {entry.output: entry.source for entry in manifest.inputs if entry.source}
-    return {}
+            return manifest.inputs
+    return []
+
+
+def sources_in(folder: Path) -> dict[str, str]:
+    """The source of each result file of an output folder, by the file's name, where the manifest has one."""
+    return {entry.output: entry.source for entry in entries_in(folder) if entry.source}

@@ -3,17 +3,17 @@
 import fcntl
 import logging
 import os
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
-from itertools import count
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Self
 
 from msgspec import UNSET
 
 from common.errors import FramebusError, UsageError
+from common.files import distinct_names, writing_in
 from common.log import printable
+from framebus.stored import count_lines
 from framebus_tools.printing import Result, as_jsonl
 from framebus_tools.run.archive.manifest import Entry, Manifest, ManifestFile, write_through
 from framebus_tools.run.archive.provenance import Provenance
@@ -22,8 +22,6 @@ from framebus_tools.run.job import Job
 from infer_node.configuration import Configuration
 
 log = logging.getLogger(__name__)
-
-_MAX_NAME_BYTES = 200
 
 
 class OutputFolder:
@@ -36,7 +34,7 @@ class OutputFolder:
         self._folder, self._file = Path(folder), ManifestFile(Path(folder))
         provenance = Provenance(options, configuration)
         self._manifest, wanted = provenance.manifest, {job: provenance.entry(job) for job in jobs}
-        with self._writing(), ExitStack() as stack:
+        with writing_in(self._folder), ExitStack() as stack:
             self._folder.mkdir(parents=True, exist_ok=True)
             self._lock = os.open(folder, os.O_RDONLY)
             stack.callback(os.close, self._lock)
@@ -55,7 +53,7 @@ class OutputFolder:
         return self._folder / self._entries[job.channel].output
 
     def analysed(self, batch: Sequence[Result]) -> None:
-        with self._writing():
+        with writing_in(self._folder):
             for result in batch:
                 if entry := self._entries.get(result["channel"]):
                     with self._partial(entry).open("a") as file:
@@ -73,7 +71,7 @@ class OutputFolder:
             printable(str(job.error or "")),
         )
         entry.source = UNSET if job.error else job.identity or UNSET
-        with self._writing():
+        with writing_in(self._folder):
             if not job.error:
                 write_through(self._partial(entry), "ab", b"")
             self._file.record(entry)
@@ -85,7 +83,7 @@ class OutputFolder:
 
     def __exit__(self, *_: object) -> None:
         try:
-            with self._writing():
+            with writing_in(self._folder):
                 self._file.save(self._manifest)
         finally:
             self._close()
@@ -96,7 +94,8 @@ class OutputFolder:
             partial.unlink()
         kept, copied = set(), set()
         for job, old in stored.items():
-            if not still_holds(old, self._entries[job.channel], job):
+            is_whole = count_lines(self._folder / old.output) >= old.frames
+            if not (is_whole and still_holds(old, self._entries[job.channel], job)):
                 continue
             new = carried_over(old, self._entries[job.channel])
             if (new.output, new.channel, new.name) == (old.output, old.channel, old.name):
@@ -117,13 +116,6 @@ class OutputFolder:
 
     def _partial(self, entry: Entry) -> Path:
         return self._folder / f".{entry.output}.partial"
-
-    @contextmanager
-    def _writing(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            raise FramebusError(f"cannot write to {self._folder}: {error.strerror}") from None
 
 
 def check(folder: str, resume: bool, jobs: Sequence[Job]) -> None:
@@ -162,15 +154,11 @@ def _stored_results(
     return match([entry for entry in earlier.inputs if entry.output in present], wanted, folder)
 
 
-def _name_outputs(entries: Iterable[Entry], other_files: set[str]) -> None:
+def _name_outputs(entries: Collection[Entry], other_files: set[str]) -> None:
     """`gate.mp4.jsonl`, or `gate.mp4.2.jsonl` if another folder has a gate.mp4 too."""
-    taken = {name.casefold() for name in other_files}
-    numbers: dict[str, Iterator[int]] = defaultdict(lambda: count(1))  # kept, so that no number is tried twice
-    for entry in entries:
-        stem = os.path.basename(entry.input).encode()[:_MAX_NAME_BYTES].decode(errors="ignore")
-        names = (f"{stem}.jsonl" if number == 1 else f"{stem}.{number}.jsonl" for number in numbers[stem.casefold()])
-        entry.output = next(name for name in names if name.casefold() not in taken)
-        taken.add(entry.output.casefold())
+    stems = (os.path.basename(entry.input) for entry in entries)
+    for entry, name in zip(entries, distinct_names(stems, ".jsonl", other_files), strict=True):
+        entry.output = name
 
 
 def _log_resumption(inputs: int, stored: int, done: int, renamed: int) -> None:

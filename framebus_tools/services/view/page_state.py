@@ -52,7 +52,8 @@ class PageState:
                     events.appendleft(message.raw)
                 elif isinstance(message, Count):
                     counts[message.channel] = message.raw
-            self._site.refresh()
+            if self._site.has_changed():
+                self._site.reread()
             channels = [
                 {
                     "name": line.channel,

@@ -194,7 +194,7 @@ def test_since_alone_runs_until_now_for_a_camera_but_not_for_recordings(tmp_path
 def test_hours_of_files_with_no_date_get_a_warning(tmp_path, analysed, warnings):
     store(tmp_path, (replace(GATE, analysed=analysed), range(20)), source="a.mp4")
     assert ["--start-time" in each for each in report(tmp_path, "hour").warnings] == [True] * warnings
-    assert report(tmp_path).warnings == []
+    assert len(report(tmp_path).warnings) == warnings
 
 
 @pytest.mark.parametrize("limits", [{"since": NOON + 3600}, {"until": NOON - 3600}])

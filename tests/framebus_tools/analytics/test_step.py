@@ -101,6 +101,51 @@ def test_a_hidden_car_does_not_drive_off_with_one_that_passes():
     assert run.ids == {1, 2}
 
 
+@pytest.mark.parametrize(("fps", "length", "speed"), [(25, 260, 240), (10, 260, 80), (5, 700, 160)])
+def test_a_parked_car_stays_while_a_bus_covers_it_bit_by_bit(fps, length, speed):
+    frames = []
+    for number in range(int((8 + (1000 + length) / speed) * fps)):
+        bus, left, right = (number / fps - 4) * speed - length, 680, 920
+        if bus < right and bus + length > left:
+            left, right = (bus + length, right) if bus <= left else (left, bus)
+        seen = [person((left + right) / 2, label="car", width=right - left, height=120)] * (right - left > 70)
+        near, far = max(bus, 0), min(bus + length, 1000)
+        frames.append(
+            det(number, seen + [person((near + far) / 2, 420, 0.9, "bus", far - near)] * (far - near > 50), fps)
+        )
+    bay = Rules({"bay": Zone(((0.75, 0.5), (0.85, 0.5), (0.85, 0.7), (0.75, 0.7)))})
+    assert Run(frames, bay).told == ["enter"]
+
+
+def test_one_who_waited_and_went_through_a_door_is_not_the_next_to_appear_nearby():
+    run = Run(walk([460] * 20 + [None] * 150 + list(range(550, 700, 20)), 5), ONLY_DOOR)
+    assert (run.told, run.ids) == ([], {1, 2})
+
+
+def test_one_who_stood_and_walks_away_from_the_camera_is_followed():
+    sizes = [1] * 20 + [1 - n / 50 for n in range(25)]
+    frames = [det(n, [person(500, 100 + 200 * s, width=80 * s, height=200 * s)], 5) for n, s in enumerate(sizes)]
+    run = Run(frames, Rules(lines={"level": Line(((0, 0.5), (1, 0.5)))}))
+    assert (run.told, run.ids) == (["cross out"], {1})
+
+
+def test_a_visit_that_was_over_before_the_track_was_sure_still_counts():
+    assert Run(walk([620, 560, 500], 5, score=0.8), Rules(RULES.zones)).told == ["enter", "exit left"]
+
+
+@pytest.mark.parametrize("frames", [4, 20])
+def test_an_entry_waits_for_a_new_tracks_label_to_settle(frames):
+    run = Run([det(n, [person(700, label="car" if n % 4 else "truck")], 5) for n in range(frames)])
+    events = run.events + run.analytics.end("ended")
+    assert [(event.type, event.item.label) for event in events] == [("enter", "car"), ("exit", "car")]
+
+
+def test_a_queue_that_may_seem_to_go_backwards_shows_too_low_a_rate():
+    cars = [list(range(247 * n % 308, 1000, 308)) for n in range(30)]
+    frames = [det(n, [person(x, width=200, height=80) for x in xs], 1.5) for n, xs in enumerate(cars)]
+    assert Run(frames).analytics.is_outrun
+
+
 def test_a_weak_object_starts_no_track_but_keeps_one_going():
     rules = Rules(RULES.zones, tracker=TrackerSettings(track_threshold=0.7))
     assert Run(walk([700] * 50, score=0.6), rules).ids == set()
@@ -134,6 +179,7 @@ def test_classes_are_labels_or_numbers(classes, counted):
 def test_min_seconds_leaves_out_short_visits_and_dwell_comes_once_a_visit():
     rules = Rules({"right": Zone(RIGHT, min_seconds=2, dwell_seconds=5)})
     assert Run(walk([540, 580, 620, 640, 620, 580, 540], 5), rules).told == []
+    assert Run(walk([590] * 3 + [610] * 3 + [590] * 30 + [610] * 3, 5), rules).told == []
     run = Run(walk([700] * 60 + list(range(700, 500, -20)), 5), rules)
     assert (run.told, run.at[:2]) == (["enter", "dwell", "exit left"], [2, 5])
     assert [event.dwell for event in run.events] == [None, 5, pytest.approx(13, abs=0.3)]

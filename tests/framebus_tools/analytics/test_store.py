@@ -119,9 +119,11 @@ def test_whatever_has_happened_the_totals_add_up_and_a_full_recount_stands_alone
 
 
 @pytest.mark.parametrize("mishap", ["none", "kill", "retention"])
-def test_a_file_that_is_analysed_again_replaces_itself_under_any_channel(tmp_path, mishap):
+def test_a_file_that_is_analysed_again_replaces_itself_under_any_number(tmp_path, mishap):
     with killed_store(tmp_path) as store:
-        FILE.count(store, range(8) if mishap == "kill" else FRAMES, source="a.mp4", ends=mishap != "kill")
+        replace(FILE, channel="0").count(
+            store, range(8) if mishap == "kill" else FRAMES, source="a.mp4", ends=mishap != "kill"
+        )
         other = replace(FILE, epoch="other", start=NOON + 3600).count(store, FRAMES, source="b.mp4")
     if mishap == "retention":
         expire_all(tmp_path)
@@ -131,23 +133,49 @@ def test_a_file_that_is_analysed_again_replaces_itself_under_any_channel(tmp_pat
 
 
 def test_the_results_of_an_earlier_analysis_stand_for_their_file(tmp_path):
-    live(tmp_path, FILE, source="a.mp4")
-    live(tmp_path, replace(FILE, epoch="second", analysed=NOON + 2e6), source="a.mp4")
-    events = recount(tmp_path, replace(FILE, visitors=[Visitor(1, 3)]))
+    live(tmp_path, replace(FILE, file="a"), source="a.mp4")
+    live(tmp_path, replace(FILE, file="b", epoch="second", analysed=NOON + 2e6), source="a.mp4")
+    events = recount(tmp_path, replace(FILE, file="a", visitors=[Visitor(1, 3)]))
     assert totals(tmp_path) == tally(events)
 
 
-@pytest.mark.parametrize(("name", "start", "times"), [("b", NOON, 1), ("moved/a", NOON + 60, 1), ("b", NOON + 60, 2)])
-def test_a_copy_is_another_recording_only_with_another_name_and_another_time(tmp_path, name, start, times):
-    events = live(tmp_path, replace(FILE, file="a"), source="content")
-    live(tmp_path, replace(FILE, epoch="second", analysed=NOON + 2e6, file=name, start=start), source="content")
+@pytest.mark.parametrize(
+    ("earlier", "later", "is_same"),
+    [
+        (("hash", "a", NOON), ("hash", "renamed", NOON), True),
+        (("hash", "a", NOON), ("hash", "moved/a", NOON + 60), True),
+        (("hash", "a", None), ("hash", "b", NOON), True),
+        (("hash", "a", NOON), ("hash", "b", NOON + 60), False),
+        (("hash", "a", NOON), ("grown", "a", NOON), True),
+        (("hash", "latest", NOON), ("other", "latest", NOON + 60), False),
+        (("hash", "latest", None), ("other", "latest", None), False),
+        (("hash", "gate/a", NOON), ("other", "yard/a", NOON), False),
+        ((None, "a", None), (None, "a", None), True),
+        ((None, "a", None), ("hash", "a", NOON), True),
+        ((None, "a", NOON), (None, "a", NOON + 60), False),
+        ((None, "a", None), (None, "b", None), False),
+    ],
+)
+def test_which_files_are_the_same(tmp_path, earlier, later, is_same):
+    for epoch, (source, file, start) in enumerate((earlier, later)):
+        footage = replace(FILE if start else GATE, epoch=f"e{epoch}", file=file, start=start or NOON + 999 * epoch)
+        events = recount(tmp_path, footage, source=source)
+    assert totals(tmp_path) == tally(events * (1 if is_same else 2))
+
+
+@pytest.mark.parametrize(("file", "epoch", "times"), [("other/a", "b-0", 1), ("b", "b-0", 2), ("a", "a-1", 2)])
+def test_one_recount_counts_a_recording_once_but_each_copy_and_each_loop(tmp_path, file, epoch, times):
+    with open_store(str(tmp_path)) as store, store.recounting():
+        for changes in {"file": "a", "epoch": "a-0"}, {"file": file, "epoch": epoch}:
+            events = replace(FILE, **changes).count(store, FRAMES, source="hash")
     assert totals(tmp_path) == tally(events * times)
 
 
-def test_results_that_are_recounted_under_another_source_are_replaced_under_that_one(tmp_path):
-    live(tmp_path, FILE, source="0/a.mp4")
-    recount(tmp_path, FILE, source="yard/a.mp4", camera="yard")
-    events = recount(tmp_path, replace(FILE, epoch="second", analysed=NOON + 2e6), source="yard/a.mp4", camera="yard")
+def test_results_that_move_to_another_camera_are_replaced_under_that_one(tmp_path):
+    live(tmp_path, replace(FILE, channel="old"), source="a.mp4")
+    recount(tmp_path, FILE, source="a.mp4")
+    recount(tmp_path, FILE, camera="yard")
+    events = recount(tmp_path, replace(FILE, epoch="second", analysed=NOON + 2e6), source="a.mp4", camera="yard")
     assert totals(tmp_path) == tally(events, "yard")
 
 
@@ -163,7 +191,7 @@ def test_a_recount_counts_all_the_copies_of_a_file_that_it_is_given(tmp_path, or
 def test_two_cameras_on_one_file_both_count_and_one_is_recounted_alone(tmp_path):
     with open_store(str(tmp_path)) as store:
         FILE.count(store, FRAMES, source="a.mp4")
-        yard = replace(FILE, channel="yard").count(store, FRAMES, source="a.mp4")
+        yard = replace(FILE, channel="yard", epoch="its own").count(store, FRAMES, source="a.mp4")
     gate = recount(tmp_path, replace(FILE, visitors=[Visitor(1, 3)]), source="a.mp4")
     assert totals(tmp_path) == tally(gate) + tally(yard, "yard")
 

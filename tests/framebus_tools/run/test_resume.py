@@ -13,11 +13,11 @@ import pytest
 from PIL import Image
 
 from common.errors import UsageError
+from common.files import distinct_names
 from common.options import option_names, pick
 from decoder_node.settings import DecoderSettings
 from decoder_node.sources import folders
 from framebus_tools.run.archive import output_folder
-from framebus_tools.run.archive.manifest import Entry
 from framebus_tools.run.archive.provenance import DECISIVE
 from framebus_tools.run.cameras import SiteJobs
 from framebus_tools.run.inputs import gather
@@ -230,10 +230,29 @@ def test_any_edits_and_kills_end_in_a_clean_runs_folder(seed, monkeypatch):
     resumed("in")
 
 
-def test_each_of_many_files_of_one_name_gets_an_output_at_the_first_try(monkeypatch):
-    tried = []
-    monkeypatch.setattr(output_folder, "count", lambda start: (tried.append(n) or n for n in itertools.count(start)))
-    entries = [Entry(output="", input=f"/{n}/video.mp4", channel="", size=0, modified_ns=0) for n in range(500)]
-    output_folder._name_outputs(entries, {"VIDEO.mp4.2.jsonl"})
-    assert [entry.output for entry in entries[:2]] == ["video.mp4.jsonl", "video.mp4.3.jsonl"]
-    assert tried == list(range(1, 502))
+def test_results_that_were_cut_short_are_made_again():
+    run("in")
+    Path("out/b.mp4.jsonl").write_text("")
+    assert resumed("in") == ["in/b.mp4"]
+
+
+def test_a_camera_whose_file_is_missing_fails_and_keeps_its_results(start, model, clip, tmp_path):
+    shutil.copy(clip(), "gate.mp4")
+    Path("site.yaml").write_text("cameras: {gate: {source: gate.mp4, fps: 5}}")
+    command = "run", "-c", "site.yaml", "-m", model, "--output-dir", "out", "--resume"
+    start(*command).wait()
+    before = contents("out")
+    os.unlink("gate.mp4")
+    assert ("no such file" in start(*command).wait(1).log, contents("out")) == (True, before)
+
+
+def test_each_of_many_files_of_one_name_gets_an_output_at_the_first_try():
+    class Suffix(str):
+        tries = 0
+
+        def __format__(self, _):
+            Suffix.tries += 1
+            return str(self)
+
+    names = list(distinct_names(["video.mp4"] * 500, Suffix(".jsonl"), {"VIDEO.mp4.2.jsonl"}))
+    assert (names[:2], Suffix.tries) == (["video.mp4.jsonl", "video.mp4.3.jsonl"], 500)

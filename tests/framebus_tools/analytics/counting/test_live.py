@@ -6,6 +6,7 @@ import pytest
 from PIL import Image
 
 from framebus import Preview
+from tests.support.history import rows
 from tests.support.scenes import status, walk
 
 pytest.importorskip("scipy")
@@ -77,15 +78,16 @@ def test_frames_events_and_totals(yard):
     }
 
 
-def test_an_edit_is_followed_and_a_bad_one_changes_nothing(yard):
+def test_an_edit_is_followed_and_a_bad_one_changes_nothing(yard, caplog):
     yard.take(*walk([700] * 3))
-    for first, text in enumerate(("cameras: {gate: {zones: {z: [[0, 0]]}}}", "cameras: {gate: {source: x}}"), 3):
+    for first, text in enumerate(
+        ("cameras: {gate: {zones: {z: [[0, 0]]}}}", "cameras:\n gate:", "cameras: {gate: x}"), 3
+    ):
         assert yard.told == ["enter"]
         yard.path.write_text(text)
-        for _ in range(2):
-            yard.tracker.tick(0)
+        yard.tracker.reread_site()
         yard.take(*walk([700], first=first))
-    assert yard.told == ["enter", "exit stopped"]
+    assert (yard.told, "no zones or lines any more" in caplog.text) == (["enter", "exit stopped"], True)
 
 
 @pytest.mark.parametrize(
@@ -173,6 +175,28 @@ def test_lost_frames_are_in_the_log_and_beside_the_totals(yard, caplog, file, mi
     yard.take(*frames[2:6], *frames[11:16], status("ended", analysed=20))
     assert yard.counts()["missed"] == missed
     assert f"missed {missed} frames" in caplog.text
+
+
+def test_what_an_earlier_tracker_counted_is_not_missed(make, tmp_path):
+    frames = walk([700] * 20, changes={"file": "f"})
+    with ExitStack() as stack:
+        Yard(stack, tmp_path, state=str(tmp_path)).take(*frames[:12])
+    (yard := make(state=str(tmp_path))).take(*frames[15:])
+    assert yard.counts()["missed"] == 3
+
+
+def test_frames_that_are_too_far_apart_to_follow_at_all_get_a_warning(yard, caplog):
+    yard.take(*walk([700] * 3, fps=1 / 40))
+    assert "raise --fps" in caplog.text
+
+
+def test_a_camera_that_never_came_up_is_reported_as_not_watched(make, tmp_path):
+    make(state=str(tmp_path)).take(status("offline"))
+    found = rows(tmp_path, since=0, until=3600)
+    assert {(row["name"], row["count"], row["unwatched_seconds"]) for row in found} == {
+        ("door", 0, 3600),
+        ("right", 0, 3600),
+    }
 
 
 def test_a_stop_empties_the_zones(yard):
