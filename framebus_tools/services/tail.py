@@ -20,7 +20,7 @@ def follow(subscriber: Subscriber, form: str) -> None:
                 printing.write(line or printable(printing.as_sentence(message.raw)) + "\n")
                 continue
             if isinstance(message, Event):
-                what = " ".join(filter(None, (message.type, message.name, message.direction)))
+                what = " ".join(filter(None, (message.type, message.name, message.direction, message.reason)))
                 log.info("channel %s: %s %d: %s", message.channel, message.label, message.track_id, what)
             if isinstance(message, Status) and states.get(message.channel) != (
                 state := (message.state, message.reason)

@@ -73,8 +73,14 @@ async function showPicture(shot) {
   repaint(channel);
 }
 
-function describe({ channel, label, track_id, type, name, direction, dwell, time }) {
-  const actions = { enter: `entered ${name}`, exit: `left ${name} after ${dwell?.toFixed(1)} s`, cross: `crossed ${name} (${direction})` };
+function describe({ channel, label, track_id, type, name, direction, dwell, reason, time }) {
+  const stay = `${dwell?.toFixed(1)} s`, why = reason && reason !== "left" ? ` (${reason})` : "";
+  const actions = {
+    enter: `entered ${name}`,
+    dwell: `has been in ${name} for ${stay}`,
+    exit: `left ${name} after ${stay}${why}`,
+    cross: `crossed ${name} (${direction})`,
+  };
   const item = document.createElement("li"), clock = document.createElement("time");
   clock.textContent = new Date(1000 * time).toLocaleTimeString([], { hour12: false });
   item.append(clock, `${channel}: ${label} #${track_id} ${actions[type] ?? type}`);
