@@ -24,6 +24,8 @@ from infer_node.settings import NodeSettings
 
 log = logging.getLogger(__name__)
 
+_NO_CAMERAS = ". Make the sources cameras of a site.yaml, or count an --output-dir with `framebus track --camera`"
+
 
 class Outlet:
     """Publishes in the node's place, and keeps the tracked frames for the printer."""
@@ -104,10 +106,8 @@ def open_tracking(
     ):
         rules = [tracker.site.rules.of(job.channel) for job in jobs]
         if not any(each.zones or each.lines for each in rules):
-            log.warning(
-                "no channel has a zone or a line, so nothing is counted. Make the sources cameras of a site.yaml, "
-                "or keep --output-dir and count that with `framebus track --camera`"
-            )
+            advice = "" if any(job.camera for job in jobs) else _NO_CAMERAS
+            log.warning("no channel has a zone or a line, so nothing is counted%s", advice)
         node.check()
         if node.publish:
             log.info("the tracker is publishing on %s", node.publish)
