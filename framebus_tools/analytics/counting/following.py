@@ -116,6 +116,8 @@ class Following:
                 followed.heard, followed.patience = now, _GRACE_SECONDS
         elif last.file is not None:
             followed.heard = now
+        else:
+            followed.patience = BREAK_SECONDS
 
     def _missed_before(self, frame: Frame) -> int:
         """By `seq`, and never more than the frames' own numbers allow: `run` leaves out repeats."""

@@ -136,6 +136,11 @@ def test_an_outage_is_told_as_one_once_the_last_frames_are_in(yard):
     assert (yard.told, yard.of("event")[-1]["frame"]) == (["enter", "exit offline"], 3)
 
 
+def test_a_slow_camera_that_is_online_again_keeps_its_tracks(yard):
+    yard.take(*walk([700] * 3, fps=0.2), status("offline"), status("online"))
+    assert yard.counts(now=5)["zones"]["right"]["inside"] == 1
+
+
 @pytest.mark.parametrize(("file", "subscribed", "ends"), [(None, False, True), ("f", True, True), ("f", False, False)])
 def test_silence_ends_a_channel_unless_it_is_a_file_that_will_go_on(make, file, subscribed, ends):
     yard = make(subscribed=subscribed)
