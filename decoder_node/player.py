@@ -32,7 +32,6 @@ log = logging.getLogger(__name__)
 
 _MAX_FILE_ATTEMPTS = 10
 _PREVIEWS_PER_SECOND = 12.5
-_IMAGE_INTERVAL = 1 / 25  # for --live and --fps, which need a rate
 _BRIEF_SECONDS, _RARE_KEY_FRAME_SECONDS = 2.0, 10.0  # a shorter wait is not worth a status
 _WAITING_FOR_KEY_FRAME = "data comes; waiting for a key frame, or for an intra refresh to finish"
 _WAITING_FOR_ANY_KEY_FRAME = (
@@ -132,7 +131,7 @@ class Player:
             from decoder_node.sources import images
 
             pictures = stack.enter_context(closing(images.pictures(self.source, self.pool, self._count_damage)))
-            return _Stream(pictures, Timeline(_IMAGE_INTERVAL, False), RateLimit(self.settings.fps), self.settings.live)
+            return _Stream(pictures, Timeline(images.INTERVAL, False), RateLimit(self.settings.fps), self.settings.live)
         video = stack.enter_context(Video(self.source, self.settings, self._count_damage, self._wait_for_key_frame))
         self._clock.open(video)
         pictures = stack.enter_context(closing(video.pictures(lambda: self.backends.pictures(video, self.pool))))

@@ -22,6 +22,7 @@ from decoder_node.sources.source import Source
 
 log = logging.getLogger(__name__)
 
+INTERVAL = 1 / 25  # for --live, --fps and a video of them, which need a rate
 _FORMATS = ("JPEG", "PNG", "HEIF", "AVIF", "WEBP", "TIFF", "BMP", "PPM", "GIF")
 
 register_heif_opener()

@@ -21,9 +21,13 @@ def as_tracked(frame: Frame, objects: Iterable[tuple[int, Detection]]) -> Mappin
     return {**frame.raw, "objects": tracked, "untracked": untracked}
 
 
+def is_tracked(frame: Frame) -> bool:
+    return "untracked" in frame.raw or any(item.track_id is not None for item in frame.objects)
+
+
 def as_detected(frame: Frame) -> Frame:
     """So that tracking a tracker's frames gives the same events again."""
-    if "untracked" not in frame.raw and all(item.track_id is None for item in frame.objects):
+    if not is_tracked(frame):
         return frame
     objects = [
         {key: value for key, value in raw.items() if key not in _OURS} | {"box": raw.get("detected_box", raw["box"])}

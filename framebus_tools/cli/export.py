@@ -5,13 +5,12 @@ from pathlib import Path
 from typing import Any
 
 import click
-from click.core import ParameterSource
 
 from common.errors import UsageError
 from common.log import LogSettings
 from common.options import flag_of
 from framebus_tools.cli.flags import flags
-from framebus_tools.cli.precedence import Options
+from framebus_tools.cli.precedence import Options, was_typed
 from framebus_tools.settings import ExportSettings, TrackerSettings
 
 _ONLY_FOR = {
@@ -36,9 +35,9 @@ def export(paths: tuple[Path, ...], **values: Any) -> None:
     framebus export results/ --format video -c site.yaml --camera gate -o gate-counted.mp4
     """
     options = Options(values)
-    settings, source = options.of(ExportSettings), click.get_current_context().get_parameter_source
+    settings = options.of(ExportSettings)
     for name, formats in _ONLY_FOR.items():
-        if settings.format not in formats and source(name) is ParameterSource.COMMANDLINE:
+        if settings.format not in formats and was_typed(name):
             raise UsageError(f"{flag_of(name)} is only for --format {' and '.join(formats)}")
     settings.check()
     from framebus_tools.cli.exporting import write_export

@@ -13,7 +13,6 @@ from typing import Any
 from PIL import ImageFont
 
 from common.errors import UsageError
-from decoder_node.sources import folders
 from framebus_tools.analytics.export import coco, csv, mot, video
 from framebus_tools.analytics.export.destination import Destination, writing_to
 from framebus_tools.analytics.export.sequences import Sequence, sequences_in
@@ -21,7 +20,7 @@ from framebus_tools.analytics.export.tracking import needs_tracker
 from framebus_tools.analytics.stored_files import files_of
 from framebus_tools.cli.extras import require_extra
 from framebus_tools.run.archive.manifest import Entry, entries_in
-from framebus_tools.run.identity import source_of
+from framebus_tools.run.identity import size_and_time, source_of, stats_of
 from framebus_tools.settings import ExportSettings
 from framebus_tools.site.reading import SiteRules, read_rules
 from framebus_tools.site.shapes import Rules
@@ -127,8 +126,7 @@ def _require_unchanged(path: str, sequence: Sequence, entry: Entry | None, may_b
         if source_of(path) != entry.source:
             raise UsageError(f"{path} is not what was analysed: its content differs")
         return
-    stats = [os.stat(file) for file in folders.images_in(path) if os.path.exists(file)]
-    size, modified_ns = sum(s.st_size for s in stats), max((s.st_mtime_ns for s in stats), default=0)
+    size, modified_ns = size_and_time(stats_of(path).values())
     if entry and entry.size and size != entry.size:
         raise UsageError(f"{path} is not what was analysed: it has {size} bytes, and that had {entry.size}")
     stored_at = max(sequence.read_at, sequence.place.stat().st_mtime)

@@ -53,3 +53,8 @@ class Options:
     def _start_logging(self) -> None:
         os.environ[FORMAT_VARIABLE] = self.values.get("log_format", "text")  # where child processes find it
         start_logging(self._process_name)
+
+
+def was_typed(name: str) -> bool:
+    """The environment may be shared with other commands, which have an option of the same name."""
+    return click.get_current_context().get_parameter_source(name) is ParameterSource.COMMANDLINE

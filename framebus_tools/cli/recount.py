@@ -54,13 +54,10 @@ def recount_paths(
                     folder.begin(file)
                 recount.read(file, sources[file.parent].get(file.name))
             recount.finish()
-            if (
-                settings.camera
-                and len(named := [name for name in recount.frames if not name.isdigit()]) > 1
-                and not channels
-            ):
+            named = [name for name in recount.channels if not name.isdigit()]
+            if settings.camera and len(named) > 1 and not channels:
                 raise UsageError(f"these results are of several cameras, {_some(named)}: choose with --channel")
-            _require_rules([settings.camera] if settings.camera else list(recount.frames), site, bool(history.state))
+            _require_rules([settings.camera] if settings.camera else recount.channels, site, bool(history.state))
     log.info("files: %d; frames: %d; events: %d", len(files), sent["det"], sent["event"])
 
 
@@ -77,7 +74,7 @@ def _check(settings: TrackSettings, history: HistorySettings, site: SiteRules, g
 def _require_rules(channels: list[str], site: SiteRules, has_state: bool) -> None:
     if not channels:
         raise UsageError("there is no frame in these files")
-    bare = [name for name in channels if not (site.of(name).zones or site.of(name).lines)]
+    bare = [name for name in channels if not site.of(name).has_shapes]
     complaint = f"the site has no zones or lines for channel {_some(bare)}. To use a camera's, give -c and --camera"
     if has_state and bare == channels:
         raise UsageError(f"nothing was counted: {complaint}")

@@ -7,14 +7,13 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 import click
-from click.core import ParameterSource
 
 from common.errors import UsageError
 from common.log import LogSettings
 from common.process.signals import StopSignal
 from framebus_tools.cli.extras import require_extra
 from framebus_tools.cli.flags import flags
-from framebus_tools.cli.precedence import Options
+from framebus_tools.cli.precedence import Options, was_typed
 from framebus_tools.services.listening import DEFAULT_ENDPOINT, subscribed
 from framebus_tools.settings import (
     BridgeSettings,
@@ -91,13 +90,13 @@ def track(**values: Any) -> None:
     settings = options.of(TrackSettings)
     if paths := [text for text in values["endpoints"] if "://" not in text]:
         is_mistyped = any(re.search(r":\d+$", path) and not Path(path).exists() for path in paths)
-        if is_mistyped or len(paths) < len(values["endpoints"]) or _was_typed("from_"):
+        if is_mistyped or len(paths) < len(values["endpoints"]) or was_typed("from_"):
             raise UsageError("give either endpoints, which start like tcp://, or the paths of stored results")
         from framebus_tools.cli.recount import recount_paths
 
         recount_paths(paths, settings, listen.channels, options.given)
         return
-    if _was_typed("camera") or _was_typed("output_dir"):
+    if was_typed("camera") or was_typed("output_dir"):
         raise UsageError("--camera and -o are for stored results: give their paths")
     stop = StopSignal()
     from framebus_tools.services.track import serve
@@ -159,11 +158,6 @@ def _start(values: dict[str, Any], stop_at_once: bool = True) -> tuple[Options, 
         StopSignal()
     listen = options.of(ListenSettings)
     return options, replace(listen, from_=values["endpoints"] + listen.from_)
-
-
-def _was_typed(name: str) -> bool:
-    """The environment may be shared with other services, which have an option of the same name."""
-    return click.get_current_context().get_parameter_source(name) is ParameterSource.COMMANDLINE
 
 
 COMMANDS = [tail, status, view, track, bridge, record, replay]

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from decoder_node.sources import folders
 
@@ -17,6 +17,16 @@ def source_of(path: str) -> str:
     for part in _folder_parts(path) if os.path.isdir(path) else _file_parts(path):
         digest.update(part)
     return digest.hexdigest()[:_DIGITS]
+
+
+def stats_of(path: str) -> dict[str, os.stat_result]:
+    """Of a file, or of each of a folder's images. What is missing is left out."""
+    return {file: os.stat(file) for file in folders.images_in(path) if os.path.exists(file)}
+
+
+def size_and_time(stats: Collection[os.stat_result]) -> tuple[int, int]:
+    """A manifest's `size` and `modified_ns`."""
+    return sum(info.st_size for info in stats), max((info.st_mtime_ns for info in stats), default=0)
 
 
 def _file_parts(path: str) -> Iterator[bytes]:

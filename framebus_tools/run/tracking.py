@@ -104,8 +104,7 @@ def open_tracking(
         Publisher(context, node.publish, node.secret_key, node.allowed_keys) as publisher,
         open_tracker(config, given, (outlet := Outlet(publisher)).publish, subscribed=False) as tracker,
     ):
-        rules = [tracker.site.rules.of(job.channel) for job in jobs]
-        if not any(each.zones or each.lines for each in rules):
+        if not any(tracker.site.rules.of(job.channel).has_shapes for job in jobs):
             advice = "" if any(job.camera for job in jobs) else _NO_CAMERAS
             log.warning("no channel has a zone or a line, so nothing is counted%s", advice)
         node.check()

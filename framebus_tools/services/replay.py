@@ -12,6 +12,7 @@ from common.publish.lossless import LosslessPublisher
 from common.publish.publisher import Publisher
 from framebus import stored
 from framebus.messages import Frame, kind_of
+from framebus_tools.analytics.stored_files import reading
 from framebus_tools.settings import PublishSettings, ReplaySettings
 
 _FIRST_PAUSE = 0.04
@@ -61,7 +62,7 @@ def _paced(entries: Iterable[Entry]) -> Iterator[tuple[float, str, dict[str, Any
 
 
 def _read(paths: Sequence[Path]) -> Iterator[Entry]:
-    try:
+    with reading():
         for file in [file for path in paths for file in stored.files_in(path)]:
             for message, received in stored.entries(file):
                 raw = dict(message.raw)
@@ -73,10 +74,6 @@ def _read(paths: Sequence[Path]) -> Iterator[Entry]:
                     yield None, message.time, "det", raw
                 else:
                     yield "at once", 0.0, kind_of(message), raw
-    except ValueError as error:
-        raise UsageError(str(error)) from None
-    except OSError as error:
-        raise UsageError(f"cannot read {error.filename}: {error.strerror}") from None
 
 
 def _once() -> Callable[[logging.LogRecord], bool]:

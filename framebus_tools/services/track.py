@@ -46,7 +46,7 @@ class Intake:
                 self._put(_checked(next(self._subscriber.messages(wait))))
             except TimeoutError:
                 return
-            except (KeyError, ValueError) as error:
+            except ValueError as error:
                 if time.monotonic() - self._complained > 1:
                     log.warning("a message is left out: %s", error)
                     self._complained = time.monotonic()

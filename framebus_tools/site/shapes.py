@@ -51,6 +51,11 @@ class Rules:
     tracker: TrackerSettings = field(default_factory=TrackerSettings)
 
     @property
+    def has_shapes(self) -> bool:
+        """With no zone and no line, nothing is counted."""
+        return bool(self.zones or self.lines)
+
+    @property
     def shapes(self) -> Shapes:
         zones, lines = ({name: list(each.points) for name, each in kind.items()} for kind in (self.zones, self.lines))
         return Shapes(zones, lines)
@@ -87,8 +92,9 @@ def _zone(value: Value) -> Zone:
 
 
 def _line(value: Value) -> Line:
-    for key in sorted({"min_seconds", "dwell_seconds"} & value.entries().keys()) if value.is_mapping else ():
-        raise value.entries()[key].error("is for a zone, not a line")
+    entries = value.entries() if value.is_mapping else {}
+    if misplaced := entries.keys() & {"min_seconds", "dwell_seconds"}:
+        raise entries[min(misplaced)].error("is for a zone, not a line")
     keys = _keys(value, "classes")
     return Line(_points(keys["points"], 2, 2), _classes(keys.get("classes")))
 

@@ -63,17 +63,15 @@ class Counting:
         self._previews: dict[str, Preview] = {}
         self._doubts: dict[str, Doubts] = {}
 
-    @property
-    def channels(self) -> list[str]:
-        """Those that have not ended."""
-        return list(self._channels)
-
     def last_frame(self, channel: str) -> Frame | None:
         return state.last if (state := self._channels.get(channel)) else None
 
     def last_stored(self, frame: Frame) -> int | None:
         """How far an earlier tracker came in this frame's epoch."""
         return self._store.last_frame(frame.channel, frame.epoch)
+
+    def repeats(self, frame: Frame) -> bool:
+        return bool((state := self._channels.get(frame.channel)) and state.analytics.repeats(frame))
 
     def is_outrun(self, channel: str) -> bool:
         return bool((state := self._channels.get(channel)) and state.is_outrun)
@@ -91,7 +89,7 @@ class Counting:
         state.stretch.miss(missed)
         if rules is not state.rules:
             state.stretch.watch(rules.zones, rules.lines)
-            if (state.rules.zones or state.rules.lines) and not (rules.zones or rules.lines):
+            if state.rules.has_shapes and not rules.has_shapes:
                 log.warning("channel %s has no zones or lines any more, so it is not counted", name)
         state.last, state.rules, state.frames = frame, rules, state.frames + 1
         preview = self._previews.get(frame.channel)
@@ -115,14 +113,14 @@ class Counting:
             state.stretch.end()
 
     def finish(self, reason: Reason) -> None:
-        for channel in self.channels:
+        for channel in list(self._channels):
             self.end(channel, reason)
         for doubts in self._doubts.values():
             doubts.judge()
 
     def publish_counts(self, channel: str) -> None:
         rules, state = self.site.of(channel), self._channels.get(channel)
-        if rules.zones or rules.lines:
+        if rules.has_shapes:
             inside = state.analytics.inside if state else {}
             self._publish("count", channel, self._store.counts(channel, rules.zones, rules.lines, inside))
 
@@ -130,8 +128,8 @@ class Counting:
         if (state := self._channels.get(frame.channel)) and (reason := state.analytics.break_before(frame)):
             self.end(frame.channel, reason)
         if frame.channel not in self._channels:
-            rules = self.site.of(name)  # counting by none would only erase the earlier counts
-            stretch = self._store.begin(name, frame, source, replaces=bool(rules.zones or rules.lines))
+            replaces = self.site.of(name).has_shapes  # counting by none would only erase the earlier counts
+            stretch = self._store.begin(name, frame, source, replaces)
             lone = state is not None and state.frames == 1 and state.last.epoch == frame.epoch
             self._channels[frame.channel] = _Channel(
                 ChannelAnalytics(self._ids), stretch, frame, follows_lone_frame=lone

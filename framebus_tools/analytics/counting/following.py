@@ -56,10 +56,6 @@ class Following:
         elif isinstance(message, Status) and self.is_from_owner(message):
             self._take_status(message, now)
 
-    def goes_back(self, frame: Frame) -> bool:
-        last = self._counting.last_frame(frame.channel)
-        return last is not None and last.epoch == frame.epoch and frame.frame <= last.frame
-
     def is_from_owner(self, message: Message) -> bool:
         """Any node may speak for a channel that is not being counted."""
         return self._counting.last_frame(message.channel) is None or self._owner(message.channel).node == message.node

@@ -42,7 +42,7 @@ class LiveTracker:
         if (channel := message.channel) not in self._known:
             self._known.add(channel)
             rules = self.site.rules.of(channel)
-            if isinstance(message, Status) and (rules.zones or rules.lines):
+            if isinstance(message, Status) and rules.has_shapes:
                 self.store.expect(channel, rules.zones, rules.lines)
         passes_on = isinstance(message, Status) and self._following.is_from_owner(message)
         was_counted = self._counting.last_frame(channel) is not None

@@ -11,15 +11,16 @@ from framebus_tools.analytics.stored_files import reading
 
 
 class Recount:
-    """Use it inside `Store.recounting`, and call `finish` there too. It counts `only` those channels, or all.
-
-    Attributes:
-        frames: How many frames each channel has had.
-    """
+    """Use it inside `Store.recounting`, and call `finish` there too. It counts `only` those channels, or all."""
 
     def __init__(self, counting: Counting, only: Collection[str] = ()) -> None:
-        self._following, self._only = Following(counting), only
-        self.frames: dict[str, int] = {}
+        self._counting, self._following, self._only = counting, Following(counting), only
+        self._channels: dict[str, None] = {}
+
+    @property
+    def channels(self) -> list[str]:
+        """Those that have had a frame, in the order of their first."""
+        return list(self._channels)
 
     def read(self, file: Path, source: str | None = None) -> None:
         """`source` identifies the input that the file has the results of."""
@@ -29,8 +30,8 @@ class Recount:
             if self._only and message.channel not in self._only:
                 continue
             if isinstance(message, Frame):
-                self.frames[message.channel] = self.frames.get(message.channel, 0) + 1
-                if message.channel not in heard and self._following.goes_back(message):  # the files are not in order
+                self._channels[message.channel] = None
+                if message.channel not in heard and self._counting.repeats(message):  # the files are not in order
                     self._following.end(message.channel, "ended")
                 heard.add(message.channel)
                 if received is None:

@@ -23,7 +23,6 @@ from decoder_node.sources.source import Source
 from decoder_node.sources.timing import Timeline
 from framebus import Frame
 
-_IMAGE_INTERVAL = 1 / 25
 _UNSIZED = Canvas(2, 2)
 _LONG_SIDE, _SHORT_SIDE = 3840, 2160  # the most that phones play
 _PTS_TOLERANCE = 0.1  # beyond a frame's interval: a frame with no timestamp has an estimate
@@ -43,7 +42,7 @@ class Footage:
     def __init__(self, path: str, stack: ExitStack) -> None:
         self._path, self._slots, self._reformatter = path, PictureCollector(_UNSIZED), VideoReformatter()
         if (source := Source.parse(os.path.abspath(path))).kind == "images":
-            timeline, self._pixel_aspect = Timeline(_IMAGE_INTERVAL, False), 1.0
+            timeline, self._pixel_aspect = Timeline(images.INTERVAL, False), 1.0
             pictures = images.pictures(source, self._slots, lambda: None)
         else:
             video = stack.enter_context(Video(source, DecoderSettings(), lambda: None))

@@ -16,6 +16,7 @@ from common.errors import FramebusError, UsageError
 from framebus import Detection, Frame, stored
 from framebus.messages import parse
 from framebus_tools.analytics.stored_files import reading
+from framebus_tools.analytics.tracked_frames import is_tracked
 
 log = logging.getLogger(__name__)
 
@@ -63,7 +64,7 @@ class Sequence:
         return (cast(Frame, parse([b"det/", body])) for (body,) in rows)
 
     def add(self, frame: Frame) -> None:
-        tracked = "untracked" in frame.raw or any(item.track_id is not None for item in frame.objects)
+        tracked = is_tracked(frame)
         on_repeat = "REPLACE" if tracked else "IGNORE"  # a recorder may have heard both the node and its tracker
         row = self._number, frame.frame, msgpack.packb(frame.raw)
         self._database.execute(f"INSERT OR {on_repeat} INTO frames VALUES (?, ?, ?)", row)

@@ -11,7 +11,7 @@ from framebus_tools.site.shapes import Rules
 
 def needs_tracker(sequence: Sequence, rules: Rules) -> bool:
     """Results that have ids are tracked again only for the counts."""
-    return not sequence.has_ids or bool(rules.zones or rules.lines)
+    return not sequence.has_ids or rules.has_shapes
 
 
 class Tracking:

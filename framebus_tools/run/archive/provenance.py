@@ -15,8 +15,8 @@ from msgspec import UNSET, UnsetType
 
 from common.log import printable
 from decoder_node.errors import IsRecording
-from decoder_node.sources import folders
 from framebus_tools.run.archive.manifest import Entry, Manifest, Model, OwnModel, Settings
+from framebus_tools.run.identity import size_and_time, stats_of
 from framebus_tools.run.job import Job
 from infer_node.configuration import Configuration
 from infer_node.models import catalogue
@@ -120,9 +120,8 @@ def _digest(path: Path) -> bytes:
 
 
 def _describe_files(path: str, entry: Entry) -> None:
-    stats = {file: os.stat(file) for file in folders.images_in(path) if os.path.exists(file)}
-    entry.input, entry.size = printable(path), sum(info.st_size for info in stats.values())
-    entry.modified_ns = max((info.st_mtime_ns for info in stats.values()), default=0)
+    stats, entry.input = stats_of(path), printable(path)
+    entry.size, entry.modified_ns = size_and_time(stats.values())
     if os.path.isdir(path):
         entry.listing = _hash([(file.removeprefix(path), s.st_size, s.st_mtime_ns) for file, s in stats.items()])
 
