@@ -105,7 +105,9 @@ class _Counting:
         if not counts["dwell"].any():
             del counts["dwell"]
         if apart:
-            peak = peaks_apart(periods.edges, entered, entered_in[0], gone, gone_in[0]).astype(float)
+            before = entries.before_by_stretch() - exits.before_by_stretch()
+            came, went = np.array([entered, *entered_in]), np.array([gone, *gone_in])
+            peak = peaks_apart(periods.edges, before, came, went).astype(float)
         else:
             inside = entries.before() - exits.before() + np.cumsum(entries.expired - exits.expired)
             peak = (inside + peaks(periods.edges, entered, gone)).astype(float)

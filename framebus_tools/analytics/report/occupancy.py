@@ -1,5 +1,6 @@
 """A zone's peak occupancy and median dwell, in each period."""
 
+from collections import Counter
 from functools import reduce
 
 import numpy as np
@@ -17,10 +18,20 @@ def peaks(edges: Times, entries: Times, gone: Times) -> Counts:
     return peak
 
 
-def peaks_apart(edges: Times, entries: Times, entered_in: Times, gone: Times, gone_in: Times) -> Counts:
-    """The highest peak of any one stretch. `entered_in` and `gone_in` have the stretch of each time."""
-    each = (peaks(edges, entries[entered_in == stretch], gone[gone_in == stretch]) for stretch in np.unique(entered_in))
+def peaks_apart(edges: Times, before: Counter[int], entries: Times, gone: Times) -> Counts:
+    """The highest peak of any one stretch. `before` has those that were inside at the first edge.
+
+    `entries` and `gone` each have a row of times, and a row of their stretches.
+    """
+    entered, left, none = _by_stretch(*entries), _by_stretch(*gone), np.empty(0)
+    each = (before[key] + peaks(edges, entered.get(key, none), left.get(key, none)) for key in {*before, *entered})
     return reduce(np.maximum, each, np.zeros(len(edges) - 1, np.int64))
+
+
+def _by_stretch(times: Times, stretches: Times) -> dict[int, Times]:
+    order = np.argsort(stretches, kind="stable")
+    keys, firsts = np.unique(stretches[order], return_index=True)
+    return dict(zip(map(int, keys), np.split(times[order], firsts)[1:], strict=True))
 
 
 def medians(edges: Times, exits: Times, dwells: Times) -> Times:

@@ -1,6 +1,7 @@
 """Reads what the history has of one kind of event: the events themselves, and the sums that retention has left."""
 
 import sqlite3
+from collections import Counter
 from itertools import chain
 
 import numpy as np
@@ -37,13 +38,26 @@ class Series:
         return self._columns(f"SELECT {', '.join(('at', *columns))} FROM events WHERE {_KEY} AND {_WITHIN} ORDER BY at")
 
     def before(self) -> int:
-        """How many there were before the first period."""
+        """How many there were before the first period. It needs only the index, unlike the next."""
         return int(
             self._columns(
                 f"""SELECT (SELECT count(*) FROM events WHERE {_KEY} AND at < :since)
                          + (SELECT total(total) {_EXPIRED} AND first_at < :since)"""
             ).item()
         )
+
+    def before_by_stretch(self) -> Counter[int]:
+        stretches, totals = (
+            self._columns(
+                f"""SELECT stretch, sum(total) FROM (
+                    SELECT stretch, 1 AS total FROM events WHERE {_KEY} AND at < :since
+                    UNION ALL SELECT stretch, total {_EXPIRED} AND first_at < :since
+                ) GROUP BY stretch"""
+            )
+            .astype(int)
+            .tolist()
+        )
+        return Counter(dict(zip(stretches, totals, strict=True)))
 
     def _columns(self, query: str) -> Times:
         rows = self._database.execute(

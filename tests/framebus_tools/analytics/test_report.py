@@ -317,3 +317,12 @@ def test_the_manual_has_every_column_and_its_query_runs(outage):
     assert names | set(rows(outage, "hour")[0]) <= set(re.findall(r"`(\w+)`", page))
     (example,) = re.findall(r"```sql\n(.*?)```", page, re.DOTALL)
     assert [row[-1] for row in query(outage, example)] == [50, 30, 20, 10]
+
+
+def test_the_peak_of_an_undated_file_includes_those_who_entered_before_since(tmp_path):
+    """Two files were analysed side by side. In the first, a third visitor joins two who were there already."""
+    visitors = [Visitor(1, 18), Visitor(2, 19), Visitor(12, 14)]
+    first, second = Footage(visitors, file="a"), Footage(visitors[:1], file="b", epoch="other")
+    store(tmp_path, (first, range(20)), (second, range(20)))
+    for since, peak in (None, 3), (NOON + 100, 3), (NOON + 150, 2):
+        assert {row["peak_inside"] for row in rows(tmp_path, since=since) if row["type"] == "enter"} == {peak}
