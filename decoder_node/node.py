@@ -40,7 +40,7 @@ def serve(
     require_fds(BASE_FDS, "a decoder")
     position = Position(sent=start.sent) if source.camera else start  # a camera opens anew, with a new epoch
     while True:
-        hello = _hello(channel, source.camera or settings.live, revision)
+        hello = _hello(channel, source.camera or settings.live, revision, wants_boxes=settings.doze)
         with (
             Link(bus, hello, _STUCK_TIMEOUTS * settings.source_timeout + _STUCK_SECONDS) as link,
             Backends(settings.decoder, link.welcome) as backends,
@@ -117,5 +117,7 @@ def _prepare(camera: Camera, bus: Bus, given: Mapping[str, Any]) -> tuple[Source
         raise
 
 
-def _hello(channel: str, live: bool, revision: str) -> Hello:
-    return Hello(protocol.VERSION, channel, live, protocol.MEMORY_KINDS, revision, reconfigures=True)
+def _hello(channel: str, live: bool, revision: str, wants_boxes: bool = False) -> Hello:
+    return Hello(
+        protocol.VERSION, channel, live, protocol.MEMORY_KINDS, revision, reconfigures=True, wants_boxes=wants_boxes
+    )

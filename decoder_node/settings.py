@@ -28,6 +28,7 @@ class DecoderSettings:
     )
     key_frames_only: bool = option(False, "Decode and analyse only the key frames.")
     motion_gate: bool = option(False, "Give a frame that has not changed the objects of the last that had.")
+    doze: bool = option(False, "While nothing changes, decode only the key frames. Catch up when something does.")
     crop: str | None = option(
         None, "Analyse only this part, in fractions of the frame.", "--roi", metavar="X1,Y1,X2,Y2"
     )
@@ -52,6 +53,8 @@ class DecoderSettings:
             raise UsageError("write each --ffmpeg-option as KEY=VALUE")
         if self.key_frames_only and self.decoder not in ("auto", "software"):
             raise UsageError(f"--key-frames-only decodes in software, so it cannot go with --decoder {self.decoder}")
+        if self.key_frames_only and self.doze:
+            raise UsageError("--doze decodes every frame while something moves, so it cannot go with --key-frames-only")
         if self.user and self.secret is None:
             raise UsageError("--user needs --password or --password-file")
 

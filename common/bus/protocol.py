@@ -18,6 +18,7 @@ MAX_MESSAGE_BYTES = 64 * 1024
 MAX_CHANNELS = 256
 MAX_SLOTS = 512
 MAX_REASON = 1000
+MAX_BOXES = 1000
 SILENCE_SECONDS = 3.0
 RETRY_FAILED_SECONDS = 10.0  # after which a configured camera that has failed is tried again
 
@@ -45,7 +46,7 @@ class Hello(Message, frozen=True):
     """Asks to join as `channel`.
 
     `memory` lists the kinds that the decoder can fill, and `revision` is that of its `Camera`, if it has one.
-    A decoder that `reconfigures` understands `Outdated`.
+    A decoder that `reconfigures` understands `Outdated`. One that `wants_boxes` gets them in each `Free`.
     """
 
     version: int
@@ -55,6 +56,7 @@ class Hello(Message, frozen=True):
     revision: Word = ""
     filter: FilterOverrides = FilterOverrides()
     reconfigures: bool = False
+    wants_boxes: bool = False
 
 
 class Volunteer(Message, frozen=True):
@@ -124,13 +126,17 @@ class Counters(Struct):
 
 
 class Heartbeat(Message, frozen=True):
-    """Sent on each change, and at least every second. The counters run from the Welcome."""
+    """Sent on each change, and at least every second. The counters run from the Welcome.
+
+    `dozing` is None without `--doze`.
+    """
 
     state: SourceState
     reason: Annotated[str, Meta(max_length=MAX_REASON)]
     decoder: Word
     counters: Counters
     warning: Annotated[str, Meta(max_length=MAX_REASON)] = ""
+    dozing: bool | None = None
 
 
 class Ready(Message, frozen=True):
@@ -157,12 +163,16 @@ class Ready(Message, frozen=True):
 
 
 class Free(Message, frozen=True):
-    """Gives slots back, of which `unused` got no result. It also says whether anyone wants `previews` just now."""
+    """Gives slots back, of which `unused` got no result. It also says whether anyone wants `previews` just now.
+
+    `boxes` are those of the frames' objects, as (x1, y1, x2, y2) in the canvas's pixels, if the decoder wants them.
+    """
 
     pool: Count
     slots: list[Count]
     previews: bool = False
     unused: Count = 0
+    boxes: list[tuple[Count, Count, Count, Count]] | None = None
 
 
 T = TypeVar("T")

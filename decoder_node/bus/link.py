@@ -9,6 +9,7 @@ from contextlib import ExitStack, suppress
 from typing import NoReturn, Self
 
 import zmq
+from msgspec import structs
 
 from common.bus import control, protocol
 from common.bus.directory import Bus
@@ -79,7 +80,13 @@ class Link:
         """The `decoder` and the `warning` stand until others are given."""
         decoder = self._heartbeat.decoder if decoder is None else decoder
         warning = self._heartbeat.warning if warning is None else warning
-        self._heartbeat = Heartbeat(state, reason[: protocol.MAX_REASON], decoder, self.counters, warning)
+        self._heartbeat = structs.replace(
+            self._heartbeat, state=state, reason=reason[: protocol.MAX_REASON], decoder=decoder, warning=warning
+        )
+        self._send_heartbeat()
+
+    def report_dozing(self, dozing: bool) -> None:
+        self._heartbeat = structs.replace(self._heartbeat, dozing=dozing)
         self._send_heartbeat()
 
     def announce(self, message: Announce, fd: int) -> None:

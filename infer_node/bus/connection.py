@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from common.bus.protocol import Announce, Free, Hello, Ready
+from common.bus.protocol import MAX_BOXES, Announce, Free, Hello, Ready
 from common.errors import ProtocolError
+from common.geometry import Rect
 from infer_node.bus.channels import Channel
 from infer_node.memory.interface import Buffer, Pool
 from infer_node.models.detections import Detections
@@ -42,6 +43,7 @@ class Connection:
         self.hello, self.channel, self._send = hello, channel, send
         self._number, self._open = channel.joins, True
         self._done: list[int] = []
+        self._boxes: set[tuple[int, int, int, int]] = set()
         self._attach_to(analysis, Pool(0))
 
     @property
@@ -79,11 +81,17 @@ class Connection:
 
     def give_back(self, frame: Frame, unused: bool = False) -> None:
         """A file with a long queue gets its slots in bunches. It then wakes less, and decodes with warm caches."""
-        self._done.append(frame.ready.slot)
+        ready = frame.ready
+        self._done.append(ready.slot)
+        if self.hello.wants_boxes and frame.detections and not ready.reused:
+            crop = ready.crop or Rect(0, 0, ready.width, ready.height)
+            self._boxes.update(frame.detections.on_canvas(ready.rect, crop))
         if self._open and (self.queue.live or len(self._done) >= len(self.queue.waiting)):
             slots, self._done = self._done, []
             self.pool.held.difference_update(slots)
-            self._send(Free(self.pool.generation, slots, self.channel.watched, int(unused)))
+            boxes = list(self._boxes)[:MAX_BOXES] if self.hello.wants_boxes else None
+            self._boxes.clear()
+            self._send(Free(self.pool.generation, slots, self.channel.watched, int(unused), boxes))
 
     def move_to(self, analysis: Analysis) -> None:
         """No frame is under way, so the channel's results stay in order. The decoder starts a new pool."""

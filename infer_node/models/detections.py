@@ -55,6 +55,12 @@ class Detections:
         inside = corners[:, 0] < corners[:, 1]
         return mapped if inside.all() else mapped[inside.all(axis=1)]
 
+    def on_canvas(self, rect: Rect, crop: Rect) -> list[tuple[int, int, int, int]]:
+        """The way back from `to_source`, to whole pixels."""
+        fractions = (self.boxes.reshape(-1, 2, 2) - (crop.x, crop.y)) / (crop.width, crop.height)
+        corners = fractions * (rect.width, rect.height) + (rect.x, rect.y)
+        return [(x1, y1, x2, y2) for x1, y1, x2, y2 in corners.round().astype(int).reshape(-1, 4).tolist()]
+
     def outside(self, polygons: Sequence[Polygon], width: int, height: int) -> "Detections":
         """Those that stand in none of the polygons. The boxes are in the pixels of a frame of that size."""
         if not (polygons and self):
