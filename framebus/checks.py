@@ -36,6 +36,7 @@ _BY_TYPE: dict[object, _Rule] = {
     str: (lambda value: type(value) is str, "text"),
     str | None: (lambda value: value is None or type(value) is str, "text"),
     bool: (lambda value: type(value) is bool, "true or false"),
+    bool | None: (lambda value: value is None or type(value) is bool, "true or false"),
     bytes: (lambda value: type(value) is bytes, "base64"),
     int: (_is_int, "a whole number"),
     float: (_is_number, "a number of seconds"),
@@ -47,13 +48,19 @@ _BY_NAME: dict[str, _Rule] = {
     "height": _SIDE,
     "box": (_is_box, "four numbers"),
     "objects": (lambda value: type(value) is list, "a list"),
+    "timings": (lambda value: type(value) is dict and all(map(_is_number, value.values())), "a map of numbers"),
+    "load": (lambda value: type(value) is dict, "a map"),
     "zones": (_is_totals, "a map of totals"),
     "lines": (_is_totals, "a map of totals"),
 }
 _ANYTHING: _Rule = (lambda _: True, "")
 _RULES = {
     name: [
-        (item.name, item.default is MISSING, *(_BY_NAME.get(item.name) or _BY_TYPE.get(item.type, _ANYTHING)))
+        (
+            item.name,
+            item.default is item.default_factory is MISSING,
+            *(_BY_NAME.get(item.name) or _BY_TYPE.get(item.type, _ANYTHING)),
+        )
         for item in fields(kind)
         if item.name != "raw"
     ]

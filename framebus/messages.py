@@ -65,7 +65,14 @@ class Frame(_Message):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Status(_Message):
-    """A channel's state, and its counters since the node started. `warning` says why its results may be wrong."""
+    """A channel's state, and its counters since the node started.
+
+    Attributes:
+        warning: Why its results may be wrong.
+        dozing: None without `--doze`.
+        timings: Recent milliseconds a frame, for those of decode, wait, infer and publish that are known.
+        load: The whole node's bottleneck and use of the CPU, once they are known.
+    """
 
     state: str
     reason: str
@@ -79,6 +86,9 @@ class Status(_Message):
     errors: int
     reconnects: int
     warning: str = ""
+    dozing: bool | None = None
+    timings: Mapping[str, float] = field(default_factory=dict, hash=False)
+    load: Mapping[str, Any] = field(default_factory=dict, hash=False)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

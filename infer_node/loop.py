@@ -13,6 +13,7 @@ from common.process.signals import StopSignal
 from common.publish.publisher import Publisher
 from infer_node.bus.gateway import Gateway
 from infer_node.monitoring.health import Health
+from infer_node.monitoring.load import LoadMeter
 from infer_node.pipeline import Pipeline
 from infer_node.publish.feed import Feed
 from infer_node.stage.loader import Loader
@@ -31,6 +32,7 @@ class Loop:
     publisher: Publisher
     feed: Feed | None
     health: Health
+    meter: LoadMeter
     stop: StopSignal
     _ticks: int = 0
 
@@ -73,8 +75,10 @@ class Loop:
         self._apply_edits()
         if self.pipeline.close_unused_stages():
             return_spare_memory()
+        if self.feed and self.feed.backlog:
+            self.meter.note_slow_reader(_TICK_SECONDS)
         if self._ticks % _TICKS_PER_STATUS == 0:
-            self.pipeline.channels.repeat()
+            self.pipeline.channels.repeat(self.meter.sample())
             self.publisher.publish_alive()
         self._ticks += 1
 
@@ -84,6 +88,7 @@ class Loop:
                 if stage not in self.pipeline.stages:
                     log.info("loaded %s", stage.summary)
             self.pipeline.configure(loaded)
+            self.meter.restart()
             if self.feed:
                 self.feed.report_configuration(loaded.configuration.serial)
             self.gateway.follow_edit()

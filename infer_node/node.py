@@ -17,6 +17,7 @@ from infer_node.bus.gateway import Gateway
 from infer_node.configuration import Configuration
 from infer_node.loop import Loop, return_spare_memory
 from infer_node.monitoring.health import Health
+from infer_node.monitoring.load import LoadMeter
 from infer_node.monitoring.watchdog import start_watchdog
 from infer_node.pipeline import Pipeline
 from infer_node.publish.feed import Feed
@@ -67,4 +68,4 @@ def serve(
         if feed:
             feed.report_configuration(configuration.serial)
         loader.follow(edits)
-        Loop(gateway, pipeline, loader, publisher, feed, health, stop).run()
+        Loop(gateway, pipeline, loader, publisher, feed, health, LoadMeter(pipeline, settings.threads), stop).run()

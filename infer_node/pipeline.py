@@ -42,6 +42,7 @@ class Pipeline:
         self._configured: list[Stage] = []
         self._fds: dict[Connection, int] = {}
         self.fill, self.busy_seconds = Histogram(FILL_BOUNDS), 0.0
+        self.pool_seconds = self.accelerator_seconds = self._accelerator_free_at = 0.0
 
     def configure(self, loaded: Loaded) -> None:
         self._configured, self.stages = loaded.stages, list(dict.fromkeys([*self.stages, *loaded.stages]))
@@ -63,6 +64,7 @@ class Pipeline:
         fds = _fds_for(analysis.stage, hello.live)
         require_fds(BASE_FDS + sum(self._fds.values()) + fds, "the node, with one more channel,")
         connection = Connection(hello, self.channels.claim(hello.channel, analysis.stage), analysis, send)
+        connection.channel.live = hello.live
         connection.channel.watched, self._fds[connection] = self._outlet.is_watched(hello.channel), fds
         return connection
 
@@ -78,7 +80,7 @@ class Pipeline:
         self.channels.release(connection.channel, reason)
 
     def accept(self, connection: Connection, ready: Ready, now: float) -> None:
-        if (frame := connection.borrow(ready)) is None:
+        if (frame := connection.borrow(ready, now)) is None:
             return
         if ready.reused and connection.awaited:
             connection.awaited.followers.append(frame)
@@ -107,14 +109,15 @@ class Pipeline:
         for batch in stage.requests.finished():
             if batch.error is None:
                 _read_outputs(stage, batch)
-            self._note_outcome(stage, batch)
+            _note_outcome(stage, batch)
+            self._note_times(stage, batch)
             frames: list[Frame] = []
             for frame in batch.frames:
                 frame.connection.latest = frame.detections
                 if frame.connection.awaited is frame:
                     frame.connection.awaited = None
                 for follower in frame.followers:
-                    follower.detections = frame.detections
+                    follower.detections, follower.since = frame.detections, max(follower.since, batch.ended)
                 if frame.connection.superseded:  # its successor, on another stage, may be ahead of it
                     frame.connection.channel.abandoned += 1 + len(frame.followers)
                 else:
@@ -129,12 +132,18 @@ class Pipeline:
         while self.stages:
             self.stages.pop().close()
 
-    def _note_outcome(self, stage: Stage, batch: Batch[Frame]) -> None:
-        self.busy_seconds += time.monotonic() - batch.began
-        failed = all(frame.detections is None for frame in batch.frames)
-        stage.failures_in_a_row = stage.failures_in_a_row + 1 if failed else 0
-        if batch.error is not None:
-            _log_error(stage, f"a batch of {stage.detector.name} failed", summarise(batch.error))
+    def _note_times(self, stage: Stage, batch: Batch[Frame]) -> None:
+        occupied = time.monotonic() - batch.began
+        self.busy_seconds += occupied
+        self.pool_seconds += occupied / stage.requests.size
+        if not stage.on_cpu and batch.ended > self._accelerator_free_at:
+            self.accelerator_seconds += batch.ended - max(batch.began, self._accelerator_free_at)
+            self._accelerator_free_at = batch.ended
+        for frame in batch.frames:
+            timings = frame.connection.channel.timings
+            timings.wait.add(batch.began - frame.since)
+            timings.infer.add(batch.ended - batch.began)
+            frame.since = batch.ended
 
     def _deliver(self, frames: list[Frame]) -> None:
         if frames:
@@ -158,6 +167,13 @@ def _read_outputs(stage: Stage, batch: Batch[Frame]) -> None:
             frame.detections = placed.outside(frame.connection.analysis.settings.ignore, ready.width, ready.height)
 
 
+def _note_outcome(stage: Stage, batch: Batch[Frame]) -> None:
+    failed = all(frame.detections is None for frame in batch.frames)
+    stage.failures_in_a_row = stage.failures_in_a_row + 1 if failed else 0
+    if batch.error is not None:
+        _log_error(stage, f"a batch of {stage.detector.name} failed", summarise(batch.error))
+
+
 def _log_error(stage: Stage, what: str, cause: str) -> None:
     if (now := time.monotonic()) > stage.error_logged_at + _ERROR_LOG_SECONDS:
         stage.error_logged_at = now
@@ -165,7 +181,9 @@ def _log_error(stage: Stage, what: str, cause: str) -> None:
 
 
 def _release(frames: list[Frame]) -> None:
+    now = time.monotonic()
     for frame in frames:
+        frame.connection.channel.timings.publish.add(now - frame.since)
         if not frame.ready.reused:
             frame.connection.stage.scheduler.slot_returned(frame.connection.queue)
         frame.connection.give_back(frame)

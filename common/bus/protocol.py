@@ -128,7 +128,7 @@ class Counters(Struct):
 class Heartbeat(Message, frozen=True):
     """Sent on each change, and at least every second. The counters run from the Welcome.
 
-    `dozing` is None without `--doze`.
+    `dozing` is None without `--doze`. The CPU times of the process and of its main thread run from the Welcome too.
     """
 
     state: SourceState
@@ -137,6 +137,8 @@ class Heartbeat(Message, frozen=True):
     counters: Counters
     warning: Annotated[str, Meta(max_length=MAX_REASON)] = ""
     dozing: bool | None = None
+    cpu_seconds: Seconds | None = None
+    main_thread_seconds: Seconds = 0.0
 
 
 class Ready(Message, frozen=True):

@@ -52,9 +52,11 @@ class Link:
         self._heartbeat = Heartbeat("starting", "", "", self.counters)
         self._heartbeat_lock = threading.Lock()
         self._closing = threading.Event()
+        self._main_clock = time.pthread_getcpuclockid(threading.get_ident())
         with ExitStack() as stack:
             self._control, self.welcome = handshake(bus, hello, Welcome, persist=not hello.revision)
             stack.enter_context(self._control)
+            self._cpu_before, self._main_before = time.process_time(), time.clock_gettime(self._main_clock)
             self.watched, self.outdated = self.welcome.previews, False
             self._frames: zmq.Socket[bytes] = stack.enter_context(zmq.Context.instance().socket(zmq.DEALER))
             self._frames.routing_id, self._frames.linger = self.welcome.token, 0
@@ -175,4 +177,5 @@ class Link:
     def _send_heartbeat(self) -> None:
         # A dead node is for the main thread to find. The lock keeps an old state from overtaking a new one.
         with self._heartbeat_lock, suppress(OSError):
-            control.send(self._control, self._heartbeat)
+            cpu, main = time.process_time() - self._cpu_before, time.clock_gettime(self._main_clock) - self._main_before
+            control.send(self._control, structs.replace(self._heartbeat, cpu_seconds=cpu, main_thread_seconds=main))

@@ -4,6 +4,7 @@ import statistics
 import time
 from collections import deque
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from natsort import natsorted
 
@@ -24,30 +25,48 @@ class Line:
     rate: float
     age: float | None
 
+    @property
+    def dozing(self) -> bool:
+        """Its results then come with its key frames, so `rate` and `age` say nothing of its health."""
+        return bool(self.state == "online" and self.status and self.status.dozing)
+
+
+class _Arrival(NamedTuple):
+    """`at` is by our monotonic clock, and `time` is the frame's own."""
+
+    at: float
+    identity: tuple[str, int]
+    time: float
+    age: float
+
 
 class ChannelTable:
     def __init__(self) -> None:
         self._statuses: dict[str, tuple[float, Status]] = {}
-        self._frames: dict[str, deque[tuple[float, tuple[str, int], float]]] = {}  # its arrival, identity and age
+        self._frames: dict[str, deque[_Arrival]] = {}
 
     def note(self, message: Message) -> None:
         if isinstance(message, Status):
             self._statuses[message.channel] = time.monotonic(), message
         elif isinstance(message, Frame):
-            arrival = time.monotonic(), (message.epoch, message.frame), time.time() - message.time
+            identity = message.epoch, message.frame
+            arrival = _Arrival(time.monotonic(), identity, message.time, time.time() - message.time)
             self._frames.setdefault(message.channel, deque()).append(arrival)
 
     def lines(self) -> list[Line]:
         now = time.monotonic()
         self._statuses = {name: entry for name, entry in self._statuses.items() if now - entry[0] < _FORGET_SECONDS}
         for frames in self._frames.values():
-            while frames and frames[0][0] < now - WINDOW_SECONDS:
+            while frames and frames[0].at < now - WINDOW_SECONDS:
                 frames.popleft()
         self._frames = {name: frames for name, frames in self._frames.items() if frames}
         lines = []
         for name in natsorted(sorted({*self._statuses, *self._frames})):
             heard, status = self._statuses.get(name, (now, None))
-            ages = {frame: age for _, frame, age in self._frames.get(name, ())}  # a tracker sends each frame again
+            arrivals = list(self._frames.get(name, ()))
+            if status and status.dozing is not None:  # what it catches up on when it wakes is no part of its rate
+                arrivals = [each for each in arrivals if each.time > arrivals[-1].time - WINDOW_SECONDS]
+            ages = {each.identity: each.age for each in arrivals}  # a tracker sends each frame again
             state = "silent" if now - heard >= WINDOW_SECONDS else status.state if status else "online"
             age = statistics.median(ages.values()) if ages else None
             lines.append(Line(name, status, state, len(ages) / WINDOW_SECONDS, age))

@@ -1,8 +1,8 @@
 """Each channel's state and counters, which outlive its decoders."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec.structs import asdict
 
@@ -10,6 +10,7 @@ from common.bus.protocol import MAX_CHANNELS, Counters, Heartbeat, SourceState
 from common.errors import ProtocolError
 from infer_node.histogram import AGE_BOUNDS, Histogram
 from infer_node.stage.stage import Stage
+from infer_node.timings import Timings
 
 _FINISHED = ("ended", "failed")
 _FINISHED_REPEATS = 60  # a finished channel's status is repeated for a minute
@@ -26,6 +27,8 @@ class Channel:
     connected: bool = False
     configured: bool = False
     watched: bool = False
+    live: bool = True
+    dozing: bool | None = None
     state: SourceState | Literal["unassigned"] = "unassigned"
     reason: str = ""
     decoder: str = ""
@@ -40,6 +43,12 @@ class Channel:
     replaced: int = 0
     abandoned: int = 0
     ages: Histogram = field(default_factory=lambda: Histogram(AGE_BOUNDS))
+    timings: Timings = field(default_factory=Timings)
+    load: Mapping[str, Any] | None = None  # the whole node's
+    # At the present decoder's last heartbeat. One of an earlier release reports no CPU time.
+    cpu_seconds: float | None = None
+    main_thread_seconds: float = 0.0
+    offered: int = 0
     # The present decoder's counts; and the node's own, with those of earlier decoders.
     reported: Counters = field(default_factory=Counters)
     tally: Counters = field(default_factory=Counters)
@@ -51,6 +60,20 @@ class Channel:
     @property
     def warning(self) -> str:
         return "; ".join(filter(None, (self.model_warning, self.decoder_warning)))
+
+    @property
+    def reports_cpu(self) -> bool:
+        return self.cpu_seconds is not None
+
+    def note_cpu(self, heartbeat: Heartbeat) -> float:
+        """Returns the decoder's CPU time since its last heartbeat. Opening a camera is no part of its running cost."""
+        spent = max(0.0, (heartbeat.cpu_seconds or 0.0) - (self.cpu_seconds or 0.0))
+        offered = self.analysed + self.replaced + self.tally.dropped + heartbeat.counters.dropped
+        if self.state == "online" and self.reports_cpu:
+            self.timings.decode.add(spent, max(0, offered - self.offered))
+        self.cpu_seconds, self.main_thread_seconds = heartbeat.cpu_seconds, heartbeat.main_thread_seconds
+        self.offered = offered
+        return spent if self.state == "online" or not self.live else 0.0
 
     def drops(self) -> dict[str, int]:
         no_slot = self.tally.dropped + self.reported.dropped
@@ -67,6 +90,8 @@ class Channels:
     def __init__(self, publish: Callable[[Channel], None]) -> None:
         self._publish = publish
         self._channels: dict[str, Channel] = {}
+        self.decoder_seconds = 0.0
+        self.load: Mapping[str, Any] | None = None
 
     def __iter__(self) -> Iterator[Channel]:
         return iter(list(self._channels.values()))  # a copy, since the metrics' thread reads them too
@@ -109,21 +134,26 @@ class Channels:
         self._publish(channel)
 
     def update(self, channel: Channel, heartbeat: Heartbeat) -> None:
-        before = channel.state, channel.reason, channel.decoder, channel.decoder_warning
+        self.decoder_seconds += channel.note_cpu(heartbeat)
+        before = channel.state, channel.reason, channel.decoder, channel.decoder_warning, channel.dozing
+        channel.dozing = heartbeat.dozing and heartbeat.state == "online"
         channel.decoder, channel.decoder_warning = heartbeat.decoder, heartbeat.warning
         channel.reported = heartbeat.counters
-        if before != (heartbeat.state, heartbeat.reason, heartbeat.decoder, heartbeat.warning):
+        if before != (heartbeat.state, heartbeat.reason, heartbeat.decoder, heartbeat.warning, channel.dozing):
             self._change(channel, heartbeat.state, heartbeat.reason)
 
     def release(self, channel: Channel, reason: str) -> None:
-        channel.connected = False
+        channel.connected, channel.dozing, channel.cpu_seconds = False, None, None
         channel.reported, channel.tally = Counters(), Counters(**channel.of_decoders())
         if channel.state not in _FINISHED:
             self._change(channel, "unassigned" if channel.configured else "offline", reason)
 
-    def repeat(self) -> None:
-        """Publish every status again, for those who joined late."""
+    def repeat(self, load: Mapping[str, Any] | None) -> None:
+        """Call it once a second. It publishes every status again, with the node's `load`."""
+        self.load = load
         for channel in self:
+            channel.load = load
+            channel.timings.fade()
             self._publish(channel)
             channel.repeats += not channel.connected and not channel.configured
             if channel.state in _FINISHED and channel.repeats >= _FINISHED_REPEATS:

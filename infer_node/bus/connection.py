@@ -18,6 +18,7 @@ class Frame:
     """A slot on loan to the node.
 
     Attributes:
+        since: When its present step began: the wait for a batch, or the publishing of its result.
         followers: The reused frames that wait for its detections.
         detections: In the source's pixels. None until it has a result, and if its inference failed.
     """
@@ -25,6 +26,7 @@ class Frame:
     connection: "Connection"
     pool: Pool
     ready: Ready
+    since: float
     followers: list["Frame"] = field(default_factory=list)
     detections: Detections | None = None
 
@@ -64,7 +66,7 @@ class Connection:
             raise ProtocolError(f"slot {message.slot} is beyond the budget of {self.queue.budget}")
         self.pool.buffers[message.slot] = self.stage.importer.attach(fd, message.layout)
 
-    def borrow(self, ready: Ready) -> Frame | None:
+    def borrow(self, ready: Ready, now: float) -> Frame | None:
         """Take the slot over, unless the message is a late one from an earlier pool."""
         if ready.pool < self.pool.generation:
             return None
@@ -77,7 +79,7 @@ class Connection:
         if (crop := ready.crop) and (crop.x + crop.width > ready.width or crop.y + crop.height > ready.height):
             raise ProtocolError(f"{crop} lies outside the frame")
         self.pool.held.add(ready.slot)
-        return Frame(self, self.pool, ready)
+        return Frame(self, self.pool, ready, now)
 
     def give_back(self, frame: Frame, unused: bool = False) -> None:
         """A file with a long queue gets its slots in bunches. It then wakes less, and decodes with warm caches."""

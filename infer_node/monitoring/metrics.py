@@ -1,7 +1,8 @@
 """The node's counters as Prometheus metrics, read only when they are scraped."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import accumulate
+from typing import Any
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
@@ -14,7 +15,7 @@ from infer_node.pipeline import Pipeline
 _COUNTERS = {
     "decoded": ("framebus_frames_decoded", "Frames decoded."),
     "analysed": ("framebus_frames_analysed", "Frames with a result."),
-    "reused": ("framebus_frames_reused", "Frames whose result the motion gate reused."),
+    "reused": ("framebus_frames_reused", "Frames that got an earlier frame's objects."),
     "skipped": ("framebus_frames_skipped", "Frames skipped by --fps."),
     "errors": ("framebus_errors", "Damaged frames, and frames whose inference failed."),
     "reconnects": ("framebus_reconnects", "Reconnects of the camera or its decoder."),
@@ -29,6 +30,7 @@ class NodeCollector(Collector):
         if pipeline := self._health.pipeline:
             yield from _of_channels(list(pipeline.channels))
             yield from _of_requests(pipeline)
+            yield from _of_load(pipeline.channels.load or {})
 
 
 def _of_channels(channels: list[Channel]) -> Iterator[Metric]:
@@ -44,6 +46,8 @@ def _of_channels(channels: list[Channel]) -> Iterator[Metric]:
         "The channel's state, back end and memory.",
         labels=["channel", "state", "decoder", "frames"],
     )
+    dozing = GaugeMetricFamily("framebus_channel_dozing", "1 while the channel dozes.", labels=["channel"])
+    timings = GaugeMetricFamily("framebus_step_seconds", "Recent time a frame in a step.", labels=["channel", "step"])
     for channel in channels:
         totals, name = channel.totals() | {"reused": channel.reused}, channel.name
         for key, counter in counters.items():
@@ -54,7 +58,11 @@ def _of_channels(channels: list[Channel]) -> Iterator[Metric]:
         online.add_metric([name], int(channel.state == "online"))
         warned.add_metric([name], int(bool(channel.warning)))
         info.add_metric([name, channel.state, channel.decoder, channel.memory], 1)
-    yield from (*counters.values(), dropped, ages, online, warned, info)
+        if (dozes := channel.dozing) is not None:
+            dozing.add_metric([name], int(dozes))
+        for step, milliseconds in channel.timings.milliseconds().items():
+            timings.add_metric([name, step], milliseconds / 1000)
+    yield from (*counters.values(), dropped, ages, online, warned, info, dozing, timings)
 
 
 def _of_requests(pipeline: Pipeline) -> Iterator[Metric]:
@@ -66,6 +74,15 @@ def _of_requests(pipeline: Pipeline) -> Iterator[Metric]:
     yield GaugeMetricFamily("framebus_requests", "Size of all request pools.", sum(pool.size for pool in pools))
     yield GaugeMetricFamily("framebus_requests_busy", "Requests that are running.", sum(pool.busy for pool in pools))
     yield CounterMetricFamily("framebus_request_busy_seconds", "Time spent in requests.", pipeline.busy_seconds)
+
+
+def _of_load(load: Mapping[str, Any]) -> Iterator[Metric]:
+    if load:
+        bottleneck = GaugeMetricFamily("framebus_bottleneck_info", "What holds the node back.", labels=["bottleneck"])
+        bottleneck.add_metric([load["bottleneck"]], 1)
+        yield bottleneck
+    if estimate := load.get("estimate"):
+        yield GaugeMetricFamily("framebus_spare_cameras", "How many more such cameras would fit.", estimate["more"])
 
 
 def _add(family: HistogramMetricFamily, labels: list[str], histogram: Histogram) -> None:

@@ -38,7 +38,7 @@ class Results:
             then()
 
     def publish_status(self, channel: Channel) -> None:
-        body = {
+        body: dict[str, object] = {
             "state": channel.state,
             "reason": channel.reason,
             "decoder": channel.decoder,
@@ -48,6 +48,12 @@ class Results:
         }
         if channel.warning:
             body["warning"] = channel.warning
+        if channel.dozing is not None:
+            body["dozing"] = channel.dozing
+        if timings := channel.timings.milliseconds():
+            body["timings"] = timings
+        if channel.load:
+            body["load"] = channel.load
         self._publish(Record.STATUS, channel.name, body)
 
     def _publish(self, kind: Record, channel: str, body: Mapping[str, object]) -> None:

@@ -51,7 +51,7 @@ class Device:
             engine, warning = checked_engine(detector, check, (importer, plan), others)
         scheduler: Scheduler[Any] = Scheduler(engine.plan.batch_size, engine.requests, engine.plan.batch_wait)
         requests: RequestPool[Any] = RequestPool([engine.new_request() for _ in range(engine.requests)])
-        return Stage(detector, engine.importer, scheduler, requests, str(engine), warning)
+        return Stage(detector, engine.importer, scheduler, requests, str(engine), warning, engine.plan.device == "CPU")
 
     def compile_ahead(self, model: ModelSettings) -> None:
         """NVIDIA's driver runs none of a process's inferences while it compiles. So another process fills the cache."""

@@ -47,6 +47,7 @@ class Batch(Generic[F]):
     outputs: Outputs = field(default_factory=list)
     error: str | None = None
     began: float = field(default_factory=time.monotonic)
+    ended: float = 0.0
 
 
 class RequestPool(Generic[F]):
@@ -125,6 +126,7 @@ class RequestPool(Generic[F]):
                 if batch.error is not None:
                     _start(batch)
                     _wait(batch)
+            batch.ended = time.monotonic()
             self._finished.append(batch)
             del batch  # or it would keep its decoders' stages in memory
             os.eventfd_write(self._wake, 1)

@@ -21,6 +21,7 @@ class Stage:
     requests: RequestPool[Any]
     summary: str = ""
     warning: str = ""
+    on_cpu: bool = True
     failures_in_a_row: int = 0
     error_logged_at: float = float("-inf")
 

@@ -1,20 +1,25 @@
 """Watching a node, and keeping strangers from it."""
 
 import contextlib
+import itertools
 import json
 import re
 import socket
 import stat
+import time
 from types import SimpleNamespace
 
 import psutil
 import pytest
 
+from common.bus import control
+from common.bus.protocol import Counters, Heartbeat
 from common.process.clock import running_time
 from framebus import Subscriber
 from infer_node.monitoring.health import Health
 from testkit.cameras import free_port
 from tests.support.media import ffmpeg
+from tests.support.peer import Peer
 from tests.support.processes import get, listening_addresses, metrics, wait_for
 
 
@@ -102,6 +107,37 @@ def test_status_shows_each_channel_and_a_silent_node(node, start, site, bus, lis
     assert re.search(r"gate +online +\d+\.\d .* software, memfd", table)
     assert re.search(r"yard +unassigned +0\.0 .* no decoder", table)
     assert "nobody is silent" in table
+    assert "bottleneck: " in table
+
+
+def test_timings_dozing_and_the_estimate_reach_the_status_the_metrics_and_the_table(node, start, bus, listener):
+    """The decoder says that each of its frames takes 50 ms of CPU time."""
+    node("--http", port := free_port())
+    with Peer(bus) as peer:
+        peer.join("gate", live=True).announce()
+        frames = itertools.count()
+
+        def status_after_a_frame(dozing):
+            peer.lend(frame=(number := next(frames)))
+            peer.freed()
+            control.send(peer.control, Heartbeat("online", "", "software", Counters(), "", dozing, 0.05 * number))
+            time.sleep(0.2)
+            return listener.wait_for_state("gate", "online")
+
+        assert "dozing" not in status_after_a_frame(None).raw
+        wait_for(lambda: status_after_a_frame(True).dozing and "estimate" in listener.statuses[-1].load)
+        status, seen, table = listener.statuses[-1], metrics(port), start("status", listener.endpoint)
+        wait_for(lambda: status_after_a_frame(True) and table.popen.poll() is not None)
+    assert list(status.timings) == ["decode", "wait", "infer", "publish"]
+    assert status.timings["decode"] == pytest.approx(50, rel=0.2)
+    assert min(status.timings.values()) > 0
+    assert status.load["estimate"]["cameras"] == 1
+    assert seen["framebus_channel_dozing", "gate"] == 1
+    assert seen["framebus_step_seconds", "gate", "decode"] == pytest.approx(0.05, rel=0.2)
+    assert ("framebus_spare_cameras",) in seen
+    assert re.search(r"gate +online, dozing .* [\d.]+/[\d.]+/[\d.]+/[\d.]+ +software", table.wait().stdout)
+    assert "more such camera" in table.stdout
+    assert listener.wait_for_state("gate", "offline").dozing is None
 
 
 def test_only_an_allowed_key_gets_anything(start, model, clip, tmp_path):

@@ -58,6 +58,7 @@ class PageState:
                 {
                     "name": line.channel,
                     "state": line.state,
+                    "dozing": line.dozing,
                     "reason": line.status.reason if line.status else "",
                     "rate": line.rate,
                     "age": line.age,

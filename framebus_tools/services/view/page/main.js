@@ -43,15 +43,16 @@ function newChannel(name) {
   return channel;
 }
 
-function showChannel({ name, state, reason, rate, age, shapes, count }) {
+function showChannel({ name, state, dozing, reason, rate, age, shapes, count }) {
   const channel = channels.get(name);
   channel.shapes = shapes;
-  if (rate === 0) channel.since = performance.now();
+  if (rate === 0 || dozing) channel.since = performance.now();
   const noPreviews = !channel.shot && performance.now() - channel.since > PREVIEW_TIMEOUT_MS;
   channel.part(".state").textContent = channel.part(".state").dataset.state = state;
-  channel.part(".pace").textContent = age === null ? "" : `${rate.toFixed(1)}/s · ${age < 10 ? `${(1000 * age).toFixed(0)} ms` : "over 10 s"} old`;
+  channel.part(".pace").textContent = dozing ? "dozing" : age === null ? "" : `${rate.toFixed(1)}/s · ${age < 10 ? `${(1000 * age).toFixed(0)} ms` : "over 10 s"} old`;
+  const awaited = dozing && !channel.shot ? "A picture comes with the next key frame, if the node has --previews" : "";
   channel.part(".notice").textContent =
-    state === "online" ? (noPreviews ? "No pictures: start the node with --previews" : "") : state === "ended" ? "" : reason || state;
+    state === "online" ? (noPreviews ? "No pictures: start the node with --previews" : awaited) : state === "ended" ? "" : reason || state;
   channel.part(".totals").textContent = [
     ...Object.entries(count?.lines ?? {}).map(([line, total]) => `${line}: ${total.in} in, ${total.out} out`),
     ...Object.entries(count?.zones ?? {}).map(([zone, total]) => `${zone}: ${total.inside} now, ${total.enter} in all`),

@@ -1,0 +1,65 @@
+"""The `load` of each node's statuses, in words."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from framebus import Status
+
+_BOTTLENECKS = {
+    "none": "none",
+    "decoding": "decoding. Try a camera's smaller stream, --doze or --key-frames-only",
+    "inference": "inference. Try a lower --fps, --doze, a smaller model or `framebus tune`",
+    "loop": "the node's loop, which is one thread. Share the channels between several nodes",
+    "reader": "a slow reader of `framebus run`'s results",
+    "other": "other programs, which take most of the CPU",
+}
+_NAMED = 3
+
+
+def summarise(statuses: Sequence[Status]) -> Iterator[str]:
+    """A few lines for each node that has a channel online. A tracker may pass on those of several."""
+    nodes: dict[str, list[Status]] = {}
+    for status in statuses:
+        if status.state == "online" and not status.replayed:
+            nodes.setdefault(str(status.load.get("id", "")), []).append(status)
+    for channels in nodes.values():
+        if len(nodes) > 1:
+            names = ", ".join(status.channel for status in channels[:_NAMED])
+            yield f"For {names}{f' and {len(channels) - _NAMED} more' if len(channels) > _NAMED else ''}:"
+        try:
+            lines = list(_of_node(channels))
+        except (KeyError, TypeError, ValueError):
+            lines = ["bottleneck: not known. The node has just started, or is of another release."]
+        yield from (f"  {line}" if len(nodes) > 1 else line for line in lines)
+    if sum("estimate" in channels[0].load for channels in nodes.values()) > 1:
+        yield "Nodes on one host share its spare CPU time, so do not add their estimates."
+
+
+def _of_node(channels: Sequence[Status]) -> Iterator[str]:
+    load = max(channels, key=lambda status: len(status.load)).load
+    yield f"bottleneck: {_BOTTLENECKS.get(load['bottleneck'], load['bottleneck'])}."
+    accelerator = f" The accelerator is busy {load['accelerator']:.0%} of the time." if "accelerator" in load else ""
+    yield (
+        f"CPUs in use, of {load['cpus']:g}: decoders {load['decoders']:.2f}, the node {load['node']:.2f} "
+        f"(its loop {load['loop']:.2f}), other programs {load['other']:.2f}.{accelerator}"
+    )
+    if "estimate" in load:
+        yield _estimate(load["estimate"], channels, on_accelerator="accelerator" in load)
+    else:
+        yield f"No estimate of more cameras: {load['no_estimate']}."
+
+
+def _estimate(estimate: Mapping[str, Any], channels: Sequence[Status], on_accelerator: bool) -> str:
+    more = estimate["more"]
+    count = f"About {more} more such {'camera' if more == 1 else 'cameras'}" if more else "No more such cameras"
+    text = (
+        f"{count} would fit. The average camera took {estimate['cpus_each']:.3f} CPUs "
+        f"over the last {estimate['seconds']} s."
+    )
+    if any(status.dozing is not None for status in channels):
+        text += " This assumes that they doze as much as in that time, and do not all wake at once."
+    if on_accelerator:
+        text += " An accelerator may take more, as its batches fill."
+    if any(status.decoder != "software" for status in channels):
+        text += " The limits of a hardware decoder are not counted."
+    return text
