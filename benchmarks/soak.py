@@ -148,7 +148,7 @@ def _apply_fault(fault: Fault, seconds: float, run: psutil.Process, proxy: Proxy
 def _child(run: psutil.Process, last_argument: str) -> psutil.Process:
     for child in run.children():
         with suppress(psutil.Error):
-            if child.cmdline()[-1:] == [last_argument]:
+            if " ".join(child.cmdline()).split()[-1:] == [last_argument]:
                 return child
     raise LookupError(last_argument)
 

@@ -1,18 +1,20 @@
-"""A decoder as a child of `framebus run`. Its one argument is its channel, so that `ps` shows it."""
+"""The fork server of `framebus run` and `framebus decode --count`, and the start of each decoder that it forks."""
 
 import sys
 
 from common.bus.directory import Bus
-from common.log import start_logging
-from common.process.lifeline import Lifeline
+from common.process.forking import serve_forks
+from common.process.lifeline import Lifeline, die_with_parent
+from common.process.title import name_process
+from decoder_node import node
 from decoder_node.errors import IsRecording
-from decoder_node.orders import OwnSource, SiteCamera
+from decoder_node.orders import PRELOAD, OwnSource, SiteCamera
 from decoder_node.position import Position
+from decoder_node.preload import preload
 
 
 def _work(orders: OwnSource | SiteCamera, bus: str, start: Position) -> int | IsRecording:
-    from decoder_node import node  # slow, so not before the heartbeats have started
-
+    name_process(f"framebus channel {channel}")
     try:
         if isinstance(orders, SiteCamera):
             return node.serve_site_camera(channel, orders, Bus(bus), start)
@@ -21,6 +23,9 @@ def _work(orders: OwnSource | SiteCamera, bus: str, start: Position) -> int | Is
         return recording
 
 
-channel = sys.argv[1]
-start_logging(f"framebus channel {channel}")
+die_with_parent()
+name_process("framebus fork-server")
+if PRELOAD in sys.argv:
+    preload()
+channel = serve_forks()
 Lifeline().serve(_work)

@@ -7,6 +7,8 @@ from typing import Any
 from decoder_node.settings import DecoderSettings
 from decoder_node.sources.source import Source
 
+PRELOAD = "--preload"  # tells the fork server that it will fork many
+
 
 @dataclass(frozen=True)
 class OwnSource:

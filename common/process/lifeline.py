@@ -8,17 +8,31 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from typing import Any, NoReturn
 
 from common.errors import FramebusError
 
 HEARTBEAT_SECONDS = 0.5
-_PR_SET_PDEATHSIG = 1
+_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
+_prctl = ctypes.CDLL(None).prctl
+
+
+@dataclass(frozen=True)
+class Born:
+    """A child's first message. The parent of a forked child has no other way to know its id."""
+
+    pid: int
 
 
 def die_with_parent() -> None:
-    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
+def adopt_orphans() -> None:
+    """A descendant whose parent ends becomes our child, and not init's."""
+    _prctl(_PR_SET_CHILD_SUBREAPER, 1)
 
 
 class Lifeline:
@@ -28,6 +42,7 @@ class Lifeline:
         die_with_parent()
         self._socket: Connection[object, Any] = Connection(sys.stdin.fileno())
         self._send_lock = threading.Lock()
+        self._send(Born(os.getpid()))
         threading.Thread(target=self._send_heartbeats, name="lifeline", daemon=True).start()
 
     def serve(self, work: Callable[..., object]) -> NoReturn:

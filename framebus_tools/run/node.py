@@ -5,6 +5,7 @@ import socket
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from typing import Self
 
 import msgpack
@@ -12,7 +13,7 @@ import msgpack
 from common.errors import FramebusError
 from common.process.backoff import Backoff
 from framebus_tools.printing import Result
-from framebus_tools.run.child import Child
+from framebus_tools.run.child import Child, spawn
 from infer_node.configuration import Configuration
 from infer_node.publish.feed import Record
 from infer_node.settings import NodeSettings
@@ -94,7 +95,7 @@ class NodeProcess:
         with theirs:
             theirs.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _FEED_BYTES)
             arguments = self._settings, self.in_force, theirs.fileno(), self._relays
-            child = Child(["infer_node"], arguments, _TIMEOUT_SECONDS, [theirs.fileno()])
+            child = Child(partial(spawn, ["infer_node"], [theirs.fileno()]), arguments, _TIMEOUT_SECONDS)
         feed.setblocking(False)
         if self._proposed and self._retry:
             child.send_update(self._proposed[max(self._proposed)])

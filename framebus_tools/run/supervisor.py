@@ -20,6 +20,7 @@ from decoder_node.sources.pipe import READ_ONCE
 from framebus_tools.printing import Result
 from framebus_tools.run.cameras import SiteJobs
 from framebus_tools.run.child import Child
+from framebus_tools.run.fork_server import ForkServer
 from framebus_tools.run.job import Job
 from framebus_tools.run.node import MAX_CRASHES, NodeProcess
 from infer_node.configuration import Configuration
@@ -28,7 +29,6 @@ from infer_node.settings import NodeSettings
 
 log = logging.getLogger(__name__)
 
-_TIMEOUT_SECONDS = 4.0  # longer than the node's, so that a frozen channel shows as offline first
 _ROUND_SECONDS = 0.25
 _PAUSE_SECONDS = 0.02  # waking for every result would take a few per cent of two cores
 
@@ -68,6 +68,7 @@ class Supervisor:
         self._jobs: dict[str, Job] = {}
         self._active: list[Job] = []
         self._at_once = max(1, files_at_once(jobs, at_once))
+        self._forks = ForkServer()
         self._adopt(jobs)
         self._pause = _PAUSE_SECONDS if settings.mode == "throughput" else 0.0
         with ExitStack() as stack:
@@ -77,6 +78,8 @@ class Supervisor:
                     settings, publish=None, wait_for_subscriber=False, secret_key=None, allowed_keys=None
                 )
             self.node = stack.enter_context(NodeProcess(replace(settings, bus=self._bus), configuration, bool(relay)))
+            stack.enter_context(self._forks)
+            self._hangups = stack.enter_context(select.epoll())  # one fd to poll, however many decoders there are
             self._close = stack.pop_all().close
 
     @property
@@ -101,13 +104,17 @@ class Supervisor:
 
     def __exit__(self, *_: object) -> None:
         for child in self._decoders.values():  # a decoder has nothing to save
+            child.kill()
+        for child in self._decoders.values():
             child.reap(0)
         self._close()
 
     def _adopt(self, jobs: Sequence[Job]) -> None:
-        self._active = [job for job in jobs if not job.done and (not job.queues or job in self._active)]
-        self._queue = deque(job for job in jobs if not job.done and job not in self._active)
+        started, left = set(self._active), [job for job in jobs if not job.done]
+        self._active = [job for job in left if not job.queues or job in started]
+        self._queue = deque(job for job in left if job.queues and job not in started)
         self._jobs = {job.channel: job for job in jobs}
+        self._forks.expect(len(left))
         for job in self._decoders.keys() - self._active:
             self._decoders.pop(job).reap(0)
 
@@ -127,16 +134,15 @@ class Supervisor:
     def _pass_on_for(self, seconds: float) -> None:
         """Pass results on until the time is up or a decoder hangs up. Their heartbeats can wait for the next round."""
         poll = select.poll()
-        for fd in (node_fds := self.node.fds):
+        node_fds, hangups = self.node.fds, self._hangups.fileno()
+        for fd in (*node_fds, hangups):
             poll.register(fd, select.POLLIN)
-        for child in self._decoders.values():
-            poll.register(child, select.POLLHUP)
         deadline = time.monotonic() + seconds
         while (left := deadline - time.monotonic()) > 0:
             time.sleep(self._pause)
             woken = poll.poll(left * 1000)
             self._pass_results_on()
-            if self.node.fds != node_fds or any(events & select.POLLHUP for _, events in woken):
+            if self.node.fds != node_fds or any(fd == hangups or events & select.POLLHUP for fd, events in woken):
                 return
 
     def _pass_results_on(self) -> None:
@@ -156,13 +162,14 @@ class Supervisor:
                     sink.analysed(fresh)
 
     def _start_decoders(self) -> None:
+        self._forks.watch()
         for _ in range(min(len(self._queue), self._at_once - sum(job.queues for job in self._active))):
             self._active.append(self._queue.popleft())
         for job in self._active:
-            if job not in self._decoders and time.monotonic() >= job.not_before:
-                arguments = job.orders, self._bus, job.position
+            if job not in self._decoders and time.monotonic() >= job.not_before and self._forks.has_room:
                 fds = job.inherited_fds
-                self._decoders[job] = Child(["decoder_node", job.channel], arguments, _TIMEOUT_SECONDS, fds)
+                self._decoders[job] = self._forks.fork(job.channel, (job.orders, self._bus, job.position), fds)
+                self._hangups.register(self._decoders[job], select.EPOLLHUP)
                 for fd in fds:  # or a pipe's writer would wait for us once the decoder has ended
                     os.close(fd)
 

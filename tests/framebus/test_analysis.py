@@ -34,7 +34,7 @@ def test_a_break_ends_every_process_and_none_shows_a_password(model, clip, caplo
         processes = run_processes()
         shown = str([(process.cmdline(), process.environ()) for process in processes])
         break
-    assert len(processes) == 4
+    assert len(processes) == 5
     assert not any(map(alive, processes))
     assert "sesame" not in shown + caplog.text
 

@@ -36,6 +36,13 @@ def program(name):
     return shutil.which(name) or pytest.skip(f"needs {name}")
 
 
+def title(process):
+    """What `ps` shows."""
+    with contextlib.suppress(psutil.Error):
+        return " ".join(process.cmdline()).strip()
+    return ""
+
+
 class Process:
     """Its output goes to files, so that it never waits for us."""
 
@@ -70,18 +77,17 @@ class Process:
 
     def children(self, *words):
         """Those of its children whose command line ends with these words."""
-        found = []
-        for child in psutil.Process(self.pid).children() if self.popen.poll() is None else ():
-            with contextlib.suppress(psutil.Error):
-                if not words or child.cmdline()[-len(words) :] == list(words):
-                    found.append(child)
-        return found
+        children = psutil.Process(self.pid).children() if self.popen.poll() is None else ()
+        return [child for child in children if not words or title(child).split()[-len(words) :] == list(words)]
+
+    def decoders(self):
+        return [child for child in self.children() if title(child).startswith("framebus channel ")]
 
     def node(self):
         return wait_for(lambda: self.children("infer_node"))[0]
 
     def decoder(self, channel):
-        return wait_for(lambda: self.children("decoder_node", str(channel)))[0]
+        return wait_for(lambda: self.children("channel", str(channel)))[0]
 
     def kill(self):
         self.popen.kill()

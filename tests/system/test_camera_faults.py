@@ -88,7 +88,7 @@ def test_a_closed_port_hurts_nobody_and_a_signal_leaves_nothing(cameras, proxy, 
     assert "Connection refused" in listener.wait_for_state(1, "offline").reason
     assert_in_step(listener.wait_for_frames(0), 0)
     children = run.children()
-    assert len(children) == 5
+    assert len(children) == 2 + 4  # with the node and the fork server
     run.decoder(3).suspend()
     run.signal(number)
     run.wait(-number if number == signal.SIGKILL else 0)

@@ -104,7 +104,7 @@ def test_two_shards_cover_each_camera_once_and_a_dead_one_is_reported(start, sit
             seen.setdefault(frame.channel, []).append(frame.node)
         assert all(len(set(nodes)) == 1 for nodes in seen.values())
         assert len({nodes[0] for nodes in seen.values()}) == 2
-        assert sum(len(host.children()) - 1 for host in hosts) == 6
+        assert sum(len(host.decoders()) for host in hosts) == 6
         assert frames.silent == []
 
         caplog.clear()

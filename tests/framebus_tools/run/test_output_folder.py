@@ -45,8 +45,8 @@ def test_whatever_is_killed_the_output_ends_up_as_a_clean_runs(start, model, arc
 
     clean, most = run("clean"), 0
     while clean.popen.poll() is None:
-        most = max(most, len(clean.children()))
-    assert (most, clean.wait().stdout) == (1 + 3, "")
+        most = max(most, len(clean.decoders()))
+    assert (most, clean.wait().stdout) == (3, "")
     assert f"{FILES}/{FILES} files" in clean.log
     expected = contents(tmp_path / "clean")
     assert [(entry["state"], entry["frames"]) for entry in expected["manifest.json"]["inputs"]] == [
