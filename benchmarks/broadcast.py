@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
-from itertools import dropwhile, islice
+from itertools import islice
 from pathlib import Path
 from typing import Self
 
@@ -31,8 +31,8 @@ class FlvClip:
 
 
 @cache
-def flv_clip(clip: Path, skip: int) -> FlvClip:
-    """Remuxes a looped clip to FLV, from the first key frame after `skip` frames."""
+def flv_clip(clip: Path) -> FlvClip:
+    """Remuxes a looped clip to FLV."""
     out, chunks, stamps = io.BytesIO(), list[bytes](), list[int]()
     with (
         av.open(clip) as source,
@@ -40,8 +40,7 @@ def flv_clip(clip: Path, skip: int) -> FlvClip:
     ):
         stream = source.streams.video[0]
         rate, copy = float(stream.average_rate or 25), target.add_stream_from_template(stream)
-        packets = islice(repeated(source, 1000), skip % stream.frames, None)
-        for packet in islice(dropwhile(lambda packet: not packet.is_keyframe, packets), round(_SECONDS * rate)):
+        for packet in islice(repeated(source, 1000), round(_SECONDS * rate)):
             stamps.append(packet.pts or 0)
             packet.stream, written = copy, out.tell()
             target.mux(packet)

@@ -13,6 +13,7 @@ class BenchmarkConfig:
     folder: Path
     seconds: float
     rounds: int
+    cycles: int = 1
 
     def model(self, name: str = "vehicle-detection-0200") -> str:
         return str(self.data / f"models/{name}/FP16/{name}.xml")

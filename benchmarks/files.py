@@ -9,8 +9,8 @@ from pathlib import Path
 import openvino as ov
 
 from benchmarks.config import BenchmarkConfig
-from benchmarks.pipeline import ceiling, framebus, peer, watch, watch_in_turns
-from benchmarks.rows import Row, interleaved
+from benchmarks.pipeline import Period, ceiling, framebus, peer, watch, watch_in_turns
+from benchmarks.rows import Row, answered, interleaved
 from testkit import synthetic
 
 Shape = tuple[int, int]
@@ -40,16 +40,19 @@ def gpu(config: BenchmarkConfig) -> Iterator[Row]:
 def overhead(config: BenchmarkConfig) -> Iterator[Row]:
     ov.save_model(synthetic.null_model(), model := config.folder / "nothing.xml")
     clip, options = config.clip("64", 40), ("-m", model, "-bs", 16, "--loop")
-    runs = {str(count): (framebus([clip] * count, *options), count) for count in (4, 40)}
+    runs = {f"{count} channels": (framebus([clip] * count, *options), count) for count in (4, 40)}
     runs["ceiling"] = ceiling(clip=clip, channels=4, model=model, device="CPU", batch=16, streams=2), 1
-    few, many, bare = watch_in_turns(runs, config.seconds, config.rounds).values()
     work = "A model that does nothing, 64×64, batch 16"
-    cost = statistics.median(costs := [period.cpu_microseconds for period in few])
-    yield Row(work, "ceiling", "frames/s", [period.rate for period in bare])
-    yield Row(work, "4 channels", "frames/s", [period.rate for period in few])
-    yield Row(work, "4 channels, CPU a frame", "µs", costs)
-    ratio = statistics.median(costs := [period.cpu_microseconds for period in many]) / cost
-    yield Row(work, "40 channels, CPU a frame", "µs", costs, f"{ratio:.2f}× the cost with 4 channels")
+    found = yield from answered(work, watch_in_turns(runs, config.seconds, config.rounds))
+    for name in ("ceiling", "4 channels"):
+        if name in found:
+            yield Row(work, name, "frames/s", [period.rate for period in found[name]])
+    few, many = ([period.cpu_microseconds for period in found.get(f"{count} channels", [])] for count in (4, 40))
+    if few:
+        yield Row(work, "4 channels, CPU a frame", "µs", few)
+    if many:
+        notes = f"{statistics.median(many) / statistics.median(few):.2f}× the cost with 4 channels" if few else ""
+        yield Row(work, "40 channels, CPU a frame", "µs", many, notes)
 
 
 def _compare(
@@ -74,22 +77,29 @@ def _compare(
             runs[f"peer, batch {batch}, buffer {buffer}"] = command, channels
     runs |= {name: (command, channels) for name, command in variants.items()}
     if device == "GPU":  # one at a time, because a GPU keeps working for a suspended process
-        alone = {name: partial(watch, *run, config.seconds) for name, run in runs.items()}
-        found = {name: [period for (period,) in rounds] for name, rounds in interleaved(alone, config.rounds).items()}
+        outcomes = interleaved({name: partial(_alone, *run, config) for name, run in runs.items()}, config.rounds)
     else:
-        found = watch_in_turns(runs, config.seconds, config.rounds)
+        outcomes = watch_in_turns(runs, config.seconds, config.rounds)
+    found = yield from answered(work, outcomes)
     rows = [Row(work, name, "frames/s", [period.rate for period in periods]) for name, periods in found.items()]
-    best_ceiling, best_peer = (
-        max((r for r in rows if r.case.startswith(w)), key=lambda r: r.median) for w in ("ceiling", "peer")
-    )
-    yield best_ceiling
-    for row in (best_peer, *rows[-len(variants) :]):
+    best_ceiling, best_peer = _best(rows, "ceiling"), _best(rows, "peer")
+    if best_ceiling:
+        yield best_ceiling
+    for row in filter(None, (best_peer, *(row for row in rows if row.case in variants))):
         periods = found[row.case]
         cores = statistics.median(period.cpu_seconds / period.seconds for period in periods)
         megabytes = statistics.median(period.megabytes for period in periods)
         notes = [f"{cores:.1f} cores, {megabytes:,.0f} MB"] if megabytes else []
-        if row.case == "framebus":
-            share, ratio = row.median / best_ceiling.median, row.median / best_peer.median
-            notes.append(f"{share:.1%} of the ceiling")
-            notes.append(f"{ratio:.2f}× the peer")
+        if row.case == "framebus" and best_ceiling:
+            notes.append(f"{row.median / best_ceiling.median:.1%} of the ceiling")
+        if row.case == "framebus" and best_peer:
+            notes.append(f"{row.median / best_peer.median:.2f}× the peer")
         yield Row(work, row.case, row.unit, row.values, "; ".join(notes))
+
+
+def _alone(command: list[str], channels: int, config: BenchmarkConfig) -> Period:
+    return watch(command, channels, config.seconds)[0]
+
+
+def _best(rows: Sequence[Row], contender: str) -> Row | None:
+    return max((row for row in rows if row.case.startswith(contender)), key=lambda row: row.median, default=None)

@@ -9,16 +9,17 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NoReturn
 
 import psutil
 
+from benchmarks.rows import NoAnswer
 from testkit import COMMAND
 
-_TIMEOUT_SECONDS, _TURN_SECONDS = 180, 0.25
+START_SECONDS, _STOP_SECONDS, _TURN_SECONDS = 180, 15, 0.25
 
 
 @dataclass(frozen=True)
@@ -58,83 +59,152 @@ def ceiling(**settings: object) -> list[str]:
 
 class _Pipeline:
     def __init__(self, command: Sequence[str], stack: ExitStack) -> None:
-        self._command, self._log = command, stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-        process = stack.enter_context(subprocess.Popen(command, stdout=subprocess.PIPE, stderr=self._log))
-        assert process.stdout
-        self._read, self.processes = _reader(process.stdout.fileno()), [psutil.Process(process.pid)]
-        stack.callback(self.signal, signal.SIGCONT)
-        stack.callback(process.terminate)
-        self._seen: set[str] = set()
+        self._log = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        try:
+            self._process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=self._log)
+        except OSError as error:
+            raise NoAnswer(f"did not start: {error.strerror}") from error
+        assert self._process.stdout
+        self._output, self.processes = self._process.stdout, [psutil.Process(self._process.pid)]
+        self._read, self._seen = _reader(self._output.fileno()), set[str]()
+        stack.callback(self.stop)
 
     def has_started(self, channels: int, deadline: float) -> bool:
         self._seen |= {json.loads(line)["channel"] for _, chunk in self.read(0.05) for line in chunk.splitlines()}
         if len(self._seen) < channels and time.monotonic() > deadline:
-            self._fail()
-        self.processes[1:] = self.processes[0].children(recursive=True)
+            self.fail(f"only {len(self._seen)} of {channels} channels started")
         return len(self._seen) >= channels
 
     def read(self, seconds: float) -> list[tuple[float, bytes]]:
         try:
             return self._read(seconds)
         except EOFError:
-            self._fail()
+            self.fail("it ended early")
+
+    def cpu_seconds(self) -> float:
+        self.processes = family(self.processes[0])
+        return cpu_seconds(self.processes)
+
+    def megabytes(self) -> float:
+        total = 0
+        for process in self.processes:
+            with suppress(psutil.NoSuchProcess):
+                total += process.memory_full_info().pss
+        return total / 1e6
+
+    def checked(self, period: Period) -> Period:
+        if not period.rate:
+            self.fail(f"no result for {period.seconds:.0f} s")
+        return period
 
     def signal(self, number: int) -> None:
         for process in self.processes:
             with suppress(psutil.NoSuchProcess):
                 process.send_signal(number)
 
-    def _fail(self) -> NoReturn:
+    def stop(self) -> None:
+        self.processes = family(self.processes[0])
+        self._process.terminate()
+        self.signal(signal.SIGCONT)
+        self._output.close()
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(_STOP_SECONDS)
+        self.signal(signal.SIGKILL)
+        self._process.wait()
+
+    def fail(self, reason: str) -> NoReturn:
         self._log.seek(0)
-        raise SystemExit(f"{self._command[:8]} stopped giving results:\n{self._log.read().decode()[-3000:]}")
+        lines = self._log.read().decode(errors="replace").strip().splitlines()
+        print(*lines[-30:], sep="\n", file=sys.stderr)
+        raise NoAnswer(f"{reason}; its last message: {lines[-1][:200]}" if lines else reason)
 
 
 def watch(command: Sequence[str], channels: int, seconds: float, warm_up: float = 2, periods: int = 1) -> list[Period]:
-    """Measures once every channel has given a result, and `warm_up` seconds more have passed."""
+    """Measures once every channel has given a result, and `warm_up` seconds more have passed. May raise NoAnswer."""
     with ExitStack() as stack:
-        run, deadline, measured = _Pipeline(command, stack), time.monotonic() + _TIMEOUT_SECONDS, []
+        run, deadline, measured = _Pipeline(command, stack), time.monotonic() + START_SECONDS, []
         while not run.has_started(channels, deadline):
             pass
         run.read(warm_up)
         for _ in range(periods):
             run.read(0.1)  # discards the output that queued up while memory was measured
-            cpu, chunks = _cpu_seconds(run.processes), run.read(seconds)
-            cpu = _cpu_seconds(run.processes) - cpu
-            measured.append(Period(seconds, chunks, cpu, sum(p.memory_full_info().pss for p in run.processes) / 1e6))
+            cpu, chunks = run.cpu_seconds(), run.read(seconds)
+            measured.append(run.checked(Period(seconds, chunks, run.cpu_seconds() - cpu, run.megabytes())))
         return measured
 
 
 def watch_in_turns(
     commands: Mapping[str, tuple[list[str], int]], seconds: float, rounds: int
-) -> dict[str, list[Period]]:
+) -> dict[str, list[Period] | NoAnswer]:
     """Measures (command, channel count) pairs in turns of 0.25 s. One runs while the others are suspended.
 
     A virtual machine's speed can change by a third within seconds. Short turns make that affect all alike.
     """
     with ExitStack() as stack:
-        runs = {name: _Pipeline(command, stack) for name, (command, _) in commands.items()}
-        deadline = time.monotonic() + _TIMEOUT_SECONDS
-        while not all([run.has_started(commands[name][1], deadline) for name, run in runs.items()]):  # noqa: C419
-            pass
-        for run in runs.values():
-            run.signal(signal.SIGSTOP)
-        measured = [_take_turns(runs, seconds) for _ in range(1 + rounds)][1:]  # the first is a warm-up
-        return {name: [periods[name] for periods in measured] for name in runs}
+        turns, deadline = _Turns(), time.monotonic() + START_SECONDS
+        for name, (command, _) in commands.items():
+            with turns.attempt(name):
+                turns.runs[name] = _Pipeline(command, stack)
+        starting = set(turns.runs)
+        while starting & set(turns.runs):
+            for name, run in list(turns.runs.items()):
+                with turns.attempt(name):
+                    if run.has_started(commands[name][1], deadline):
+                        starting.discard(name)
+        measured = [turns.take(seconds) for _ in range(1 + rounds)][1:]  # the first is a warm-up
+        return {name: turns.failures.get(name) or [periods[name] for periods in measured] for name in commands}
 
 
-def _take_turns(runs: Mapping[str, _Pipeline], seconds: float) -> dict[str, Period]:
-    cpu, took = {name: _cpu_seconds(run.processes) for name, run in runs.items()}, dict.fromkeys(runs, 0.0)
-    chunks: dict[str, list[tuple[float, bytes]]] = {name: [] for name in runs}
-    for _ in range(round(seconds / _TURN_SECONDS)):
-        for name, run in runs.items():
-            began = time.monotonic()
-            run.signal(signal.SIGCONT)
-            chunks[name] += run.read(_TURN_SECONDS)
+class _Turns:
+    """The pipelines that take turns. One that fails is stopped, and the others go on."""
+
+    def __init__(self) -> None:
+        self.runs: dict[str, _Pipeline] = {}
+        self.failures: dict[str, NoAnswer] = {}
+
+    @contextmanager
+    def attempt(self, name: str) -> Iterator[None]:
+        try:
+            yield
+        except NoAnswer as error:
+            self.failures[name] = error
+            if run := self.runs.pop(name, None):
+                run.stop()
+
+    def take(self, seconds: float) -> dict[str, Period]:
+        cpu, took = {name: run.cpu_seconds() for name, run in self.runs.items()}, dict.fromkeys(self.runs, 0.0)
+        chunks: dict[str, list[tuple[float, bytes]]] = {name: [] for name in self.runs}
+        for run in self.runs.values():
             run.signal(signal.SIGSTOP)
-            took[name] += time.monotonic() - began
-    return {
-        name: Period(took[name], chunks[name], _cpu_seconds(run.processes) - cpu[name]) for name, run in runs.items()
-    }
+        for _ in range(round(seconds / _TURN_SECONDS)):
+            for name, run in list(self.runs.items()):
+                with self.attempt(name):
+                    began = time.monotonic()
+                    run.signal(signal.SIGCONT)
+                    chunks[name] += run.read(_TURN_SECONDS)
+                    run.signal(signal.SIGSTOP)
+                    took[name] += time.monotonic() - began
+        periods = {}
+        for name, run in list(self.runs.items()):
+            with self.attempt(name):
+                periods[name] = run.checked(Period(took[name], chunks[name], run.cpu_seconds() - cpu[name]))
+        return periods
+
+
+def family(process: psutil.Process) -> list[psutil.Process]:
+    """The process and its descendants."""
+    with suppress(psutil.NoSuchProcess):
+        return [process, *process.children(recursive=True)]
+    return [process]
+
+
+def cpu_seconds(processes: Sequence[psutil.Process]) -> float:
+    """With that of their descendants that have ended, which Linux adds to the process that waited for them."""
+    total = 0.0
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            total += sum(process.cpu_times()[:4])
+    return total
 
 
 def _reader(fd: int) -> Callable[[float], list[tuple[float, bytes]]]:
@@ -151,11 +221,3 @@ def _reader(fd: int) -> Callable[[float], list[tuple[float, bytes]]]:
         return chunks
 
     return read
-
-
-def _cpu_seconds(processes: Sequence[psutil.Process]) -> float:
-    total = 0.0
-    for process in processes:
-        with suppress(psutil.NoSuchProcess):
-            total += sum(process.cpu_times()[:2])
-    return total

@@ -10,7 +10,7 @@ import openvino as ov
 
 from benchmarks.config import BenchmarkConfig
 from benchmarks.pipeline import framebus, watch_in_turns
-from benchmarks.rows import Row, table
+from benchmarks.rows import Row, answered, table
 from testkit import COMMAND, synthetic
 
 _CHANNELS = 4
@@ -38,7 +38,9 @@ def main(other: str, data: Path, seconds: float, rounds: int) -> None:
 
 def _compare(config: BenchmarkConfig, work: str, ours: list[str], other: str) -> Iterator[Row]:
     commands = {"the other": ([other, *ours[len(COMMAND) :]], _CHANNELS), "this checkout": (ours, _CHANNELS)}
-    found = watch_in_turns(commands, config.seconds, config.rounds)
+    found = yield from answered(work, watch_in_turns(commands, config.seconds, config.rounds))
+    if len(found) < len(commands):
+        return
     theirs, rates = ([period.rate for period in periods] for periods in found.values())
     ratios = [rate / before for rate, before in zip(rates, theirs, strict=True)]
     note = f"{statistics.median(ratios):.3f}× the other, and {min(ratios):.3f} to {max(ratios):.3f} by round"

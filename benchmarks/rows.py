@@ -1,7 +1,7 @@
 """Formats benchmark results as a table and as a chart."""
 
 import statistics
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Generator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -10,9 +10,17 @@ import click
 
 T = TypeVar("T")
 
+HEADER = "| Work | Case | Median | Range | Notes |\n|---|---|---|---|---|"
+
+
+class NoAnswer(Exception):
+    """A contender crashed or stayed silent. That costs its row, and the run goes on."""
+
 
 @dataclass(frozen=True)
 class Row:
+    """A row with no `values` is one that had no answer, and `notes` says why."""
+
     work: str
     case: str
     unit: str
@@ -24,31 +32,50 @@ class Row:
         return statistics.median(self.values)
 
 
-def interleaved(measures: Mapping[str, Callable[[], T]], rounds: int) -> dict[str, list[T]]:
+def unanswered(work: str, case: str, error: Exception) -> Row:
+    return Row(work, case, "", [], " ".join(str(error).split()).replace("|", "\\|"))
+
+
+def answered(work: str, found: Mapping[str, T | NoAnswer]) -> Generator[Row, None, dict[str, T]]:
+    """Yields a row for each contender that gave no answer, and returns the others."""
+    yield from (unanswered(work, name, each) for name, each in found.items() if isinstance(each, NoAnswer))
+    return {name: each for name, each in found.items() if not isinstance(each, NoAnswer)}
+
+
+def interleaved(measures: Mapping[str, Callable[[], T]], rounds: int) -> dict[str, list[T] | NoAnswer]:
     """Runs every measure once in each round, so that drift in the machine's speed affects all alike."""
     found: dict[str, list[T]] = {name: [] for name in measures}
+    failures: dict[str, NoAnswer] = {}
     for index in range(rounds):
         for name, measure in measures.items():
-            click.echo(f"round {index + 1}: {name}", err=True)
-            found[name].append(measure())
-    return found
+            if name not in failures:
+                click.echo(f"round {index + 1}: {name}", err=True)
+                try:
+                    found[name].append(measure())
+                except NoAnswer as error:
+                    failures[name] = error
+    return {name: failures.get(name) or values for name, values in found.items()}
 
 
 def table(rows: list[Row]) -> str:
-    lines = ["| Work | Case | Median | Range | Notes |", "|---|---|---|---|---|"]
-    for before, row in zip([None, *rows], rows, strict=False):
-        spread = f"{_figure(min(row.values))} to {_figure(max(row.values))}" if len(row.values) > 1 else ""
-        work = "" if before and before.work == row.work else row.work
-        lines.append(f"| {work} | {row.case} | {_figure(row.median)} {row.unit} | {spread} | {row.notes} |")
-    return "\n".join(lines)
+    return "\n".join([HEADER, *map(line, rows, [None, *rows])])
 
 
-def chart(rows: list[Row], path: Path) -> None:
-    """A panel for each kind of work in which the peer takes part."""
+def line(row: Row, before: Row | None) -> str:
+    median = f"{_figure(row.median)} {row.unit}" if row.values else "no answer"
+    spread = f"{_figure(min(row.values))} to {_figure(max(row.values))}" if len(row.values) > 1 else ""
+    work = "" if before and before.work == row.work else row.work
+    return f"| {work} | {row.case} | {median} | {spread} | {row.notes} |"
+
+
+def chart(rows: list[Row], path: Path) -> bool:
+    """A panel for each kind of work in which the peer takes part. Returns whether there was any."""
     from matplotlib import rc_context
     from matplotlib.figure import Figure
 
-    works = list(dict.fromkeys(row.work for row in rows if row.case.startswith("peer")))
+    rows = [row for row in rows if row.values]
+    if not (works := list(dict.fromkeys(row.work for row in rows if row.case.startswith("peer")))):
+        return False
     panels = [[row for row in rows if row.work == work] for work in works]
     heights = [len(panel) + 1 for panel in panels]
     figure = Figure((8, 0.3 * sum(heights) + 0.2), layout="constrained")
@@ -65,7 +92,8 @@ def chart(rows: list[Row], path: Path) -> None:
         axes.invert_yaxis()
     with rc_context({"svg.fonttype": "none", "svg.hashsalt": ""}):
         figure.savefig(path, metadata={"Date": None, "Creator": None} if path.suffix == ".svg" else None)
+    return True
 
 
 def _figure(value: float) -> str:
-    return f"{value:,.0f}" if value >= 100 or value == int(value) else f"{value:.1f}"
+    return f"{value:,.0f}" if value >= 100 or value == round(value, 0) else f"{value:.1f}"
