@@ -4,7 +4,7 @@ import logging
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec import UNSET, structs
@@ -16,7 +16,6 @@ from decoder_node.bus.link import Link
 from decoder_node.bus.pool import Pool
 from decoder_node.errors import DeviceLost, NoPicture, SourceError
 from decoder_node.picture.picture import Filled, Picture
-from decoder_node.picture.placement import Placement
 from decoder_node.picture.preview import make_preview
 from decoder_node.position import Position
 from decoder_node.settings import DecoderSettings
@@ -194,16 +193,10 @@ class Player:
             at.rect,
             picture.file or (self.source.name if self.source.kind == "video" else None),
             at.crop,
-            self._unchanged(at, seconds),
+            bool(self._gate and self._gate.unchanged(filled.pixels(), at, seconds)),
             jpeg,
             UNSET if shot_at is None else shot_at,
         )
-
-    def _unchanged(self, placement: Placement, seconds: float) -> bool:
-        if self._gate and self.pool.written is None:
-            log.warning("--motion-gate is off: these frames stay on the GPU. It works with --decoder software")
-            self._gate, self.settings = None, replace(self.settings, motion_gate=False)
-        return bool(self._gate and self.pool.written and self._gate.unchanged(self.pool.written, placement, seconds))
 
     def _reached_max_frames(self) -> bool:
         """A live frame may yet be dropped, so the last one must be back before that is certain."""

@@ -1,7 +1,7 @@
 """Chooses a video's back end, checks its first picture, and falls back to software if need be."""
 
 import logging
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from contextlib import ExitStack, closing
 from functools import cache, partial
 from typing import TYPE_CHECKING, Self
@@ -16,7 +16,7 @@ from decoder_node.backends.table import BACKENDS, SOFTWARE, Backend
 from decoder_node.bus.buffers import MemfdBuffer, Writable
 from decoder_node.errors import DeviceLost, NoKeyFrame, NoPicture, SourceError, UnfitSource
 from decoder_node.picture.fitting import Fitter
-from decoder_node.picture.picture import Picture, Slots
+from decoder_node.picture.picture import Decode, Picture, Slots
 from decoder_node.sources.container import Video
 
 if TYPE_CHECKING:
@@ -26,6 +26,13 @@ log = logging.getLogger(__name__)
 
 _NOT_THE_GPUS_FAULT = (SourceError, UnfitSource, UsageError, ProtocolError)
 _MAX_GPU_FAILURES = 3
+
+Schedule = Callable[[Video, Decode], Generator[Picture, None, None]]
+"""Decides which of a video's packets are decoded, and when. It gives a picture for each frame all the same."""
+
+
+def decode_all(video: Video, decode: Decode) -> Generator[Picture, None, None]:
+    return decode(video.packets())
 
 
 class Backends:
@@ -43,14 +50,14 @@ class Backends:
             return MemfdBuffer(width, height)
         return self._open_display().create_surface(width, height)
 
-    def pictures(self, video: Video, slots: Slots) -> Generator[Picture, None, None]:
+    def pictures(self, video: Video, slots: Slots, schedule: Schedule = decode_all) -> Generator[Picture, None, None]:
         backend, why_not = BACKENDS.get(self._choice) or self._first_that_suits(video), ""
         if self._choice == "auto" and len(self._failures) >= _MAX_GPU_FAILURES:
             why_not = f" (not {backend.name}: {self._failures.pop()})"  # it gets one more try at the next opening
             backend = SOFTWARE
         with ExitStack() as stack:
             try:
-                first, rest = self._start(backend, video, slots, stack)
+                first, rest = self._start(backend, video, slots, schedule, stack)
             except _NOT_THE_GPUS_FAULT:
                 raise
             except FramebusError as error:
@@ -62,7 +69,7 @@ class Backends:
                     ) from None
                 stack.close()
                 backend, why_not = SOFTWARE, f" (not {backend.name}: {error})"
-                first, rest = self._start(backend, video, slots, stack)
+                first, rest = self._start(backend, video, slots, schedule, stack)
             self._log_once(f"decoder: {backend.name}{why_not}")
             video.commit()
             yield first
@@ -83,10 +90,11 @@ class Backends:
         return next(backend for backend in BACKENDS.values() if backend.suits(video, self._welcome))
 
     def _start(
-        self, backend: Backend, video: Video, slots: Slots, stack: ExitStack
+        self, backend: Backend, video: Video, slots: Slots, schedule: Schedule, stack: ExitStack
     ) -> tuple[Picture, Generator[Picture, None, None]]:
         reference = cache(partial(software.first_frame, video))
-        pictures = stack.enter_context(closing(backend.load(self._open_display)(video, slots, reference)))
+        decode = stack.enter_context(backend.load(self._open_display)(video, slots, reference))
+        pictures = stack.enter_context(closing(schedule(video, decode)))
         if (first := next(pictures, None)) is None:
             if backend is SOFTWARE:
                 raise NoPicture(video.source.name)

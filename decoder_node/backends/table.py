@@ -1,6 +1,7 @@
 """The decoding back ends, a row each. A GPU's bindings cost memory, so they are imported only when they are needed."""
 
-from collections.abc import Callable, Generator
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Literal, Protocol
@@ -9,7 +10,7 @@ from av import VideoFrame
 
 from common.bus.protocol import Welcome
 from decoder_node.backends import software
-from decoder_node.picture.picture import Picture, Slots
+from decoder_node.picture.picture import Decode, Slots
 from decoder_node.sources.container import Video
 
 if TYPE_CHECKING:
@@ -20,11 +21,11 @@ _NVDEC_PIXELS = 1280 * 720  # NVDEC costs each decoder 150 MB and a CUDA context
 OpenDisplay = Callable[[], "Display"]
 
 
-class Decode(Protocol):
+class OpenDecoder(Protocol):
     def __call__(
         self, video: Video, slots: Slots, reference: Callable[[], VideoFrame]
-    ) -> Generator[Picture, None, None]:
-        """Yield the video's pictures, fitted to `slots.canvas` as it is when each is filled.
+    ) -> AbstractContextManager[Decode]:
+        """A decoder for the video's packets. Its pictures are fitted to `slots.canvas` as it is when each is filled.
 
         `reference` gives FFmpeg's first frame, with the rotation and the colours. Call it before reading any packet.
         """
@@ -41,26 +42,26 @@ class Backend:
     """
 
     name: str
-    load: Callable[[OpenDisplay], Decode]
+    load: Callable[[OpenDisplay], OpenDecoder]
     suits: Callable[[Video, Welcome], bool]
     on_mismatch: Literal["error", "warning"] | None
 
 
-def _load_nvdec(_: OpenDisplay) -> Decode:
+def _load_nvdec(_: OpenDisplay) -> OpenDecoder:
     from decoder_node.backends.nvdec import backend
 
-    return backend.pictures
+    return backend.open_decoder
 
 
-def _load_vpl(open_display: OpenDisplay) -> Decode:
+def _load_vpl(open_display: OpenDisplay) -> OpenDecoder:
     display = open_display()
     from decoder_node.backends.vpl import backend
 
-    return partial(backend.pictures, display=display)
+    return partial(backend.open_decoder, display=display)
 
 
-def _load_software(_: OpenDisplay) -> Decode:
-    return lambda video, slots, reference: software.pictures(video, slots)
+def _load_software(_: OpenDisplay) -> OpenDecoder:
+    return lambda video, slots, reference: nullcontext(software.open_decoder(video, slots))
 
 
 def _suits_nvdec(video: Video, node: Welcome) -> bool:

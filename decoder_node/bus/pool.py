@@ -21,7 +21,6 @@ class Pool:
     Attributes:
         lent: The slots with the node, oldest first, and where to go on from if one never comes back.
         unused: How many frames the node gave back with no result, for the player to take off its count.
-        written: The picture in the slot that was filled last, unless that one is on the GPU.
     """
 
     def __init__(
@@ -31,7 +30,6 @@ class Pool:
         self.canvas, self.memory, self.budget = link.welcome.canvas, link.welcome.memory, link.welcome.slots
         self.generation = self.unused = 0
         self.lent: dict[int, Position] = {}
-        self.written: Pixels | None = None
         self._own: list[Writable] = []
         self._spare: list[int] = []
         self._slots_by_id: dict[int, int] = {}
@@ -55,14 +53,13 @@ class Pool:
             self._spare.append(len(self._own) - 1)
         slot = self._spare.pop()  # the latest to come back, which is likeliest to be in the CPU's cache
         self._own[slot].write(picture)
-        self.written = picture
         return slot
 
     def hold(self, buffer: Borrowed) -> int:
         """Make a slot of the buffer itself, and hold it until the node is done, or oneVPL would reuse it."""
         known = buffer.id in self._slots_by_id
         slot = self._slots_by_id.setdefault(buffer.id, len(self._slots_by_id))
-        self._held[slot], self.written = buffer, None
+        self._held[slot] = buffer
         if not known:
             self._announce(slot, buffer)
         return slot

@@ -1,10 +1,10 @@
 """What every back end yields: a decoded frame that costs nothing more unless it is wanted."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Generator, Iterable
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
-from av import VideoFrame
+from av import Packet, VideoFrame
 
 from common.bus.layout import Pixels
 from common.bus.protocol import MemoryKind
@@ -18,6 +18,7 @@ class Filled(NamedTuple):
 
     slot: int
     placement: Placement
+    pixels: Callable[[], Pixels]
     for_preview: Callable[[], tuple[VideoFrame, bool]]
 
 
@@ -25,7 +26,7 @@ class Filled(NamedTuple):
 class Picture:
     """Valid until the next one is asked for. `fill` fits it into a slot, unless it proves damaged.
 
-    A frame that was left undecoded has no `fill`. A GPU's has `download`, which gives the same pixels in host memory.
+    A frame that was left undecoded has no `fill`. A video's `download` gives the same pixels, and takes no slot.
     An image has its `path`, and its name for results in `file`.
     """
 
@@ -35,6 +36,11 @@ class Picture:
     file: str | None = None
     download: Callable[[], Pixels] | None = None
     path: str | None = None
+
+
+Packets = Iterable["Packet[Any]"]
+Decode = Callable[[Packets], Generator[Picture, None, None]]
+"""Decodes a run of packets, to the last frame. The next run starts afresh, as after a seek."""
 
 
 class Slots(Protocol):

@@ -17,7 +17,7 @@ from av.video.stream import VideoStream
 
 from common.geometry import MAX_SIDE
 from decoder_node.errors import NoKeyFrame, NoPicture, SourceError, UnfitSource
-from decoder_node.picture.picture import Picture
+from decoder_node.picture.picture import Packets, Picture
 from decoder_node.settings import DecoderSettings
 from decoder_node.sources.demuxer import HLS_TIMEOUTS, Demuxer
 from decoder_node.sources.opening import open_container, source_error
@@ -109,11 +109,11 @@ class Video:
                 self._kept.append(packet)
             yield packet
 
-    def packets_from_key_frame(self, first_pts: int | None) -> Iterator["av.Packet[Any]"]:
+    def from_key_frame(self, packets: Packets, first_pts: int | None) -> Iterator["av.Packet[Any]"]:
         """For a GPU, which might show the frames before FFmpeg's first one, although their references are missing."""
         if self._kept and not any(map(self.is_key_frame, self._kept)):
             raise NoKeyFrame
-        packets = dropwhile(lambda packet: not self.is_key_frame(packet), self.packets())
+        packets = dropwhile(lambda packet: not self.is_key_frame(packet), packets)
         if (key := next(packets, None)) is not None:
             yield key
             skipped = key.pts == first_pts  # otherwise FFmpeg shows the leading frames

@@ -45,7 +45,7 @@ def pictures(source: Source, slots: Slots, on_damage: Callable[[], None]) -> Gen
             on_damage()
             return None
         planes, placement = fitter.fit(frame, 1.0, slots.canvas)
-        return Filled(slots.write(planes), placement, lambda: (frame, False))
+        return Filled(slots.write(planes), placement, lambda: planes, lambda: (frame, False))
 
     for path in _listed(source, on_damage) if os.path.isdir(root) else [root]:
         name = source.name if path == root else os.path.join(source.name, printable(os.path.relpath(path, root)))

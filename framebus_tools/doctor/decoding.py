@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from contextlib import closing
+from contextlib import closing, nullcontext
 from pathlib import Path
 
 import av
@@ -75,12 +75,13 @@ def try_backend(settings: DecoderSettings, render_node: str | None, source: Sour
 
 def _decode(clip: Path, display: Display | None, live: bool = False) -> list[Planes]:
     collector = PictureCollector(_CANVAS)
-    with Video(Source.parse(str(clip)), DecoderSettings(live=live), lambda: None) as video:
-        for picture in (
-            backend.pictures(video, collector, lambda: software.first_frame(video), display)
-            if display
-            else software.pictures(video, collector)
-        ):
+    with (
+        Video(Source.parse(str(clip)), DecoderSettings(live=live), lambda: None) as video,
+        backend.open_decoder(video, collector, lambda: software.first_frame(video), display)
+        if display
+        else nullcontext(software.open_decoder(video, collector)) as decode,
+    ):
+        for picture in decode(video.packets()):
             if picture.fill:
                 picture.fill()
     return collector.pictures

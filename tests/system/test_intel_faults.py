@@ -23,8 +23,12 @@ from tests.system.test_files import turned
 
 def letterbox(path):
     slots = PictureCollector(Canvas(300, 300, "letterbox"))
-    with Display(RENDER_NODE) as display, Video(Source.parse(path), DecoderSettings(), print) as video:
-        for picture in backend.pictures(video, slots, lambda: first_frame(video), display):
+    with (
+        Display(RENDER_NODE) as display,
+        Video(Source.parse(path), DecoderSettings(), print) as video,
+        backend.open_decoder(video, slots, lambda: first_frame(video), display) as decode,
+    ):
+        for picture in decode(video.packets()):
             picture.fill()
 
 

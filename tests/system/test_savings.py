@@ -101,10 +101,13 @@ def test_under_overload_a_reused_frame_never_gets_the_objects_of_an_older_scene(
     assert_still_pixels(results)
 
 
-def test_a_back_end_that_cannot_gate_says_so(analyse, rig, clip):
-    run = analyse("-i", clip(), "--motion-gate", "--decoder", "vpl", *FAST_PATH, "-bs", 1, env=rig.env)
-    assert run.log.count("--motion-gate is off") == 1
-    assert ["reused" in result for result in run.results] == [False] * 25
+def test_frames_that_stay_on_an_intel_gpu_are_gated_too(analyse, rig, mostly_still):
+    """The rig's pictures are all alike, so the model runs once a second."""
+    results = analyse(
+        "-i", mostly_still, "--motion-gate", "--decoder", "vpl", *FAST_PATH, "-bs", 1, env=rig.env
+    ).results
+    assert frames_of(results, 0) == list(range(100))
+    assert [result["frame"] for result in results if "reused" not in result] == [0, 25, 50, 75]
 
 
 def test_tune_takes_the_quickest_of_the_fastest_within_the_budget():

@@ -1,7 +1,7 @@
 """A source's pictures through NVDEC. Only the small picture comes back to the host."""
 
 from collections.abc import Callable, Generator, Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
 from functools import partial
 from typing import Any
 
@@ -16,14 +16,15 @@ from decoder_node.backends.nvdec.context import Context
 from decoder_node.backends.nvdec.decoder import CODECS, Decoded, Decoder, Scaling
 from decoder_node.picture.fitting import Fitter
 from decoder_node.picture.orientation import Orientation
-from decoder_node.picture.picture import Filled, Picture, Slots
+from decoder_node.picture.picture import Decode, Filled, Packets, Picture, Slots
 from decoder_node.picture.placement import Placement
 from decoder_node.sources.container import Video, is_leading
 
 _COLOUR_TAGS = "colorspace", "color_range", "color_trc", "color_primaries"
 
 
-def pictures(video: Video, slots: Slots, reference: Callable[[], av.VideoFrame]) -> Generator[Picture, None, None]:
+@contextmanager
+def open_decoder(video: Video, slots: Slots, reference: Callable[[], av.VideoFrame]) -> Iterator[Decode]:
     first, fitter = reference(), Fitter()
     name, orientation = video.stream.codec_context.codec.canonical_name, Orientation.of(first)
     if name not in CODECS:
@@ -40,11 +41,11 @@ def pictures(video: Video, slots: Slots, reference: Callable[[], av.VideoFrame])
         return fitter.paint(decoded.scaled, place(decoded.width, decoded.height))
 
     def fill(decoded: Decoded) -> Filled:
-        slot = slots.write(download(decoded))
-        return Filled(slot, place(decoded.width, decoded.height), lambda: (decoded.scaled, True))
+        slot = slots.write(pixels := download(decoded))
+        return Filled(slot, place(decoded.width, decoded.height), lambda: pixels, lambda: (decoded.scaled, True))
 
-    with Context() as context, closing(_Frames(video, first, context, scaling)) as frames:
-        for decoded in frames:
+    def decode(packets: Packets) -> Generator[Picture, None, None]:
+        for decoded in frames.of(packets):
             video.note_frame(decoded.width, decoded.height)
             if decoded.damaged:
                 video.on_damage()
@@ -54,6 +55,9 @@ def pictures(video: Video, slots: Slots, reference: Callable[[], av.VideoFrame])
                 None if decoded.damaged and video.source.camera else partial(fill, decoded),
                 download=partial(download, decoded),
             )
+
+    with Context() as context, closing(_Frames(video, first, context, scaling)) as frames:
+        yield decode
 
 
 class _Frames:
@@ -76,10 +80,12 @@ class _Frames:
         self._hidden: set[int | None] = set()  # by an edit list
         self._repeats = 0
 
-    def __iter__(self) -> Iterator[Decoded]:
+    def of(self, packets: Packets) -> Iterator[Decoded]:
         video = self._video
+        if self._key is not None:  # from the run before
+            self._start_afresh()
         restart: av.Packet[Any] | None = None  # the key frame to start the next decoder with
-        for packet in video.packets_from_key_frame(self._like.pts):
+        for packet in video.from_key_frame(packets, self._like.pts):
             if restart is not None and not is_leading(packet, restart):  # those need the old decoder's references
                 yield from self._restart(restart)
                 restart = None
@@ -98,9 +104,12 @@ class _Frames:
 
     def _restart(self, key: "av.Packet[Any]") -> Iterator[Decoded]:
         yield from self._shown(self._decoder.drain())
-        self._decoder.close()
-        self._annex_b, self._decoder, self._repeats = AnnexB(self._video.stream), self._new_decoder(), 1
+        self._start_afresh(repeats=1)
         yield from self._decode(key)
+
+    def _start_afresh(self, repeats: int = 0) -> None:
+        self._decoder.close()
+        self._annex_b, self._decoder, self._repeats = AnnexB(self._video.stream), self._new_decoder(), repeats
 
     def _decode(self, packet: "av.Packet[Any]") -> Iterator[Decoded]:
         if (unit := self._annex_b.convert(packet)) is None:

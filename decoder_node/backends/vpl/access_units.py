@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from decoder_node.backends.annex_b import AnnexB
 from decoder_node.backends.vpl.abi import MFX
+from decoder_node.picture.picture import Packets
 from decoder_node.sources.container import Video
 
 _TICKS_PER_SECOND = 90_000
@@ -17,13 +18,13 @@ class AccessUnits:
         hidden: Timestamps of frames that must be decoded as references, but that an edit list hides.
     """
 
-    def __init__(self, video: Video, first_pts: int | None = None) -> None:
-        self._video, self._first_pts = video, first_pts
+    def __init__(self, video: Video, packets: Packets, first_pts: int | None = None) -> None:
+        self._video, self._packets, self._first_pts = video, packets, first_pts
         self.hidden: set[int] = set()
 
     def __iter__(self) -> Iterator[tuple[bytes, int]]:
         annex_b = AnnexB(self._video.stream)
-        for packet in self._video.packets_from_key_frame(self._first_pts):
+        for packet in self._video.from_key_frame(self._packets, self._first_pts):
             timestamp: int = MFX.TIMESTAMP_UNKNOWN
             if (shown_at := self._video.seconds(packet.pts)) is not None:
                 timestamp = _ORIGIN + round(shown_at * _TICKS_PER_SECOND)

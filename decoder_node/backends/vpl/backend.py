@@ -3,7 +3,6 @@
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, contextmanager
 from functools import partial
-from itertools import chain
 from typing import Self
 
 import numpy as np
@@ -20,7 +19,7 @@ from decoder_node.backends.vpl.scaler import Colours, Scaler
 from decoder_node.backends.vpl.session import Session, VplError, VplSurface
 from decoder_node.errors import DeviceLost
 from decoder_node.picture.orientation import Orientation
-from decoder_node.picture.picture import Filled, Picture, Slots
+from decoder_node.picture.picture import Decode, Filled, Packets, Picture, Slots
 from decoder_node.picture.placement import Placement
 from decoder_node.sources.container import Video
 
@@ -34,9 +33,8 @@ CODECS = {
 _BT709_AND_KIN = {1, 7, 9, 10}  # FFmpeg's BT.709, SMPTE 240M and BT.2020: of VPP's two matrices, the nearer
 
 
-def pictures(
-    video: Video, slots: Slots, reference: Callable[[], VideoFrame], display: Display
-) -> Generator[Picture, None, None]:
+@contextmanager
+def open_decoder(video: Video, slots: Slots, reference: Callable[[], VideoFrame], display: Display) -> Iterator[Decode]:
     like = reference()
     name = video.stream.codec_context.codec.canonical_name
     if name not in CODECS:
@@ -44,30 +42,20 @@ def pictures(
     if Orientation.of(like).clockwise_degrees is None:
         raise VplError("the picture is mirrored")
 
-    units = AccessUnits(video, like.pts)
-    depth = reorder_depth(video, units)
-    with (
-        Session(display) as session,
-        _Output(session, like, video.pixel_aspect, slots) as output,
-        closing(Decoder(session, CODECS[name], video.on_damage, depth).surfaces(units)) as surfaces,
-    ):
-        shown = (surface for surface in surfaces if surface.timestamp not in units.hidden)
-        if (first := next(shown, None)) is None:
-            return
-        with _in_mid_stream():
-            for surface in chain([first], shown):
-                video.note_frame(surface.info.CropW, surface.info.CropH)
-                fill = None if surface.damaged and video.source.camera else partial(output.fill, surface)
-                yield Picture("vpl", seconds(surface.timestamp), fill, download=partial(output.download, surface))
+    def decode(packets: Packets) -> Generator[Picture, None, None]:
+        units = AccessUnits(video, packets, like.pts)
+        with output.in_mid_stream(), closing(decoder.surfaces(units)) as surfaces:
+            for surface in surfaces:
+                if surface.timestamp not in units.hidden:
+                    video.note_frame(surface.info.CropW, surface.info.CropH)
+                    fill = None if surface.damaged and video.source.camera else partial(output.fill, surface)
+                    yield Picture("vpl", seconds(surface.timestamp), fill, download=partial(output.download, surface))
+                    output.started = True
 
-
-@contextmanager
-def _in_mid_stream() -> Iterator[None]:
-    """Once frames have been sent, a failure reopens the source instead of falling back to software."""
-    try:
-        yield
-    except (VplError, VaError) as error:
-        raise DeviceLost(str(error)) from None
+    depth = reorder_depth(video, AccessUnits(video, video.packets(), like.pts))
+    with Session(display) as session, _Output(session, like, video.pixel_aspect, slots) as output:
+        decoder = Decoder(session, CODECS[name], video.on_damage, depth)
+        yield decode
 
 
 class _Output:
@@ -80,6 +68,17 @@ class _Output:
         self._tags = reference.colorspace, reference.color_range
         self._scaler: Scaler | None = None
         self._target: object = None
+        self.started = False
+
+    @contextmanager
+    def in_mid_stream(self) -> Iterator[None]:
+        """Once frames have been sent, a failure reopens the source instead of falling back to software."""
+        try:
+            yield
+        except (VplError, VaError) as error:
+            if self.started:
+                raise DeviceLost(str(error)) from None
+            raise
 
     def scale(self, surface: VplSurface) -> VplSurface:
         if (
@@ -97,15 +96,18 @@ class _Output:
         return self._scaler.scale(surface)
 
     def download(self, surface: VplSurface) -> Planes:
-        with self.scale(surface) as scaled:
-            return scaled.va.read(self._pool.canvas.width, self._pool.canvas.height)
+        with self.in_mid_stream(), self.scale(surface) as scaled:
+            return self._read(scaled)
 
     def fill(self, surface: VplSurface) -> Filled:
-        with _in_mid_stream():
-            on_host = self._pool.memory == "memfd"
-            slot = self._pool.write(self.download(surface)) if on_host else self._pool.hold(self.scale(surface))
+        self.started = True
+        with self.in_mid_stream():
+            if self._pool.memory == "memfd":
+                slot, pixels = self._pool.write(planes := self.download(surface)), lambda: planes
+            else:
+                slot, pixels = self._pool.hold(scaled := self.scale(surface)), partial(self._read, scaled)
         assert self._scaler
-        return Filled(slot, self._scaler.placement, partial(self._for_preview, surface))
+        return Filled(slot, self._scaler.placement, pixels, partial(self._for_preview, surface))
 
     def __enter__(self) -> Self:
         return self
@@ -113,9 +115,13 @@ class _Output:
     def __exit__(self, *_: object) -> None:
         self._retire_scaler()
 
+    def _read(self, scaled: VplSurface) -> Planes:
+        with self.in_mid_stream():
+            return scaled.va.read(self._pool.canvas.width, self._pool.canvas.height)
+
     def _for_preview(self, surface: VplSurface) -> tuple[VideoFrame, bool]:
         """A session has only one VPP, which is the model's. So a preview downloads the whole frame."""
-        with _in_mid_stream():
+        with self.in_mid_stream():
             planes = surface.va.read(surface.info.CropW // 2 * 2, surface.info.CropH // 2 * 2)
         frame = VideoFrame.from_ndarray(np.vstack(planes), "nv12")
         frame.colorspace, frame.color_range = self._tags

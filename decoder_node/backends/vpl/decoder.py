@@ -22,7 +22,11 @@ class Decoder:
         self._open = self._interlaced = False
 
     def surfaces(self, units: Iterable[tuple[bytes, int]]) -> Generator[VplSurface, None, None]:
-        """Decodes (access unit, 90 kHz timestamp) pairs. Each surface is valid until the next is requested."""
+        """Decodes (access unit, 90 kHz timestamp) pairs. Each surface is valid until the next is requested.
+
+        Each call starts afresh.
+        """
+        self._stop()
         try:
             for surface in self._feed(units):
                 with surface:
@@ -72,6 +76,11 @@ class Decoder:
         self._open = True
         return True
 
+    def _stop(self) -> None:
+        if self._open:
+            self._session.require("DECODE_Close")
+        self._open = False
+
     def _note_structure(self, info: Any) -> None:
         self._interlaced |= self._codec == MFX.CODEC_AVC and not info.PicStruct & MFX.PICSTRUCT_PROGRESSIVE
 
@@ -92,8 +101,7 @@ class Decoder:
                 return
             elif status == Status.ERR_INCOMPATIBLE_VIDEO_PARAM and stream:  # frames too large for the pool
                 yield from self._drain()
-                self._session.require("DECODE_Close")
-                self._open = False
+                self._stop()
                 if not self._start(stream):
                     return
             elif status in _BAD_DATA and stream:

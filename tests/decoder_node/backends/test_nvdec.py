@@ -93,9 +93,9 @@ def test_a_cut_that_starts_with_no_idr_frame_gets_its_parameter_sets(nvidia, tmp
 def test_an_error_inside_a_callback_names_the_call(nvidia, clip):
     nvidia.cuvidDecodePicture = lambda decoder, picture: 700
     with Video(Source.parse(str(clip())), DecoderSettings(), pytest.fail) as video:
-        pictures = BACKENDS["nvdec"].load(None)(video, numbered.playback(), lambda: software.first_frame(video))
-        with pytest.raises(DeviceLost, match="cuvidDecodePicture gave 700"):
-            next(pictures)
+        decoder = BACKENDS["nvdec"].load(None)(video, numbered.playback(), lambda: software.first_frame(video))
+        with pytest.raises(DeviceLost, match="cuvidDecodePicture gave 700"), decoder as decode:
+            next(decode(video.packets()))
 
 
 @pytest.mark.parametrize("call", ["cuvidCreateVideoParser", "cuvidCreateDecoder"])

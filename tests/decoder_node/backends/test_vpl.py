@@ -57,7 +57,7 @@ def transcode(path, function, status, times, hold):
         session._lib = ScriptedLibrary(session._lib, function, int(status), int(times))
         decoder, scaler = Decoder(session, MFX.CODEC_AVC, lambda: damage.append(1)), None
         try:
-            with closing(decoder.surfaces(AccessUnits(video))) as surfaces:
+            with closing(decoder.surfaces(AccessUnits(video, video.packets()))) as surfaces:
                 for surface in surfaces:
                     placement = Placement.of(320, 240, 1, Orientation(), canvas)
                     scaler = scaler or Scaler(session, surface, Colours(False, False), placement, slots=4)

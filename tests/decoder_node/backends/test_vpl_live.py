@@ -85,8 +85,9 @@ def play(path, corrupt):
     ):
         video.source, read, packets = replace(video.source, camera=True), [], video.packets
         video.packets = lambda: read.clear() or (read.append(1) or packet for packet in packets())
-        for picture in backend.pictures(video, slots, lambda: first_frame(video), display):
-            seen.append((picture.timestamp, len(read), bool(picture.fill and picture.fill())))
+        with backend.open_decoder(video, slots, lambda: first_frame(video), display) as decode:
+            for picture in decode(video.packets()):
+                seen.append((picture.timestamp, len(read), bool(picture.fill and picture.fill())))
     print(json.dumps([*zip(*seen, strict=True), len(damage)]))
 
 
