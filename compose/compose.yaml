@@ -37,7 +37,7 @@ services:
 
   decoder:
     <<: *framebus
-    command: decode --health-file /tmp/alive
+    command: decode --count ${DECODERS_EACH:-1} --health-file /tmp/alive
     scale: ${DECODERS:-4}
     volumes: [bus:/run/framebus, *site]
     healthcheck:

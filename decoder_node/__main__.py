@@ -8,12 +8,14 @@ from common.process.lifeline import Lifeline, die_with_parent
 from common.process.title import name_process
 from decoder_node import node
 from decoder_node.errors import IsRecording
-from decoder_node.orders import PRELOAD, OwnSource, SiteCamera
+from decoder_node.orders import PRELOAD, OwnSource, SiteCamera, Standby
 from decoder_node.position import Position
 from decoder_node.preload import preload
 
 
-def _work(orders: OwnSource | SiteCamera, bus: str, start: Position) -> int | IsRecording:
+def _work(orders: OwnSource | SiteCamera | Standby, bus: str, start: Position) -> int | IsRecording:
+    if isinstance(orders, Standby):
+        node.stand_by(Bus(bus), orders.given)
     name_process(f"framebus channel {channel}")
     try:
         if isinstance(orders, SiteCamera):

@@ -10,8 +10,8 @@ from common.bus import protocol
 from common.bus.directory import Bus
 from common.bus.protocol import Camera, Hello, Volunteer
 from common.errors import FramebusError
-from common.log import start_logging
 from common.process.fd_limits import BASE_FDS, require_fds
+from common.process.title import name_process
 from decoder_node.backends.choice import Backends
 from decoder_node.bus.handshake import LinkLost, Refused
 from decoder_node.bus.link import Link
@@ -79,9 +79,9 @@ def serve_alone(source: Source, channel: str, bus: Bus, settings: DecoderSetting
 def stand_by(bus: Bus, given: Mapping[str, Any]) -> NoReturn:
     """Serve whichever configured camera has no decoder, for ever. `given` holds our own flags and environment."""
     while True:
-        start_logging("framebus decoder")
+        name_process("framebus decoder")
         camera = wait_for_camera(bus, Volunteer(protocol.VERSION))
-        start_logging(f"framebus channel {camera.name}")
+        name_process(f"framebus channel {camera.name}")
         log.info("took this camera")
         try:
             source, settings = _prepare(camera, bus, given)

@@ -1,9 +1,11 @@
-"""What `framebus run` tells a decoder to play: a source from the command line, or a camera that the node has."""
+"""What the launcher tells a decoder to play: a source from the command line, or a camera that the node has."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from common.options import option_names
+from common.text import read_secret
 from decoder_node.settings import DecoderSettings
 from decoder_node.sources.source import Source
 
@@ -26,3 +28,18 @@ class SiteCamera:
     revision: str
     given: Mapping[str, Any] = field(repr=False)
     recording: bool = False
+
+
+@dataclass(frozen=True)
+class Standby:
+    """Whichever camera has no decoder."""
+
+    given: Mapping[str, Any] = field(repr=False)
+
+
+def for_decoders(given: Mapping[str, Any]) -> dict[str, Any]:
+    """The decoder's share of what flags and the environment have set. A password file may be a pipe, so it is read."""
+    share = {name: given[name] for name in option_names(DecoderSettings) if name in given}
+    if secret_file := share.pop("password_file", None):
+        share["password"] = read_secret(secret_file, None)
+    return share

@@ -3,6 +3,7 @@
 from dataclasses import MISSING, dataclass
 from typing import Literal
 
+from common.bus.protocol import MAX_CHANNELS
 from common.errors import UsageError
 from common.options import option
 
@@ -21,7 +22,9 @@ class RunSettings:
         (), "A file, folder, address, V4L2 device, or - for stdin. Repeat it, or use commas.", "-i", metavar="SRC"
     )
     input_list: str | None = option(None, "A file that lists sources, one a line.", metavar="FILE")
-    jobs: int | None = option(None, "Files decoded at once. Default: twice the cores, at least 8.", limits=(1, 256))
+    jobs: int | None = option(
+        None, "Files decoded at once. Default: twice the cores, at least 8.", limits=(1, MAX_CHANNELS)
+    )
     format: Literal["text", "jsonl", "none"] | None = option(
         None, "What to print. Default: text; none with --output-dir."
     )
@@ -47,6 +50,13 @@ class DecodeSettings:
     channel: str | None = option(None, "Its name in topics: 1 to 64 of A-Z a-z 0-9 _ . -", metavar="NAME")
     bus: str | None = option(None, "The node's bus directory. Default: the same as the node's.", metavar="DIR")
     health_file: str | None = option(None, "Touch this file every second, for a health check.", metavar="FILE")
+    count: int = option(1, "Run this many decoders, for configured cameras.", limits=(1, MAX_CHANNELS))
+
+    def check(self) -> None:
+        if self.count > 1 and (self.input, self.channel) != (None, None):
+            raise UsageError("--count starts decoders for configured cameras, so it cannot go with -i or --channel")
+        if (self.input is None) != (self.channel is None):
+            raise UsageError("give both -i and --channel, or neither to take a configured camera")
 
 
 @dataclass(frozen=True, kw_only=True)

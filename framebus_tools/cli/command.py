@@ -11,6 +11,7 @@ import click
 from common.errors import INTERRUPTED, FramebusError, UsageError
 from common.log import LogSettings, start_logging
 from common.options import flag_of, option_names
+from common.process.title import show_in_ps
 from decoder_node.settings import DecoderSettings
 from framebus_tools.cli.export import export
 from framebus_tools.cli.extras import require_extra
@@ -61,6 +62,8 @@ def run(**values: Any) -> NoReturn:
     from framebus_tools.run.command import run_sources
 
     options = Options(values)
+    if values["password"] or values["ffmpeg_option"] or any("://" in source for source in values["input"]):
+        show_in_ps("framebus run")
     watcher = _watch_site(options)
     if options.values["track"]:
         require_extra("track", "scipy")
@@ -109,11 +112,11 @@ def check(**values: Any) -> NoReturn:
 
 @framebus.command(params=flags(DecodeSettings, DecoderSettings, LogSettings))
 def decode(**values: Any) -> None:
-    """Decode one source for the node on the bus, which may start before or after.
+    """Decode a source, or configured cameras, for the node on the bus, which may start before or after.
 
     \b
     framebus decode -i rtsp://gate.example/stream --channel gate --bus /run/framebus
-    framebus decode --bus /run/framebus
+    framebus decode --bus /run/framebus --count 16
     """
     from framebus_tools.cli.decode import decode_channel
 

@@ -11,9 +11,7 @@ from typing import Any
 from common.bus.protocol import RETRY_FAILED_SECONDS, Camera
 from common.errors import FramebusError
 from common.log import printable, redact
-from common.options import option_names
-from common.text import read_secret
-from decoder_node.orders import SiteCamera
+from decoder_node.orders import SiteCamera, for_decoders
 from decoder_node.settings import DecoderSettings, settings_for
 from decoder_node.sources.source import Source
 from framebus_tools.run.job import Job
@@ -24,9 +22,7 @@ class SiteJobs:
     """`jobs` are those of the configuration that the node has in force. `given` holds flags and the environment."""
 
     def __init__(self, configuration: Configuration, given: Mapping[str, Any]) -> None:
-        self._given = {name: given[name] for name in option_names(DecoderSettings) if name in given}
-        if secret_file := self._given.pop("password_file", None):  # once, since it may be a pipe
-            self._given["password"] = read_secret(secret_file, None)
+        self._given = for_decoders(given)
         self._edits: SimpleQueue[Configuration] = SimpleQueue()
         self._configuration, self._edited = configuration, False
         self._first_jobs = self.jobs = self._jobs_for(configuration, keep=[])

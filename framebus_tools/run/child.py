@@ -1,10 +1,10 @@
-"""A process that `run` has started, and the parent's end of its lifeline."""
+"""A process that the launcher has started, and the parent's end of its lifeline."""
 
 import os
 import select
 import subprocess
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from multiprocessing import Pipe
@@ -45,6 +45,10 @@ class Child:
         self._sender = ThreadPoolExecutor(1)
         with suppress(OSError):
             self._socket.send(arguments)
+
+    @property
+    def started(self) -> bool:
+        return self._process is not None
 
     def fileno(self) -> int:
         return self._socket.fileno()
@@ -114,6 +118,14 @@ def spawn(command: Sequence[str], fds: Sequence[int], stdin: int) -> subprocess.
         )
     except OSError as error:
         raise FramebusError(f"cannot start a process: {error.strerror}") from None
+
+
+def end_all(decoders: Collection[Child]) -> None:
+    """A decoder has nothing to save."""
+    for child in decoders:
+        child.kill()
+    for child in decoders:
+        child.reap(0)
 
 
 def describe_ending(status: int) -> str:

@@ -19,7 +19,7 @@ from decoder_node.errors import IsRecording
 from decoder_node.sources.pipe import READ_ONCE
 from framebus_tools.printing import Result
 from framebus_tools.run.cameras import SiteJobs
-from framebus_tools.run.child import Child
+from framebus_tools.run.child import Child, end_all
 from framebus_tools.run.fork_server import ForkServer
 from framebus_tools.run.job import Job
 from framebus_tools.run.node import MAX_CRASHES, NodeProcess
@@ -103,10 +103,7 @@ class Supervisor:
         return self
 
     def __exit__(self, *_: object) -> None:
-        for child in self._decoders.values():  # a decoder has nothing to save
-            child.kill()
-        for child in self._decoders.values():
-            child.reap(0)
+        end_all(self._decoders.values())
         self._close()
 
     def _adopt(self, jobs: Sequence[Job]) -> None:
@@ -115,8 +112,7 @@ class Supervisor:
         self._queue = deque(job for job in left if job.queues and job not in started)
         self._jobs = {job.channel: job for job in jobs}
         self._forks.expect(len(left))
-        for job in self._decoders.keys() - self._active:
-            self._decoders.pop(job).reap(0)
+        end_all([self._decoders.pop(job) for job in self._decoders.keys() - self._active])
 
     def _follow(self, site: SiteJobs) -> None:
         """An edit goes to the node first. Decoders start and stop only once the node has accepted it."""

@@ -25,7 +25,7 @@ class Assignment:
         self._cameras: Mapping[str, Camera] | None = None
         self._analyses: Mapping[str, Analysis] = {}
         self._default: Analysis | None = None
-        self._offered: dict[str, float] = {}
+        self._offered: dict[str, float] = {}  # when each camera was last offered, the oldest first
 
     def update(self, loaded: Loaded) -> None:
         before, cameras = self._cameras or {}, loaded.configuration.cameras or {}
@@ -38,7 +38,8 @@ class Assignment:
             more = f" and {len(affected) - _NAMES_LOGGED} more" * (len(affected) > _NAMES_LOGGED)
             log.info("the site was edited, which affects %s%s", ", ".join(affected[:_NAMES_LOGGED]), more)
         self._cameras, self._analyses, self._default = loaded.configuration.cameras, loaded.analyses, loaded.default
-        self._offered = {name: self._offered.get(name, float("-inf")) for name in cameras}
+        offered = {name: self._offered.get(name, float("-inf")) for name in cameras}
+        self._offered = dict(sorted(offered.items(), key=lambda item: item[1]))
         for name in affected:
             if name not in cameras:
                 self._channels.unconfigure(name)
@@ -54,10 +55,11 @@ class Assignment:
             return self.require_current(request.channel, request.revision)
         if self._cameras is None or self._launched:
             raise ProtocolError("the node has no cameras to hand out: start it with -c, or the decoder with -i")
-        for name, offered in sorted(self._offered.items(), key=lambda item: item[1]):
+        for name, offered in self._offered.items():
             channel = self._channels[name]
             resting = channel.state == "ended" or (channel.state == "failed" and now - offered < RETRY_FAILED_SECONDS)
             if not channel.connected and not resting:
+                del self._offered[name]
                 self._offered[name] = now
                 return self._cameras[name]
         raise TemporaryRefusal("every camera has a decoder")

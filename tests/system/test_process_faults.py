@@ -215,7 +215,7 @@ def test_frames_need_no_room_in_dev_shm(watch, listener, clip):
     assert not any(path.startswith("/dev/shm") for path in paths)
 
 
-def test_256_channels_fit_in_a_capped_node_and_one_more_is_refused(node, bus, start, model):
+def test_1024_channels_fit_in_a_capped_node_and_one_more_is_refused(node, bus, start, model):
     _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
     node(**limited(resource.RLIMIT_DATA, 1 << 30))
@@ -231,7 +231,7 @@ def test_256_channels_fit_in_a_capped_node_and_one_more_is_refused(node, bus, st
             peers.append(Peer(bus).join(f"c{index}", live=True))
             keep_alive(index)
         with Peer(bus) as extra:
-            assert "limit of 256" in extra.say(Hello(protocol.VERSION, "extra", True, ("memfd",))).reason
+            assert "limit of 1024" in extra.say(Hello(protocol.VERSION, "extra", True, ("memfd",))).reason
         for index, peer in enumerate(peers):
             keep_alive(index)
             peer.announce()
@@ -240,8 +240,8 @@ def test_256_channels_fit_in_a_capped_node_and_one_more_is_refused(node, bus, st
     finally:
         for peer in peers:
             peer.__exit__()
-    sources = ",".join(["rtsp://127.0.0.1:9/"] * 257)
-    assert "256 channels" in start("run", "-i", sources, "-m", model).wait(2).log
+    sources = ",".join(["rtsp://127.0.0.1:9/"] * 1025)
+    assert "1024 channels" in start("run", "-i", sources, "-m", model).wait(2).log
 
 
 def test_a_run_can_wait_for_its_subscriber(start, model, clip, bus):

@@ -28,7 +28,8 @@ _MODEL_OPTIONS = ("nms_iou", "family", "labels", "input_size", "colour_order", "
 _FILTER_OPTIONS = ("threshold", "classes", "max_objects")
 _DECODER_OPTIONS = ("fps", "max_frames", "crop", "key_frames_only", "motion_gate", "start_time", "source_timezone")
 _LATER_OPTIONS = ("live", "loop", "ffmpeg_option")  # of the decoder too; the first release did not record them
-_CAMERA_OPTIONS = _FILTER_OPTIONS + _DECODER_OPTIONS + _LATER_OPTIONS
+_NEWER_OPTIONS = {"doze": False}  # of the decoder too, with what the releases that lacked them did
+_CAMERA_OPTIONS = (*_FILTER_OPTIONS, *_DECODER_OPTIONS, *_LATER_OPTIONS, *_NEWER_OPTIONS)
 DECISIVE = _CAMERA_OPTIONS + _MODEL_OPTIONS
 _INFORMATIVE = ("device", "precision", "batch_size", "frames", "decoder")  # may change from one machine to the next
 
@@ -58,7 +59,7 @@ class Provenance:
         return entry
 
     def changes_since(self, earlier: Manifest) -> list[str]:
-        """What differs at the top. What an earlier release did not record is taken to be the same."""
+        """What differs at the top. What an earlier release had and did not record is taken to be the same."""
         now = self.manifest
         keys = [key for key in DECISIVE if key in earlier.settings or key not in _LATER_OPTIONS]
         if not now.settings["source_timezone"] and any(entry.recorded is not UNSET for entry in earlier.inputs):
@@ -67,7 +68,7 @@ class Provenance:
         if earlier.model.companions is not UNSET and now.model.companions is not UNSET:
             keys.remove("labels")  # its content counts, and not its path
             files = sorted({name for name, _ in earlier.model.companions.items() ^ now.model.companions.items()})
-        changed = [key for key in keys if earlier.settings.get(key) != now.settings[key]]
+        changed = [key for key in keys if earlier.settings.get(key, _NEWER_OPTIONS.get(key)) != now.settings[key]]
         return changed + (["model"] if earlier.model.sha256 != now.model.sha256 else files)
 
     def _own_model(self, job: Job) -> OwnModel | UnsetType:

@@ -100,6 +100,7 @@ def assert_refused(reason, *inputs, **options):
         ("classes", ["car"]),
         ("fps", 2),
         ("live", True),
+        ("doze", True),
         ("start_time", "2025-03-01T08:00"),
         ("source_timezone", "UTC"),
         ("ffmpeg_option", ["framerate=7"]),
@@ -114,6 +115,15 @@ def test_an_option_redoes_its_camera_and_is_refused_at_the_top(key, value):
     if key != "ignore":
         assert_refused(f"another {key}:", cameras=plain, **{key: value})
     assert "framerate" not in contents("out")["manifest.json"]
+
+
+def test_results_from_before_there_was_dozing_are_plain_ones():
+    run("in")
+    manifest = json.loads((path := Path("out/manifest.json")).read_text())
+    del manifest["settings"]["doze"]
+    path.write_text(json.dumps(manifest))
+    assert_refused("another doze:", "in", doze=True)
+    assert run("in") == []
 
 
 def test_a_new_option_must_be_called_decisive_or_harmless():

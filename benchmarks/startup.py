@@ -1,0 +1,80 @@
+"""What it costs to start decoders: CPU time for a short file, and the wait until many cameras are online."""
+
+import resource
+import subprocess
+import time
+from collections.abc import Iterator
+from functools import partial
+from itertools import islice
+from pathlib import Path
+
+import av
+
+from benchmarks.broadcast import Broadcast, flv_clip
+from benchmarks.config import BenchmarkConfig
+from benchmarks.pipeline import framebus
+from benchmarks.rows import Row, interleaved
+from framebus import Status, Subscriber
+
+_FEW, _MANY, _CAMERAS = 10, 60, 100
+_TIMEOUT_SECONDS = 120
+
+
+def short_files(config: BenchmarkConfig) -> Iterator[Row]:
+    """A file of one frame, so that nearly all of its cost is that of being a file."""
+    clip = _first_frame(config.clip("360p"), config.folder / "one-frame.mp4")
+    _cpu_seconds(config, clip, 1)  # compiles the model
+    runs = {f"{count} files": partial(_cpu_seconds, config, clip, count) for count in (_FEW, _MANY)}
+    few, many = interleaved(runs, config.rounds).values()
+    further = [1000 * (more - less) / (_MANY - _FEW) for less, more in zip(few, many, strict=True)]
+    yield Row("CPU time of all processes", "a further file, of one 360p frame", "ms", further)
+
+
+def startup(config: BenchmarkConfig) -> Iterator[Row]:
+    """The cameras are tiny, so that those which are online do not take the CPU from those which are not."""
+    clip = config.clip("64")
+    _cpu_seconds(config, clip, 1)  # compiles the model
+    runs = {f"{count} cameras": partial(_seconds_until_online, config, clip, count) for count in (1, _CAMERAS)}
+    one, many = interleaved(runs, config.rounds).values()
+    work = "From the start until all are online, 64×64, `--fps 1`"
+    yield Row(work, "1 camera", "s", one)
+    yield Row(work, f"{_CAMERAS} cameras", "s", many)
+
+
+def _first_frame(clip: Path, path: Path) -> Path:
+    with av.open(clip) as source, av.open(path, "w") as target:
+        copy = target.add_stream_from_template(source.streams.video[0])
+        for packet in islice(source.demux(video=0), 1):
+            packet.stream = copy
+            target.mux(packet)
+    return path
+
+
+def _cpu_seconds(config: BenchmarkConfig, clip: Path, count: int) -> float:
+    """`run` waits for every process that it starts, so the kernel's total includes them all."""
+    command = framebus([clip] * count, "-m", config.model(), "--jobs", 8)
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    lines = subprocess.run(command, capture_output=True, check=True, timeout=_TIMEOUT_SECONDS).stdout.count(b"\n")
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    if lines < count:
+        raise SystemExit(f"{count} files gave {lines} results")
+    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+
+
+def _seconds_until_online(config: BenchmarkConfig, clip: Path, count: int) -> float:
+    endpoint, online = f"ipc://{config.folder}/out", set[str]()
+    options = "-m", config.model(), "--fps", 1, "--publish", endpoint, "--wait-for-subscriber", "--format", "none"
+    with Broadcast([flv_clip(clip, 0)] * count) as cameras, Subscriber(endpoint, topics=["status"]) as subscriber:
+        began = time.monotonic()
+        with subprocess.Popen(framebus(cameras.addresses, *options), stderr=subprocess.DEVNULL) as run:
+            try:
+                for status in subscriber.messages(timeout=_TIMEOUT_SECONDS):
+                    if isinstance(status, Status) and status.state == "online":
+                        online.add(status.channel)
+                    if len(online) == count:
+                        return time.monotonic() - began
+                    if time.monotonic() > began + _TIMEOUT_SECONDS:
+                        break
+            finally:
+                run.terminate()
+    raise SystemExit(f"only {len(online)} of {count} cameras came online")
