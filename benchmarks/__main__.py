@@ -16,6 +16,8 @@ from benchmarks.rows import HEADER, Row, chart, line, table, unanswered
 # Each benchmark's module, which is imported only when the benchmark runs. From gpu on, they need a big machine.
 BENCHMARKS = {
     "memory": "memory",
+    "short_files": "startup",
+    "startup": "startup",
     "throughput": "files",
     "overhead": "files",
     "latency": "live",

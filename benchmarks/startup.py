@@ -1,6 +1,7 @@
 """What it costs to start decoders: CPU time for a short file, and the wait until many cameras are online."""
 
 import resource
+import statistics
 import subprocess
 import time
 from collections.abc import Iterator
@@ -9,11 +10,12 @@ from itertools import islice
 from pathlib import Path
 
 import av
+import psutil
 
 from benchmarks.broadcast import Broadcast, flv_clip
 from benchmarks.config import BenchmarkConfig
 from benchmarks.pipeline import framebus
-from benchmarks.rows import Row, interleaved
+from benchmarks.rows import NoAnswer, Row, answered, interleaved
 from framebus import Status, Subscriber
 
 _FEW, _MANY, _CAMERAS = 10, 60, 100
@@ -25,20 +27,24 @@ def short_files(config: BenchmarkConfig) -> Iterator[Row]:
     clip = _first_frame(config.clip("360p"), config.folder / "one-frame.mp4")
     _cpu_seconds(config, clip, 1)  # compiles the model
     runs = {f"{count} files": partial(_cpu_seconds, config, clip, count) for count in (_FEW, _MANY)}
-    few, many = interleaved(runs, config.rounds).values()
-    further = [1000 * (more - less) / (_MANY - _FEW) for less, more in zip(few, many, strict=True)]
-    yield Row("CPU time of all processes", "a further file, of one 360p frame", "ms", further)
+    work = "CPU time of all processes"
+    found = yield from answered(work, interleaved(runs, config.rounds))
+    if len(found) == len(runs):
+        further = [1000 * (many - few) / (_MANY - _FEW) for few, many in zip(*found.values(), strict=True)]
+        yield Row(work, "a further file, of one 360p frame", "ms", further)
 
 
 def startup(config: BenchmarkConfig) -> Iterator[Row]:
     """The cameras are tiny, so that those which are online do not take the CPU from those which are not."""
     clip = config.clip("64")
     _cpu_seconds(config, clip, 1)  # compiles the model
-    runs = {f"{count} cameras": partial(_seconds_until_online, config, clip, count) for count in (1, _CAMERAS)}
-    one, many = interleaved(runs, config.rounds).values()
+    cases = {"1 camera": 1, f"{_CAMERAS} cameras": _CAMERAS}
+    runs = {case: partial(_until_online, config, clip, count) for case, count in cases.items()}
     work = "From the start until all are online, 64×64, `--fps 1`"
-    yield Row(work, "1 camera", "s", one)
-    yield Row(work, f"{_CAMERAS} cameras", "s", many)
+    found = yield from answered(work, interleaved(runs, config.rounds))
+    for case, rounds in found.items():
+        seconds, cpu = zip(*rounds, strict=True)
+        yield Row(work, case, "s", list(seconds), f"{statistics.median(cpu):.1f} s of CPU time")
 
 
 def _first_frame(clip: Path, path: Path) -> Path:
@@ -54,14 +60,15 @@ def _cpu_seconds(config: BenchmarkConfig, clip: Path, count: int) -> float:
     """`run` waits for every process that it starts, so the kernel's total includes them all."""
     command = framebus([clip] * count, "-m", config.model(), "--jobs", 8)
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    lines = subprocess.run(command, capture_output=True, check=True, timeout=_TIMEOUT_SECONDS).stdout.count(b"\n")
+    lines = subprocess.run(command, capture_output=True, timeout=_TIMEOUT_SECONDS).stdout.count(b"\n")
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
     if lines < count:
-        raise SystemExit(f"{count} files gave {lines} results")
+        raise NoAnswer(f"{count} files gave {lines} results")
     return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
 
-def _seconds_until_online(config: BenchmarkConfig, clip: Path, count: int) -> float:
+def _until_online(config: BenchmarkConfig, clip: Path, count: int) -> tuple[float, float]:
+    """The seconds that it took, and the CPU time."""
     endpoint, online = f"ipc://{config.folder}/out", set[str]()
     options = "-m", config.model(), "--fps", 1, "--publish", endpoint, "--wait-for-subscriber", "--format", "none"
     with Broadcast([flv_clip(clip, 0)] * count) as cameras, Subscriber(endpoint, topics=["status"]) as subscriber:
@@ -72,9 +79,14 @@ def _seconds_until_online(config: BenchmarkConfig, clip: Path, count: int) -> fl
                     if isinstance(status, Status) and status.state == "online":
                         online.add(status.channel)
                     if len(online) == count:
-                        return time.monotonic() - began
+                        return time.monotonic() - began, _spent_by(psutil.Process(run.pid))
                     if time.monotonic() > began + _TIMEOUT_SECONDS:
                         break
             finally:
                 run.terminate()
-    raise SystemExit(f"only {len(online)} of {count} cameras came online")
+    raise NoAnswer(f"only {len(online)} of {count} cameras came online")
+
+
+def _spent_by(launcher: psutil.Process) -> float:
+    """With the processes that have ended, whose time has gone to their parents."""
+    return sum(sum(process.cpu_times()[:4]) for process in (launcher, *launcher.children(recursive=True)))

@@ -15,12 +15,12 @@ from common.geometry import Rect
 
 
 class Peer:
-    def __init__(self, bus):
+    def __init__(self, bus, context=None):
         self._bus = Bus(str(bus))
         self.control = control.new_socket()
         self.control.settimeout(10)
         self.control.connect(str(self._bus.control))
-        self.frames = zmq.Context.instance().socket(zmq.DEALER)
+        self.frames = (context or zmq.Context.instance()).socket(zmq.DEALER)
         self.frames.linger, self.frames.rcvtimeo = 0, 10_000
 
     def say(self, message, *fds):

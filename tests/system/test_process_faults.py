@@ -221,25 +221,32 @@ def test_1024_channels_fit_in_a_capped_node_and_one_more_is_refused(node, bus, s
     node(**limited(resource.RLIMIT_DATA, 1 << 30))
     peers, heartbeat = [], protocol.encode(Heartbeat("online", "", "software", Counters()))
 
-    def keep_alive(step):
+    context, beaten = zmq.Context(), time.monotonic()
+    context.max_sockets = 2 * protocol.MAX_CHANNELS
+
+    def keep_alive():
         """On a busy machine, all this takes longer than the node lets a decoder be silent."""
-        for peer in peers if step % 16 == 0 else ():
-            peer.control.send(heartbeat)
+        nonlocal beaten
+        if time.monotonic() > beaten + 0.5:
+            beaten = time.monotonic()
+            for peer in peers:
+                peer.control.send(heartbeat)
 
     try:
         for index in range(protocol.MAX_CHANNELS):
-            peers.append(Peer(bus).join(f"c{index}", live=True))
-            keep_alive(index)
+            peers.append(Peer(bus, context).join(f"c{index}", live=True))
+            keep_alive()
         with Peer(bus) as extra:
             assert "limit of 1024" in extra.say(Hello(protocol.VERSION, "extra", True, ("memfd",))).reason
-        for index, peer in enumerate(peers):
-            keep_alive(index)
+        for peer in peers:
+            keep_alive()
             peer.announce()
             peer.lend()
         assert all(peer.freed().slots == [0] for peer in peers)
     finally:
         for peer in peers:
             peer.__exit__()
+        context.term()
     sources = ",".join(["rtsp://127.0.0.1:9/"] * 1025)
     assert "1024 channels" in start("run", "-i", sources, "-m", model).wait(2).log
 
