@@ -37,7 +37,7 @@ class _Message:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Frame(_Message):
-    """The objects in one analysed frame, best first."""
+    """The objects in one analysed frame, best first. If it is `dozing`, nothing has changed since the one before."""
 
     epoch: str
     frame: int
@@ -49,6 +49,7 @@ class Frame(_Message):
     file: str | None = None
     reused: bool = False
     recorded: float | None = None
+    dozing: bool = False
 
     def to_numpy(self) -> "Arrays":
         """The objects, a row each. It needs numpy."""

@@ -66,6 +66,7 @@ class Loop:
                 feed.flush()
             if publisher.socket in woken:
                 publisher.read_subscriptions()
+                pipeline.follow_subscriptions()
             pipeline.dispatch(now)
         return True
 

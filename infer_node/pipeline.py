@@ -95,6 +95,12 @@ class Pipeline:
                     connection.give_back(stale, unused=True)
             self.dispatch(now)
 
+    def follow_subscriptions(self) -> None:
+        for connection in self._fds:
+            channel, has_sent = connection.channel, connection.latest is not None  # so its socket is connected
+            if channel.dozing and has_sent and not channel.watched and self._outlet.is_watched(channel.name):
+                connection.start_previews()
+
     def due(self) -> float:
         return min((stage.scheduler.due() for stage in self.stages), default=float("inf"))
 

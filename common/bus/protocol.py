@@ -162,6 +162,7 @@ class Ready(Message, frozen=True):
     reused: bool = False
     jpeg: bytes | None = None
     recorded: Seconds | UnsetType = UNSET
+    dozing: bool | UnsetType = UNSET
 
 
 class Free(Message, frozen=True):

@@ -88,6 +88,7 @@ class Link:
         self._send_heartbeat()
 
     def report_dozing(self, dozing: bool) -> None:
+        """The frames that are lent while it is true are marked as unchanged. So end it before catching up."""
         self._heartbeat = structs.replace(self._heartbeat, dozing=dozing)
         self._send_heartbeat()
 
@@ -109,6 +110,8 @@ class Link:
 
     def lend(self, ready: Ready) -> None:
         """A file's frames within 2 ms share one message, since a message costs more than so cheap a frame."""
+        if self._heartbeat.dozing:
+            ready = structs.replace(ready, dozing=True)
         size = _READY_BYTES + 4 * len(ready.file or "") + len(ready.jpeg or b"")
         if self._unsent_bytes + size > protocol.MAX_MESSAGE_BYTES:
             self.send_loans()

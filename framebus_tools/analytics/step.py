@@ -81,7 +81,8 @@ class ChannelAnalytics:
             if not (rules.ignore and stands_in(rules.ignore, item.box, *size))
         ]
         objects = [frame.objects[index] for index in indices]
-        found, ended = run.tracker.update(objects, seconds_of(frame), rules.tracker.track_threshold)
+        unchanged = frame.reused or frame.dozing
+        found, ended = run.tracker.update(objects, seconds_of(frame), rules.tracker.track_threshold, unchanged)
         events += run.keeper.drop(ended, "lost")
         for index, item in enumerate(objects):
             if track := found.get(index):

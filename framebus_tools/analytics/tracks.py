@@ -84,6 +84,7 @@ class Tracker:
         self._ids, self._motion = ids, Motion(width, height)
         self._tracks: list[Track] = []
         self._seconds = self._step = 0.0
+        self._paused = False
         self._too_fast = deque[bool](maxlen=10)
 
     @property
@@ -92,16 +93,22 @@ class Tracker:
         return sum(self._too_fast) >= max(3, len(self._too_fast) / 2)
 
     def update(
-        self, objects: Sequence[Detection], seconds: float, threshold: float
+        self, objects: Sequence[Detection], seconds: float, threshold: float, unchanged: bool = False
     ) -> tuple[dict[int, Track], list[Track]]:
-        """The track of each object that has one with an id, by the object's index; and the tracks that have ended."""
+        """The track of each object that has one with an id, by the object's index; and the tracks that have ended.
+
+        If the picture is `unchanged` after a long step, as in a doze, all that is in sight has stood still.
+        """
         tracks = self._tracks
         self._step, self._seconds = min(max(seconds - self._seconds, 0), _LONGEST_STEP), seconds
+        self._paused = unchanged and self._step > _SLOWEST_STEP
         if not (tracks or objects):
             return {}, []
         boxes = np.array([item.box for item in objects[:MAX_OBJECTS]], np.float64).reshape(-1, 4)
         indices = _distinct(objects, boxes)
         self._motion.predict(self._step)
+        if self._paused:
+            self._motion.hold({row: track.seen.box for row, track in enumerate(tracks) if not track.misses})
         self._motion.hold({row: home for row, track in enumerate(tracks) if (home := _hidden_at(track))})
         rows, columns = self._match([objects[index] for index in indices], boxes[indices])
         found = {indices[column]: tracks[row] for row, column in zip(rows, columns, strict=True)}
@@ -135,7 +142,7 @@ class Tracker:
         return rows[likely].tolist(), columns[likely].tolist()
 
     def _continue(self, track: Track, item: Detection, box: Box) -> None:
-        if track.votes.total() == 1:
+        if track.votes.total() == 1 and not self._paused:
             leap = _SLOW_LEAP if self._step > _SLOWEST_STEP else _LEAP
             self._too_fast.append(abs(centre(box) - centre(track.box)) > leap * max(size(box), size(track.box)))
         track.note(item, box, self._seconds)
@@ -157,7 +164,7 @@ class Tracker:
         self._motion.renew(kept, boxes)
         self._tracks = [tracks[row] for row in kept] + [Track(item, seconds) for item in new]
         ended = [tracks[row] for row in sorted({*range(len(tracks))} - {*kept})]
-        if self._step > _SLOW_STEP:
+        if self._step > _SLOW_STEP and not self._paused:
             self._too_fast.extend(True for each in ended if each.votes.total() == 1 and each.seen.score >= _CLEAR_SCORE)
         return ended
 

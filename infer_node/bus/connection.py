@@ -95,6 +95,11 @@ class Connection:
             self._boxes.clear()
             self._send(Free(self.pool.generation, slots, self.channel.watched, int(unused), boxes))
 
+    def start_previews(self) -> None:
+        """A decoder learns of them with its next slot, which in a doze would cost the viewer one more key frame."""
+        self.channel.watched = True
+        self._send(Free(self.pool.generation, [], previews=True))
+
     def move_to(self, analysis: Analysis) -> None:
         """No frame is under way, so the channel's results stay in order. The decoder starts a new pool."""
         self._require_all_returned()

@@ -92,6 +92,8 @@ class Results:
         if ready.reused:
             body["reused"] = True
             channel.reused += 1
+        if ready.dozing:
+            body["dozing"] = True
         return self.publisher.publish("det", channel.name, body)
 
 

@@ -13,7 +13,7 @@ import psutil
 import pytest
 
 from common.bus import control
-from common.bus.protocol import Counters, Heartbeat
+from common.bus.protocol import Counters, Free, Heartbeat
 from common.process.clock import running_time
 from framebus import Subscriber
 from infer_node.monitoring.health import Health
@@ -138,6 +138,18 @@ def test_timings_dozing_and_the_estimate_reach_the_status_the_metrics_and_the_ta
     assert re.search(r"gate +online, dozing .* [\d.]+/[\d.]+/[\d.]+/[\d.]+ +software", table.wait().stdout)
     assert "more such camera" in table.stdout
     assert listener.wait_for_state("gate", "offline").dozing is None
+
+
+def test_a_decoder_that_dozes_is_told_at_once_that_previews_are_wanted(node, bus, listener, listen):
+    node("--previews")
+    with Peer(bus) as peer:
+        peer.join("gate", live=True).announce()
+        peer.lend()
+        assert not peer.freed().previews
+        control.send(peer.control, Heartbeat("online", "", "software", Counters(), dozing=True))
+        assert listener.wait_for_state("gate", "online").dozing
+        listen(["preview"], listener.endpoint)
+        assert peer.freed() == Free(0, [], previews=True)
 
 
 def test_only_an_allowed_key_gets_anything(start, model, clip, tmp_path):

@@ -98,6 +98,7 @@ class Following:
         if (last := self._counting.last_frame(status.channel)) is None:
             return
         followed = self._channels[status.channel]
+        followed.owner.dozes = bool(status.dozing)
         if status.state in ("ended", "failed"):
             is_nodes_own = self._subscribed and not status.replayed and "untracked" not in last.raw
             missed = max(0, status.analysed - self._places[status.channel].seq - 1) if is_nodes_own else 0

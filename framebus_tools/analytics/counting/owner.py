@@ -7,6 +7,7 @@ from framebus import Frame
 log = logging.getLogger(__name__)
 
 _PATIENCE_SECONDS, _PATIENCE_FRAMES = 2.0, 3
+_DOZE_PATIENCE_SECONDS = 20.0  # longer than the time between key frames
 _MOST_HELD = 250
 
 
@@ -14,6 +15,7 @@ class Owner:
     """Another node's frames are held until it is clear whether the camera has moved, or two nodes have its name."""
 
     def __init__(self) -> None:
+        self.dozes = False
         self._last: Frame | None = None
         self._former: Frame | None = None
         self._interval, self._has_left = 0.0, False
@@ -27,7 +29,7 @@ class Owner:
     @property
     def patience(self) -> float:
         """How many seconds with no frame show that the owner has gone."""
-        return max(_PATIENCE_SECONDS, _PATIENCE_FRAMES * self._interval)
+        return max(_DOZE_PATIENCE_SECONDS if self.dozes else _PATIENCE_SECONDS, _PATIENCE_FRAMES * self._interval)
 
     @property
     def warning(self) -> str:
@@ -57,7 +59,7 @@ class Owner:
 
     def leave(self) -> None:
         """The owner has said that it no longer has the camera."""
-        self._has_left = True
+        self._has_left, self.dozes = True, False
 
     def hand_over(self) -> list[Frame]:
         """The frames that are held. Their node is the owner from now on."""

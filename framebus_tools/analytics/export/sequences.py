@@ -100,6 +100,7 @@ def _sorted(files: list[Path], channels: Collection[str], database: sqlite3.Conn
     found: dict[object, Sequence] = {}
     heard: set[str] = set()
     added = 0
+    dozed: set[str] = set()
     for file in files:
         place = file.parent if stored.RECORDING_NAME.fullmatch(file.name) else file
         for frame in stored.read(file):
@@ -110,10 +111,17 @@ def _sorted(files: list[Path], channels: Collection[str], database: sqlite3.Conn
                     found[key] = Sequence(place, frame.channel, bool(video), database, len(found))
                 found[key].add(frame)
                 added += 1
+                if frame.dozing:
+                    dozed.add(frame.channel)
     if not heard:
         raise UsageError(f"there is no frame to export in {files[0]}{' or the other files' * (len(files) > 1)}")
     if missing := [name for name in channels if name not in heard]:
         raise UsageError(f"the results have no channel {missing[0]}, only {', '.join(sorted(heard)):.200}")
     if repeats := added - sum(map(len, found.values())):
         log.info("%d of the lines repeat a frame, which is exported once", repeats)
+    if dozed:
+        names = ", ".join(sorted(dozed))
+        log.warning(
+            "where a channel dozed, it has only key frames, most with an earlier frame's objects: %.200s", names
+        )
     return list(found.values())

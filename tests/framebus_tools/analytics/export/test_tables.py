@@ -38,6 +38,14 @@ def test_csv_has_a_row_for_each_object(export):
     assert [(row["frame"], row["label"]) for row in with_empty] == [("4", ""), ("5", "person"), ("5", "dog")]
 
 
+def test_an_export_says_what_a_doze_left_out(export, caplog):
+    export(walker(), "csv", "out.csv")
+    assert "dozed" not in caplog.text
+    rows = rows_of(export([*walker(2), result(300, thing(), reused=True, dozing=True)], "csv", "out.csv"))
+    assert [row["frame"] for row in rows] == ["0", "1", "300"]
+    assert "where a channel dozed, it has only key frames" in caplog.text
+
+
 def test_labels_and_names_stay_text(export):
     labels = ["=1+1", "@SUM(A1)", 'a,"b"\nc', "人"]
     frame = result(0, *(thing(label=label) for label in labels), channel="-1-1", file="+gate.mp4", epoch="=e")
