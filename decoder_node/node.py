@@ -40,7 +40,9 @@ def serve(
     require_fds(BASE_FDS, "a decoder")
     position = Position(sent=start.sent) if source.camera else start  # a camera opens anew, with a new epoch
     while True:
-        hello = _hello(channel, source.camera or settings.live, revision, wants_boxes=settings.doze)
+        hello = _hello(
+            channel, source.camera or settings.live, revision, wants_boxes=settings.doze and source.kind != "images"
+        )
         with (
             Link(bus, hello, _STUCK_TIMEOUTS * settings.source_timeout + _STUCK_SECONDS) as link,
             Backends(settings.decoder, link.welcome) as backends,

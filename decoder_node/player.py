@@ -2,20 +2,22 @@
 
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec import UNSET, structs
 
 from common.bus.protocol import Ready
 from common.process.backoff import Backoff
-from decoder_node.backends.choice import Backends
+from decoder_node.backends.choice import Backends, decode_all
 from decoder_node.bus.link import Link
 from decoder_node.bus.pool import Pool
+from decoder_node.doze.backlog import Backlog
 from decoder_node.errors import DeviceLost, NoPicture, SourceError
-from decoder_node.picture.picture import Filled, Picture
+from decoder_node.picture.picture import Decode, Filled, Picture
 from decoder_node.picture.preview import make_preview
 from decoder_node.position import Position
 from decoder_node.settings import DecoderSettings
@@ -60,6 +62,9 @@ class Player:
     _waiting: bool = False
     _logged_wait: bool = False
     _gate: "MotionGate | None" = None
+    _dozing: bool | None = None
+    _obstacle: str = ""
+    _backlog: Backlog = field(init=False)
     _previews: RateLimit = field(init=False)
     _clock: recorded.Clock = field(init=False)
 
@@ -95,6 +100,20 @@ class Player:
             return self.position.next_epoch()
         return next(iter(self.pool.lent.values()), self.position)
 
+    def has_room(self) -> bool:
+        return self.pool.make_room()
+
+    def report_doze(self, dozing: bool, obstacle: str = "") -> None:
+        if dozing != self._dozing:
+            self._dozing = dozing
+            self.link.report_dozing(dozing)
+        reason = obstacle and f"it cannot doze: {obstacle}"
+        if (dozing or obstacle) and reason != self._obstacle:
+            if reason:
+                log.warning("%s: %s", self.source.name, reason)
+            self._obstacle = reason
+            self.link.report("online", reason)
+
     def _go_offline(self, reason: str, pause: float) -> None:
         self._online = self._waiting = False
         self.link.report("offline", reason)
@@ -106,19 +125,22 @@ class Player:
 
     def _play_epoch(self) -> None:
         pacer, index, self.damage, self._previews = Pacer(), -1, 0, RateLimit(_PREVIEWS_PER_SECOND)
-        self._reset_gate()
+        self._gate, self._backlog = self._new_gate(), Backlog()
         with ExitStack() as stack:
             stream = self._open(stack)
             for index, picture in enumerate(stream.pictures):
                 self.link.touch()
                 seconds = stream.timeline.advance(picture.timestamp)
                 self._clock.advance(picture.timestamp, seconds)
+                if picture.passed_over:
+                    self._pass_over(picture, stream.rate.pass_over(seconds, stream.timeline.by_arrival))
+                    continue
                 wanted = picture.fill is not None and stream.rate.admits(seconds, stream.timeline.by_arrival)
                 if index < self.position.frame:  # these have their results from before a restart
                     continue
                 if stream.paced:
                     self.pool.idle(pacer.delay(seconds, time.monotonic()))
-                self._offer(picture, seconds, wanted)
+                self._offer(picture, seconds, wanted, stream.timeline.arrival)
                 if self._reached_max_frames():
                     break
         if index < 0 or not (self.position.sent or self.source.camera):
@@ -133,9 +155,19 @@ class Player:
             return _Stream(pictures, Timeline(images.INTERVAL, False), RateLimit(self.settings.fps), self.settings.live)
         video = stack.enter_context(Video(self.source, self.settings, self._count_damage, self._wait_for_key_frame))
         self._clock.open(video)
-        pictures = stack.enter_context(closing(video.pictures(lambda: self.backends.pictures(video, self.pool))))
+        decode = partial(self.backends.pictures, video, self.pool, self._doze if self.settings.doze else decode_all)
+        pictures = stack.enter_context(closing(video.pictures(decode)))
         paced = video.comes_in_bursts if self.source.camera else self.settings.live
         return _Stream(pictures, video.timeline, video.rate, paced)
+
+    def _doze(self, video: Video, decode: Decode) -> Generator[Picture, None, None]:
+        from decoder_node.doze.dozer import Dozer
+
+        assert self._gate
+        try:
+            yield from Dozer(video, decode, self._gate, self._backlog, self).pictures()
+        finally:
+            self.report_doze(False)
 
     def _wait_for_key_frame(self, seconds: float) -> None:
         self.pool.make_room()  # since that is how a dead node is noticed
@@ -152,19 +184,31 @@ class Player:
         """After an edit of the model or the filter. The source stays open."""
         if self.link.outdated:
             self.pool.reconfigure()
-            self._reset_gate()  # no frame may reuse the old model's objects
+            if self._gate:
+                self._gate.reset()  # no frame may reuse the old model's objects
 
-    def _reset_gate(self) -> None:
-        if self.settings.motion_gate:
-            from decoder_node.picture.motion_gate import MotionGate
+    def _new_gate(self) -> "MotionGate | None":
+        dozes = self.settings.doze and self.source.kind != "images"
+        if not (dozes or self.settings.motion_gate):
+            return None
+        from decoder_node.picture.motion_gate import MotionGate
 
-            self._gate = MotionGate()
+        return MotionGate(self.pool.take_boxes if dozes else None)
 
-    def _offer(self, picture: Picture, seconds: float, wanted: bool) -> None:
+    def _pass_over(self, picture: Picture, due: bool) -> None:
+        dropped = due and picture.passed_over == "shed"
+        self.link.counters.dropped += dropped
+        self.link.counters.skipped += not dropped
+        self.position = structs.replace(self.position, frame=self.position.frame + 1)
+
+    def _offer(self, picture: Picture, seconds: float, wanted: bool, arrival: float) -> None:
         if not self._online or (self._waiting and picture.fill):
             self._online, self._waiting = True, False
-            self.link.report("online", decoder=picture.decoder, warning=self.backends.warning)
+            self.link.report("online", self._obstacle, decoder=picture.decoder, warning=self.backends.warning)
         position, counters, read_at = self.position, self.link.counters, time.time()
+        if self.settings.doze and arrival and wanted:
+            read_at -= (age := (now := time.monotonic()) - arrival)
+            self.pool.drain(self._backlog.patience(age, now))
         self._follow_node()
         room = self.pool.make_room()  # also for a skipped frame, since that is how a dead node is noticed
         filled = picture.fill() if picture.fill and wanted and room else None
@@ -193,7 +237,7 @@ class Player:
             at.rect,
             picture.file or (self.source.name if self.source.kind == "video" else None),
             at.crop,
-            bool(self._gate and self._gate.unchanged(filled.pixels(), at, seconds)),
+            bool(self._gate and self._gate.unchanged(filled.pixels(), at, seconds, bool(self._dozing))),
             jpeg,
             UNSET if shot_at is None else shot_at,
         )

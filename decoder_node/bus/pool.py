@@ -30,6 +30,7 @@ class Pool:
         self.canvas, self.memory, self.budget = link.welcome.canvas, link.welcome.memory, link.welcome.slots
         self.generation = self.unused = 0
         self.lent: dict[int, Position] = {}
+        self._boxes: set[tuple[int, int, int, int]] | None = None
         self._own: list[Writable] = []
         self._spare: list[int] = []
         self._slots_by_id: dict[int, int] = {}
@@ -74,6 +75,19 @@ class Pool:
         while (left := deadline - time.monotonic()) > 0:
             self._collect(min(1, left))
 
+    def drain(self, timeout: float) -> None:
+        """Wait for the slots that are on loan, but no longer than that."""
+        deadline = time.monotonic() + timeout
+        while self.lent and (left := deadline - time.monotonic()) > 0:
+            self._collect(min(1, left))
+
+    def take_boxes(self, wait: bool) -> set[tuple[int, int, int, int]] | None:
+        """Those of the results since the last call. None if the node sends none. A file may be far ahead of them."""
+        if wait and not self._live:
+            self.wait_for_all()
+        boxes, self._boxes = self._boxes, None if self._boxes is None else set()
+        return boxes
+
     def wait_for_all(self) -> None:
         deadline = running_time() + _LIVE_TIMEOUT_SECONDS
         while self.lent:
@@ -116,6 +130,8 @@ class Pool:
     def _collect(self, timeout: float) -> None:
         for free in self._link.returned(timeout):
             self.unused += free.unused
+            if free.boxes is not None:
+                self._boxes = (self._boxes or set()).union(free.boxes)
             for slot in self.lent.keys() & free.slots if free.pool == self.generation else ():
                 del self.lent[slot]
                 if buffer := self._held.pop(slot, None):

@@ -4,29 +4,56 @@ import numpy as np
 from numpy.typing import NDArray
 
 from common.bus.layout import Pixels
+from decoder_node.picture.motion_mask import BLOCK, MotionMask, TakeBoxes, block_sums
+from decoder_node.picture.placement import Placement
 
-_BLOCK = 8
 _LEVELS = 10  # by which one block's mean must change; noise and compression average out to less
-_LONGEST_REUSE_SECONDS = 1.001
+_LONGEST_REUSE_SECONDS, _LONGEST_REUSE_IN_A_DOZE = 1.001, 10.001
 
 
 class MotionGate:
-    """It compares with the last frame that it let through, so a slow change adds up."""
+    """It compares with the last frame that it let through, so a slow change adds up.
 
-    def __init__(self) -> None:
-        self._inferred: tuple[object, NDArray[np.int32]] | None = None
-        self._inferred_at = self._seen_at = 0.0
+    With `take_boxes`, it learns a mask of what always changes.
+    """
 
-    def unchanged(self, picture: Pixels, geometry: object, seconds: float) -> bool:
-        sums, step, self._seen_at = _block_sums(picture.arrays().y), seconds - self._seen_at, seconds
-        overdue = seconds + step - self._inferred_at > _LONGEST_REUSE_SECONDS  # by the next frame, that is
-        comparable = self._inferred and self._inferred[0] == geometry and not overdue
-        if self._inferred and comparable and np.abs(sums - self._inferred[1]).max() <= _LEVELS * _BLOCK**2:
+    def __init__(self, take_boxes: TakeBoxes | None = None) -> None:
+        self._take_boxes = take_boxes
+        self._mask: MotionMask | None = None
+        self._placement: Placement | None = None
+        self.reset()
+
+    def reset(self) -> None:
+        """The next frame counts as changed."""
+        self._inferred: NDArray[np.int32] | None = None
+        self._inferred_at = self._changed_at = self._seen_at = 0.0
+
+    @property
+    def still_for(self) -> float:
+        return self._seen_at - self._changed_at
+
+    def differs(self, picture: Pixels) -> bool:
+        """Only looks."""
+        return self._differs(block_sums(picture.arrays().y))
+
+    def unchanged(self, picture: Pixels, placement: Placement, seconds: float, dozing: bool = False) -> bool:
+        """Whether the frame may reuse objects. If not, it is the one to compare with from now on."""
+        sums, step = block_sums(luma := picture.arrays().y), seconds - self._seen_at
+        if placement != self._placement:
+            rect, self._placement, self._inferred = placement.rect, placement, None
+            self._mask = self._take_boxes and MotionMask(sums.shape, rect.width, rect.height, self._take_boxes)
+        if self._mask:
+            self._mask.learn(luma, seconds)
+        self._seen_at, longest = seconds, _LONGEST_REUSE_IN_A_DOZE if dozing else _LONGEST_REUSE_SECONDS
+        if self._differs(sums):
+            self._changed_at = seconds
+        elif seconds + step - self._inferred_at <= longest:  # by the next frame, that is
             return True
-        self._inferred, self._inferred_at = (geometry, sums), seconds
+        self._inferred, self._inferred_at = sums, seconds
         return False
 
-
-def _block_sums(luma: NDArray[np.uint8]) -> NDArray[np.int32]:
-    rows = np.add.reduceat(luma, np.arange(0, luma.shape[0], _BLOCK), axis=0, dtype=np.uint16)
-    return np.add.reduceat(rows, np.arange(0, luma.shape[1], _BLOCK), axis=1, dtype=np.int32)
+    def _differs(self, sums: NDArray[np.int32]) -> bool:
+        if self._inferred is None or self._inferred.shape != sums.shape:
+            return True
+        changed = np.abs(sums - self._inferred) > _LEVELS * BLOCK**2
+        return bool((changed & ~self._mask.blocks if self._mask else changed).any())

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Generator, Iterable
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 from av import Packet, VideoFrame
 
@@ -27,7 +27,7 @@ class Picture:
     """Valid until the next one is asked for. `fill` fits it into a slot, unless it proves damaged.
 
     A frame that was left undecoded has no `fill`. A video's `download` gives the same pixels, and takes no slot.
-    An image has its `path`, and its name for results in `file`.
+    An image has its `path`, and its name for results in `file`. A doze says why a frame was `passed_over`.
     """
 
     decoder: str
@@ -36,6 +36,7 @@ class Picture:
     file: str | None = None
     download: Callable[[], Pixels] | None = None
     path: str | None = None
+    passed_over: Literal["unchanged", "shed"] | None = None
 
 
 Packets = Iterable["Packet[Any]"]

@@ -24,6 +24,7 @@ from decoder_node.sources.opening import open_container, source_error
 from decoder_node.sources.packets import losses, stamp_order
 from decoder_node.sources.packets.frame_deadline import FrameDeadline
 from decoder_node.sources.packets.nal_units import NalUnits
+from decoder_node.sources.packets.read_ahead import ReadAhead
 from decoder_node.sources.packets.remainder import Remainder
 from decoder_node.sources.packets.seams import mark_seams
 from decoder_node.sources.source import Source
@@ -170,6 +171,10 @@ class Video:
         self._garbled: deque[float | None] = deque(maxlen=_MAX_GARBLED)
         self._remainder = None if camera else Remainder(self._demuxer, container, self.stream)
         self._unread, self._reached = _demux(container), 0.0
+        self._ahead: ReadAhead | None = None
+        if self.settings.doze and camera and not (self.comes_in_bursts or codec.codec.intra_only):
+            self._ahead = self._demuxer.stack.enter_context(ReadAhead(self._unread))
+            self._unread = self._ahead.packets()
         packets: Iterator[av.Packet[Any]] = iter(self._read, None)
         if codec.has_b_frames and self.has_pts and not camera:
             self.has_pts, packets = stamp_order.try_stamps(packets, codec)
@@ -245,6 +250,7 @@ class Video:
             try:
                 return self._next_packet(began)
             except (av.FFmpegError, OSError) as error:
+                began = self._ahead.began if self._ahead else began
                 failed = source_error(error, self.source, self.settings.source_timeout, began)
                 if self.source.camera or not isinstance(error, av.error.InvalidDataError):
                     break
@@ -276,7 +282,8 @@ class Video:
         if self._deadline:
             self._deadline.note_packet(packet, self.is_key_frame(packet))
         if self.source.camera and isinstance(self.timeline, CameraTimeline):
-            stamp, now = packet.pts if packet.dts is None else packet.dts, time.monotonic()
+            stamp = packet.pts if packet.dts is None else packet.dts
+            began, now = (self._ahead.began, self._ahead.arrival) if self._ahead else (began, time.monotonic())
             self.timeline.note_packet(None if stamp is None else stamp * self.tick, now, now - began)
 
     def _was_cut_short(self) -> bool:

@@ -16,6 +16,7 @@ class Timeline:
     """Seconds from the first frame. Where timestamps are missing or jump, it goes on at the frame rate."""
 
     by_arrival = False
+    arrival = 0.0  # of the next frame's packet, from a camera
     _keeps_estimates = True  # so that time never goes back
 
     def __init__(self, interval: float, may_jump: bool) -> None:
@@ -71,14 +72,14 @@ class CameraTimeline(Timeline):
         self.by_arrival = self._unusable = not stamped
         self._max_setback = max(_MAX_SETBACK, _MAX_REORDERING * interval)
         self._drift = _Drift(interval)
-        self._arrival = self._advanced_at = 0.0
+        self._advanced_at = 0.0
         self._origin: float | None = None
         self._last_stamp: float | None = None
         self._repeats = 0
 
     def note_packet(self, timestamp: float | None, arrival: float, waited: float) -> None:
         """`timestamp` is for decoding, not for display. `waited` is how long the read took."""
-        self._arrival = arrival
+        self.arrival = arrival
         self._repeats = self._repeats + 1 if timestamp in (None, self._last_stamp) else 0
         self._last_stamp = timestamp
         self._unusable |= self._repeats >= _MAX_UNSTAMPED
@@ -90,10 +91,10 @@ class CameraTimeline(Timeline):
 
     def advance(self, timestamp: float | None) -> float:
         if self.by_arrival:
-            self._origin = self._arrival if self._origin is None else self._origin
-            timestamp = self._arrival  # which makes it ask `predict`
+            self._origin = self.arrival if self._origin is None else self._origin
+            timestamp = self.arrival  # which makes it ask `predict`
         now = super().advance(timestamp)
-        self._advanced_at = self._arrival
+        self._advanced_at = self.arrival
         return now
 
     def predict(self, timestamp: float) -> float | None:
@@ -101,10 +102,10 @@ class CameraTimeline(Timeline):
             return super().predict(timestamp)
         if self._now is None or self._origin is None:
             return None
-        return max(self._arrival - self._origin, self._now + _TOLERANCE)
+        return max(self.arrival - self._origin, self._now + _TOLERANCE)
 
     def _longest_step(self) -> float:
-        return super()._longest_step() + self._arrival - self._advanced_at
+        return super()._longest_step() + self.arrival - self._advanced_at
 
 
 class _Drift:
@@ -141,20 +142,30 @@ class _Drift:
 class RateLimit:
     def __init__(self, fps: float | None) -> None:
         self._period = 1 / fps if fps else 0.0
-        self._due = 0.0
+        self._due, self._owed = 0.0, False
 
     def admits(self, seconds: float, jitters: bool = False) -> bool:
         """Arrival times jitter, so those may be a little early. The next frame is due no sooner for that."""
-        if self._period and seconds + self._slack(jitters) < self._due:
-            return False
-        on_time = seconds - self._due < self._period
-        self._due = (self._due if on_time else seconds) + self._period
-        return True
+        owed, self._owed = self._owed, False
+        return self._is_due(seconds, jitters) or owed
+
+    def pass_over(self, seconds: float, jitters: bool = False) -> bool:
+        """Whether an undecoded frame was due. If so the next is admitted, and the later ones keep their turns."""
+        due = self._is_due(seconds, jitters)
+        self._owed |= due
+        return due
 
     def will_admit(self, seconds: float, interval: float, jitters: bool = False) -> bool:
         """Predicts whether the frame at `seconds` will be admitted, if frames keep coming at `interval`."""
         ahead = seconds + self._slack(jitters) - self._due
         return not self._period or (ahead >= 0 and ahead % self._period < interval + _TOLERANCE)
+
+    def _is_due(self, seconds: float, jitters: bool) -> bool:
+        if self._period and seconds + self._slack(jitters) < self._due:
+            return False
+        on_time = seconds - self._due < self._period
+        self._due = (self._due if on_time else seconds) + self._period
+        return True
 
     def _slack(self, jitters: bool) -> float:
         return _TOLERANCE + jitters * min(self._period / 2, 0.1)

@@ -1,6 +1,7 @@
 """Reads the first bytes of H.264's and HEVC's NAL units, for what FFmpeg's packet flags do not tell."""
 
 from collections.abc import Iterator
+from itertools import takewhile
 
 from av.video.codeccontext import VideoCodecContext
 
@@ -61,6 +62,21 @@ class NalUnits:
     def has_headers(self, packet: bytes) -> bool:
         """Whether it has a sequence parameter set or an SEI message, as the start of an intra refresh does."""
         return any(self._type(packet[at]) in ((33, 39) if self._hevc else (7, 6)) for at in self._starts(packet))
+
+    def parameter_sets(self, packet: bytes) -> list[bytes]:
+        """Those before the first slice."""
+        sets = []
+        for start in takewhile(lambda at: packet[at] not in self._slice_headers, self._starts(packet)):
+            if self._type(packet[start]) in ((32, 33, 34) if self._hevc else (7, 8)):
+                if self._length_bytes:
+                    end = start + int.from_bytes(packet[start - self._length_bytes : start])
+                else:
+                    end = packet.find(_START_CODE, start) % (len(packet) + 1)
+                sets.append(packet[start:end].rstrip(b"\0"))
+        return sets
+
+    def has_sequence_header(self, packet: bytes) -> bool:
+        return any(self._type(unit[0]) == (33 if self._hevc else 7) for unit in self.parameter_sets(packet) if unit)
 
     def recovery_point(self) -> bytes:
         """An SEI message that makes FFmpeg decode what follows, although its references are missing."""

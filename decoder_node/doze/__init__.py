@@ -1,0 +1,1 @@
+"""`--doze`: while nothing changes, only the key frames are decoded."""

@@ -1,0 +1,170 @@
+"""Decides which packets are decoded: all while something moves, and otherwise the key frames.
+
+Every run of packets starts at a key frame, and has all that follow it. So no frame lacks a reference.
+"""
+
+import time
+from collections import deque
+from collections.abc import Generator, Iterator
+from contextlib import closing
+from itertools import chain
+from typing import Any, Protocol
+
+import av
+
+from decoder_node.backends.gops import in_display_order
+from decoder_node.doze.backlog import Backlog
+from decoder_node.doze.groups import Group, Groups
+from decoder_node.doze.packet_sizes import PacketSizes
+from decoder_node.picture.motion_gate import MotionGate
+from decoder_node.picture.picture import Decode, Picture
+from decoder_node.sources.container import Video
+from decoder_node.sources.packets.losses import frames_per_packet
+from decoder_node.sources.packets.seams import MAX_GOP_BYTES
+
+MAX_GOP_SECONDS = 12.0
+_STILL_SECONDS = 0.999
+_LOOK_SECONDS = 0.9  # between two key frames that are compared: in MJPEG every frame is one
+_MAX_FAILED_KEY_FRAMES = 3
+_TOO_FAR_APART = f"its key frames are over {MAX_GOP_SECONDS:g} s or {MAX_GOP_BYTES >> 20} MB apart, or it has none"
+
+
+class Channel(Protocol):
+    def has_room(self) -> bool:
+        """Whether a picture could be scaled now. On an Intel GPU that takes a slot."""
+
+    def report_doze(self, dozing: bool, obstacle: str = "") -> None:
+        """`obstacle` is why it stays awake although nothing moves."""
+
+
+class Dozer:
+    """Serves one opening of a video. Whoever takes its pictures shows the wanted ones to `gate`."""
+
+    def __init__(self, video: Video, decode: Decode, gate: MotionGate, backlog: Backlog, channel: Channel) -> None:
+        self._video, self._decode, self._gate, self._backlog, self._channel = video, decode, gate, backlog, channel
+        self._groups, self._sizes = Groups(video), PacketSizes()
+        self._base: Group | None = None  # the key frame whose picture was the last to be given, while not awake
+        self._kept: deque[Group] = deque()  # what has come since
+        self._failures = 0
+
+    def pictures(self) -> Generator[Picture, None, None]:
+        """One for each frame, in order."""
+        while True:
+            self._channel.report_doze(False)
+            yield from self._stay_awake()
+            if self._base is None:
+                break
+            while (self._backlog.shedding or self._is_still) and (yield from self._skip_to_key_frame(self._base)):
+                pass
+            if self._kept:
+                self._backlog.wake((now := time.monotonic()) - self._kept[-1].arrival, now)
+        if self._groups.error:
+            raise self._groups.error
+
+    @property
+    def _is_still(self) -> bool:
+        return self._gate.still_for >= _STILL_SECONDS
+
+    def _stay_awake(self) -> Generator[Picture, None, None]:
+        """Ends with the video, or with a key frame that becomes the base."""
+        base, self._base = self._base, None
+        again = base.packets[:1] if base else []
+        with closing(self._decode(chain(again, self._packets_until_rest(base)))) as pictures:
+            for picture in pictures:
+                if not (again and self._shows(picture, again.pop())):
+                    yield picture
+
+    def _shows(self, picture: Picture, packet: "av.Packet[Any]") -> bool:
+        shown_at = self._video.seconds(packet.pts)
+        return shown_at is None or picture.timestamp is None or abs(picture.timestamp - shown_at) < 1e-4
+
+    def _packets_until_rest(self, key: Group | None) -> Iterator["av.Packet[Any]"]:
+        while self._kept:
+            key = group if (group := self._kept.popleft()).is_key else key
+            self._video.timeline.arrival = group.arrival
+            yield from group.packets
+        size, since = 0, key
+        for group in self._read():
+            yield from group.packets
+            size, since = size + group.size, since or group
+            obstacle = _TOO_FAR_APART if _too_long(since, group, size) else ""
+            if group.is_key:
+                size, since, obstacle = 0, group, obstacle or self._obstacle(group)
+            if obstacle:
+                if self._is_still:
+                    self._channel.report_doze(False, obstacle)
+            elif group.is_key and (self._is_still or self._sheds_after(group)):
+                self._base = group
+                return
+
+    def _obstacle(self, key: Group) -> str:
+        if frames_per_packet(self._video.stream.codec_context) != 1:
+            return "only progressive H.264, HEVC, VP9, AV1, MPEG-1, MPEG-2 and MJPEG can doze"
+        if self._failures >= _MAX_FAILED_KEY_FRAMES:
+            return "its key frames cannot be decoded alone"
+        return key.flaw or "" if self._groups.stands_alone(key) else "its key frames lack their parameter sets"
+
+    def _sheds_after(self, key: Group) -> bool:
+        if key.arrival:
+            self._backlog.note_key_frame((now := time.monotonic()) - key.arrival, now)
+        return self._backlog.shedding
+
+    def _skip_to_key_frame(self, base: Group) -> Generator[Picture, None, bool]:
+        """Returns whether it did. Otherwise the channel wakes, and the kept packets are decoded."""
+        shedding, skipped = self._backlog.shedding, False
+        self._channel.report_doze(not shedding)
+        if (key := self._keep_until_key_frame(base)) is None or not (shedding or self._channel.has_room()):
+            return False
+        self._video.timeline.arrival = key.arrival
+        with closing(self._decode(key.packets[:1])) as pictures:
+            picture = next(pictures, None)
+            self._failures = 0 if picture and picture.fill else self._failures + 1
+            if (
+                picture
+                and picture.fill
+                and picture.download
+                and (shedding or not self._gate.differs(picture.download()))
+            ):
+                yield from self._undecoded(picture.decoder, shedding)
+                yield picture
+                self._base, skipped = key, True
+            deque(pictures, maxlen=0)  # a back end finishes one run before it starts the next
+        return skipped and (not shedding or self._sheds_after(key))
+
+    def _keep_until_key_frame(self, base: Group) -> Group | None:
+        """None if there is a reason to wake before it."""
+        codec, size = self._video.stream.codec_context, 0
+        self._sizes.calibrate(base.seconds - self._gate.still_for, base.packets[0].size)
+        for group in self._read():
+            self._kept.append(group)
+            self._video.note_frame(codec.width, codec.height)  # the camera is alive
+            size += group.size
+            if group.flaw or _too_long(base, group, size) or not self._groups.stands_alone(base):
+                break
+            if self._sizes.jumped and not self._backlog.shedding:
+                break
+            if group.is_key and group.since(base) >= _LOOK_SECONDS:
+                return group if self._groups.stands_alone(group) else None
+        return None
+
+    def _undecoded(self, decoder: str, shed: bool) -> Iterator[Picture]:
+        """The frames that are shown before the last kept key frame. Their packets are dropped."""
+        kept, self._kept, video = self._kept, deque(), self._video
+        frames = [(group.arrival, packet) for group in kept for packet in group.packets]
+        del frames[-len(kept[-1].packets)]
+        packets = [packet for _, packet in frames]
+        stamps = in_display_order(packets) if video.stream.codec_context.has_b_frames else [p.pts for p in packets]
+        for (arrival, _), stamp in zip(frames, stamps, strict=True):
+            video.timeline.arrival = arrival
+            yield Picture(decoder, video.seconds(stamp), None, passed_over="shed" if shed else "unchanged")
+        video.timeline.arrival = kept[-1].arrival
+
+    def _read(self) -> Iterator[Group]:
+        for group in self._groups:
+            if not group.is_key:
+                self._sizes.note(group.size, group.seconds)
+            yield group
+
+
+def _too_long(key: Group, group: Group, size: int) -> bool:
+    return group.since(key) > MAX_GOP_SECONDS or size > MAX_GOP_BYTES
