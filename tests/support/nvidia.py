@@ -1,5 +1,6 @@
 """Stands in for NVIDIA's two driver libraries, for H.264. FFmpeg's software codec does what the calls ask.
 
+Like the card, it reuses its surfaces, takes a while to decode, and copies only when its stream is waited for.
 It shows that we keep the protocol and free what we take. It says nothing of what a card makes of a stream.
 """
 
@@ -13,7 +14,7 @@ import pytest
 
 from decoder_node.backends.nvdec.abi import NV, SURFACE_FORMATS, ffi
 
-_PITCH, _ADDRESS = 1024, 1 << 40
+_PITCH, _OUTPUT_BYTES = 1024, 1 << 32
 _CHROMA_FORMATS = {"420": 1, "422": 2, "444": 3}
 _SUCCESS = 2
 
@@ -26,9 +27,11 @@ def nvidia(monkeypatch):
 
 
 class Driver:
+    """`downloads` has the pts of the frames that each wait has brought. `most_surfaces` limits the parser's."""
+
     def __init__(self):
-        self.owned, self.sizes, self.rows_too_low = {}, [], 0
-        self._handles, self._frame = itertools.count(1), None
+        self.owned, self.sizes, self.downloads, self.rows_too_low, self.most_surfaces = {}, [], [], 0, 32
+        self._handles, self._frame, self._mapped, self._copies = itertools.count(1), None, [], []
 
     def __getattr__(self, name):
         if "Destroy" not in name:
@@ -44,14 +47,26 @@ class Driver:
     def cuCtxCreate_v2(self, handle, flags, device):
         return self._own(handle, "context")
 
+    def cuStreamCreate(self, handle, flags):
+        return self._own(handle, "stream")
+
+    def cuMemAllocHost_v2(self, handle, size):
+        handle[0] = memory = ffi.new("char[]", size)
+        self.owned[_number(memory)] = memory
+        return 0
+
+    def cuMemFreeHost(self, memory):
+        del self.owned[_number(memory)]
+        return 0
+
     def cuvidCreateVideoParser(self, handle, parameters):
         codec = av.CodecContext.create("h264", "r")
         codec.thread_count = 1
-        return self._own(handle, SimpleNamespace(calls=parameters, codec=codec, size=None))
+        return self._own(handle, SimpleNamespace(calls=parameters, codec=codec, size=None, indices=None))
 
     def cuvidCreateDecoder(self, handle, wanted):
         self.sizes.append((wanted.ulTargetWidth, wanted.ulTargetHeight))
-        return self._own(handle, wanted)
+        return self._own(handle, SimpleNamespace(wanted=wanted, surfaces={}, busy=set(), outputs=set()))
 
     def cuvidParseVideoData(self, handle, given):
         parser, packet = self.owned[_number(handle)], None
@@ -62,16 +77,25 @@ class Driver:
             self._frame, calls = frame, parser.calls
             if parser.size != (size := (frame.width, frame.height)):
                 parser.size = size
-                calls.pfnSequenceCallback(ffi.NULL, _format(frame))
-            if calls.pfnDecodePicture(ffi.NULL, ffi.NULL):
-                calls.pfnDisplayPicture(ffi.NULL, ffi.new("CUVIDPARSERDISPINFO *", {"timestamp": frame.pts}))
+                if not (surfaces := calls.pfnSequenceCallback(ffi.NULL, _format(frame))):
+                    break
+                parser.indices = itertools.cycle(range(min(surfaces, self.most_surfaces)))
+            index = next(parser.indices)
+            if calls.pfnDecodePicture(ffi.NULL, ffi.new("CUVIDPICPARAMS *", {"CurrPicIdx": index})):
+                shown = {"picture_index": index, "timestamp": frame.pts}
+                calls.pfnDisplayPicture(ffi.NULL, ffi.new("CUVIDPARSERDISPINFO *", shown))
         return 0
 
-    def cuvidDecodePicture(self, decoder, picture):
+    def cuvidDecodePicture(self, handle, picture):
+        decoder = self.owned[_number(handle)]
+        decoder.surfaces[picture.CurrPicIdx] = self._frame
+        decoder.busy.add(picture.CurrPicIdx)
         return 0
 
-    def cuvidMapVideoFrame64(self, decoder, index, address, pitch, parameters):
-        wanted, frame = self.owned[_number(decoder)], self._frame
+    def cuvidMapVideoFrame64(self, handle, index, address, pitch, parameters):
+        decoder = self.owned[_number(handle)]
+        wanted, frame = decoder.wanted, decoder.surfaces[index]
+        assert len(decoder.outputs) < wanted.ulNumOutputSurfaces
         area, graph = wanted.display_area, av.filter.Graph()
         top, form = area.top + self.rows_too_low, SURFACE_FORMATS[wanted.OutputFormat]
         graph.link_nodes(
@@ -82,21 +106,36 @@ class Driver:
         graph.vpush(frame)
         scaled = graph.vpull().reformat(wanted.ulTargetWidth, wanted.ulTargetHeight, form)
         planes = [np.frombuffer(plane, np.uint8).reshape(plane.height, -1) for plane in scaled.planes]
-        self.owned[_ADDRESS] = np.vstack([np.pad(plane, [(0, 0), (0, _PITCH - plane.shape[1])]) for plane in planes])
-        address[0], pitch[0] = _ADDRESS, _PITCH
+        address[0], pitch[0] = next(self._handles) * _OUTPUT_BYTES, _PITCH
+        self.owned[address[0]] = np.vstack([np.pad(plane, [(0, 0), (0, _PITCH - plane.shape[1])]) for plane in planes])
+        decoder.outputs.add(address[0])
+        decoder.busy.discard(index)
+        self._mapped.append(frame.pts)
         return 0
 
-    def cuvidGetDecodeStatus(self, decoder, index, status):
-        status.decodeStatus = NV.cuvidDecodeStatus_Error_Concealed if self._frame.is_corrupt else _SUCCESS
+    def cuvidGetDecodeStatus(self, handle, index, status):
+        decoder = self.owned[_number(handle)]
+        done = NV.cuvidDecodeStatus_Error_Concealed if decoder.surfaces[index].is_corrupt else _SUCCESS
+        status.decodeStatus = NV.cuvidDecodeStatus_InProgress if index in decoder.busy else done
+        decoder.busy.discard(index)
         return 0
 
-    def cuMemcpy2D_v2(self, copy):
-        rows = self.owned[_ADDRESS][(copy.srcDevice - _ADDRESS) // copy.srcPitch :][: copy.Height]
-        target = np.frombuffer(ffi.buffer(copy.dstHost, copy.Height * copy.dstPitch), np.uint8)
-        target.reshape(copy.Height, -1)[:, : copy.WidthInBytes] = rows[:, : copy.WidthInBytes]
+    def cuMemcpy2DAsync_v2(self, copy, stream):
+        self._copies.append(copy)
         return 0
 
-    def cuvidUnmapVideoFrame64(self, decoder, address):
+    def cuStreamSynchronize(self, stream):
+        for copy in self._copies:
+            offset = copy.srcDevice % _OUTPUT_BYTES
+            rows = self.owned[copy.srcDevice - offset][offset // copy.srcPitch :][: copy.Height]
+            target = np.frombuffer(ffi.buffer(copy.dstHost, copy.Height * copy.dstPitch), np.uint8)
+            target.reshape(copy.Height, -1)[:, : copy.WidthInBytes] = rows[:, : copy.WidthInBytes]
+        self.downloads.append(self._mapped)
+        self._mapped, self._copies = [], []
+        return 0
+
+    def cuvidUnmapVideoFrame64(self, handle, address):
+        self.owned[_number(handle)].outputs.remove(address)
         del self.owned[address]
         return 0
 

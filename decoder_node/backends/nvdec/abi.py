@@ -12,6 +12,7 @@ import cffi
 class NV(IntEnum):
     CUDA_SUCCESS = 0
     CU_CTX_SCHED_BLOCKING_SYNC = 4
+    CU_STREAM_NON_BLOCKING = 1
     CU_MEMORYTYPE_HOST = 1
     CU_MEMORYTYPE_DEVICE = 2
     CUVID_PKT_ENDOFSTREAM = 1
@@ -26,6 +27,7 @@ class NV(IntEnum):
     cudaVideoChromaFormat_422 = 2
     cudaVideoChromaFormat_444 = 3
     cudaVideoCreate_PreferCUVID = 4
+    cuvidDecodeStatus_InProgress = 1
     cuvidDecodeStatus_Error = 8
     cuvidDecodeStatus_Error_Concealed = 9
 
@@ -51,7 +53,12 @@ int cuInit(unsigned flags);
 int cuGetErrorName(int error, const char **name);
 int cuCtxCreate_v2(void **context, unsigned flags, int device);
 int cuCtxDestroy_v2(void *context);
-int cuMemcpy2D_v2(const CUDA_MEMCPY2D *);
+int cuStreamCreate(void **stream, unsigned flags);
+int cuStreamSynchronize(void *stream);
+int cuStreamDestroy_v2(void *stream);
+int cuMemAllocHost_v2(void **memory, size_t bytes);
+int cuMemFreeHost(void *memory);
+int cuMemcpy2DAsync_v2(const CUDA_MEMCPY2D *, void *stream);
 
 typedef struct {
     int codec;
@@ -63,6 +70,7 @@ typedef struct {
     unsigned _rest[5];
 } CUVIDEOFORMAT;
 typedef struct { unsigned long flags, payload_size; const uint8_t *payload; int64_t timestamp; } CUVIDSOURCEDATAPACKET;
+typedef struct { int _size[2], CurrPicIdx; uint64_t _rest[533]; } CUVIDPICPARAMS;
 typedef struct {
     int picture_index, progressive_frame, top_field_first, _repeat;
     int64_t timestamp;
@@ -72,7 +80,7 @@ typedef struct {
     unsigned ulMaxNumDecodeSurfaces, _clock_rate, ulErrorThreshold, ulMaxDisplayDelay, _reserved[5];
     void *_user_data;
     int (*pfnSequenceCallback)(void *, CUVIDEOFORMAT *);
-    int (*pfnDecodePicture)(void *, void *picture);
+    int (*pfnDecodePicture)(void *, CUVIDPICPARAMS *);
     int (*pfnDisplayPicture)(void *, CUVIDPARSERDISPINFO *);
     void *_rest[8];
 } CUVIDPARSERPARAMS;
@@ -84,14 +92,19 @@ typedef struct {
     int OutputFormat, _deinterlace;
     unsigned long ulTargetWidth, ulTargetHeight, ulNumOutputSurfaces, _rest[7];
 } CUVIDDECODECREATEINFO;
-typedef struct { int progressive_frame, _second_field, top_field_first; uint64_t _rest[31]; } CUVIDPROCPARAMS;
+typedef struct {
+    int progressive_frame, _second_field, top_field_first;
+    uint64_t _raw[5];
+    void *output_stream;
+    uint64_t _rest[25];
+} CUVIDPROCPARAMS;
 typedef struct { int decodeStatus; uint64_t _rest[23]; } CUVIDGETDECODESTATUS;
 
 int cuvidCreateVideoParser(void **parser, CUVIDPARSERPARAMS *);
 int cuvidParseVideoData(void *parser, CUVIDSOURCEDATAPACKET *);
 int cuvidDestroyVideoParser(void *parser);
 int cuvidCreateDecoder(void **decoder, CUVIDDECODECREATEINFO *);
-int cuvidDecodePicture(void *decoder, void *picture);
+int cuvidDecodePicture(void *decoder, CUVIDPICPARAMS *);
 int cuvidMapVideoFrame64(void *decoder, int index, uint64_t *address, unsigned *pitch, CUVIDPROCPARAMS *);
 int cuvidUnmapVideoFrame64(void *decoder, uint64_t address);
 int cuvidGetDecodeStatus(void *decoder, int index, CUVIDGETDECODESTATUS *);

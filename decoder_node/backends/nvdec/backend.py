@@ -13,7 +13,8 @@ from common.geometry import Rect
 from decoder_node.backends.annex_b import AnnexB
 from decoder_node.backends.ffmpeg_decoder import decode_alone
 from decoder_node.backends.nvdec.context import Context
-from decoder_node.backends.nvdec.decoder import CODECS, Decoded, Decoder, Scaling
+from decoder_node.backends.nvdec.decoder import CODECS, Decoder
+from decoder_node.backends.nvdec.surfaces import Decoded, Scaling
 from decoder_node.picture.fitting import Fitter
 from decoder_node.picture.orientation import Orientation
 from decoder_node.picture.picture import Decode, Filled, Packets, Picture, Slots
@@ -21,6 +22,7 @@ from decoder_node.picture.placement import Placement
 from decoder_node.sources.container import Video, is_leading
 
 _COLOUR_TAGS = "colorspace", "color_range", "color_trc", "color_primaries"
+_BUNCH = 8
 
 
 @contextmanager
@@ -38,26 +40,32 @@ def open_decoder(video: Video, slots: Slots, reference: Callable[[], av.VideoFra
         return Scaling(at.stored_crop or Rect(0, 0, width, height), *orientation.size(at.rect.width, at.rect.height))
 
     def download(decoded: Decoded) -> Pixels:
-        return fitter.paint(decoded.scaled, place(decoded.width, decoded.height))
+        return fitter.paint(frames.scaled(decoded), place(decoded.width, decoded.height))
 
     def fill(decoded: Decoded) -> Filled:
-        slot = slots.write(pixels := download(decoded))
-        return Filled(slot, place(decoded.width, decoded.height), lambda: pixels, lambda: (decoded.scaled, True))
+        slot, at = slots.write(pixels := download(decoded)), place(decoded.width, decoded.height)
+        return Filled(slot, at, lambda: pixels, lambda: (frames.scaled(decoded), True))
 
     def decode(packets: Packets) -> Generator[Picture, None, None]:
         for decoded in frames.of(packets):
             video.note_frame(decoded.width, decoded.height)
-            if decoded.damaged:
+            if damaged := decoded.is_damaged():
                 video.on_damage()
             yield Picture(
                 "nvdec",
-                None if first.pts is None else video.seconds(decoded.scaled.pts),  # a raw stream's are invented
-                None if decoded.damaged and video.source.camera else partial(fill, decoded),
+                None if first.pts is None else video.seconds(decoded.pts),  # a raw stream's are invented
+                None if damaged and video.source.camera else partial(fill, decoded),
                 download=partial(download, decoded),
             )
 
     with Context() as context, closing(_Frames(video, first, context, scaling)) as frames:
         yield decode
+
+
+def _bunch(video: Video) -> int:
+    """How many frames to download at a time. Only a file's can wait, and only if all of them are wanted."""
+    source, settings = video.source, video.settings
+    return 1 if source.camera or source.pipe or settings.live or settings.fps or settings.doze else _BUNCH
 
 
 class _Frames:
@@ -72,10 +80,9 @@ class _Frames:
     ) -> None:
         codec = video.stream.codec_context
         self._video, self._like, self._size = video, first, (first.width, first.height)
-        self._new_decoder = partial(
-            Decoder, context, codec.codec.canonical_name, bool(video.units) and not codec.has_b_frames, scaling
-        )
-        self._annex_b, self._decoder = AnnexB(video.stream), self._new_decoder()
+        in_order = bool(video.units) and not codec.has_b_frames
+        self._annex_b = AnnexB(video.stream)
+        self._decoder = Decoder(context, codec.codec.canonical_name, in_order, scaling, _bunch(video))
         self._key: av.Packet[Any] | None = None
         self._hidden: set[int | None] = set()  # by an edit list
         self._repeats = 0
@@ -99,6 +106,12 @@ class _Frames:
                 restart = packet
         yield from self._shown(self._decoder.drain())
 
+    def scaled(self, decoded: Decoded) -> av.VideoFrame:
+        frame = decoded.scaled()
+        for tag in _COLOUR_TAGS:
+            setattr(frame, tag, getattr(self._like, tag))
+        return frame
+
     def close(self) -> None:
         self._decoder.close()
 
@@ -108,8 +121,8 @@ class _Frames:
         yield from self._decode(key)
 
     def _start_afresh(self, repeats: int = 0) -> None:
-        self._decoder.close()
-        self._annex_b, self._decoder, self._repeats = AnnexB(self._video.stream), self._new_decoder(), repeats
+        self._decoder.restart()
+        self._annex_b, self._repeats = AnnexB(self._video.stream), repeats
 
     def _decode(self, packet: "av.Packet[Any]") -> Iterator[Decoded]:
         if (unit := self._annex_b.convert(packet)) is None:
@@ -122,7 +135,5 @@ class _Frames:
         for decoded in fresh:
             if self._key is not None and self._size != (size := (decoded.width, decoded.height)):
                 self._like, self._size = decode_alone(self._video, self._key) or self._like, size
-            for tag in _COLOUR_TAGS:
-                setattr(decoded.scaled, tag, getattr(self._like, tag))
-            if decoded.scaled.pts not in self._hidden:
+            if decoded.pts not in self._hidden:
                 yield decoded

@@ -1,5 +1,6 @@
 """A CUDA context on the first visible GPU, and the driver's statuses as exceptions."""
 
+from contextlib import ExitStack
 from typing import Any, Self
 
 from common.errors import FramebusError
@@ -32,6 +33,13 @@ class Context:
             name = ffi.new("char **")
             known = self.call("cuGetErrorName", status, name) == NV.CUDA_SUCCESS
             raise DeviceLost(f"{function} gave {ffi.string(name[0]).decode() if known else status}")
+
+    def create(self, stack: ExitStack, function: str, destroy: str, *arguments: Any) -> Any:
+        """The handle that `function` makes. `stack` destroys it."""
+        handle = ffi.new("void **")
+        self.require(function, handle, *arguments)
+        stack.callback(self.call, destroy, handle[0])
+        return handle[0]
 
     def __enter__(self) -> Self:
         return self

@@ -1,14 +1,12 @@
-"""NVDEC's parser and decoder: takes access units, and gives scaled frames in display order."""
+"""NVDEC's parser: takes access units, and gives frames in display order."""
 
-from collections.abc import Callable
-from contextlib import ExitStack
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
 
-from av import VideoFrame
-
-from common.geometry import Rect
-from decoder_node.backends.nvdec.abi import NV, SURFACE_FORMATS, ffi
+from decoder_node.backends.nvdec.abi import NV, ffi
 from decoder_node.backends.nvdec.context import Context
+from decoder_node.backends.nvdec.surfaces import Decoded, Format, Scaling, Surfaces
 from decoder_node.errors import DeviceLost
 
 CODECS = {
@@ -20,77 +18,76 @@ CODECS = {
     "mpeg2video": NV.cudaVideoCodec_MPEG2,
 }
 _DISPLAY_DELAY = 4  # lets the card decode ahead
+_MAX_SURFACES = 32
 _DECODE_EVERY_PICTURE = 100  # otherwise one with missing data is not decoded, and an old one is shown for it
-_DAMAGED = NV.cuvidDecodeStatus_Error, NV.cuvidDecodeStatus_Error_Concealed
-_FORMATS: dict[int, tuple[str, str]] = {  # for 8 bits, and for more
-    NV.cudaVideoChromaFormat_422: ("nv16", "p216le"),
-    NV.cudaVideoChromaFormat_444: ("yuv444p", "yuv444p16le"),
-}
-
-
-class Scaling(NamedTuple):
-    """Which part of a stored frame is scaled, and to what size."""
-
-    part: Rect
-    width: int
-    height: int
-
-
-class Decoded(NamedTuple):
-    """The size is that of the stored frame."""
-
-    scaled: VideoFrame
-    width: int
-    height: int
-    damaged: bool
 
 
 class Decoder:
     """`scaling` is asked with the stored size, whenever the stream's format changes.
 
-    A stream that is `in_order` has no B-frames, so each frame is given at once.
+    A stream that is `in_order` has no B-frames, so each frame is given at once. With a `bunch` above 1, frames are held
+    back until there are so many, and all are downloaded together. Otherwise only those that are asked for are.
+    The frames that a call gives are valid until the next call.
     """
 
-    def __init__(self, context: Context, codec: str, in_order: bool, scaling: Callable[[int, int], Scaling]) -> None:
-        self._context, self._ask, self._codec = context, scaling, codec
+    def __init__(
+        self, context: Context, codec: str, in_order: bool, scaling: Callable[[int, int], Scaling], bunch: int = 1
+    ) -> None:
+        self._context, self._ask, self._codec, self._bunch = context, scaling, codec, bunch
         self._flags = NV.CUVID_PKT_ENDOFPICTURE if in_order else 0
-        self._decoder, self._parser = ffi.new("void **"), ffi.new("void **")
-        self._size, self._scaling, self._format, self._progressive = (0, 0), Scaling(Rect(0, 0, 0, 0), 0, 0), "", True
+        self._surfaces: Surfaces | None = None
         self._ready: list[Decoded] = []
         self._errors: list[BaseException] = []
         self._callbacks = {
             "pfnSequenceCallback": self._callback("CUVIDEOFORMAT", self._on_sequence),
-            "pfnDecodePicture": self._callback("void", self._on_picture),
+            "pfnDecodePicture": self._callback("CUVIDPICPARAMS", self._on_picture),
             "pfnDisplayPicture": self._callback("CUVIDPARSERDISPINFO", self._on_display),
         }
         parameters = ffi.new("CUVIDPARSERPARAMS *", {"CodecType": CODECS[codec], **self._callbacks})
         parameters.ulMaxNumDecodeSurfaces, parameters.ulErrorThreshold = 1, _DECODE_EVERY_PICTURE
         parameters.ulMaxDisplayDelay = self._delay = 0 if in_order else _DISPLAY_DELAY
-        self._create("cuvidCreateVideoParser", self._parser, parameters, codec)
+        self._parameters, self._stack = parameters, ExitStack()
+        self.restart()
+
+    def restart(self) -> None:
+        """Forget the stream so far. That takes only a new parser: the surfaces stay, unless the format changes."""
+        self._stack.close()
+        self._ready = []
+        with _starting(self._codec):
+            self._parser = self._context.create(
+                self._stack, "cuvidCreateVideoParser", "cuvidDestroyVideoParser", self._parameters
+            )
 
     @property
     def outdated(self) -> bool:
-        """Whether another scaling is wanted by now, which takes a new decoder."""
-        return bool(self._decoder[0]) and self._scaling != self._ask(*self._size)
+        """Whether another scaling is wanted by now, which takes a restart."""
+        return self._surfaces is not None and self._surfaces.scaling != self._ask(*self._surfaces.format.size)
 
     def decode(self, unit: bytes, pts: int | None) -> list[Decoded]:
         flags = self._flags | (0 if pts is None else NV.CUVID_PKT_TIMESTAMP)
-        return self._parse(flags, len(unit), ffi.from_buffer("uint8_t[]", unit), pts or 0)
+        self._parse(flags, len(unit), ffi.from_buffer("uint8_t[]", unit), pts or 0)
+        return self._take() if len(self._ready) >= self._bunch else []
 
     def drain(self) -> list[Decoded]:
-        return self._parse(NV.CUVID_PKT_ENDOFSTREAM)
+        self._parse(NV.CUVID_PKT_ENDOFSTREAM)
+        return self._take()
 
     def close(self) -> None:
-        self._destroy("cuvidDestroyVideoParser", self._parser)
-        self._destroy("cuvidDestroyDecoder", self._decoder)
+        self._stack.close()
+        if self._surfaces:
+            self._surfaces.close()
 
-    def _parse(self, *packet: object) -> list[Decoded]:
+    def _parse(self, *packet: object) -> None:
         try:
-            self._context.require("cuvidParseVideoData", self._parser[0], ffi.new("CUVIDSOURCEDATAPACKET *", packet))
+            self._context.require("cuvidParseVideoData", self._parser, ffi.new("CUVIDSOURCEDATAPACKET *", packet))
         finally:
             if self._errors:
                 raise self._errors[0]
+
+    def _take(self) -> list[Decoded]:
         ready, self._ready = self._ready, []
+        if self._surfaces and self._bunch > 1:
+            self._surfaces.download(ready)
         return ready
 
     def _callback(self, argument: str, method: Callable[[Any], int]) -> Any:
@@ -103,74 +100,34 @@ class Decoder:
 
     def _on_sequence(self, stream: Any) -> int:
         """Returns how many surfaces the parser may use. It has shown every frame of the sequence before."""
-        shown, surfaces = stream.display_area, stream.min_num_decode_surfaces + self._delay + 1
-        self._size = shown.right - shown.left, shown.bottom - shown.top
-        part, width, height = self._scaling = self._ask(*self._size)
-        self._format = _FORMATS.get(stream.chroma_format, ("nv12", "p016le"))[stream.bit_depth_luma_minus8 > 0]
-        self._progressive = stream.progressive_sequence
-        left, top = shown.left + part.x, shown.top + part.y
-        wanted = {
-            "CodecType": stream.codec,
-            "ChromaFormat": stream.chroma_format,
-            "bitDepthMinus8": stream.bit_depth_luma_minus8,
-            "ulWidth": stream.coded_width,
-            "ulHeight": stream.coded_height,
-            "ulNumDecodeSurfaces": surfaces,
-            "ulCreationFlags": NV.cudaVideoCreate_PreferCUVID,
-            "display_area": (left, top, left + part.width, top + part.height),
-            "OutputFormat": SURFACE_FORMATS.index(self._format),
-            "ulTargetWidth": width,
-            "ulTargetHeight": height,
-            "ulNumOutputSurfaces": 1,
-        }
-        self._destroy("cuvidDestroyDecoder", self._decoder)
-        what = f"{self._codec} of {self._size[0]}×{self._size[1]} in {self._format}"
-        self._create("cuvidCreateDecoder", self._decoder, ffi.new("CUVIDDECODECREATEINFO *", wanted), what)
-        return int(surfaces)
+        count = min(_MAX_SURFACES, int(stream.min_num_decode_surfaces) + self._delay + self._bunch)
+        form = Format.of(stream, count)
+        scaling = self._ask(*form.size)
+        if self._surfaces and (self._surfaces.format, self._surfaces.scaling) != (form, scaling):
+            self._surfaces.download(self._ready)
+            self._surfaces.close()
+            self._surfaces = None
+        with _starting(f"{self._codec} of {form.shown.width}×{form.shown.height} in {form.pixels}"):
+            self._surfaces = self._surfaces or Surfaces(self._context, form, scaling, self._bunch)
+        return count
 
     def _on_picture(self, picture: Any) -> int:
-        self._context.require("cuvidDecodePicture", self._decoder[0], picture)
+        """The parser takes a surface for free once it has shown it, so a frame that still waits there is saved."""
+        assert self._surfaces
+        if any(frame.index == picture.CurrPicIdx and not frame.downloaded for frame in self._ready):
+            self._surfaces.download(self._ready)
+        self._surfaces.decode(picture)
         return 1
 
     def _on_display(self, picture: Any) -> int:
-        context, decoder, index = self._context, self._decoder[0], picture.picture_index
-        fields = {"progressive_frame": self._progressive, "top_field_first": picture.top_field_first}
-        address, pitch, status = ffi.new("uint64_t *"), ffi.new("unsigned *"), ffi.new("CUVIDGETDECODESTATUS *")
-        with ExitStack() as stack:
-            context.require(
-                "cuvidMapVideoFrame64", decoder, index, address, pitch, ffi.new("CUVIDPROCPARAMS *", fields)
-            )
-            stack.callback(context.call, "cuvidUnmapVideoFrame64", decoder, address[0])
-            context.call("cuvidGetDecodeStatus", decoder, index, status)  # it fails for a codec that cannot tell
-            frame = self._download(address[0], pitch[0])
-        frame.pts = picture.timestamp
-        self._ready.append(Decoded(frame, *self._size, status.decodeStatus in _DAMAGED))
+        assert self._surfaces
+        self._ready.append(self._surfaces.show(picture))
         return 1
 
-    def _download(self, address: int, pitch: int) -> VideoFrame:
-        frame = VideoFrame(self._scaling.width, self._scaling.height, self._format)
-        for plane in frame.planes:
-            copy = {
-                "srcMemoryType": NV.CU_MEMORYTYPE_DEVICE,
-                "srcDevice": address,
-                "srcPitch": pitch,
-                "dstMemoryType": NV.CU_MEMORYTYPE_HOST,
-                "dstHost": ffi.cast("void *", plane.buffer_ptr),
-                "dstPitch": plane.line_size,
-                "WidthInBytes": min(pitch, plane.line_size),
-                "Height": plane.height,
-            }
-            self._context.require("cuMemcpy2D_v2", ffi.new("CUDA_MEMCPY2D *", copy))
-            address += pitch * plane.height
-        return frame
 
-    def _create(self, function: str, handle: Any, parameters: Any, what: str) -> None:
-        try:
-            self._context.require(function, handle, parameters)
-        except DeviceLost as error:
-            raise DeviceLost(f"NVDEC could not start to decode {what} ({error})") from None
-
-    def _destroy(self, function: str, handle: Any) -> None:
-        if handle[0]:
-            self._context.call(function, handle[0])
-        handle[0] = ffi.NULL
+@contextmanager
+def _starting(what: str) -> Iterator[None]:
+    try:
+        yield
+    except DeviceLost as error:
+        raise DeviceLost(f"NVDEC could not start to decode {what} ({error})") from None
