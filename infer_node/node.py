@@ -2,6 +2,7 @@
 
 import gc
 import logging
+import os
 from collections.abc import Iterable
 from contextlib import ExitStack
 
@@ -18,6 +19,7 @@ from infer_node.configuration import Configuration
 from infer_node.loop import Loop, return_spare_memory
 from infer_node.monitoring.health import Health
 from infer_node.monitoring.load import LoadMeter
+from infer_node.monitoring.processors import Processors
 from infer_node.monitoring.watchdog import start_watchdog
 from infer_node.pipeline import Pipeline
 from infer_node.publish.feed import Feed
@@ -62,7 +64,9 @@ def serve(
         if settings.wait_for_subscriber and not publisher.wait_for_subscriber(stop.fileno()):
             return  # decoders wait too, since the bus has no sockets yet
 
-        gateway = sockets.enter_context(Gateway(bus, context, pipeline, assignment, device.on_nvidia))
+        processors = Processors(os.sched_getaffinity(0))
+        cpus = min(processors.threads, processors.quota.cpus) if processors.quota else processors.threads
+        gateway = sockets.enter_context(Gateway(bus, context, pipeline, assignment, device.on_nvidia, cpus))
         facts = [stage.summary for stage in pipeline.stages] or ["no model is needed yet"]
         log.info("ready: %s%s", "; ".join(facts), f"; publishing on {settings.publish}" if settings.publish else "")
         if feed:

@@ -78,7 +78,10 @@ class Camera(Message, frozen=True):
 
 
 class Welcome(Message, frozen=True):
-    """Accepts a decoder and gives it its settings. `token` is its DEALER's routing id; `slots` is its budget."""
+    """Accepts a decoder and gives it its settings. `token` is its DEALER's routing id; `slots` is its budget.
+
+    With `spare_cpu`, the node has set CPU time aside for this channel, so `--decoder auto` may leave NVDEC to others.
+    """
 
     token: Annotated[bytes, Meta(min_length=1, max_length=255)]
     canvas: Canvas
@@ -87,6 +90,7 @@ class Welcome(Message, frozen=True):
     slots: Annotated[int, Meta(ge=1, le=MAX_SLOTS)]
     on_nvidia: bool = False
     previews: bool = False
+    spare_cpu: bool = False
 
 
 class Refusal(Message, frozen=True):

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from common.gpu.va import Display
 
 _NVDEC_PIXELS = 1280 * 720  # NVDEC costs each decoder 150 MB and a CUDA context, which only a large picture repays
+_SPARE_CPU_PIXELS = 1920 * 1200  # the node sets aside enough for 1080p
 
 OpenDisplay = Callable[[], "Display"]
 
@@ -65,8 +66,9 @@ def _load_software(_: OpenDisplay) -> OpenDecoder:
 
 
 def _suits_nvdec(video: Video, node: Welcome) -> bool:
-    codec = video.stream.codec_context
-    return node.on_nvidia and codec.width * codec.height >= _NVDEC_PIXELS and not video.settings.key_frames_only
+    pixels = video.stream.codec_context.width * video.stream.codec_context.height
+    left_to_software = node.spare_cpu and pixels <= _SPARE_CPU_PIXELS
+    return node.on_nvidia and pixels >= _NVDEC_PIXELS and not (left_to_software or video.settings.key_frames_only)
 
 
 def _suits_vpl(video: Video, node: Welcome) -> bool:

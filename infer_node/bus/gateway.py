@@ -34,6 +34,7 @@ from common.process.clock import running_time
 from infer_node.bus.assignment import Assignment
 from infer_node.bus.channels import Channels, TemporaryRefusal
 from infer_node.bus.connection import Connection
+from infer_node.bus.decoding_load import Decoding, has_spare_cpu
 
 log = logging.getLogger(__name__)
 
@@ -57,17 +58,29 @@ class Receiver(Protocol):
 
 @dataclass(eq=False)
 class _Peer:
-    """A decoder that cannot reconfigure is `draining` after an edit: it gets its last results, and is disconnected."""
+    """A decoder that cannot reconfigure is `draining` after an edit: it gets its last results, and is disconnected.
+
+    With `spare_cpu`, it was told that software has room for its channel.
+    """
 
     sock: socket.socket
     heard: float = field(default_factory=running_time)
+    since: float = field(default_factory=running_time)
     token: bytes = field(default_factory=lambda: secrets.token_hex(8).encode())
     connection: Connection | None = None
     draining: bool = False
+    spare_cpu: bool = False
+
+    def decoding(self, now: float) -> Decoding:
+        """The advice counts until the decoder says what it does."""
+        assert self.connection
+        channel = self.connection.channel
+        in_software = channel.decoder != "nvdec" if channel.state == "online" else self.spare_cpu
+        return Decoding(channel.live, in_software, now - self.since, channel.cpu_seconds)
 
 
 class Gateway:
-    """Poll `router` for `read_frames`, and the gateway itself for `read_control`."""
+    """Poll `router` for `read_frames`, and the gateway itself for `read_control`. `cpus` is how many we may use."""
 
     def __init__(
         self,
@@ -76,8 +89,9 @@ class Gateway:
         pipeline: Receiver,
         assignment: Assignment,
         on_nvidia: bool,
+        cpus: float,
     ) -> None:
-        self._pipeline, self._assignment, self._on_nvidia = pipeline, assignment, on_nvidia
+        self._pipeline, self._assignment, self._on_nvidia, self._cpus = pipeline, assignment, on_nvidia, cpus
         self._peers: dict[bytes, _Peer] = {}
         with ExitStack() as stack:
             self.router = stack.enter_context(context.socket(zmq.ROUTER))
@@ -200,11 +214,12 @@ class Gateway:
             case Volunteer() as request, None:
                 control.send(peer.sock, self._assignment.offer(request, peer.heard))
             case Hello() as hello, None:
+                peer.spare_cpu = self._on_nvidia and self._has_spare_cpu(hello)
                 peer.connection = self._pipeline.join(hello, partial(self._send_free, peer))
-                control.send(peer.sock, self._welcome(peer.token, peer.connection))
+                control.send(peer.sock, self._welcome(peer, peer.connection))
             case Reconfigure(), Connection() as connection:
                 self._pipeline.reconfigure(connection)
-                control.send(peer.sock, self._welcome(peer.token, connection))
+                control.send(peer.sock, self._welcome(peer, connection))
             case Announce() as announce, Connection() as connection:
                 connection.announce(announce, fds[0])
                 control.send(peer.sock, Acknowledge(announce.pool, announce.slot))
@@ -213,10 +228,17 @@ class Gateway:
             case _:
                 raise ProtocolError("Hello must come first, and only once")
 
-    def _welcome(self, token: bytes, connection: Connection) -> Welcome:
+    def _has_spare_cpu(self, hello: Hello) -> bool:
+        now, load = running_time(), self._pipeline.channels.load
+        others = [peer.decoding(now) for peer in self._peers.values() if peer.connection]
+        return has_spare_cpu(hello.live, others, self._cpus - (round(load["other"]) if load else 0))
+
+    def _welcome(self, peer: _Peer, connection: Connection) -> Welcome:
         canvas, memory = connection.stage.importer.canvas, connection.stage.importer.memory
         budget, watched = connection.queue.budget, connection.channel.watched
-        return Welcome(token, canvas, memory.kind, memory.render_node, budget, self._on_nvidia, watched)
+        return Welcome(
+            peer.token, canvas, memory.kind, memory.render_node, budget, self._on_nvidia, watched, peer.spare_cpu
+        )
 
     def _send_free(self, peer: _Peer, message: Free) -> None:
         try:

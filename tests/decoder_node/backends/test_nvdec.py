@@ -68,6 +68,73 @@ def test_a_new_canvas_loses_no_frame_and_reaches_the_gpu_at_the_next_key_frame(n
     assert np.abs(np.subtract(*squares)).max() < 2
 
 
+def numbered_clip(tmp_path, gop, count=48, **options):
+    return ffmpeg(*numbered.pictures(count, **options), *numbered.x264(f"keyint=12:{gop}"), tmp_path / "numbers.mp4")
+
+
+GOPS = "bframes=0", "bframes=3:b-adapt=0", "bframes=3:b-adapt=0:open-gop=1"
+
+
+@pytest.mark.parametrize("gop", GOPS)
+def test_frames_that_fps_skips_are_not_scaled(nvidia, tmp_path, gop):
+    path = numbered_clip(tmp_path, gop)
+    shown = numbered.play(path, decoder="nvdec", fps=5).shown
+    assert shown == numbered.play(path, fps=5).shown
+    assert [len(bunch) for bunch in nvidia.downloads] == [1] * len(shown) == [1] * 10
+
+
+@pytest.mark.parametrize(("surfaces", "waits"), [(32, 6), (3, 18)], ids=["room", "the parser reuses surfaces early"])
+def test_a_files_frames_are_downloaded_in_bunches(nvidia, tmp_path, surfaces, waits):
+    nvidia.most_surfaces = surfaces
+    shown = numbered.play(numbered_clip(tmp_path, "bframes=0"), decoder="nvdec").shown
+    assert [each.number for each in shown] == list(range(48))
+    assert len(nvidia.downloads) == waits
+
+
+def test_a_card_that_never_reports_a_frame_as_done_still_gives_it(nvidia, tmp_path):
+    def in_progress(decoder, index, status):
+        status.decodeStatus = NV.cuvidDecodeStatus_InProgress
+        return 0
+
+    nvidia.cuvidGetDecodeStatus = in_progress
+    shown = numbered.play(numbered_clip(tmp_path, "bframes=0", count=6), decoder="nvdec", fps=5).shown
+    assert [each.number for each in shown] == [0, 5]
+
+
+@pytest.mark.parametrize("gop", GOPS)
+def test_runs_of_packets_share_one_hardware_decoder(nvidia, tmp_path, gop):
+    def numbers(packets):
+        return [numbered.number(picture.download().arrays().y) for picture in decode(packets)]
+
+    source, settings = Source.parse(str(numbered_clip(tmp_path, gop))), DecoderSettings(doze=True)
+    with (
+        Video(source, settings, pytest.fail) as video,
+        BACKENDS["nvdec"].load(None)(video, numbered.playback(), lambda: software.first_frame(video)) as decode,
+    ):
+        packets = list(video.packets())
+        keys = [packet for packet in packets if packet.is_keyframe]
+        assert next(decode(packets)).timestamp == 0  # a run may be left unfinished
+        assert [numbers([key]) for key in keys] == [[0], [12], [24], [36]]
+        assert numbers(packets[packets.index(keys[2]) :]) == list(range(24, 48))
+    assert len(nvidia.sizes) == 1
+
+
+@pytest.mark.parametrize(
+    ("size", "spare_cpu", "decoder"),
+    [
+        ("640x360", False, "software"),
+        ("1280x720", False, "nvdec"),
+        ("1920x1080", True, "software"),
+        ("2560x1440", True, "nvdec"),
+    ],
+)
+def test_auto_goes_by_the_size_and_by_the_cpu_that_the_node_has_to_spare(nvidia, tmp_path, size, spare_cpu, decoder):
+    collector, path = numbered.playback(), numbered_clip(tmp_path, "bframes=0", count=2, size=size)
+    welcome = Welcome(b"token", collector.canvas, "memfd", None, 2, on_nvidia=True, spare_cpu=spare_cpu)
+    with Video(Source.parse(str(path)), DecoderSettings(), pytest.fail) as video, Backends("auto", welcome) as backends:
+        assert [picture.decoder for picture in backends.pictures(video, collector)] == [decoder] * 2
+
+
 def test_wrong_pixels_are_refused(nvidia, tmp_path):
     pixels = np.zeros((240, 320, 3), np.uint8)
     pixels[:120] = 255
