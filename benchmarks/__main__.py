@@ -22,7 +22,8 @@ BENCHMARKS = {
     "overhead": "files",
     "latency": "live",
     "overload": "live",
-    "gpu": "files",
+    "gpu": "nvidia",
+    "scale": "scale",
 }
 _DEFAULT = list(BENCHMARKS)[: list(BENCHMARKS).index("gpu")]
 

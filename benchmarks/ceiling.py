@@ -1,6 +1,7 @@
 """The ceiling, an upper bound on throughput: decoding, scaling and inference in parallel, with no bus between them.
 
-It runs until it is stopped, and prints a line for each frame. Usage: python -m benchmarks.ceiling SETTINGS_AS_JSON
+With no channels it is the bare model. It runs until it is stopped, and prints a line for each frame.
+Usage: python -m benchmarks.ceiling SETTINGS_AS_JSON
 """
 
 import json
@@ -8,14 +9,12 @@ import multiprocessing
 import os
 import sys
 import threading
-import time
+from itertools import islice
 from multiprocessing.synchronize import Semaphore
-from typing import cast
 
 import av
 import numpy as np
 import openvino as ov
-from av.video.codeccontext import VideoCodecContext
 from av.video.reformatter import VideoReformatter
 
 from common.process.lifeline import die_with_parent
@@ -25,9 +24,10 @@ from infer_node.models.preprocessing import for_nv12
 from infer_node.settings import NodeSettings
 
 _DECODE_AHEAD = 16  # how many frames each channel may decode ahead of the model
+_SAMPLE_STEP = 15
 
 
-def main(clip: str, channels: int, model: str, device: str, batch: int, streams: int, on_nvdec: int = 0) -> None:
+def main(clip: str, channels: int, model: str, device: str, batch: int, streams: int) -> None:
     """No pixel leaves a decoder. Semaphores only keep the counts of decoded and inferred frames in step."""
     core = ov.Core()
     detector = load_detector(core, NodeSettings(model=model))
@@ -37,23 +37,21 @@ def main(clip: str, channels: int, model: str, device: str, batch: int, streams:
     if device == "CPU":
         core.set_property("CPU", {"ENABLE_CPU_PINNING": False})
     compiled = core.compile_model(for_nv12(detector, ov.Dimension(batch), None), device, properties)
-    with av.open(clip) as container:  # a real frame, since NMS takes longer on some pictures than on others
-        planes = next(container.decode(video=0)).reformat(width, height, "nv12").to_ndarray()
-    y, uv = planes[:height].reshape(1, height, width, 1), planes[height:].reshape(1, height // 2, width // 2, 2)
+    with av.open(clip) as container:  # real frames, since NMS takes longer on some pictures than on others
+        frames = islice(container.decode(video=0), 0, _SAMPLE_STEP * (batch - 1) + 1, _SAMPLE_STEP)
+        planes = np.stack([frame.reformat(width, height, "nv12").to_ndarray() for frame in frames])
+    y, uv = planes[:, :height, :, None], planes[:, height:].reshape(batch, height // 2, width // 2, 2)
 
     spawn = multiprocessing.get_context("spawn")
     room, decoded = spawn.Semaphore(max(2 * batch, _DECODE_AHEAD * channels)), spawn.Semaphore(0)
-    decoders = [
-        spawn.Process(target=_decode, args=(clip, width, height, index < on_nvdec, room, decoded))
-        for index in range(channels)
-    ]
+    decoders = [spawn.Process(target=_decode, args=(clip, width, height, room, decoded)) for _ in range(channels)]
     lines = b'{"channel": "0"}\n' * batch
 
     def infer() -> None:
         request = compiled.create_infer_request()
-        request.infer([np.repeat(y, batch, 0), np.repeat(uv, batch, 0)])
+        request.infer([y.copy(), uv.copy()])
         while True:
-            for _ in range(batch):
+            for _ in range(batch if channels else 0):
                 decoded.acquire()
                 room.release()
             request.start_async()
@@ -62,22 +60,18 @@ def main(clip: str, channels: int, model: str, device: str, batch: int, streams:
 
     for decoder in decoders:
         decoder.start()
-    time.sleep(on_nvdec / 2)  # each starts CUDA
     for _ in range(2 * streams):
         threading.Thread(target=infer, daemon=True).start()
     threading.Event().wait()
 
 
-def _decode(clip: str, width: int, height: int, on_nvdec: bool, room: Semaphore, decoded: Semaphore) -> None:
+def _decode(clip: str, width: int, height: int, room: Semaphore, decoded: Semaphore) -> None:
     die_with_parent()
     reformatter = VideoReformatter()
     while True:
         with av.open(clip) as container:
             codec = container.streams.video[0].codec_context
             codec.thread_count = 1
-            if on_nvdec:
-                codec, extradata = cast(VideoCodecContext, av.CodecContext.create("h264_cuvid", "r")), codec.extradata
-                codec.extradata, codec.options = extradata, {"resize": f"{width}x{height}"}
             for packet in container.demux(video=0):
                 for frame in codec.decode(packet):
                     reformatter.reformat(

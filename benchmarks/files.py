@@ -3,14 +3,13 @@
 import os
 import statistics
 from collections.abc import Iterator, Mapping, Sequence
-from functools import partial
 from pathlib import Path
 
 import openvino as ov
 
 from benchmarks.config import BenchmarkConfig
-from benchmarks.pipeline import Period, ceiling, framebus, peer, watch, watch_in_turns
-from benchmarks.rows import Row, answered, interleaved
+from benchmarks.pipeline import ceiling, framebus, peer, watch_in_turns
+from benchmarks.rows import Row, answered
 from testkit import synthetic
 
 Shape = tuple[int, int]
@@ -22,19 +21,7 @@ def throughput(config: BenchmarkConfig) -> Iterator[Row]:
     for size in ("360p", "1080p"):
         variants = {"framebus": framebus([config.clip(size, 20)] * 4, "-m", config.model())}
         variants["framebus, `-bs 2`"] = [*variants["framebus"], "-bs", "2"]
-        yield from _compare(config, size, 4, "CPU", variants, [(1, cores), (2, cores)])
-
-
-def gpu(config: BenchmarkConfig) -> Iterator[Row]:
-    """For an NVIDIA card."""
-    clip, options = config.clip("1080p", 40), ("-m", config.model(), "--device", "GPU")
-    variants = {"framebus": framebus([clip] * 16, *options)}
-    variants["framebus, `--decoder software`"] = framebus([clip] * 16, *options, "--decoder", "software")
-    cameras = "".join(f"  c{n}: {{source: {clip}, decoder: {'nvdec' if n % 2 else 'software'}}}\n" for n in range(16))
-    (site := config.folder / "mix.yaml").write_text(f"cameras:\n{cameras}")
-    variants["framebus, half on NVDEC"] = framebus([], "-c", site, *options)
-    variants["framebus, `-bs 1 -ns 1`"] = framebus([clip] * 16, *options, "-bs", 1, "-ns", 1)
-    yield from _compare(config, "1080p", 16, "GPU", variants, [(16, 4)])
+        yield from _compare(config, size, 4, variants, [(1, cores), (2, cores)])
 
 
 def overhead(config: BenchmarkConfig) -> Iterator[Row]:
@@ -59,7 +46,6 @@ def _compare(
     config: BenchmarkConfig,
     size: str,
     channels: int,
-    device: str,
     variants: Mapping[str, list[str]],
     shapes: Sequence[Shape],
 ) -> Iterator[Row]:
@@ -67,20 +53,13 @@ def _compare(
     clip, work = Path(variants["framebus"][variants["framebus"].index("-i") + 1]), f"{channels} × {size}, every frame"
     runs: dict[str, tuple[list[str], int]] = {}
     for batch, streams in shapes:
-        shape = {"model": config.model(), "device": device, "batch": batch, "streams": streams}
+        shape = {"model": config.model(), "device": "CPU", "batch": batch, "streams": streams}
         runs[f"ceiling, batch {batch}"] = ceiling(clip=clip, channels=channels, **shape), 1
-        if device == "GPU":
-            mixed = ceiling(clip=clip, channels=channels, on_nvdec=channels // 2, **shape)
-            runs[f"ceiling, batch {batch}, half on NVDEC"] = mixed, 1
         for buffer in (4, 64) if (batch, streams) == shapes[0] else (4,):
             command = peer(config.peer, [clip] * channels, **shape, buffer=buffer, cache=str(config.folder))
             runs[f"peer, batch {batch}, buffer {buffer}"] = command, channels
     runs |= {name: (command, channels) for name, command in variants.items()}
-    if device == "GPU":  # one at a time, because a GPU keeps working for a suspended process
-        outcomes = interleaved({name: partial(_alone, *run, config) for name, run in runs.items()}, config.rounds)
-    else:
-        outcomes = watch_in_turns(runs, config.seconds, config.rounds)
-    found = yield from answered(work, outcomes)
+    found = yield from answered(work, watch_in_turns(runs, config.seconds, config.rounds))
     rows = [Row(work, name, "frames/s", [period.rate for period in periods]) for name, periods in found.items()]
     best_ceiling, best_peer = _best(rows, "ceiling"), _best(rows, "peer")
     if best_ceiling:
@@ -95,10 +74,6 @@ def _compare(
         if row.case == "framebus" and best_peer:
             notes.append(f"{row.median / best_peer.median:.2f}× the peer")
         yield Row(work, row.case, row.unit, row.values, "; ".join(notes))
-
-
-def _alone(command: list[str], channels: int, config: BenchmarkConfig) -> Period:
-    return watch(command, channels, config.seconds)[0]
 
 
 def _best(rows: Sequence[Row], contender: str) -> Row | None:
