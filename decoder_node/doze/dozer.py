@@ -83,17 +83,19 @@ class Dozer:
             key = group if (group := self._kept.popleft()).is_key else key
             self._video.timeline.arrival = group.arrival
             yield from group.packets
-        size, since = 0, key
+        size, obstacle = 0, ""
         for group in self._read():
             yield from group.packets
-            size, since = size + group.size, since or group
-            obstacle = _TOO_FAR_APART if _too_long(since, group, size) else ""
+            size, key = size + group.size, key or group
+            if _too_long(key, group, size):
+                obstacle = _TOO_FAR_APART
+            elif group.is_key:
+                obstacle = self._obstacle(group)
             if group.is_key:
-                size, since, obstacle = 0, group, obstacle or self._obstacle(group)
-            if obstacle:
-                if self._is_still:
-                    self._channel.report_doze(False, obstacle)
-            elif group.is_key and (self._is_still or self._sheds_after(group)):
+                size, key = 0, group
+            if obstacle and self._is_still:
+                self._channel.report_doze(False, obstacle)
+            if group.is_key and not obstacle and (self._is_still or self._sheds_after(group)):
                 self._base = group
                 return
 
@@ -102,7 +104,7 @@ class Dozer:
             return "only progressive H.264, HEVC, VP9, AV1, MPEG-1, MPEG-2 and MJPEG can doze"
         if self._failures >= _MAX_FAILED_KEY_FRAMES:
             return "its key frames cannot be decoded alone"
-        return key.flaw or "" if self._groups.stands_alone(key) else "its key frames lack their parameter sets"
+        return key.flaw if self._groups.stands_alone(key) else "its key frames lack their parameter sets"
 
     def _sheds_after(self, key: Group) -> bool:
         if key.arrival:

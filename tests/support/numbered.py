@@ -4,6 +4,7 @@ import re
 import subprocess
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from types import SimpleNamespace
 from typing import NamedTuple
 
@@ -75,13 +76,13 @@ class Playback(PictureCollector):
     counters: Counters = field(default_factory=Counters)
     decoder: str = ""
     generation = unused = 0
+    dozing = False
 
     def play(self, source, recording=False, **options):
         """A camera is played until `max_frames`, or until it first goes offline."""
         settings = DecoderSettings(**{"decoder": "software"} | options)
-        link = SimpleNamespace(
-            counters=self.counters, watched=False, outdated=False, touch=lambda: None, report=self._report
-        )
+        link = SimpleNamespace(counters=self.counters, watched=False, outdated=False, touch=lambda: None)
+        link.report, link.report_dozing = self._report, partial(setattr, self, "dozing")
         source = Source.parse(str(source)).as_recording() if recording else Source.parse(str(source))
         with (
             Backends(settings.decoder, Welcome(b"token", self.canvas, "memfd", None, 2)) as backends,
