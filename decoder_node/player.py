@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from functools import partial
@@ -12,12 +12,11 @@ from msgspec import UNSET, structs
 
 from common.bus.protocol import Ready
 from common.process.backoff import Backoff
-from decoder_node.backends.choice import Backends, decode_all
+from decoder_node.backends.choice import Backends, Schedule, decode_all
 from decoder_node.bus.link import Link
 from decoder_node.bus.pool import Pool
-from decoder_node.doze.backlog import Backlog
 from decoder_node.errors import DeviceLost, NoPicture, SourceError
-from decoder_node.picture.picture import Decode, Filled, Picture
+from decoder_node.picture.picture import Filled, Picture
 from decoder_node.picture.preview import make_preview
 from decoder_node.position import Position
 from decoder_node.settings import DecoderSettings
@@ -26,7 +25,8 @@ from decoder_node.sources.container import Video
 from decoder_node.sources.source import Source
 from decoder_node.sources.timing import Pacer, RateLimit, Timeline
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # these need numpy
+    from decoder_node.doze.channel import DozingChannel
     from decoder_node.picture.motion_gate import MotionGate
 
 log = logging.getLogger(__name__)
@@ -62,14 +62,18 @@ class Player:
     _waiting: bool = False
     _logged_wait: bool = False
     _gate: "MotionGate | None" = None
-    _dozing: bool | None = None
-    _obstacle: str = ""
-    _backlog: Backlog = field(init=False)
+    _doze: "DozingChannel | None" = None
+    _schedule: Schedule = field(init=False)
     _previews: RateLimit = field(init=False)
     _clock: recorded.Clock = field(init=False)
 
     def __post_init__(self) -> None:
-        self._clock = recorded.Clock(self.source, self.settings)
+        self._clock, self._schedule = recorded.Clock(self.source, self.settings), decode_all
+        if self.settings.doze and self.source.kind != "images":
+            from decoder_node.doze import channel, dozer
+
+            self._doze = channel.DozingChannel(self.source.name, self.link, self.pool)
+            self._schedule = partial(dozer.pictures, self._doze)
 
     def play(self) -> None:
         """Returns when a file has ended, or `--max-frames` is reached, and every slot is back."""
@@ -100,20 +104,6 @@ class Player:
             return self.position.next_epoch()
         return next(iter(self.pool.lent.values()), self.position)
 
-    def has_room(self) -> bool:
-        return self.pool.make_room()
-
-    def report_doze(self, dozing: bool, obstacle: str = "") -> None:
-        if dozing != self._dozing:
-            self._dozing = dozing
-            self.link.report_dozing(dozing)
-        reason = obstacle and f"it cannot doze: {obstacle}"
-        if (dozing or obstacle) and reason != self._obstacle:
-            if reason:
-                log.warning("%s: %s", self.source.name, reason)
-            self._obstacle = reason
-            self.link.report("online", reason)
-
     def _go_offline(self, reason: str, pause: float) -> None:
         self._online = self._waiting = False
         self.link.report("offline", reason)
@@ -125,7 +115,7 @@ class Player:
 
     def _play_epoch(self) -> None:
         pacer, index, self.damage, self._previews = Pacer(), -1, 0, RateLimit(_PREVIEWS_PER_SECOND)
-        self._gate, self._backlog = self._new_gate(), Backlog()
+        self._renew_gate()
         with ExitStack() as stack:
             stream = self._open(stack)
             for index, picture in enumerate(stream.pictures):
@@ -155,19 +145,10 @@ class Player:
             return _Stream(pictures, Timeline(images.INTERVAL, False), RateLimit(self.settings.fps), self.settings.live)
         video = stack.enter_context(Video(self.source, self.settings, self._count_damage, self._wait_for_key_frame))
         self._clock.open(video)
-        decode = partial(self.backends.pictures, video, self.pool, self._doze if self.settings.doze else decode_all)
+        decode = partial(self.backends.pictures, video, self.pool, self._schedule)
         pictures = stack.enter_context(closing(video.pictures(decode)))
         paced = video.comes_in_bursts if self.source.camera else self.settings.live
         return _Stream(pictures, video.timeline, video.rate, paced)
-
-    def _doze(self, video: Video, decode: Decode) -> Generator[Picture, None, None]:
-        from decoder_node.doze.dozer import Dozer
-
-        assert self._gate
-        try:
-            yield from Dozer(video, decode, self._gate, self._backlog, self).pictures()
-        finally:
-            self.report_doze(False)
 
     def _wait_for_key_frame(self, seconds: float) -> None:
         self.pool.make_room()  # since that is how a dead node is noticed
@@ -187,13 +168,14 @@ class Player:
             if self._gate:
                 self._gate.reset()  # no frame may reuse the old model's objects
 
-    def _new_gate(self) -> "MotionGate | None":
-        dozes = self.settings.doze and self.source.kind != "images"
-        if not (dozes or self.settings.motion_gate):
-            return None
-        from decoder_node.picture.motion_gate import MotionGate
+    def _renew_gate(self) -> None:
+        if self._doze:
+            self._doze.start_epoch()
+            self._gate = self._doze.gate
+        elif self.settings.motion_gate:
+            from decoder_node.picture.motion_gate import MotionGate
 
-        return MotionGate(self.pool.take_boxes if dozes else None)
+            self._gate = MotionGate()
 
     def _pass_over(self, picture: Picture, due: bool) -> None:
         dropped = due and picture.passed_over == "shed"
@@ -204,11 +186,11 @@ class Player:
     def _offer(self, picture: Picture, seconds: float, wanted: bool, arrival: float) -> None:
         if not self._online or (self._waiting and picture.fill):
             self._online, self._waiting = True, False
-            self.link.report("online", self._obstacle, decoder=picture.decoder, warning=self.backends.warning)
+            reason = self._doze.reason if self._doze else ""
+            self.link.report("online", reason, decoder=picture.decoder, warning=self.backends.warning)
         position, counters, read_at = self.position, self.link.counters, time.time()
-        if self.settings.doze and arrival and wanted:
-            read_at -= (age := (now := time.monotonic()) - arrival)
-            self.pool.drain(self._backlog.patience(age, now))
+        if self._doze and arrival and wanted:
+            read_at = self._doze.wait_for_turn(arrival)
         self._follow_node()
         room = self.pool.make_room()  # also for a skipped frame, since that is how a dead node is noticed
         filled = picture.fill() if picture.fill and wanted and room else None
@@ -237,7 +219,10 @@ class Player:
             at.rect,
             picture.file or (self.source.name if self.source.kind == "video" else None),
             at.crop,
-            bool(self._gate and self._gate.unchanged(filled.pixels(), at, seconds, bool(self._dozing))),
+            bool(
+                self._gate
+                and self._gate.unchanged(filled.pixels(), at, seconds, bool(self._doze and self._doze.dozing))
+            ),
             jpeg,
             UNSET if shot_at is None else shot_at,
         )

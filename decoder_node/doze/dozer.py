@@ -8,15 +8,14 @@ from collections import deque
 from collections.abc import Generator, Iterator
 from contextlib import closing
 from itertools import chain
-from typing import Any, Protocol
+from typing import Any
 
 import av
 
 from decoder_node.backends.gops import in_display_order
-from decoder_node.doze.backlog import Backlog
+from decoder_node.doze.channel import DozingChannel
 from decoder_node.doze.groups import Group, Groups
 from decoder_node.doze.packet_sizes import PacketSizes
-from decoder_node.picture.motion_gate import MotionGate
 from decoder_node.picture.picture import Decode, Picture
 from decoder_node.sources.container import Video
 from decoder_node.sources.packets.losses import frames_per_packet
@@ -29,28 +28,26 @@ _MAX_FAILED_KEY_FRAMES = 3
 _TOO_FAR_APART = f"its key frames are over {MAX_GOP_SECONDS:g} s or {MAX_GOP_BYTES >> 20} MB apart, or it has none"
 
 
-class Channel(Protocol):
-    def has_room(self) -> bool:
-        """Whether a picture could be scaled now. On an Intel GPU that takes a slot."""
+def pictures(channel: DozingChannel, video: Video, decode: Decode) -> Generator[Picture, None, None]:
+    """One for each frame, in order. The caller shows those that it wants to the channel's gate."""
+    try:
+        yield from _Dozer(channel, video, decode).pictures()
+    finally:
+        channel.report(dozing=False)
 
-    def report_doze(self, dozing: bool, obstacle: str = "") -> None:
-        """`obstacle` is why it stays awake although nothing moves."""
 
-
-class Dozer:
-    """Serves one opening of a video. Whoever takes its pictures shows the wanted ones to `gate`."""
-
-    def __init__(self, video: Video, decode: Decode, gate: MotionGate, backlog: Backlog, channel: Channel) -> None:
-        self._video, self._decode, self._gate, self._backlog, self._channel = video, decode, gate, backlog, channel
+class _Dozer:
+    def __init__(self, channel: DozingChannel, video: Video, decode: Decode) -> None:
+        self._channel, self._video, self._decode = channel, video, decode
+        self._gate, self._backlog = channel.gate, channel.backlog
         self._groups, self._sizes = Groups(video), PacketSizes()
         self._base: Group | None = None  # the key frame whose picture was the last to be given, while not awake
         self._kept: deque[Group] = deque()  # what has come since
         self._failures = 0
 
     def pictures(self) -> Generator[Picture, None, None]:
-        """One for each frame, in order."""
         while True:
-            self._channel.report_doze(False)
+            self._channel.report(dozing=False)
             yield from self._stay_awake()
             if self._base is None:
                 break
@@ -94,7 +91,7 @@ class Dozer:
             if group.is_key:
                 size, key = 0, group
             if obstacle and self._is_still:
-                self._channel.report_doze(False, obstacle)
+                self._channel.report_obstacle(obstacle)
             if group.is_key and not obstacle and (self._is_still or self._sheds_after(group)):
                 self._base = group
                 return
@@ -114,24 +111,24 @@ class Dozer:
     def _skip_to_key_frame(self, base: Group) -> Generator[Picture, None, bool]:
         """Returns whether it did. Otherwise the channel wakes, and the kept packets are decoded."""
         shedding, skipped = self._backlog.shedding, False
-        self._channel.report_doze(not shedding)
-        if (key := self._keep_until_key_frame(base)) is None or not (shedding or self._channel.has_room()):
+        self._channel.report(dozing=not shedding)
+        if (key := self._keep_until_key_frame(base)) is None:
             return False
         self._video.timeline.arrival = key.arrival
         with closing(self._decode(key.packets[:1])) as pictures:
             picture = next(pictures, None)
             self._failures = 0 if picture and picture.fill else self._failures + 1
-            if (
-                picture
-                and picture.fill
-                and picture.download
-                and (shedding or not self._gate.differs(picture.download()))
-            ):
+            if picture and picture.fill and (shedding or self._is_unchanged(picture)):
                 yield from self._undecoded(picture.decoder, shedding)
                 yield picture
                 self._base, skipped = key, True
             deque(pictures, maxlen=0)  # a back end finishes one run before it starts the next
         return skipped and (not shedding or self._sheds_after(key))
+
+    def _is_unchanged(self, picture: Picture) -> bool:
+        """On an Intel GPU, scaling needs a free slot."""
+        assert picture.download
+        return self._channel.pool.make_room() and not self._gate.differs(picture.download())
 
     def _keep_until_key_frame(self, base: Group) -> Group | None:
         """None if there is a reason to wake before it."""

@@ -41,7 +41,7 @@ def test_a_file_with_a_clock_dozes_and_gives_the_boxes_and_counts_of_plain_infer
         assert ours["detected_box"] == pytest.approx(theirs["detected_box"], abs=3)
     assert (len(plain_frames), set(WALK) - set(frames_of(frames, "gate"))) == (300, set())
     assert {125, 150, 250, 275} <= {result["frame"] for result in frames if result.get("dozing")}
-    assert len({item["id"] for result in frames[5:] for item in result["objects"]}) == 1
+    assert len({item["track_id"] for result in frames[5:] for item in result["objects"]}) == 1
     events = [[(r["type"], r["direction"], r["frame"]) for r in results if "type" in r] for results in (dozed, plain)]
     assert events[0] == events[1] != []
 

@@ -8,8 +8,7 @@ import av
 import numpy as np
 import pytest
 
-from decoder_node import player
-from decoder_node.doze import dozer
+from decoder_node.doze import channel, dozer
 from decoder_node.sources.packets import read_ahead
 from tests.support import quiet
 from tests.support.media import ffmpeg
@@ -213,7 +212,7 @@ def watch(serve, monkeypatch):
                 self.waited += [len(self.shown)] * (timeout > 0)
 
         monkeypatch.setattr(read_ahead.ReadAhead, "packets", timed)
-        for module in (dozer, player):
+        for module in (channel, dozer):
             monkeypatch.setattr(module, "time", clock)
         played = Slow(draw=draw)
         played.ages, played.waited = [], []

@@ -1,0 +1,48 @@
+"""What a doze means on the bus: the channel's status, and the pace at which late frames are sent."""
+
+import logging
+import time
+
+from decoder_node.bus.link import Link
+from decoder_node.bus.pool import Pool
+from decoder_node.doze.backlog import Backlog
+from decoder_node.picture.motion_gate import MotionGate
+
+log = logging.getLogger(__name__)
+
+
+class DozingChannel:
+    """`reason` is for the status: why the channel stays awake although nothing moves."""
+
+    def __init__(self, name: str, link: Link, pool: Pool) -> None:
+        self._name, self._link, self.pool = name, link, pool
+        self.dozing, self.reason = False, ""
+        link.report_dozing(False)
+        self.start_epoch()
+
+    def start_epoch(self) -> None:
+        self.gate, self.backlog = MotionGate(self.pool.take_boxes), Backlog()
+
+    def report(self, dozing: bool) -> None:
+        if dozing != self.dozing:
+            self.dozing = dozing
+            self._link.report_dozing(dozing)
+        if dozing and self.reason:
+            self.reason = ""
+            self._link.report("online")
+
+    def report_obstacle(self, obstacle: str) -> None:
+        if (reason := f"it cannot doze: {obstacle}") != self.reason:
+            log.warning("%s: %s", self._name, reason)
+            self.reason = reason
+            self._link.report("online", reason)
+
+    def wait_for_turn(self, arrival: float) -> float:
+        """A camera's late frames go one at a time, so they displace neither each other nor other channels' frames.
+
+        Returns the Unix time of the frame's `arrival`.
+        """
+        now = time.monotonic()
+        arrived_at = time.time() - (now - arrival)
+        self.pool.drain(self.backlog.patience(now - arrival, now))
+        return arrived_at
