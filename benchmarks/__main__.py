@@ -1,7 +1,5 @@
 """Compares framebus with the peer (InferencePipeline) and the ceiling. With no NAMES, runs those before gpu."""
 
-import os
-import re
 import tempfile
 import traceback
 from collections.abc import Iterator
@@ -11,9 +9,11 @@ from pathlib import Path
 import click
 
 from benchmarks.config import BenchmarkConfig
-from benchmarks.rows import HEADER, Row, chart, line, table, unanswered
+from benchmarks.page import machine, write_section
+from benchmarks.rows import HEADER, Row, line, unanswered
 
 # Each benchmark's module, which is imported only when the benchmark runs. From gpu on, they need a big machine.
+# They run in this order, so that memory is measured before this process shares any library with the pipeline.
 BENCHMARKS = {
     "memory": "memory",
     "short_files": "startup",
@@ -22,6 +22,11 @@ BENCHMARKS = {
     "overhead": "files",
     "latency": "live",
     "overload": "live",
+    "cameras": "cameras",
+    "busy": "cameras",
+    "arrivals": "cameras",
+    "recordings": "recordings",
+    "capacity": "capacity",
     "gpu": "nvidia",
     "scale": "scale",
 }
@@ -35,7 +40,7 @@ _DEFAULT = list(BENCHMARKS)[: list(BENCHMARKS).index("gpu")]
 @click.option("--rounds", default=5, show_default=True)
 @click.option("--cycles", default=1, show_default=True, help="How often a real camera plays its footage through.")
 @click.option("--keep", type=click.Path(path_type=Path), help="A folder in which to keep the clips for the next run.")
-@click.option("--write", type=click.Path(path_type=Path), help="Write the table to this .md, with a chart beside it.")
+@click.option("--write", type=click.Path(path_type=Path), help="Replace each benchmark's section of this .md page.")
 @click.argument("names", nargs=-1, type=click.Choice(list(BENCHMARKS)))
 def main(
     data: Path,
@@ -52,12 +57,15 @@ def main(
         (folder := (keep or Path(temporary)).absolute()).mkdir(exist_ok=True)
         config = BenchmarkConfig(data.absolute(), peer.absolute(), folder, seconds, rounds, cycles)
         click.echo(HEADER)
-        for name in names or _DEFAULT:
+        for name in sorted(names or _DEFAULT, key=list(BENCHMARKS).index):
+            first = len(rows)
             for row in _run(name, config):
                 click.echo(line(row, rows[-1] if rows else None))
                 rows.append(row)
-    if write:
-        _write(write, rows, names, config)
+            if write:
+                command = f"python -m benchmarks {name} --seconds {seconds:g} --rounds {rounds} --cycles {cycles}"
+                title = machine(["CPU"] if name in _DEFAULT else ["CPU", "GPU"])
+                write_section(write, title, name, command, rows[first:])
     if failed := sum(not row.values for row in rows):
         raise click.ClickException(f"{failed} of {len(rows)} rows have no answer")
 
@@ -69,24 +77,6 @@ def _run(name: str, config: BenchmarkConfig) -> Iterator[Row]:
     except Exception as error:
         traceback.print_exc()
         yield unanswered(f"`{name}`", "", error)
-
-
-def _write(page: Path, rows: list[Row], names: tuple[str, ...], config: BenchmarkConfig) -> None:
-    import openvino as ov
-
-    core = ov.Core()
-    used = ["CPU", "GPU"] if set(names) - set(_DEFAULT) else ["CPU"]
-    devices = [core.get_property(name, "FULL_DEVICE_NAME") for name in used if name in core.available_devices]
-    hardware = re.sub(r" +", " ", " and ".join(devices).strip())
-    options = f"--seconds {config.seconds:g} --rounds {config.rounds} --cycles {config.cycles}"
-    picture = page.with_suffix(".svg")
-    figure = f"![A chart of the table]({picture.name})\n\n" if chart(rows, picture) else ""
-    page.write_text(
-        f"# {hardware}, {len(os.sched_getaffinity(0))} cores\n\n"
-        f"Written by `{' '.join(['python -m benchmarks', *names, options])}`, "
-        f"on OpenVINO {ov.get_version().partition('-')[0]}. "
-        f"[Performance](../performance.md) has the method.\n\n{figure}{table(rows)}\n"
-    )
 
 
 if __name__ == "__main__":

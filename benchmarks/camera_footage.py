@@ -11,7 +11,10 @@ from typing import Literal
 FRAME_RATE, GOP = 25, 50
 PARKED_LEFT_OF = 640
 """The parked car's box ends left of this column. The walker's box starts right of it."""
+LINES = {f"x{x}": [[x, 0], [x, 1]] for x in (0.75, 0.85)} | {f"y{y}": [[0, y], [1, y]] for y in (0.55, 0.9)}
+"""The walker crosses each once."""
 
+_ENTERING = 10  # frames at the start of the walk, before the walker is in view
 _WALK, _CAR = "clips/person-bicycle-car-detection-7sec.mp4", "clips/car-detection.mp4"
 _CLOCK = r"drawtext=font=mono:fontsize=44:fontcolor=white:borderw=2:x=40:y=30:text='%{pts\:gmtime\:1772366400}'"
 _ENCODERS = {
@@ -40,6 +43,17 @@ class Footage:
     @property
     def seconds(self) -> float:
         return self.frames / FRAME_RATE
+
+    @property
+    def coding(self) -> str:
+        return f"{self.codec} {self.rate}"
+
+    def visit(self, frame: int) -> int:
+        """The number of the last visit that had begun by that frame of the looped footage."""
+        return (frame - self.start) // self.period
+
+    def shows_walker(self, frame: int) -> bool:
+        return self.is_busy(frame) and self.is_busy(frame - _ENTERING)
 
     def is_busy(self, frame: int) -> bool:
         return 0 <= frame % self.period - self.start < self.busy

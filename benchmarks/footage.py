@@ -26,12 +26,15 @@ def make_clip(original: Path, size: str, folder: Path, repeats: int = 1) -> Path
                 fresh.pts = index
                 target.mux(stream.encode(fresh))
             target.mux(stream.encode())
-    if not path.exists():
-        with av.open(once) as source, av.open(path, "w") as target:
-            copy = target.add_stream_from_template(source.streams.video[0])
-            for packet in repeated(source, repeats):
-                packet.stream = copy
-                target.mux(packet)
+    return path if path.exists() else repeat_clip(once, repeats, path)
+
+
+def repeat_clip(clip: Path, repeats: int, path: Path) -> Path:
+    with av.open(clip) as source, av.open(path, "w") as target:
+        copy = target.add_stream_from_template(source.streams.video[0])
+        for packet in repeated(source, repeats):
+            packet.stream = copy
+            target.mux(packet)
     return path
 
 

@@ -16,7 +16,7 @@ import cv2
 import numpy as np
 import openvino as ov
 from openvino.preprocess import PrePostProcessor
-from streamvision.stream.pipeline import InferencePipeline
+from streamvision.stream.pipeline import BufferConsumptionStrategy, BufferFillingStrategy, InferencePipeline
 
 
 class Pipeline(InferencePipeline):  # type: ignore[misc]
@@ -24,6 +24,17 @@ class Pipeline(InferencePipeline):  # type: ignore[misc]
     def _frame_drop_on_video_file_rate_limiting_enabled(cls) -> bool:
         """Limits the rate at the source, where a frame that is left out is never converted to BGR."""
         return True
+
+
+def _tune_for_cameras(count: int) -> dict[str, Any]:
+    """By default it drops frames that it has time for, and spends CPU time on threads that a camera does not need."""
+    os.environ["OPENCV_FFMPEG_THREADS"] = "1"
+    cv2.setNumThreads(1)
+    return {
+        "source_buffer_filling_strategy": BufferFillingStrategy.DROP_OLDEST,
+        "source_buffer_consumption_strategy": BufferConsumptionStrategy.LAZY,
+        "batch_collection_timeout": 0.02 if count > 1 else None,
+    }
 
 
 def main(
@@ -71,9 +82,8 @@ def main(
         return [None] * len(frames)
 
     queue.set_callback(on_result)
-    pipeline = Pipeline.init_with_custom_logic(
-        sources, on_frames, max_fps=fps, decoding_buffer_size=buffer, batch_collection_timeout=0.02 if fps else None
-    )
+    live = _tune_for_cameras(len(sources)) if fps else {}
+    pipeline = Pipeline.init_with_custom_logic(sources, on_frames, max_fps=fps, decoding_buffer_size=buffer, **live)
     pipeline.start()
     pipeline.join()
 

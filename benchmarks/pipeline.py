@@ -7,10 +7,13 @@ import signal
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -30,6 +33,7 @@ class Period:
     chunks: list[tuple[float, bytes]]
     cpu_seconds: float
     megabytes: float = 0.0
+    began: float = 0.0
 
     @property
     def rate(self) -> float:
@@ -119,18 +123,47 @@ class _Pipeline:
         raise NoAnswer(f"{reason}; its last message: {lines[-1][:200]}" if lines else reason)
 
 
-def watch(command: Sequence[str], channels: int, seconds: float, warm_up: float = 2, periods: int = 1) -> list[Period]:
+def watch(
+    command: Sequence[str],
+    channels: int,
+    seconds: float,
+    warm_up: float = 2,
+    periods: int = 1,
+    on_start: Callable[[], None] = lambda: None,
+) -> list[Period]:
     """Measures once every channel has given a result, and `warm_up` seconds more have passed. May raise NoAnswer."""
     with ExitStack() as stack:
         run, deadline, measured = _Pipeline(command, stack), time.monotonic() + START_SECONDS, []
         while not run.has_started(channels, deadline):
             pass
+        on_start()
         run.read(warm_up)
         for _ in range(periods):
             run.read(0.1)  # discards the output that queued up while memory was measured
-            cpu, chunks = run.cpu_seconds(), run.read(seconds)
-            measured.append(run.checked(Period(seconds, chunks, run.cpu_seconds() - cpu, run.megabytes())))
+            cpu, began, chunks = run.cpu_seconds(), time.time(), run.read(seconds)
+            measured.append(run.checked(Period(seconds, chunks, run.cpu_seconds() - cpu, run.megabytes(), began)))
         return measured
+
+
+def watch_together(commands: Mapping[str, list[str]], seconds: float, warm_up: float) -> dict[str, Period | NoAnswer]:
+    """Measures pipelines of one channel in the same seconds, so that drift in the machine's speed affects all alike."""
+    started = {name: threading.Event() for name in commands}
+
+    def wait_for_the_others(name: str) -> None:
+        started[name].set()
+        for other in started.values():
+            other.wait()
+
+    def measure(name: str) -> Period | NoAnswer:
+        try:
+            return watch(commands[name], 1, seconds, warm_up, on_start=partial(wait_for_the_others, name))[0]
+        except NoAnswer as error:
+            return error
+        finally:
+            started[name].set()
+
+    with ThreadPoolExecutor(len(commands)) as threads:
+        return dict(zip(commands, threads.map(measure, commands), strict=True))
 
 
 def watch_in_turns(

@@ -47,6 +47,11 @@ class CameraServer:
         }
         self._config.write_text(json.dumps(config | settings))
 
+    @property
+    def pid(self) -> int:
+        assert self._server
+        return self._server.pid
+
     def address(self, name: str, port: int | None = None) -> str:
         return f"rtsp://{HOST}:{port or self.port}/{name}"
 

@@ -1,6 +1,7 @@
 """The benchmarks' harness: what it counts, and what a contender that fails costs."""
 
 import sys
+import time
 from types import SimpleNamespace
 
 from click.testing import CliRunner
@@ -36,6 +37,18 @@ def test_in_turns_a_contender_that_fails_costs_only_its_row():
         "crashes": "it ended early; its last message: out of memory",
         "falls silent": "no result",
     }
+
+
+def test_together_none_is_measured_before_all_have_started_or_failed():
+    commands = {
+        "early": contender("answer(60)"),
+        "late": contender("time.sleep(1); answer(60)"),
+        "missing": ["/no/such/python"],
+    }
+    launched = time.time()
+    found = pipeline.watch_together(commands, 1, 0)
+    assert str(found.pop("missing")) == "did not start: No such file or directory"
+    assert [period.began > launched + 1 for period in found.values()] == [True, True]
 
 
 def test_a_contender_that_never_answers_is_given_up(monkeypatch):
@@ -94,5 +107,5 @@ def test_rows_are_printed_as_they_end_and_the_rest_are_written(monkeypatch, tmp_
         "| Live | p99 | 3 ms |  |  |",
     ]
     assert result.stdout.splitlines()[2:] == [*rows[:2], "(goes on)", *rows[2:]]
-    assert page.read_text().splitlines()[-4:] == rows
+    assert [line for line in page.read_text().splitlines() if line in rows] == rows
     assert (result.exit_code, result.stderr.splitlines()[-1]) == (1, "Error: 2 of 4 rows have no answer")

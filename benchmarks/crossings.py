@@ -1,0 +1,30 @@
+"""The line counts of a real camera's footage, by `framebus track` and `framebus report`."""
+
+import json
+import subprocess
+import tempfile
+from pathlib import Path
+
+from benchmarks.camera_footage import LINES
+from benchmarks.pipeline import Period
+from testkit import COMMAND, pets
+
+
+def reported(state: Path) -> pets.Crossings:
+    return pets.counted_crossings(json.loads(subprocess.check_output([*COMMAND, "report", state, "--format=json"])))
+
+
+def recounted(period: Period) -> pets.Crossings:
+    """Tracks one camera's results after the run, so that tracking is no part of its CPU time."""
+    with tempfile.TemporaryDirectory() as folder:
+        results, site, state = (Path(folder, name) for name in ("results.jsonl", "site.yaml", "state"))
+        results.write_bytes(b"".join(chunk for _, chunk in period.chunks))
+        site.write_text(json.dumps({"cameras": {"lot": {"source": "lot.mp4", "lines": LINES}}}))
+        words = "track", results, "-c", site, "--camera", "lot", "--state", state
+        subprocess.run([*COMMAND, *words], check=True, capture_output=True)
+        return reported(state)
+
+
+def compared(counted: pets.Crossings, plain: pets.Crossings) -> str:
+    verdict = "equal to" if counted == plain else "not equal to"
+    return f"{counted.total()} crossings, {verdict} plain inference's {plain.total()} by line and direction"
