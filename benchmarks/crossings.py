@@ -10,10 +10,6 @@ from benchmarks.pipeline import Period
 from testkit import COMMAND, pets
 
 
-def reported(state: Path) -> pets.Crossings:
-    return pets.counted_crossings(json.loads(subprocess.check_output([*COMMAND, "report", state, "--format=json"])))
-
-
 def recounted(period: Period) -> pets.Crossings:
     """Tracks one camera's results after the run, so that tracking is no part of its CPU time."""
     with tempfile.TemporaryDirectory() as folder:
@@ -22,7 +18,7 @@ def recounted(period: Period) -> pets.Crossings:
         site.write_text(json.dumps({"cameras": {"lot": {"source": "lot.mp4", "lines": LINES}}}))
         words = "track", results, "-c", site, "--camera", "lot", "--state", state
         subprocess.run([*COMMAND, *words], check=True, capture_output=True)
-        return reported(state)
+        return pets.reported(state)
 
 
 def compared(counted: pets.Crossings, plain: pets.Crossings) -> str:

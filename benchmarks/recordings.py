@@ -12,7 +12,7 @@ from pathlib import Path
 from benchmarks.camera_footage import CODINGS, LINES
 from benchmarks.config import BenchmarkConfig
 from benchmarks.contenders import DOZE, PLAIN, command
-from benchmarks.crossings import compared, reported
+from benchmarks.crossings import compared
 from benchmarks.footage import repeat_clip
 from benchmarks.rows import NoAnswer, Row, answered, interleaved
 from testkit import pets
@@ -61,7 +61,7 @@ def _count(contender: str, config: BenchmarkConfig, clip: Path) -> _Run:
             raise NoAnswer(f"it did not end in {_TIMEOUT_SECONDS} s") from error
         if run.returncode:
             raise NoAnswer(f"exit status {run.returncode}: {run.stderr[-200:]}")
-        return _Run(time.monotonic() - began, _children_cpu_seconds() - used, reported(Path(state)))
+        return _Run(time.monotonic() - began, _children_cpu_seconds() - used, pets.reported(Path(state)))
 
 
 def _children_cpu_seconds() -> float:

@@ -1,11 +1,14 @@
 """The line crossings in PETS 2009's sequence S2.L1, by its published tracks, and a count's error against them."""
 
 import json
+import subprocess
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
+
+from testkit import COMMAND
 
 Lines = Mapping[str, list[list[float]]]
 Crossings = Counter[tuple[str, str]]
@@ -45,6 +48,10 @@ def counted_crossings(rows: Iterable[Mapping[str, Any]]) -> Crossings:
         if row["type"] == "cross":
             crossings[row["name"], row["direction"]] += row["count"]
     return crossings
+
+
+def reported(state: Path) -> Crossings:
+    return counted_crossings(json.loads(subprocess.check_output([*COMMAND, "report", state, "--format=json"])))
 
 
 def error(counted: Crossings, true: Crossings) -> float:

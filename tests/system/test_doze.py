@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from testkit import synthetic
+from testkit import pets, synthetic
 from testkit.cameras import CameraServer
 from tests.rig.fixtures import FAST_PATH
 from tests.support import media
@@ -34,16 +34,16 @@ def quiet_clip(tmp_path_factory):
 def test_a_file_with_a_clock_dozes_and_gives_the_boxes_and_counts_of_plain_inference(analyse, quiet_clip, tmp_path):
     line = {"source": str(quiet_clip), "lines": {"middle": [[0.5, 0], [0.5, 1]]}}
     (site := tmp_path / "site.yaml").write_text(json.dumps({"cameras": {"gate": line}}))
-    plain, dozed = (analyse("-c", site, "--track", *options).results for options in ([], ["--doze"]))
-    frames, plain_frames = ([result for result in results if "objects" in result] for results in (dozed, plain))
+    plain_frames = analyse("-c", site, "--track", "--state", tmp_path / "plain").results
+    frames = analyse("-c", site, "--track", "--state", tmp_path / "dozed", "--doze").results
     for result in frames[1:]:
         [ours], [theirs] = result["objects"], plain_frames[result["frame"]]["objects"]
         assert ours["detected_box"] == pytest.approx(theirs["detected_box"], abs=3)
     assert (len(plain_frames), set(WALK) - set(frames_of(frames, "gate"))) == (300, set())
     assert {125, 150, 250, 275} <= {result["frame"] for result in frames if result.get("dozing")}
     assert len({item["track_id"] for result in frames[5:] for item in result["objects"]}) == 1
-    events = [[(r["type"], r["direction"], r["frame"]) for r in results if "type" in r] for results in (dozed, plain)]
-    assert events[0] == events[1] != []
+    crossings = pets.reported(tmp_path / "dozed")
+    assert (crossings, crossings.total()) == (pets.reported(tmp_path / "plain"), 1)
 
 
 def test_cameras_that_wake_at_once_lose_no_frame_to_a_busy_node(watch, listener, tmp_path):
