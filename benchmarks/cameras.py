@@ -32,7 +32,7 @@ class _Run:
 
 def cameras(config: BenchmarkConfig) -> Iterator[Row]:
     for footage in CODINGS:
-        work = f"A {footage.coding} camera, busy a tenth of the time: CPU a second"
+        work = f"One {footage.coding} camera, busy a tenth of the time: CPU a second"
         outcomes = _side_by_side(config, footage, [PEER, PLAIN, GATE, DOZE], footage.seconds * config.cycles, _START)
         runs = yield from answered(work, outcomes)
         for name, run in runs.items():
@@ -46,7 +46,7 @@ def cameras(config: BenchmarkConfig) -> Iterator[Row]:
 
 
 def busy(config: BenchmarkConfig) -> Iterator[Row]:
-    work = f"A {BUSY.coding} camera, always busy: CPU a second"
+    work = f"One {BUSY.coding} camera, always busy: CPU a second"
     runs = yield from answered(work, _side_by_side(config, BUSY, [PLAIN, DOZE], _BUSY_SECONDS * config.cycles))
     for name, run in runs.items():
         notes = f"{run.period.rate:.2f} results a second"
