@@ -11,7 +11,8 @@ from benchmarks.pipeline import framebus, watch
 from benchmarks.rows import Row
 from testkit.cameras import CameraServer
 
-_FEW, _MANY, _WARM_UP_SECONDS = 2, 6, 6
+_FEW, _MANY = 4, 8  # with fewer than 4, the fork server preloads less, and that would count as the cameras' memory
+_WARM_UP_SECONDS = 6
 
 
 def memory(config: BenchmarkConfig) -> Iterator[Row]:
