@@ -96,5 +96,5 @@ def _boxes_kept(plain: Sequence[Result], other: Sequence[Result]) -> str:
     return f"boxes kept: {everything} with the parked car, {walker} of the walker alone"
 
 
-def _share(kept: int, total: int) -> str:
-    return f"{kept} of {total} ({kept / total:.1%})" if total else "none"
+def _share(kept: int, total: int, given: int) -> str:
+    return f"{kept} of {total} ({kept / total:.1%}, and {given - kept} extra)" if total else "none"

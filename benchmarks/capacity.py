@@ -69,7 +69,8 @@ def next_count(good: int, bad: int | None, guess: int) -> int | None:
 
 def _search(config: BenchmarkConfig, contender: str, few: _Trial) -> list[_Trial]:
     """Starts from the count that the CPU time of a few cameras suggests."""
-    trials, (good, bad) = [few], (few.count, None) if few.keeps_up else (0, few.count)
+    trials = [few]
+    good, bad = (few.count, None) if few.keeps_up else (0, few.count)
     while count := next_count(good, bad, trials[-1].fits_by_cpu):
         try:
             trials.append(trial := _trial(config, contender, count, _TRIAL_SECONDS))

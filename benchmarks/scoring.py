@@ -43,12 +43,12 @@ def is_walker(item: Mapping[str, Any]) -> bool:
 
 def boxes_kept(
     plain: Sequence[Result], other: Sequence[Result], keep: Callable[[Mapping[str, Any]], bool] = bool
-) -> tuple[int, int]:
-    """How many of the boxes in `plain` are in `other`, and out of how many. A result holds until the next."""
+) -> tuple[int, int, int]:
+    """How many boxes are in both, in `plain` and in `other`, at plain's frames. A result holds until the next."""
     held = [Result(-1, 0), *other]
     frames = [result.frame for result in held]
     pairs = ((each.detections(keep), held[bisect_right(frames, each.frame) - 1].detections(keep)) for each in plain)
-    return matches(pairs)[:2]
+    return matches(pairs)
 
 
 def first_sightings(results: Sequence[Result], footage: Footage) -> dict[int, Result]:

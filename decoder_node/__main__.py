@@ -1,6 +1,7 @@
 """The fork server of `framebus run` and `framebus decode --count`, and the start of each decoder that it forks."""
 
 import sys
+from functools import partial
 
 from common.bus.directory import Bus
 from common.process.forking import serve_forks
@@ -13,9 +14,9 @@ from decoder_node.position import Position
 from decoder_node.preload import preload
 
 
-def _work(orders: OwnSource | SiteCamera | Standby, bus: str, start: Position) -> int | IsRecording:
+def _work(channel: str, orders: OwnSource | SiteCamera | Standby, bus: str, start: Position) -> int | IsRecording:
     if isinstance(orders, Standby):
-        node.stand_by(Bus(bus), orders.given)
+        node.stand_by(Bus(bus), orders.given, orders.turns)
     name_process(f"framebus channel {channel}")
     try:
         if isinstance(orders, SiteCamera):
@@ -29,5 +30,5 @@ die_with_parent()
 name_process("framebus fork-server")
 if PRELOAD in sys.argv:
     preload()
-channel = serve_forks()
-Lifeline().serve(_work)
+name = serve_forks()
+Lifeline().serve(partial(_work, name))

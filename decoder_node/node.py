@@ -16,7 +16,7 @@ from decoder_node.backends.choice import Backends
 from decoder_node.bus.handshake import LinkLost, Refused
 from decoder_node.bus.link import Link
 from decoder_node.bus.pool import Pool
-from decoder_node.bus.standby import ASK_SECONDS, wait_for_camera
+from decoder_node.bus.standby import ASK_SECONDS, wait_for_camera, wait_in_line
 from decoder_node.errors import IsRecording, SourceError
 from decoder_node.orders import SiteCamera
 from decoder_node.player import Player
@@ -78,11 +78,12 @@ def serve_alone(source: Source, channel: str, bus: Bus, settings: DecoderSetting
         return serve(source.as_recording(), channel, bus, settings, Position(), revision)
 
 
-def stand_by(bus: Bus, given: Mapping[str, Any]) -> NoReturn:
+def stand_by(bus: Bus, given: Mapping[str, Any], turns: int | None = None) -> NoReturn:
     """Serve whichever configured camera has no decoder, for ever. `given` holds our own flags and environment."""
+    request = Volunteer(protocol.VERSION)
     while True:
         name_process("framebus decoder")
-        camera = wait_for_camera(bus, Volunteer(protocol.VERSION))
+        camera = wait_for_camera(bus, request) if turns is None else wait_in_line(bus, request, turns)
         name_process(f"framebus channel {camera.name}")
         log.info("took this camera")
         try:

@@ -32,9 +32,10 @@ class SiteCamera:
 
 @dataclass(frozen=True)
 class Standby:
-    """Whichever camera has no decoder."""
+    """Whichever camera has no decoder. The spares of one parent take turns to ask, by a lock on the fd `turns`."""
 
     given: Mapping[str, Any] = field(repr=False)
+    turns: int | None = None
 
 
 def for_decoders(given: Mapping[str, Any]) -> dict[str, Any]:

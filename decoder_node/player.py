@@ -195,13 +195,18 @@ class Player:
         room = self.pool.make_room()  # also for a skipped frame, since that is how a dead node is noticed
         filled = picture.fill() if picture.fill and wanted and room else None
         if filled:
-            self.pool.lend(self._describe(picture, filled, seconds, read_at), position)
+            reused = self._may_reuse(filled, seconds)
+            self.pool.lend(self._describe(picture, filled, seconds, read_at, reused), position)
         counters.decoded += picture.fill is not None
         counters.skipped += not wanted
         counters.dropped += wanted and not room
         self.position = Position(position.series, position.opening, position.frame + 1, position.sent + bool(filled))
 
-    def _describe(self, picture: Picture, filled: Filled, seconds: float, read_at: float) -> Ready:
+    def _may_reuse(self, filled: Filled, seconds: float) -> bool:
+        dozing = self._doze is not None and self._doze.dozing
+        return self._gate is not None and self._gate.unchanged(filled.pixels(), filled.placement, seconds, dozing)
+
+    def _describe(self, picture: Picture, filled: Filled, seconds: float, read_at: float, reused: bool) -> Ready:
         at, jpeg = filled.placement, None
         if self.link.watched and self._previews.admits(seconds):
             frame, cropped = filled.for_preview()
@@ -219,10 +224,7 @@ class Player:
             at.rect,
             picture.file or (self.source.name if self.source.kind == "video" else None),
             at.crop,
-            bool(
-                self._gate
-                and self._gate.unchanged(filled.pixels(), at, seconds, bool(self._doze and self._doze.dozing))
-            ),
+            reused,
             jpeg,
             UNSET if shot_at is None else shot_at,
         )

@@ -51,10 +51,12 @@ def serve_forks() -> str:
 
 def _fork_for(launcher: int) -> bool:
     """True in the new process, once the launcher has adopted it."""
-    if (between := _fork()) != 0:
-        if between:
-            with suppress(ChildProcessError):  # SIGCHLD may be ignored
-                os.waitpid(between, 0)
+    between = _fork()
+    if between is None:
+        return False
+    if between > 0:
+        with suppress(ChildProcessError):  # SIGCHLD may be ignored
+            os.waitpid(between, 0)
         return False
     between = os.getpid()
     if _fork() != 0:

@@ -32,7 +32,8 @@ def die_with_parent() -> None:
 
 def adopt_orphans() -> None:
     """A descendant whose parent ends becomes our child, and not init's."""
-    _prctl(_PR_SET_CHILD_SUBREAPER, 1)
+    if _prctl(_PR_SET_CHILD_SUBREAPER, 1):
+        raise FramebusError("cannot fork decoders: this kernel, sandbox or emulator refuses PR_SET_CHILD_SUBREAPER")
 
 
 class Lifeline:

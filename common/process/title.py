@@ -4,7 +4,8 @@ from setproctitle import getproctitle, setproctitle
 
 from common.log import start_logging
 
-getproctitle()  # now, since the library finds the command line by way of the first variable, which we may yet replace
+# The library locates the command line from the environment's memory. It must do so before any variable is changed.
+getproctitle()
 
 
 def name_process(name: str) -> None:

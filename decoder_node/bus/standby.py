@@ -1,5 +1,6 @@
 """Asks the node for a configured camera, and waits until it has one to give."""
 
+import fcntl
 import logging
 import time
 
@@ -10,6 +11,15 @@ from decoder_node.bus.handshake import Refused, handshake
 log = logging.getLogger(__name__)
 
 ASK_SECONDS = 0.2
+
+
+def wait_in_line(bus: Bus, request: Volunteer, turns: int) -> Camera:
+    """Hundreds of spares that all asked would fill the node's loop. The lock is the process's, and ends with it."""
+    fcntl.lockf(turns, fcntl.LOCK_EX)
+    try:
+        return wait_for_camera(bus, request)
+    finally:
+        fcntl.lockf(turns, fcntl.LOCK_UN)
 
 
 def wait_for_camera(bus: Bus, request: Volunteer) -> Camera:

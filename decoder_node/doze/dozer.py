@@ -6,9 +6,9 @@ Every run of packets starts at a key frame, and has all that follow it. So no fr
 import time
 from collections import deque
 from collections.abc import Generator, Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
 from itertools import chain
-from typing import Any
+from typing import Any, Literal
 
 import av
 
@@ -23,8 +23,8 @@ from decoder_node.sources.packets.seams import MAX_GOP_BYTES
 
 MAX_GOP_SECONDS = 12.0
 _STILL_SECONDS = 0.999
-_LOOK_SECONDS = 0.9  # between two key frames that are compared: in MJPEG every frame is one
-_MAX_FAILED_KEY_FRAMES = 3
+_LOOK_SECONDS = 0.45  # between two key frames that are compared: in MJPEG every frame is one
+_MAX_FAILED_KEY_FRAMES, _RETRY_SECONDS = 3, 60.0
 _TOO_FAR_APART = f"its key frames are over {MAX_GOP_SECONDS:g} s or {MAX_GOP_BYTES >> 20} MB apart, or it has none"
 
 
@@ -43,7 +43,7 @@ class _Dozer:
         self._groups, self._sizes = Groups(video), PacketSizes()
         self._base: Group | None = None  # the key frame whose picture was the last to be given, while not awake
         self._kept: deque[Group] = deque()  # what has come since
-        self._failures = 0
+        self._failures, self._failed_at = 0, 0.0
 
     def pictures(self) -> Generator[Picture, None, None]:
         while True:
@@ -51,10 +51,10 @@ class _Dozer:
             yield from self._stay_awake()
             if self._base is None:
                 break
-            while (self._backlog.shedding or self._is_still) and (yield from self._skip_to_key_frame(self._base)):
-                pass
+            yield from self._shed(self._base) if self._backlog.shedding else self._doze(self._base)
             if self._kept:
-                self._backlog.wake((now := time.monotonic()) - self._kept[-1].arrival, now)
+                now = time.monotonic()
+                self._backlog.wake(now - self._kept[-1].arrival, now)
         if self._groups.error:
             raise self._groups.error
 
@@ -67,8 +67,9 @@ class _Dozer:
         base, self._base = self._base, None
         again = base.packets[:1] if base else []
         with closing(self._decode(chain(again, self._packets_until_rest(base)))) as pictures:
-            for picture in pictures:
-                if not (again and self._shows(picture, again.pop())):
+            for index, picture in enumerate(pictures):
+                given_before = index == 0 and base and self._shows(picture, base.packets[0])
+                if not given_before:
                     yield picture
 
     def _shows(self, picture: Picture, packet: "av.Packet[Any]") -> bool:
@@ -77,7 +78,8 @@ class _Dozer:
 
     def _packets_until_rest(self, key: Group | None) -> Iterator["av.Packet[Any]"]:
         while self._kept:
-            key = group if (group := self._kept.popleft()).is_key else key
+            group = self._kept.popleft()
+            key = group if group.is_key else key
             self._video.timeline.arrival = group.arrival
             yield from group.packets
         size, obstacle = 0, ""
@@ -99,7 +101,7 @@ class _Dozer:
     def _obstacle(self, key: Group) -> str:
         if frames_per_packet(self._video.stream.codec_context) != 1:
             return "only progressive H.264, HEVC, VP9, AV1, MPEG-1, MPEG-2 and MJPEG can doze"
-        if self._failures >= _MAX_FAILED_KEY_FRAMES:
+        if self._failures >= _MAX_FAILED_KEY_FRAMES and key.seconds < self._failed_at + _RETRY_SECONDS:
             return "its key frames cannot be decoded alone"
         return key.flaw if self._groups.stands_alone(key) else "its key frames lack their parameter sets"
 
@@ -108,22 +110,43 @@ class _Dozer:
             self._backlog.note_key_frame((now := time.monotonic()) - key.arrival, now)
         return self._backlog.shedding
 
-    def _skip_to_key_frame(self, base: Group) -> Generator[Picture, None, bool]:
-        """Returns whether it did. Otherwise the channel wakes, and the kept packets are decoded."""
-        shedding, skipped = self._backlog.shedding, False
-        self._channel.report(dozing=not shedding)
-        if (key := self._keep_until_key_frame(base)) is None:
-            return False
+    def _doze(self, base: Group) -> Iterator[Picture]:
+        """Ends when there is a reason to wake. The kept packets are then decoded."""
+        with self._decoded_alone(base) as picture:  # `--fps` may have kept it from the gate
+            if not (picture and self._is_unchanged(picture)):
+                return
+        self._channel.report(dozing=True)
+        while self._is_still and (key := self._keep_until_key_frame(base)):
+            with self._decoded_alone(key) as picture:
+                if not (picture and self._is_unchanged(picture)):
+                    return
+                yield from self._undecoded(picture.decoder, "unchanged")
+                yield picture
+            self._base = base = key
+
+    def _shed(self, base: Group) -> Iterator[Picture]:
+        while key := self._keep_until_key_frame(base):
+            with self._decoded_alone(key) as picture:
+                if not picture:
+                    return
+                yield from self._undecoded(picture.decoder, "shed")
+                yield picture
+            self._base = base = key
+            if not self._sheds_after(key):
+                return
+
+    @contextmanager
+    def _decoded_alone(self, key: Group) -> Iterator[Picture | None]:
         self._video.timeline.arrival = key.arrival
         with closing(self._decode(key.packets[:1])) as pictures:
             picture = next(pictures, None)
-            self._failures = 0 if picture and picture.fill else self._failures + 1
-            if picture and picture.fill and (shedding or self._is_unchanged(picture)):
-                yield from self._undecoded(picture.decoder, shedding)
+            if picture and picture.fill:
+                self._failures = 0
                 yield picture
-                self._base, skipped = key, True
+            else:
+                self._failures, self._failed_at = self._failures + 1, key.seconds
+                yield None
             deque(pictures, maxlen=0)  # a back end finishes one run before it starts the next
-        return skipped and (not shedding or self._sheds_after(key))
 
     def _is_unchanged(self, picture: Picture) -> bool:
         """On an Intel GPU, scaling needs a free slot."""
@@ -146,7 +169,7 @@ class _Dozer:
                 return group if self._groups.stands_alone(group) else None
         return None
 
-    def _undecoded(self, decoder: str, shed: bool) -> Iterator[Picture]:
+    def _undecoded(self, decoder: str, why: Literal["unchanged", "shed"]) -> Iterator[Picture]:
         """The frames that are shown before the last kept key frame. Their packets are dropped."""
         kept, self._kept, video = self._kept, deque(), self._video
         frames = [(group.arrival, packet) for group in kept for packet in group.packets]
@@ -155,7 +178,7 @@ class _Dozer:
         stamps = in_display_order(packets) if video.stream.codec_context.has_b_frames else [p.pts for p in packets]
         for (arrival, _), stamp in zip(frames, stamps, strict=True):
             video.timeline.arrival = arrival
-            yield Picture(decoder, video.seconds(stamp), None, passed_over="shed" if shed else "unchanged")
+            yield Picture(decoder, video.seconds(stamp), None, passed_over=why)
         video.timeline.arrival = kept[-1].arrival
 
     def _read(self) -> Iterator[Group]:

@@ -73,7 +73,8 @@ class Groups:
         if is_key and not has_its_place(video, packets):
             flaws.append("it has open GOPs, and no timestamps that give its frames' order")
         has_sets = is_key and video.units is not None and video.units.has_sequence_header(bytes(first))
-        return Group(packets, is_key, seconds, video.timeline.arrival, max(flaws), has_sets)
+        flaw = next(filter(None, flaws), "")
+        return Group(packets, is_key, seconds, video.timeline.arrival, flaw, has_sets)
 
     def _check(self, packet: "av.Packet[Any]") -> str:
         video, before, self._before = self._video, self._before, packet

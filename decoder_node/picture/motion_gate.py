@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from common.bus.layout import Pixels
-from decoder_node.picture.motion_mask import BLOCK, MotionMask, TakeBoxes, block_sums
+from decoder_node.picture.motion_mask import BLOCK, Blocks, MotionMask, TakeBoxes, block_sums
 from decoder_node.picture.placement import Placement
 
 _LEVELS = 10  # by which one block's mean must change; noise and compression average out to less
@@ -34,26 +34,29 @@ class MotionGate:
 
     def differs(self, picture: Pixels) -> bool:
         """Only looks."""
-        return self._differs(block_sums(picture.arrays().y))
+        return self._differs(block_sums(picture.arrays().y), self._mask.blocks if self._mask else None)
 
     def unchanged(self, picture: Pixels, placement: Placement, seconds: float, dozing: bool = False) -> bool:
         """Whether the frame may reuse objects. If not, it is the one to compare with from now on."""
         sums, step = block_sums(luma := picture.arrays().y), seconds - self._seen_at
         if placement != self._placement:
             rect, self._placement, self._inferred = placement.rect, placement, None
-            self._mask = self._take_boxes and MotionMask(sums.shape, rect.width, rect.height, self._take_boxes)
+            if self._take_boxes:
+                self._mask = MotionMask(sums.shape, rect.width, rect.height, self._take_boxes)
         if self._mask:
-            self._mask.learn(luma, seconds)
+            self._mask.learn(luma, seconds, wait_for_boxes=dozing)
         self._seen_at, longest = seconds, _LONGEST_REUSE_IN_A_DOZE if dozing else _LONGEST_REUSE_SECONDS
-        if self._differs(sums):
+        masked, restless = (self._mask.blocks, self._mask.restless) if self._mask else (None, None)
+        is_due = seconds + step - self._inferred_at > longest  # by the next frame, that is
+        if self._differs(sums, masked):
             self._changed_at = seconds
-        elif seconds + step - self._inferred_at <= longest:  # by the next frame, that is
+        elif not is_due and not self._differs(sums, restless):
             return True
         self._inferred, self._inferred_at = sums, seconds
         return False
 
-    def _differs(self, sums: NDArray[np.int32]) -> bool:
+    def _differs(self, sums: NDArray[np.int32], ignored: Blocks | None) -> bool:
         if self._inferred is None or self._inferred.shape != sums.shape:
             return True
         changed = np.abs(sums - self._inferred) > _LEVELS * BLOCK**2
-        return bool((changed & ~self._mask.blocks if self._mask else changed).any())
+        return bool((changed if ignored is None else changed & ~ignored).any())

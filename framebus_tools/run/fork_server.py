@@ -41,8 +41,8 @@ class ForkServer:
         return self._unanswered < _MOST_UNANSWERED
 
     def expect(self, decoders: int) -> None:
-        """Many repay a server that has imported all that any decoder may need."""
-        if decoders >= _MANY and not self._preloads:
+        """Many repay a server that has imported all that any decoder may need. One that owes forks is kept."""
+        if decoders >= _MANY and not (self._preloads or self._unanswered):
             self._preloads = True
             self._stop()
 

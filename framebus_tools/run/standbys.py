@@ -1,10 +1,11 @@
 """`framebus decode --count`: keeps a number of standby decoders going."""
 
 import logging
+import os
 import select
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from common.errors import FramebusError
 from common.process.backoff import Backoff
@@ -49,7 +50,8 @@ def keep_standing_by(count: int, orders: Standby, bus: str, stop: StopSignal, he
     require_fds(BASE_FDS + count, f"--count {count}")
     places, stopped = [_Place() for _ in range(count)], select.poll()
     stopped.register(stop, select.POLLIN)
-    with ForkServer() as forks:
+    with ForkServer() as forks, open(os.memfd_create("turns"), "wb") as turns:
+        orders = replace(orders, turns=turns.fileno())
         forks.expect(count)
         try:
             while True:
@@ -58,7 +60,7 @@ def keep_standing_by(count: int, orders: Standby, bus: str, stop: StopSignal, he
                     if error := place.check():
                         return error.exit_status
                     if not place.child and time.monotonic() >= place.start_at and forks.has_room:
-                        place.child = forks.fork("", (orders, bus, Position()))
+                        place.child = forks.fork("", (orders, bus, Position()), [turns.fileno()])
                 if any(place.child and place.child.started for place in places):
                     healthy()
                 if stopped.poll(1000 * _ROUND_SECONDS):

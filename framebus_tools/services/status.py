@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from common.log import printable
-from framebus import Subscriber
+from framebus import Status, Subscriber
 from framebus_tools.services.channel_table import WINDOW_SECONDS, ChannelTable, Line
 from framebus_tools.services.listening import messages_for
 from framebus_tools.services.load_summary import summarise
@@ -17,25 +17,29 @@ from framebus_tools.services.load_summary import summarise
 _COLOURS = {"online": "green", "starting": "yellow", "unassigned": "yellow", "ended": "dim"}
 _NUMBERS = ("results/s", "age ms", "analysed", "dropped", "errors", "reconnects")
 _STEPS = ("decode", "wait", "infer", "publish")
+_WIDE = 130  # columns: below this, the timings get a table of their own
 
 
 def show(subscriber: Subscriber, once: bool) -> int:
     """On a terminal, keeps the table up to date. Otherwise prints it once, and returns 1 if an endpoint is silent."""
     logging.getLogger("framebus").disabled = True  # the table already shows silent endpoints
     channel_table, console = ChannelTable(), Console(highlight=False)
+    if not console.is_terminal:
+        console.width = 200
     updates = console.is_terminal and not once
 
     def table_after(seconds: float) -> Group:
         for message in messages_for(subscriber, seconds):
             channel_table.note(message)
         lines = channel_table.lines()
-        table = _table(lines, subscriber.silent)
+        wide = console.width >= _WIDE
+        tables = [_table(lines, subscriber.silent, wide), *([] if wide else [_timings_table(lines)])]
         heard = [line.status for line in lines if line.status and line.state != "silent"]
         summary = [Text(printable(text)) for text in summarise(heard)]
-        return Group(*summary, table) if updates else Group(table, *summary)  # a terminal cuts a long table's end
+        return Group(*summary, *tables) if updates else Group(*tables, *summary)  # a terminal cuts a long table's end
 
     if not updates:
-        Console(width=None if console.is_terminal else 200).print(table_after(WINDOW_SECONDS))
+        console.print(table_after(WINDOW_SECONDS))
         return int(bool(subscriber.silent))
     with suppress(KeyboardInterrupt), Live(table_after(0), console=console, auto_refresh=False) as live:
         while True:
@@ -43,12 +47,13 @@ def show(subscriber: Subscriber, once: bool) -> int:
     return 0
 
 
-def _table(lines: list[Line], silent: list[str]) -> Table:
+def _table(lines: list[Line], silent: list[str], with_timings: bool) -> Table:
     caption = Text("".join(f"{endpoint} is silent. " for endpoint in silent), "red")
     table = Table("channel", "state", box=None, caption=caption, caption_justify="left", pad_edge=False)
     for title in _NUMBERS:
         table.add_column(title, justify="right")
-    table.add_column(f"{'/'.join(_STEPS)} ms", justify="right", overflow="fold")
+    if with_timings:
+        table.add_column(f"{'/'.join(_STEPS)} ms", justify="right", no_wrap=True)
     table.add_column("decoder, frames, reason", overflow="fold")
     for line in lines:
         pace = f"{line.rate:.1f}", "" if line.age is None else f"{1000 * line.age:.0f}"
@@ -56,9 +61,23 @@ def _table(lines: list[Line], silent: list[str]) -> Table:
         cells = [Text(line.channel), state, *map(Text, ("", "") if line.dozing else pace)]
         if status := line.status:
             cells += [Text(str(count)) for count in (status.analysed, status.dropped, status.errors, status.reconnects)]
-            steps = (f"{status.timings[step]:.1f}" if step in status.timings else "-" for step in _STEPS)
-            cells.append(Text("/".join(steps) if status.timings else ""))
+            if with_timings:
+                cells.append(Text("/".join(_timings(status)) if status.timings else ""))
             details = Text(printable(", ".join(filter(None, (status.decoder, status.frames, status.reason)))))
             cells.append(details.append(printable(f" {status.warning}".rstrip()), "bold red"))
         table.add_row(*cells)
     return table
+
+
+def _timings_table(lines: list[Line]) -> Table:
+    table = Table("channel", box=None, pad_edge=False)
+    for step in _STEPS:
+        table.add_column(f"{step} ms", justify="right")
+    for line in lines:
+        if line.status and line.status.timings:
+            table.add_row(Text(line.channel), *_timings(line.status))
+    return table
+
+
+def _timings(status: Status) -> list[str]:
+    return [f"{status.timings[step]:.1f}" if step in status.timings else "-" for step in _STEPS]

@@ -14,6 +14,7 @@ from infer_node.stage.stage import Analysis
 
 log = logging.getLogger(__name__)
 
+_JOINING_SECONDS = 0.5  # an offer holds, while its decoder joins
 _NAMES_LOGGED = 20
 
 
@@ -57,7 +58,8 @@ class Assignment:
             raise ProtocolError("the node has no cameras to hand out: start it with -c, or the decoder with -i")
         for name, offered in self._offered.items():
             channel = self._channels[name]
-            resting = channel.state == "ended" or (channel.state == "failed" and now - offered < RETRY_FAILED_SECONDS)
+            pause = RETRY_FAILED_SECONDS if channel.state == "failed" else _JOINING_SECONDS
+            resting = channel.state == "ended" or now - offered < pause
             if not channel.connected and not resting:
                 del self._offered[name]
                 self._offered[name] = now

@@ -20,9 +20,12 @@ class Decoding(NamedTuple):
     in_software: bool
     seconds: float = 0.0
     cpu_seconds: float | None = None
+    online: bool = True
 
     @property
     def load(self) -> float:
+        if not self.online and self.seconds >= _MEASURED_AFTER:
+            return 0.0
         if self.in_software and self.cpu_seconds is not None and self.seconds >= _MEASURED_AFTER:
             return self.cpu_seconds / self.seconds
         return _CAMERA if self.live else _FILE

@@ -75,8 +75,9 @@ class _Peer:
         """The advice counts until the decoder says what it does."""
         assert self.connection
         channel = self.connection.channel
-        in_software = channel.decoder != "nvdec" if channel.state == "online" else self.spare_cpu
-        return Decoding(channel.live, in_software, now - self.since, channel.cpu_seconds)
+        online = channel.state == "online"
+        in_software = channel.decoder != "nvdec" if online else self.spare_cpu
+        return Decoding(channel.live, in_software, now - self.since, channel.cpu_seconds, online)
 
 
 class Gateway:

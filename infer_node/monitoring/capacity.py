@@ -86,13 +86,13 @@ def cameras_that_fit(used: Usage, limits: Limits) -> float:
     ours = used.decoders + used.node
     host = max(used.host, ours)
     work = limits.work(host)
-    spare_and_ours = (
-        (_FULL * limits.work(limits.threads) - work, work * ours / host if host else 0.0),
-        (_FULL * limits.quota - used.cgroup, min(ours, used.cgroup)),  # decoders may have cgroups of their own
-        (_FULL * limits.inference_threads - (used.node - used.loop), used.node - used.loop),
-        (_LOOP_FULL - used.loop, used.loop),
-        (_REQUESTS_FULL - used.requests, used.requests),
-        (_FULL - used.accelerator, used.accelerator),
-    )
-    growth = min((spare / taken for spare, taken in spare_and_ours if taken > 0), default=math.inf)
+    spare_and_ours = {
+        "cpus": (_FULL * limits.work(limits.threads) - work, work * ours / host if host else 0.0),
+        "quota": (_FULL * limits.quota - used.cgroup, min(ours, used.cgroup)),  # decoders may have their own cgroups
+        "threads": (_FULL * limits.inference_threads - (used.node - used.loop), used.node - used.loop),
+        "loop": (_LOOP_FULL - used.loop, used.loop),
+        "requests": (_REQUESTS_FULL - used.requests, used.requests),
+        "accelerator": (_FULL - used.accelerator, used.accelerator),
+    }
+    growth = min((spare / taken for spare, taken in spare_and_ours.values() if taken > 0), default=math.inf)
     return min(max(0.0, used.cameras * (1 + growth)), MAX_CHANNELS)

@@ -36,7 +36,8 @@ class LoadWindow:
     def add(self, sample: Usage, online: list[Channel]) -> dict[str, Any] | None:
         """Returns the `load`, once there are enough samples."""
         cameras = sum(channel.live for channel in online)
-        self._settled, self._cameras = 0 if cameras > self._cameras else self._settled + 1, cameras
+        self._settled = 0 if cameras > self._cameras else self._settled + 1
+        self._cameras = cameras
         self._recent.append(sample)
         if obstacle := _obstacle(sample, online):
             self._steady.clear()

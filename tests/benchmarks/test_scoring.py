@@ -16,8 +16,8 @@ def walker(x):
 def test_a_result_holds_until_the_next_and_never_counts_for_earlier_frames():
     plain = [Result(0, 0, [CAR]), *(Result(frame, 0, [CAR, walker(1000 + 10 * frame)]) for frame in (5, 10, 15))]
     dozing = [Result(5, 0, [CAR]), Result(15, 0, [CAR, walker(1160)])]
-    assert boxes_kept(plain, dozing) == (4, 7)
-    assert boxes_kept(plain, dozing, is_walker) == (1, 3)
+    assert boxes_kept(plain, dozing) == (4, 7, 4)
+    assert boxes_kept(plain, dozing, is_walker) == (1, 3, 1)
 
 
 def test_each_visit_has_its_first_sighting():

@@ -111,6 +111,17 @@ def test_counted_decoders_take_cameras_show_them_and_are_replaced(node, start, s
     assert not any(map(alive, children))
 
 
+def test_only_one_spare_asks_the_node_and_the_next_takes_its_place(node, start, site, bus, listener):
+    node("-c", site("gate"))
+    many = start("decode", "--bus", bus, "--count", 6)
+    wait_for(lambda: titles(many).count("decoder") == 5)
+    listener.wait_for_frames("gate", 10)
+    assert (many.log.count("standing by"), "already has a decoder" in many.log) == (1, False)
+    site("gate", "yard", "door")
+    listener.wait_for_frames("yard")
+    listener.wait_for_frames("door")
+
+
 def test_counted_decoders_need_a_site_and_a_single_one_hides_its_address(node, start, bus, decode):
     assert "cannot go with -i" in decode("gate.mp4", "gate", "--count", 2).wait(2).log
     single = decode(f"rtsp://admin:sesame@127.0.0.1:{free_port()}/", "gate")

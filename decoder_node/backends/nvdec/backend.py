@@ -49,6 +49,8 @@ def open_decoder(video: Video, slots: Slots, reference: Callable[[], av.VideoFra
     def decode(packets: Packets) -> Generator[Picture, None, None]:
         for decoded in frames.of(packets):
             video.note_frame(decoded.width, decoded.height)
+            if not video.settings.fps:
+                decoded.scaled()  # it is wanted, so there is no need to poll for its status
             if damaged := decoded.is_damaged():
                 video.on_damage()
             yield Picture(

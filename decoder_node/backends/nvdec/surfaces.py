@@ -87,6 +87,7 @@ class Surfaces:
     def __init__(self, context: Context, form: Format, scaling: Scaling, bunch: int) -> None:
         self._context, self.format, self.scaling, self._bunch = context, form, scaling, bunch
         self._shown: dict[int, list[Decoded]] = {}  # VP9 and AV1 may show a surface twice
+        self._polls = _POLLS
         part, width, height = scaling
         left, top = form.shown.x + part.x, form.shown.y + part.y
         wanted = {
@@ -124,10 +125,11 @@ class Surfaces:
 
     def wait_for(self, frame: Decoded) -> None:
         """Learn its status. The only call that blocks until a frame is decoded also scales it, so this polls."""
-        for _ in range(_POLLS):
+        for _ in range(self._polls):
             if frame.downloaded or self._read_status(frame) != NV.cuvidDecodeStatus_InProgress:
                 return
             time.sleep(_POLL_SECONDS)
+        self._polls = 0  # a driver may tell only after scaling, and then every frame would wait in vain
         self.download([frame])
 
     def download(self, frames: Sequence[Decoded]) -> None:

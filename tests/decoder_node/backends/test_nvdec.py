@@ -9,6 +9,7 @@ from common.geometry import Canvas
 from common.gpu.comparison import TOLERANCE, difference
 from decoder_node.backends import software
 from decoder_node.backends.choice import Backends
+from decoder_node.backends.nvdec import surfaces
 from decoder_node.backends.nvdec.abi import NV, SURFACE_FORMATS, ffi
 from decoder_node.backends.table import BACKENDS
 from decoder_node.errors import DeviceLost
@@ -83,22 +84,26 @@ def test_frames_that_fps_skips_are_not_scaled(nvidia, tmp_path, gop):
     assert [len(bunch) for bunch in nvidia.downloads] == [1] * len(shown) == [1] * 10
 
 
-@pytest.mark.parametrize(("surfaces", "waits"), [(32, 6), (3, 18)], ids=["room", "the parser reuses surfaces early"])
-def test_a_files_frames_are_downloaded_in_bunches(nvidia, tmp_path, surfaces, waits):
-    nvidia.most_surfaces = surfaces
+@pytest.mark.parametrize(("most", "waits"), [(32, 6), (3, 18)], ids=["room", "the parser reuses surfaces early"])
+def test_a_files_frames_are_downloaded_in_bunches(nvidia, tmp_path, most, waits):
+    nvidia.most_surfaces = most
     shown = numbered.play(numbered_clip(tmp_path, "bframes=0"), decoder="nvdec").shown
     assert [each.number for each in shown] == list(range(48))
     assert len(nvidia.downloads) == waits
 
 
 def test_a_card_that_never_reports_a_frame_as_done_still_gives_it(nvidia, tmp_path):
+    asked = []
+
     def in_progress(decoder, index, status):
+        asked.append(index)
         status.decodeStatus = NV.cuvidDecodeStatus_InProgress
         return 0
 
     nvidia.cuvidGetDecodeStatus = in_progress
     shown = numbered.play(numbered_clip(tmp_path, "bframes=0", count=6), decoder="nvdec", fps=5).shown
     assert [each.number for each in shown] == [0, 5]
+    assert len(asked) < 2 * surfaces._POLLS
 
 
 @pytest.mark.parametrize("gop", GOPS)

@@ -2,6 +2,7 @@
 
 import functools
 import time
+from contextlib import contextmanager
 from types import SimpleNamespace
 
 import av
@@ -126,6 +127,41 @@ def test_it_stays_awake_and_says_why(encoded, codec, suffix, reason):
     assert (numbers(played), played.dozed) == (list(range(FRAMES)), [])
     [(state, text)] = played.statuses[1:]
     assert (state, text.startswith(f"it cannot doze: {reason}")) == ("online", True)
+
+
+@pytest.mark.parametrize(
+    ("gop", "fps", "passage"),
+    [(20, 1 / 0.7, range(19, 39)), (8, None, range(103, 112)), (8, None, range(111, 120))],
+    ids=["on the key frame that would start a doze", "short GOPs", "short GOPs, the next"],
+)
+def test_what_is_on_a_key_frame_is_seen(tmp_path, monkeypatch, gop, fps, passage):
+    monkeypatch.setattr(dozer.PacketSizes, "jumped", False)  # as at a constant bit rate
+    draw = functools.partial(quiet.picture, square=lambda number: (48, 48, 16, 16) * (number in passage))
+    path = quiet.encode(tmp_path / "passage.mp4", *x264(f"keyint={gop}:min-keyint={gop}:bframes=0"), draw=draw)
+    played = play(path, draw, fps=fps)
+    seen, plain = ({*numbers(each)} & {*passage} for each in (played, play(path, draw, fps=fps, doze=False)))
+    assert seen == plain != set()
+    assert played.dozed
+
+
+def test_key_frames_that_fail_alone_keep_it_awake_only_for_a_while(encoded, monkeypatch):
+    def decoded_alone(self, key):
+        decode = self._decode
+        self._decode = decode if key.seconds > 7 else lambda packets: (picture for picture in ())
+        with real(self, key) as picture:
+            self._decode = decode
+            yield picture
+
+    real = dozer._Dozer._decoded_alone
+    monkeypatch.setattr(dozer._Dozer, "_decoded_alone", contextmanager(decoded_alone))
+    monkeypatch.setattr(dozer, "_RETRY_SECONDS", 9)
+    played = play(encoded("h264", "mp4"))
+    assert [reason for _, reason in played.statuses] == [
+        "",
+        "it cannot doze: its key frames cannot be decoded alone",
+        "",
+    ]
+    assert (numbers(played)[:161], played.dozed) == (list(range(161)), [180, 200, 220])
 
 
 def test_key_frames_that_stop_coming_wake_it_and_nothing_is_lost(tmp_path):

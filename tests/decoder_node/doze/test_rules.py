@@ -72,6 +72,22 @@ def test_someone_who_fidgets_in_one_place_is_never_masked():
     assert changes(range(20), lambda seconds: {(150, 150, 176, 200)}, draw) == list(range(20))
 
 
+def test_a_bush_hides_nothing_beside_it():
+    def draw(seconds):
+        picture = scene(0, square=(200, 150, 212, 200) if seconds >= 12 else None)
+        picture.y[130:215, 176:184] = 70 + 100 * (seconds % 2)
+        return picture
+
+    assert changes(range(20), draw=draw) == [0, 1, 2, 12]
+
+
+def test_a_change_in_the_line_of_a_clock_is_shown_to_the_model():
+    gate = MotionGate(lambda wait: set())
+    pictures = [scene(at, square=(112, 10, 120, 24) if at >= 7 else None) for at in range(10)]
+    reused = [gate.unchanged(picture, PLACEMENT, at, dozing=True) for at, picture in enumerate(pictures)]
+    assert (reused[3:], gate.still_for) == ([True] * 4 + [False, True, True], 7)
+
+
 def test_rain_over_much_of_the_picture_is_not_masked():
     assert len(changes(range(20), draw=lambda at: scene(0, square=(0, 100, SIDE, 140) if at % 2 else None))) == 20
 

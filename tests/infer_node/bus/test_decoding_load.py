@@ -84,3 +84,8 @@ def test_the_node_advises_by_what_its_decoders_report(bus, on_nvidia, decoder, o
         context = stack.enter_context(zmq.Context())
         gateway = stack.enter_context(Gateway(Bus(str(bus)), context, receiver, None, on_nvidia, 16))
         assert [join(str(index)) for index in range(5)] == [False] * 4 + [spare]
+
+
+@pytest.mark.parametrize(("seconds", "spare"), [(2, True), (60, False)])
+def test_cameras_that_stay_offline_do_not_fill_the_card(seconds, spare):
+    assert has_spare_cpu(True, [Decoding(True, False, seconds, online=False)] * 16, cpus=16) == spare
