@@ -1,11 +1,14 @@
 """What `framebus status`, the view and the bridge make of statuses and frames."""
 
+import logging
 import time
+from types import SimpleNamespace
 
 import pytest
 
 from framebus_tools.services.channel_table import ChannelTable
 from framebus_tools.services.load_summary import summarise
+from framebus_tools.services.status import show
 from tests.support.scenes import det, status
 
 LOAD = {"id": "a", "bottleneck": "none", "cpus": 2.0, "decoders": 0.3, "node": 0.2, "loop": 0.01, "other": 0.1}
@@ -24,6 +27,17 @@ def test_a_camera_that_dozes_is_online_with_no_frame():
     line = line_after(status("online", dozing=True))
     assert (line.state, line.dozing) == ("online", True)
     assert not line_after(status("online")).dozing
+
+
+@pytest.mark.parametrize(("columns", "row"), [(80, "gate 130.2 0.1 29.5 -"), (160, " 130.2/0.1/29.5/- ")])
+def test_no_terminal_breaks_the_timings(monkeypatch, capsys, columns, row):
+    timed = status("online", channel="gate", timings={"decode": 130.2, "wait": 0.1, "infer": 29.5})
+    monkeypatch.setattr("framebus_tools.services.status.messages_for", lambda *_: [timed])
+    monkeypatch.setattr(logging.getLogger("framebus"), "disabled", False)  # restored afterwards
+    for name, value in {"COLUMNS": str(columns), "TTY_COMPATIBLE": "1", "TERM": "xterm"}.items():
+        monkeypatch.setenv(name, value)
+    show(SimpleNamespace(silent=[]), once=True)
+    assert row in " ".join(capsys.readouterr().out.split())
 
 
 def test_the_frames_that_are_caught_up_do_not_count_as_its_rate():
