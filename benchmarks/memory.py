@@ -24,8 +24,9 @@ def memory(config: BenchmarkConfig) -> Iterator[Row]:
     work, most, further = "Memory (PSS) of all processes", max(four), (max(eight) - max(four)) / 4
     yield Row(work, "4 × 1080p", "MB", four, f"at most {most:.0f}")
     yield Row(work, "a further file, with B-frames", "MB", [further])
-    growth, span = four[-1] - four[len(four) // 2 - 1], len(four) // 2 * config.seconds
-    yield Row(work, f"growth in the last {span:g} s", "MB", [growth])
+    half = len(four) // 2
+    growth = max(four[half:]) - max(four[:half])  # peaks, because a looped file frees its frames at each end
+    yield Row(work, f"growth in the last {half * config.seconds:g} s", "MB", [growth])
     for contender, case in ((PLAIN, "a further real camera"), (DOZE, "a further real camera, `--doze`")):
         yield Row(work, case, "MB", [_further_camera(config, contender)])
 

@@ -71,7 +71,8 @@ def _until_online(config: BenchmarkConfig, clip: Path, count: int) -> tuple[floa
     """The seconds that it took, and the CPU time."""
     endpoint, online = f"ipc://{config.folder}/out", set[str]()
     options = "-m", config.model(), "--fps", 1, "--publish", endpoint, "--wait-for-subscriber", "--format", "none"
-    with Broadcast([flv_clip(clip)] * count) as cameras, Subscriber(endpoint, topics=["status"]) as subscriber:
+    topics = ["det", "status"]  # the node waits for a subscriber to detections
+    with Broadcast([flv_clip(clip)] * count) as cameras, Subscriber(endpoint, topics=topics) as subscriber:
         began = time.monotonic()
         with subprocess.Popen(framebus(cameras.addresses, *options), stderr=subprocess.DEVNULL) as run:
             try:
