@@ -78,13 +78,14 @@ def chart(rows: list[Row], path: Path) -> bool:
         return False
     panels = [[row for row in rows if row.work == work] for work in works]
     heights = [len(panel) + 1 for panel in panels]
-    figure = Figure((8, 0.3 * sum(heights) + 0.2), layout="constrained")
+    figure = Figure((9, 0.3 * sum(heights) + 0.2), layout="constrained")
     for axes, panel in zip(
         figure.subplots(len(panels), squeeze=False, height_ratios=heights).flat, panels, strict=True
     ):
         colours = ["#0b7285" if row.case.startswith("framebus") else "#adb5bd" for row in panel]
         spread = [[row.median - min(row.values) for row in panel], [max(row.values) - row.median for row in panel]]
-        bars = axes.barh([row.case for row in panel], [row.median for row in panel], color=colours, xerr=spread)
+        names = [row.case.replace("`", "") for row in panel]
+        bars = axes.barh(names, [row.median for row in panel], color=colours, xerr=spread)
         axes.bar_label(bars, [_figure(row.median) for row in panel], padding=4)
         axes.set_title(f"{panel[0].work} ({panel[0].unit})", loc="left", fontsize=10, fontweight="bold")
         axes.set(xticks=[], xmargin=0.1, frame_on=False)
