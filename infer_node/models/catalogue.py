@@ -24,7 +24,7 @@ class Entry(msgspec.Struct, frozen=True):
     download_tested: bool = False
 
 
-ENTRIES = msgspec.convert(tomllib.loads(Path(__file__).with_suffix(".toml").read_text()), dict[str, Entry])
+ENTRIES = msgspec.convert(tomllib.loads(Path(__file__).with_suffix(".toml").read_text("utf-8")), dict[str, Entry])
 
 
 def locate(settings: ModelSettings) -> Path:

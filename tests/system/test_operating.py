@@ -186,3 +186,8 @@ def test_only_an_allowed_key_gets_anything(start, model, clip, tmp_path):
 def test_a_node_that_cannot_guard_itself_does_not_start(start, model, bus, options, complaint):
     start("keygen", "a").wait()
     assert complaint in start("infer", "-m", model, "--bus", bus, "--publish", f"ipc://{bus}/o", *options).wait(2).log
+
+
+def test_it_runs_in_a_locale_that_is_not_utf_8(analyse, clip, tmp_path):
+    ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    assert len(analyse("-i", clip(), "--output-dir", tmp_path / "results", env=ascii_only).results) == 25

@@ -56,7 +56,7 @@ class OutputFolder:
         with writing_in(self._folder):
             for result in batch:
                 if entry := self._entries.get(result["channel"]):
-                    with self._partial(entry).open("a") as file:
+                    with self._partial(entry).open("a", encoding="utf-8") as file:
                         file.write(as_jsonl([result]))
                     entry.frames += 1
                     if entry.recorded is UNSET:
