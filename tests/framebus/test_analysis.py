@@ -12,7 +12,8 @@ from tests.support.processes import alive, wait_for
 
 
 def run_processes(parent=None):
-    (run,) = [child for child in psutil.Process(parent).children() if "framebus_tools.cli.analyse" in child.cmdline()]
+    names = {"framebus_tools.cli.analyse", "framebus run"}  # it changes its title to hide a password
+    (run,) = [child for child in psutil.Process(parent).children() if names & set(child.cmdline())]
     return [run, *run.children(recursive=True)]
 
 

@@ -101,6 +101,8 @@ def test_messages_have_the_documented_keys_and_types(node, decode, listener, tmp
     assert (full["seq"], empty["seq"], empty["objects"]) == (0, 1, [])
     counters = {"decoded": 2, "analysed": 2, "skipped": 0, "dropped": 0, "errors": 0, "reconnects": 0}
     words = {"state": "ended", "reason": "", "decoder": "software", "frames": "memfd", "model": "squares"}
+    assert types(status.pop("timings")).items() >= dict.fromkeys(("wait", "infer", "publish"), "float").items()
+    status.pop("load", None)  # only after some seconds
     assert status == {"v": 1, "channel": "gate", "node": full["node"], "seq": status["seq"]} | counters | words
 
 
