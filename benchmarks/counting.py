@@ -1,6 +1,5 @@
 """The error of line counts on PETS 2009 S2.L1, through `framebus run --track` and `framebus report`."""
 
-import json
 import subprocess
 import tempfile
 from pathlib import Path
@@ -29,7 +28,7 @@ def _count(clip: Path, model: str, rate: int) -> pets.Crossings:
         site = pets.write_site(Path(state, "site.yaml"), clip)
         options = "-c", str(site), "-m", model, "--fps", str(rate), "--format", "none"
         subprocess.run([*COMMAND, "run", *options, "--track", "--state", state], check=True)
-        return pets.counted_crossings(json.loads(subprocess.check_output([*COMMAND, "report", state, "--format=json"])))
+        return pets.reported(Path(state))
 
 
 if __name__ == "__main__":

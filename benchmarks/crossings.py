@@ -1,6 +1,5 @@
 """The line counts of a real camera's footage, by `framebus track` and `framebus report`."""
 
-import json
 import subprocess
 import tempfile
 from pathlib import Path
@@ -15,8 +14,8 @@ def recounted(period: Period) -> pets.Crossings:
     with tempfile.TemporaryDirectory() as folder:
         results, site, state = (Path(folder, name) for name in ("results.jsonl", "site.yaml", "state"))
         results.write_bytes(b"".join(chunk for _, chunk in period.chunks))
-        site.write_text(json.dumps({"cameras": {"lot": {"source": "lot.mp4", "lines": LINES}}}))
-        words = "track", results, "-c", site, "--camera", "lot", "--state", state
+        pets.write_site(site, Path("lot.mp4"), LINES)
+        words = "track", results, "-c", site, "--camera", "pets", "--state", state
         subprocess.run([*COMMAND, *words], check=True, capture_output=True)
         return pets.reported(state)
 

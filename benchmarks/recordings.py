@@ -1,6 +1,5 @@
 """A real camera's footage as a file: how much faster dozing is, and whether it counts the same."""
 
-import resource
 import subprocess
 import tempfile
 import time
@@ -14,6 +13,7 @@ from benchmarks.config import BenchmarkConfig
 from benchmarks.contenders import DOZE, PLAIN, command
 from benchmarks.crossings import compared
 from benchmarks.footage import repeat_clip
+from benchmarks.pipeline import children_cpu_seconds
 from benchmarks.rows import NoAnswer, Row, answered, interleaved
 from testkit import pets
 
@@ -54,15 +54,11 @@ def _count(contender: str, config: BenchmarkConfig, clip: Path) -> _Run:
     with tempfile.TemporaryDirectory() as state:
         site = pets.write_site(Path(state, "site.yaml"), clip, LINES)
         words = command(contender, config, [], "-c", site, "--track", "--state", state)
-        began, used = time.monotonic(), _children_cpu_seconds()
+        began, used = time.monotonic(), children_cpu_seconds()
         try:
             run = subprocess.run(words, capture_output=True, text=True, timeout=_TIMEOUT_SECONDS)
         except subprocess.TimeoutExpired as error:
             raise NoAnswer(f"it did not end in {_TIMEOUT_SECONDS} s") from error
         if run.returncode:
             raise NoAnswer(f"exit status {run.returncode}: {run.stderr[-200:]}")
-        return _Run(time.monotonic() - began, _children_cpu_seconds() - used, pets.reported(Path(state)))
-
-
-def _children_cpu_seconds() -> float:
-    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+        return _Run(time.monotonic() - began, children_cpu_seconds() - used, pets.reported(Path(state)))

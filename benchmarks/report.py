@@ -3,7 +3,6 @@
 import json
 import os
 import random
-import resource
 import statistics
 import subprocess
 import tempfile
@@ -14,6 +13,7 @@ from typing import Any
 
 import click
 
+from benchmarks.pipeline import children_cpu_seconds
 from framebus import Frame
 from framebus_tools.analytics.store import open_store
 from testkit import COMMAND
@@ -61,9 +61,9 @@ def _frame(channel: str, number: int) -> Frame:
 
 def _seconds(command: list[str]) -> tuple[float, float]:
     """On the wall clock, and of CPU."""
-    began, used = time.perf_counter(), sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    began, used = time.perf_counter(), children_cpu_seconds()
     subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
-    return time.perf_counter() - began, sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - used
+    return time.perf_counter() - began, children_cpu_seconds() - used
 
 
 @click.command(help=__doc__)

@@ -1,6 +1,5 @@
 """What it costs to start decoders: CPU time for a short file, and the wait until many cameras are online."""
 
-import resource
 import statistics
 import subprocess
 import time
@@ -14,7 +13,7 @@ import psutil
 
 from benchmarks.broadcast import Broadcast, flv_clip
 from benchmarks.config import BenchmarkConfig
-from benchmarks.pipeline import framebus
+from benchmarks.pipeline import children_cpu_seconds, cpu_seconds, framebus
 from benchmarks.rows import NoAnswer, Row, answered, interleaved
 from framebus import Status, Subscriber
 
@@ -59,12 +58,11 @@ def _first_frame(clip: Path, path: Path) -> Path:
 def _cpu_seconds(config: BenchmarkConfig, clip: Path, count: int) -> float:
     """`run` waits for every process that it starts, so the kernel's total includes them all."""
     command = framebus([clip] * count, "-m", config.model(), "--jobs", 8)
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    before = children_cpu_seconds()
     lines = subprocess.run(command, capture_output=True, timeout=_TIMEOUT_SECONDS).stdout.count(b"\n")
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
     if lines < count:
         raise NoAnswer(f"{count} files gave {lines} results")
-    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+    return children_cpu_seconds() - before
 
 
 def _until_online(config: BenchmarkConfig, clip: Path, count: int) -> tuple[float, float]:
@@ -90,4 +88,4 @@ def _until_online(config: BenchmarkConfig, clip: Path, count: int) -> tuple[floa
 
 def _spent_by(launcher: psutil.Process) -> float:
     """With the processes that have ended, whose time has gone to their parents."""
-    return sum(sum(process.cpu_times()[:4]) for process in (launcher, *launcher.children(recursive=True)))
+    return cpu_seconds([launcher, *launcher.children(recursive=True)])
