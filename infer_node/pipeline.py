@@ -4,7 +4,7 @@ import logging
 import time
 from collections.abc import Callable
 from functools import partial
-from typing import Protocol, Self
+from typing import Any, Protocol, Self
 
 from common.bus.protocol import Free, Hello, Ready
 from common.errors import ProtocolError
@@ -38,8 +38,8 @@ class Pipeline:
 
     def __init__(self, channels: Channels, assignment: Assignment, outlet: Outlet) -> None:
         self.channels, self._assignment, self._outlet = channels, assignment, outlet
-        self.stages: list[Stage] = []
-        self._configured: list[Stage] = []
+        self.stages: list[Stage[Any]] = []
+        self._configured: list[Stage[Any]] = []
         self._fds: dict[Connection, int] = {}
         self.fill, self.busy_seconds = Histogram(FILL_BOUNDS), 0.0
         self.pool_seconds = self.accelerator_seconds = self._accelerator_free_at = 0.0
@@ -54,7 +54,7 @@ class Pipeline:
         self.stages = [stage for stage in self.stages if stage not in unused]
         for stage in unused:
             stage.close()
-            log.info("unloaded %s", stage.detector.name)
+            log.info("unloaded %s", stage.network.name)
         return bool(unused)
 
     def join(self, hello: Hello, send: Callable[[Free], None]) -> Connection:
@@ -111,7 +111,7 @@ class Pipeline:
                 stage.requests.submit(frames)
                 self.fill.observe(len(frames) / stage.scheduler.batch_size)
 
-    def collect(self, stage: Stage) -> None:
+    def collect(self, stage: Stage[Any]) -> None:
         for batch in stage.requests.finished():
             if batch.error is None:
                 _read_outputs(stage, batch)
@@ -138,7 +138,7 @@ class Pipeline:
         while self.stages:
             self.stages.pop().close()
 
-    def _note_times(self, stage: Stage, batch: Batch[Frame]) -> None:
+    def _note_times(self, stage: Stage[Any], batch: Batch[Frame]) -> None:
         occupied = time.monotonic() - batch.began
         self.busy_seconds += occupied
         self.pool_seconds += occupied / stage.requests.size
@@ -156,31 +156,31 @@ class Pipeline:
             self._outlet.deliver(frames, partial(_release, frames))
 
 
-def _read_outputs(stage: Stage, batch: Batch[Frame]) -> None:
+def _read_outputs(stage: Stage[Any], batch: Batch[Frame]) -> None:
     filters = [frame.connection.analysis.filter for frame in batch.frames]
     try:
-        detections = stage.detector.detect(batch.outputs, filters)
+        detections = stage.network.detect(batch.outputs, filters)
     except Exception as error:  # a family plug-in may raise anything, and other models' cameras must go on
-        batch.error = f"the family {stage.detector.family.name} cannot read its outputs: {error!r}"
+        batch.error = f"the family {stage.network.family.name} cannot read its outputs: {error!r}"
         return
     for frame, found in zip(batch.frames, detections, strict=True):
         ready = frame.ready
         if found is None:
-            _log_error(stage, f"{stage.detector.name} gives NaN for channel {frame.connection.channel.name}", _NAN)
+            _log_error(stage, f"{stage.network.name} gives NaN for channel {frame.connection.channel.name}", _NAN)
         else:
             crop = ready.crop or Rect(0, 0, ready.width, ready.height)
             placed = found.to_source(stage.importer.canvas, ready.rect, crop)
             frame.detections = placed.outside(frame.connection.analysis.settings.ignore, ready.width, ready.height)
 
 
-def _note_outcome(stage: Stage, batch: Batch[Frame]) -> None:
+def _note_outcome(stage: Stage[Any], batch: Batch[Frame]) -> None:
     failed = all(frame.detections is None for frame in batch.frames)
     stage.failures_in_a_row = stage.failures_in_a_row + 1 if failed else 0
     if batch.error is not None:
-        _log_error(stage, f"a batch of {stage.detector.name} failed", summarise(batch.error))
+        _log_error(stage, f"a batch of {stage.network.name} failed", summarise(batch.error))
 
 
-def _log_error(stage: Stage, what: str, cause: str) -> None:
+def _log_error(stage: Stage[Any], what: str, cause: str) -> None:
     if (now := time.monotonic()) > stage.error_logged_at + _ERROR_LOG_SECONDS:
         stage.error_logged_at = now
         log.error("%s, and those frames count as errors: %s", what, cause)
@@ -195,6 +195,6 @@ def _release(frames: list[Frame]) -> None:
         frame.connection.give_back(frame)
 
 
-def _fds_for(stage: Stage, live: bool) -> int:
+def _fds_for(stage: Stage[Any], live: bool) -> int:
     surfaces = stage.scheduler.budget(live) if stage.importer.memory.kind == "dmabuf" else 0
     return FDS_PER_CHANNEL + FDS_PER_SURFACE * surfaces

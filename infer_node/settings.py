@@ -31,6 +31,16 @@ class ModelSettings:
 
 
 @dataclass(frozen=True, kw_only=True)
+class ClassifierSettings(ModelSettings):
+    """A secondary model. Only an entry of `secondary` in `site.yaml` sets these."""
+
+    kind: Literal["classes", "attributes", "embedding", "text"] | None = option(
+        None, "What its output is. Default: recognised."
+    )
+    name: str | None = option(None, "The name of its one attribute. Default: its output's.", metavar="NAME")
+
+
+@dataclass(frozen=True, kw_only=True)
 class FilterSettings:
     threshold: float = option(0.5, "Lowest score published.", limits=(0, 1))
     classes: tuple[str, ...] = option((), "Publish only these labels or class numbers.", metavar="NAME,…")

@@ -53,8 +53,8 @@ class Channel:
     reported: Counters = field(default_factory=Counters)
     tally: Counters = field(default_factory=Counters)
 
-    def use(self, stage: Stage) -> None:
-        self.model, self.memory = stage.detector.name, stage.importer.memory.kind
+    def use(self, stage: Stage[Any]) -> None:
+        self.model, self.memory = stage.network.name, stage.importer.memory.kind
         self.model_warning = stage.warning
 
     @property
@@ -99,7 +99,7 @@ class Channels:
     def __getitem__(self, name: str) -> Channel:
         return self._channels[name]
 
-    def configure(self, name: str, stage: Stage, reopen: bool) -> None:
+    def configure(self, name: str, stage: Stage[Any], reopen: bool) -> None:
         """The camera is new, or has changed. With `reopen`, it needs a decoder even if it has ended."""
         channel = self._channels.setdefault(name, Channel(name))
         channel.configured = True
@@ -113,7 +113,7 @@ class Channels:
             channel.configured = False
             self._change(channel, "ended", "it was removed from the configuration")
 
-    def claim(self, name: str, stage: Stage) -> Channel:
+    def claim(self, name: str, stage: Stage[Any]) -> Channel:
         if name in self._channels and self[name].connected:
             raise TemporaryRefusal(f"channel {name} already has a decoder: stop that one, or choose another --channel")
         if sum(channel.connected for channel in self) >= MAX_CHANNELS:
@@ -128,7 +128,7 @@ class Channels:
         self._change(channel, "starting", "")
         return channel
 
-    def move(self, channel: Channel, stage: Stage) -> None:
+    def move(self, channel: Channel, stage: Stage[Any]) -> None:
         """Subscribers get a status with the new model's name before its first result."""
         channel.use(stage)
         self._publish(channel)

@@ -4,33 +4,19 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import openvino as ov
 
-from common.geometry import Canvas, align
 from infer_node.models.detections import NO_DETECTIONS, Detections
-from infer_node.models.family import Array, Convention, Family, Signature
+from infer_node.models.family import Family, Signature
 from infer_node.models.filter import Filter
+from infer_node.models.network import Network, Outputs
 
-Outputs = list[Array]
 
-
-@dataclass(frozen=True)
-class Detector:
-    """With `fixed_batch`, the model runs at that batch size and no other."""
-
-    name: str
-    model: ov.Model
+@dataclass(frozen=True, kw_only=True)
+class Detector(Network):
     family: Family
     signature: Signature
-    convention: Convention
     labels: Mapping[int, str]
     nms_iou: float | None
-    fixed_batch: int | None = None
-
-    @property
-    def canvas(self) -> Canvas:
-        wants, size = self.convention, self.signature
-        return Canvas(align(size.width, 2), align(size.height, 2), wants.fit, wants.padding, wants.anchor)
 
     def detect(self, outputs: Outputs, filters: Sequence[Filter]) -> list[Detections | None]:
         """The objects of each image that has a filter, or None if it has NaN. Further images are the batch's padding.

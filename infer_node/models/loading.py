@@ -39,7 +39,15 @@ def load_detector(core: ov.Core, settings: ModelSettings, batch_size: int = 1) -
     family, signature = _recognise(trial, name, labels, metadata, settings)
     convention = convention_for(family, model, metadata, settings)
     nms_iou = next((iou for iou in (settings.nms_iou, metadata.nms_iou) if iou is not None), family.nms_iou)
-    detector = Detector(name, model, family, signature, convention, labels, nms_iou)
+    detector = Detector(
+        name=name,
+        model=model,
+        convention=convention,
+        family=family,
+        signature=signature,
+        labels=labels,
+        nms_iou=nms_iou,
+    )
     _try_decoding(detector)
     own = batch_size_of(model)
     if batch_size == own == 1:

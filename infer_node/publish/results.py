@@ -83,7 +83,7 @@ class Results:
             "time": ready.time,
             "width": ready.width,
             "height": ready.height,
-            "objects": wire_form(detections, frame.connection.stage.detector.label),
+            "objects": wire_form(detections, frame.connection.stage.network.label),
         }
         if ready.file is not None:
             body["file"] = ready.file

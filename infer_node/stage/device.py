@@ -40,7 +40,7 @@ class Device:
         self._memory: Memory | None = None
         self.on_nvidia, self.checking = on_nvidia(self._core, self._plan.device), Stopwatch()
 
-    def open_stage(self, model: ModelSettings) -> Stage:
+    def open_stage(self, model: ModelSettings) -> Stage[Any]:
         """Load, compile and check a model, which may take minutes. Other stages can run meanwhile."""
         with model_cache(self._core, self._settings.cache, model) as folder:
             detector = load_detector(self._core, model, self._plan.batch_size)

@@ -8,7 +8,8 @@ import openvino as ov
 
 from common.errors import UsageError
 from infer_node.memory.interface import Buffer, Importer
-from infer_node.models.detector import Detector, Outputs
+from infer_node.models.detector import Detector
+from infer_node.models.network import Outputs
 from infer_node.models.preprocessing import for_nv12
 from infer_node.openvino_errors import summarise
 from infer_node.stage.plan import Plan

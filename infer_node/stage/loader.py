@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from common.errors import FramebusError
 from common.files import FileVersion, file_version
@@ -28,7 +28,7 @@ class Loaded:
     configuration: Configuration
     default: Analysis | None
     analyses: Mapping[str, Analysis]
-    stages: list[Stage]
+    stages: list[Stage[Any]]
 
 
 class _StageKey(NamedTuple):
@@ -51,13 +51,13 @@ class Loader:
 
     def __init__(self, device: Device) -> None:
         self._device = device
-        self._stages: dict[ModelSettings, tuple[_StageKey, Stage]] = {}  # those of the latest configuration
+        self._stages: dict[ModelSettings, tuple[_StageKey, Stage[Any]]] = {}  # those of the latest configuration
         self._loaded: deque[Loaded] = deque()
         self._busy = threading.Lock()
 
     def load(self, configuration: Configuration, serving: bool = False) -> Loaded:
         """If anything fails, no stage is left open for it. `serving` says that other stages are at work."""
-        stages: dict[ModelSettings, tuple[_StageKey, Stage]] = {}
+        stages: dict[ModelSettings, tuple[_StageKey, Stage[Any]]] = {}
         analyses: dict[AnalysisSettings, Analysis] = {}
         reusable = dict(self._stages.values())
         with ExitStack() as undo:
@@ -88,8 +88,8 @@ class Loader:
         self._busy.acquire()  # for good: the device must not close under a compilation
 
     def _stage_for(
-        self, model: ModelSettings, reusable: dict[_StageKey, Stage], serving: bool, undo: ExitStack
-    ) -> tuple[_StageKey, Stage]:
+        self, model: ModelSettings, reusable: dict[_StageKey, Stage[Any]], serving: bool, undo: ExitStack
+    ) -> tuple[_StageKey, Stage[Any]]:
         """A running model whose files have gone or are broken stays as it is, so that it blocks no other edit."""
         try:
             if (key := _StageKey.of(model)) not in reusable:
@@ -101,7 +101,7 @@ class Loader:
             if model not in self._stages:
                 raise
             key, stage = self._stages[model]
-            log.error("%s stays as it was loaded: %s", stage.detector.name, error)
+            log.error("%s stays as it was loaded: %s", stage.network.name, error)
         return key, reusable[key]
 
     def _load_each(self, edits: Iterable[Configuration]) -> None:

@@ -12,7 +12,7 @@ from typing import Generic, Protocol, TypeVar
 
 from common.process.clock import Stopwatch
 from infer_node.memory.interface import Buffer, Pool
-from infer_node.models.detector import Outputs
+from infer_node.models.network import Outputs
 
 
 class InSlot(Protocol):

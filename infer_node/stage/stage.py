@@ -1,21 +1,24 @@
 """One compiled model, with its canvas, scheduler, request pool and reader of outputs."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 from infer_node.memory.interface import Importer
 from infer_node.models.detector import Detector
 from infer_node.models.filter import Filter
+from infer_node.models.network import Network
 from infer_node.settings import FilterSettings
 from infer_node.stage.requests import RequestPool
 from infer_node.stage.scheduler import Scheduler
 
+N = TypeVar("N", bound=Network, covariant=True)
+
 
 @dataclass(eq=False)
-class Stage:
+class Stage(Generic[N]):
     """All channels that have this model share it. `summary` is for the log, and `warning` for their status."""
 
-    detector: Detector
+    network: N
     importer: Importer
     scheduler: Scheduler[Any]
     requests: RequestPool[Any]
@@ -37,10 +40,10 @@ class Stage:
 class Analysis:
     """What a channel's frames go through. `filter` is `settings`, with the classes as this model numbers them."""
 
-    stage: Stage
+    stage: Stage[Detector]
     settings: FilterSettings
     filter: Filter
 
     @classmethod
-    def of(cls, stage: Stage, settings: FilterSettings) -> "Analysis":
-        return cls(stage, settings, Filter.of(settings, stage.detector.labels, stage.detector.name))
+    def of(cls, stage: Stage[Detector], settings: FilterSettings) -> "Analysis":
+        return cls(stage, settings, Filter.of(settings, stage.network.labels, stage.network.name))

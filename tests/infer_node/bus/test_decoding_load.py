@@ -54,7 +54,7 @@ class Receiver:
     def __init__(self):
         self.channels = Channels(lambda channel: None)
         importer = SimpleNamespace(canvas=Canvas(64, 64), memory=SimpleNamespace(kind="memfd", render_node=None))
-        self._stage = SimpleNamespace(importer=importer, detector=SimpleNamespace(name="model"), warning="")
+        self._stage = SimpleNamespace(importer=importer, network=SimpleNamespace(name="model"), warning="")
 
     def join(self, hello, send):
         (channel := self.channels.claim(hello.channel, self._stage)).live = hello.live

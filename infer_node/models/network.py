@@ -1,0 +1,26 @@
+"""What a stage needs to know of any model, to compile it and to feed it."""
+
+from dataclasses import dataclass
+
+import openvino as ov
+
+from common.geometry import Canvas, align
+from infer_node.models.family import Array, Convention
+from infer_node.models.inputs import image_size
+
+Outputs = list[Array]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Network:
+    """With `fixed_batch`, the model runs at that batch size and no other."""
+
+    name: str
+    model: ov.Model
+    convention: Convention
+    fixed_batch: int | None = None
+
+    @property
+    def canvas(self) -> Canvas:
+        wants, (width, height) = self.convention, image_size(self.model)
+        return Canvas(align(width, 2), align(height, 2), wants.fit, wants.padding, wants.anchor)
