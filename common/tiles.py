@@ -60,8 +60,8 @@ def _grid_for(part: Rect, canvas: Canvas) -> tuple[int, int]:
 
 
 def _count(length: int, side: float) -> int:
-    """How many overlapping tiles of about this side cover the length."""
-    return max(1, round((length / side - _OVERLAP) / (1 - _OVERLAP)))
+    """How many overlapping tiles of about this side cover the length. In a tie, the larger number."""
+    return max(1, int((length / side - _OVERLAP) / (1 - _OVERLAP) + 0.501))
 
 
 def _spans(length: int, count: int) -> list[tuple[int, int]]:

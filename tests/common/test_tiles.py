@@ -59,9 +59,7 @@ def test_tiles_overlap_by_a_fifth_and_cover_the_part_exactly() -> None:
         for spans, start, end in (across, part.x, part.x + part.width), (down, part.y, part.y + part.height):
             assert (spans[0][0], spans[-1][1]) == (start, end)
             assert all(edge % 2 == 0 or edge == end for span in spans for edge in span)
-            assert all(
-                0.15 < (first[1] - second[0]) / (first[1] - first[0]) < 0.25 for first, second in pairwise(spans)
-            )
+            assert all(abs(first[1] - second[0] - (first[1] - first[0]) / 5) < 4 for first, second in pairwise(spans))
 
 
 @pytest.mark.parametrize("side", range(1, 130, 3))
