@@ -1,9 +1,22 @@
 """Get detections from a framebus node, a source or stored results. Only the names exported here are public."""
 
 from framebus.analysis import analyse
-from framebus.detection import Detection
+from framebus.detection import Attribute, Detection, Keypoint, Mask
 from framebus.messages import Count, Event, Frame, Preview, Status
 from framebus.stored import read
 from framebus.subscriber import Subscriber
 
-__all__ = ["Count", "Detection", "Event", "Frame", "Preview", "Status", "Subscriber", "analyse", "read"]
+__all__ = [
+    "Attribute",
+    "Count",
+    "Detection",
+    "Event",
+    "Frame",
+    "Keypoint",
+    "Mask",
+    "Preview",
+    "Status",
+    "Subscriber",
+    "analyse",
+    "read",
+]

@@ -6,12 +6,13 @@ from typing import Any
 
 import msgpack
 
-from framebus.detection import Detection
+from framebus.detection import DETAILS, Detection, attributes_from, detection_from, plain_detection
 from framebus.messages import KINDS, Message, check_channel
 
 _LIMIT = 1e11  # of pixels, scores and seconds; as a Unix time, it is still a date
 _INT_LIMIT = 2**63
 _MAX_SIDE = 1 << 20
+_MAX_ATTRIBUTES, _MAX_EMBEDDING, _MAX_KEYPOINTS = 4096, 16384, 1024
 _NUMBERS = {float, int}
 
 
@@ -25,6 +26,36 @@ def _is_int(value: Any) -> bool:
 
 def _is_box(value: Any) -> bool:
     return type(value) is list and len(value) == 4 and all(map(_is_number, value))
+
+
+def _is_attributes(value: Any) -> bool:
+    return type(value) is dict and len(value) <= _MAX_ATTRIBUTES and all(map(_is_attribute, value.values()))
+
+
+def _is_attribute(value: Any) -> bool:
+    return type(value) is dict and type(value.get("label")) is str and _is_number(value.get("score"))
+
+
+def _is_embedding(value: Any) -> bool:
+    return _is_list_of(_NUMBERS, value) and len(value) <= _MAX_EMBEDDING and sum(map(abs, value)) < _LIMIT
+
+
+def _is_keypoints(value: Any) -> bool:
+    return _is_list_of({list}, value) and len(value) <= _MAX_KEYPOINTS and all(map(_is_keypoint, value))
+
+
+def _is_keypoint(value: list[Any]) -> bool:
+    return len(value) == 3 and all(map(_is_number, value))
+
+
+def _is_mask(value: Any) -> bool:
+    """`Mask` itself checks the numbers."""
+    is_whole = type(value) is dict and all(_is_list_of({int}, value.get(key)) for key in ("size", "counts"))
+    return is_whole and len(value["size"]) == 2
+
+
+def _is_list_of(types: set[type], value: Any) -> bool:
+    return type(value) is list and types.issuperset(map(type, value))
 
 
 def _is_totals(value: Any) -> bool:
@@ -52,6 +83,10 @@ _BY_NAME: dict[str, _Rule] = {
     "load": (lambda value: type(value) is dict, "a map"),
     "zones": (_is_totals, "a map of totals"),
     "lines": (_is_totals, "a map of totals"),
+    "attributes": (_is_attributes, f"a map of up to {_MAX_ATTRIBUTES} names, each with a `label` and a `score`"),
+    "embedding": (_is_embedding, f"a list of up to {_MAX_EMBEDDING} numbers"),
+    "keypoints": (_is_keypoints, f"a list of up to {_MAX_KEYPOINTS} of [x, y, score]"),
+    "mask": (_is_mask, "a `size` of two whole numbers, and a list of whole `counts`"),
 }
 _ANYTHING: _Rule = (lambda _: True, "")
 _RULES = {
@@ -81,10 +116,11 @@ def checked_message(kind: str, raw: dict[str, Any]) -> Message:
     check_channel(values["channel"])
     if kind == "det":
         values["objects"] = _detections(raw["objects"])
-        if "untracked" in raw:
-            _detections(raw["untracked"])
+        if type(untracked := raw.get("untracked", [])) is not list:
+            raise ValueError("`untracked` must be a list")
+        _detections(untracked)
     elif kind == "event":
-        values["box"] = tuple(raw["box"])
+        values["box"], values["attributes"] = tuple(raw["box"]), attributes_from(raw.get("attributes"))
     try:
         msgpack.packb(raw)
     except (ValueError, OverflowError):
@@ -100,9 +136,10 @@ def checked_time(key: str, value: Any) -> float | None:
 
 def _detections(objects: Any) -> tuple[Detection, ...]:
     """Most of a recount's reading is spent here, so the checks are inline. NaN fails every comparison."""
-    found, limit = [], _LIMIT
-    try:
-        for item in objects:
+    found: list[Detection] = []
+    limit = _LIMIT
+    for item in objects:
+        try:
             x1, y1, x2, y2 = item["box"]
             score, class_id, label, track_id = item["score"], item["class_id"], item["label"], item.get("track_id")
             if not (
@@ -114,9 +151,23 @@ def _detections(objects: Any) -> tuple[Detection, ...]:
                 and ("detected_box" not in item or _is_box(item["detected_box"]))
             ):
                 raise ValueError
-            found.append(Detection((x1, y1, x2, y2), score, class_id, label, track_id))
-    except (KeyError, TypeError, ValueError, OverflowError):
-        raise ValueError(
-            f"object {len(found) + 1} needs a `box` of four numbers, a `score`, a whole `class_id` and a `label`"
-        ) from None
+        except (KeyError, TypeError, ValueError, OverflowError):
+            raise ValueError(
+                f"object {len(found) + 1} needs a `box` of four numbers, a `score`, a whole `class_id` and a `label`"
+            ) from None
+        if DETAILS.isdisjoint(item):
+            found.append(plain_detection((x1, y1, x2, y2), score, class_id, label, track_id))
+        else:
+            found.append(_with_details(item, len(found) + 1))
     return tuple(found)
+
+
+def _with_details(item: dict[str, Any], number: int) -> Detection:
+    try:
+        for key in sorted(DETAILS.intersection(item)):
+            is_valid, wanted = _BY_NAME[key]
+            if item[key] is not None and not is_valid(item[key]):
+                raise ValueError(f"`{key}` must be {wanted}")
+        return detection_from(item)
+    except (ValueError, OverflowError) as error:
+        raise ValueError(f"object {number}: {error}") from None

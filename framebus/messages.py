@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import msgpack
 
-from framebus.detection import Detection
+from framebus.detection import NO_ATTRIBUTES, Attribute, Detection, attributes_from, detection_from
 
 if TYPE_CHECKING:
     from supervision import Detections
@@ -55,13 +55,13 @@ class Frame(_Message):
         """The objects, a row each. It needs numpy."""
         from framebus.arrays import to_numpy
 
-        return to_numpy(self.objects)
+        return to_numpy(self.objects, self.width, self.height)
 
     def to_supervision(self) -> "Detections":
         """The objects as `supervision.Detections`. It needs supervision."""
         from framebus.arrays import to_supervision
 
-        return to_supervision(self.objects)
+        return to_supervision(self.to_numpy())
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -73,6 +73,7 @@ class Status(_Message):
         dozing: None without `--doze`.
         timings: Recent milliseconds a frame, for those of decode, wait, infer and publish that are known.
         load: The whole node's bottleneck and use of the CPU, once they are known.
+        unanswered: Crops of published objects that got no answer from a secondary model.
     """
 
     state: str
@@ -90,6 +91,7 @@ class Status(_Message):
     dozing: bool | None = None
     timings: Mapping[str, float] = field(default_factory=dict, hash=False)
     load: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    unanswered: int = 0
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -121,6 +123,7 @@ class Event(_Message):
     reason: str | None = None
     last_seen: float | None = None
     recorded: float | None = None
+    attributes: Mapping[str, Attribute] = NO_ATTRIBUTES
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -158,12 +161,9 @@ def parse(parts: list[bytes]) -> Message:
         kind, raw = KINDS[name.partition(b"/")[0].decode()], msgpack.unpackb(payload)
         values = {key: raw[key] for key in _KEYS[kind] if key in raw}
         if kind is Frame:
-            values["objects"] = tuple(
-                Detection(tuple(o["box"]), o["score"], o["class_id"], o["label"], o.get("track_id"))
-                for o in raw["objects"]
-            )
+            values["objects"] = tuple(map(detection_from, raw["objects"]))
         elif kind is Event:
-            values["box"] = tuple(raw["box"])
+            values["box"], values["attributes"] = tuple(raw["box"]), attributes_from(raw.get("attributes"))
         return kind(**values, raw=raw)
     except (KeyError, TypeError, ValueError) as error:
         raise ValueError(f"the message on {parts[0][:80]!r} is not from framebus: {error!r}") from None

@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 
 from common.errors import FramebusError
+from common.log import printable
 
 _JSON = msgspec.json.Encoder()
 
@@ -48,7 +49,7 @@ def as_text(batch: Sequence[Result]) -> str:
     for index, result in enumerate(batch):
         for item in result["objects"]:
             box = ", ".join(f"{side:.2f}" for side in item["box"])
-            lines.append(f"image{index}: bbox {box}, confidence = {item['score']:.5f}")
+            lines.append(f"image{index}: bbox {box}, confidence = {item['score']:.5f}{attributes_text(item)}")
     return "\n".join(lines) + "\n"
 
 
@@ -56,6 +57,13 @@ def text_summary(frames: int, seconds: float) -> str:
     return f"decoded and infered {frames} frames\nTime = {seconds:.6f}s\n"  # spelled as the sample spells it
 
 
+def attributes_text(raw: Mapping[str, Any]) -> str:
+    """Those of an object or an event, such as ` (color=red, type=van)`. Empty if it has none."""
+    if not (attributes := raw.get("attributes")):
+        return ""
+    return printable(" (" + ", ".join(f"{name}={each['label']}" for name, each in attributes.items()) + ")")
+
+
 def as_sentence(result: Result) -> str:
-    objects = ", ".join(f"{item['label']} {item['score']:.2f}" for item in result["objects"])
+    objects = ", ".join(f"{item['label']} {item['score']:.2f}{attributes_text(item)}" for item in result["objects"])
     return f"channel {result['channel']}, frame {result['frame']}: {objects or 'nothing'}"

@@ -52,7 +52,7 @@ def arguments_for(sources: list[str], options: Mapping[str, Any]) -> tuple[list[
 
 def _texts(flag: click.Option, value: str | list[object]) -> Iterator[str]:
     texts = [value] if isinstance(value, str) else list(map(str, value))
-    yield from texts if flag.multiple else [("x" if flag.name == "input_size" else ",").join(texts)]
+    yield from texts if flag.multiple else [("x" if flag.name in ("input_size", "tiles") else ",").join(texts)]
 
 
 def _input(source: str) -> str:

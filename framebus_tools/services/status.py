@@ -63,7 +63,9 @@ def _table(lines: list[Line], silent: list[str], with_timings: bool) -> Table:
             cells += [Text(str(count)) for count in (status.analysed, status.dropped, status.errors, status.reconnects)]
             if with_timings:
                 cells.append(Text("/".join(_timings(status)) if status.timings else ""))
-            details = Text(printable(", ".join(filter(None, (status.decoder, status.frames, status.reason)))))
+            unanswered = f"{status.unanswered} crops unanswered" if status.unanswered else ""
+            notes = status.decoder, status.frames, status.reason, unanswered
+            details = Text(printable(", ".join(filter(None, notes))))
             cells.append(details.append(printable(f" {status.warning}".rstrip()), "bold red"))
         table.add_row(*cells)
     return table

@@ -21,7 +21,8 @@ def follow(subscriber: Subscriber, form: str) -> None:
                 continue
             if isinstance(message, Event):
                 what = " ".join(filter(None, (message.type, message.name, message.direction, message.reason)))
-                log.info("channel %s: %s %d: %s", message.channel, message.label, message.track_id, what)
+                who = f"{message.label} {message.track_id}{printing.attributes_text(message.raw)}"
+                log.info("channel %s: %s: %s", message.channel, who, what)
             if isinstance(message, Status) and states.get(message.channel) != (
                 state := (message.state, message.reason)
             ):
