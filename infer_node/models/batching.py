@@ -3,7 +3,7 @@
 Only setting the batch size often fails silently: a hard-coded Reshape merges the images into one.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import openvino as ov
@@ -42,8 +42,13 @@ def batchable(core: ov.Core, trial: Trial, convention: Convention) -> ov.Model |
 
 
 def _candidates(model: ov.Model) -> Iterator[ov.Model]:
-    """Yields the model as it is, then a copy in which each hard-coded Reshape of image data has a free first axis."""
     yield model
+    yield _with_free_reshapes(model, lambda _: 0)
+    yield _with_free_reshapes(model, lambda sides: sides.index(1) if 1 in sides else 0)  # a sequence's is its second
+
+
+def _with_free_reshapes(model: ov.Model, batch_axis: Callable[[list[int]], int]) -> ov.Model:
+    """A copy in which each hard-coded Reshape of image data has a free batch axis."""
     patched = model.clone()
     from_image = set(patched.get_parameters())
     for node in patched.get_ordered_ops():
@@ -52,8 +57,10 @@ def _candidates(model: ov.Model) -> Iterator[ov.Model]:
         if node.get_type_name() == "Reshape" and node in from_image:
             shape = node.get_output_partial_shape(0)
             if node.input_value(1).get_node().get_type_name() == "Constant" and shape.is_static and len(shape) > 1:
-                node.input(1).replace_source_output(ops.constant(np.array([-1, *list(shape.to_shape())[1:]])).output(0))
-    yield patched
+                sides = list(shape.to_shape())
+                sides[batch_axis(sides)] = -1
+                node.input(1).replace_source_output(ops.constant(np.array(sides)).output(0))
+    return patched
 
 
 def _headless(model: ov.Model) -> ov.Model:

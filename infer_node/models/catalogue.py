@@ -16,11 +16,15 @@ _MODEL_FILES = ("*.xml", "*.onnx", "model.safetensors")
 
 
 class Entry(msgspec.Struct, frozen=True):
+    """A detector has `labels`. A secondary model has a `kind`, and in `heads` the labels of each output."""
+
     about: str
     licence: str
     url: str
     files: tuple[RemoteFile, ...]
     labels: tuple[str, ...] = ()
+    kind: str | None = None
+    heads: dict[str, tuple[str, ...]] = {}
     download_tested: bool = False
 
 
@@ -45,13 +49,12 @@ def locate(settings: ModelSettings) -> Path:
     return folder / entry.files[0].name
 
 
-def labels_of(path: Path, graph_name: str) -> dict[int, str]:
-    """The catalogue's labels. An IR is known by name, and an ONNX by size: a fine-tuned one often keeps its name."""
+def entry_of(path: Path, graph_name: str) -> Entry | None:
+    """An IR is known by name, and an ONNX by size: a fine-tuned one often keeps its name."""
     for name, entry in ENTRIES.items():
-        file = entry.files[0]
-        if name in (path.stem, graph_name) if path.suffix == ".xml" else is_there(file, path):
-            return dict(enumerate(entry.labels))
-    return {}
+        if name in (path.stem, graph_name) if path.suffix == ".xml" else is_there(entry.files[0], path):
+            return entry
+    return None
 
 
 def _only_model_in(folder: Path) -> Path:

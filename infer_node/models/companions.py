@@ -14,7 +14,8 @@ def companion_files(path: Path) -> list[Path]:
 def labels_files(path: Path) -> list[Path]:
     files = sorted(file for file in path.parent.glob("[!.]*") if file.suffix in (".txt", ".names", ".labels"))
     own = [file for file in files if file.stem == path.stem]
-    return own or [file for file in files if re.search("(?i)label|classes|names", file.name)]
+    named = [file for file in files if re.search("(?i)label|classes|names", file.name)]
+    return own or named or [file for file in files if file.stem == "alphabet"]
 
 
 def metadata_folder(path: Path) -> Path:

@@ -17,15 +17,20 @@ _PIXEL_DIVISORS = (50, 256)  # from ImageNet's deviations to the whole range
 
 
 def convention_for(family: Family, model: ov.Model, metadata: Metadata, settings: ModelSettings) -> Convention:
-    """Options override the metadata, which overrides the family. A plug-in gives its convention as a mapping."""
+    return settle_convention(family.convention, model, metadata, settings, ours=not is_plug_in(family))
+
+
+def settle_convention(
+    usual: Convention, model: ov.Model, metadata: Metadata, settings: ModelSettings, ours: bool = True
+) -> Convention:
+    """Options override the metadata, which overrides the `usual` one. A plug-in gives that as a mapping."""
     if metadata.intensity_mode and not settings.scale:
         raise UsageError(f"the model wants the intensity mode {metadata.intensity_mode!r:.40}: give --mean and --scale")
-    ours, pixel_type = not is_plug_in(family), model.input().element_type
-    steps = _first_steps(model)
+    pixel_type, steps = model.input().element_type, _first_steps(model)
     divides = _divides_pixels(steps[-1])
     swaps_itself = metadata.graph_swaps or (divides and any(map(_reverses_colours, steps)))
     swapped = {"colour": "BGR"} if ours and swaps_itself else {}
-    fields = msgspec.to_builtins(family.convention) | swapped | metadata.convention
+    fields = msgspec.to_builtins(usual) | swapped | metadata.convention
     scales_itself = pixel_type.is_integral() or metadata.graph_scales or divides
     if ours and scales_itself and max(fields["scale"]) > 1:
         fields |= _UNSCALED

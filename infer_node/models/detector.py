@@ -41,12 +41,8 @@ class Detector(Network):
         return self.labels.get(class_id) or str(class_id)
 
     def __str__(self) -> str:
-        wants, size = self.convention, self.signature
-        mean, scale = (",".join(f"{x:g}" for x in v[: 1 if len(set(v)) == 1 else 3]) for v in (wants.mean, wants.scale))
-        fit = "stretched" if wants.fit == "stretch" else f"letterboxed ({wants.anchor}, grey {wants.padding})"
         labels = f"labels: {len(self.labels)}" if self.labels else "no labels (see --labels)"
-        picture = f"{size.width}×{size.height} {wants.colour}, {fit}, mean {mean}, scale {scale}"
-        return f"{self.name} is {self.family.name}: {picture}; {labels}"
+        return f"{self.name} is {self.family.name}: {self.picture}; {labels}"
 
 
 def _images_with_nan(outputs: Outputs, count: int) -> set[int]:

@@ -29,12 +29,16 @@ def load_detector(core: ov.Core, settings: ModelSettings, batch_size: int = 1) -
     """If the model cannot take that batch size, the detector has a `fixed_batch`."""
     path = catalogue.locate(settings)
     name, model = read_model(core, path, settings)
-    metadata = read_metadata(model, path)
+    metadata, entry = read_metadata(model, path), catalogue.entry_of(path, model.friendly_name)
+    if (entry and entry.kind) or metadata.task == "classify":
+        raise UsageError(
+            f"{name} is no detector: it looks at one object, so give it to --secondary, and a detector to -m"
+        )
     fix_input(model, name, input_size(settings.input_size), metadata.size)
     if settings.labels:
         labels = read_labels(Path(settings.labels))
     else:
-        labels = metadata.labels or catalogue.labels_of(path, model.friendly_name) or labels_beside(path)
+        labels = metadata.labels or dict(enumerate(entry.labels if entry else ())) or labels_beside(path)
     trial = Trial(core, model)
     family, signature = _recognise(trial, name, labels, metadata, settings)
     convention = convention_for(family, model, metadata, settings)

@@ -46,6 +46,8 @@ class Metadata:
     graph_scales: bool = False
     graph_swaps: bool = False
     intensity_mode: str = ""
+    task: str = ""
+    multi_label: bool = False
 
 
 def read_metadata(model: ov.Model, path: Path) -> Metadata:
@@ -146,7 +148,10 @@ def _read_scaling(info: dict[str, str], found: Metadata) -> None:
 def _from_ultralytics(info: dict[str, Any], found: Metadata, path: Path) -> None:
     if "names" not in info:
         return
-    if info.get("task", "detect") != "detect":
+    found.task = str(info.get("task", "detect"))
+    if found.task == "classify":
+        found.convention = {"colour": "RGB", "mean": (0, 0, 0), "scale": (255, 255, 255)}
+    elif found.task != "detect":
         raise UsageError(f"{path} is a model for the task {info['task']!r:.40}, and framebus reads only detectors")
     found.model_type, found.labels = "yolo", labels_in(info)
     if re.search("(?i)rt-?detr", f"{info.get('description')} {info.get('head')}"):

@@ -24,3 +24,11 @@ class Network:
     def canvas(self) -> Canvas:
         wants, (width, height) = self.convention, image_size(self.model)
         return Canvas(align(width, 2), align(height, 2), wants.fit, wants.padding, wants.anchor)
+
+    @property
+    def picture(self) -> str:
+        """What it takes, in words."""
+        wants, (width, height) = self.convention, image_size(self.model)
+        mean, scale = (",".join(f"{x:g}" for x in v[: 1 if len(set(v)) == 1 else 3]) for v in (wants.mean, wants.scale))
+        fit = "stretched" if wants.fit == "stretch" else f"letterboxed ({wants.anchor}, grey {wants.padding})"
+        return f"{width}×{height} {wants.colour}, {fit}, mean {mean}, scale {scale}"

@@ -4,9 +4,9 @@ import openvino as ov
 from openvino.preprocess import ColorFormat, PrePostProcessor, ResizeAlgorithm
 
 from infer_node.models.batching import with_batch
-from infer_node.models.detector import Detector
 from infer_node.models.graphs import expose_nans
 from infer_node.models.inputs import image_size
+from infer_node.models.network import Network
 
 
 def accept_nv12(model: ov.Model, colour: str, memory_type: str | None) -> PrePostProcessor:
@@ -20,9 +20,9 @@ def accept_nv12(model: ov.Model, colour: str, memory_type: str | None) -> PrePos
     return steps
 
 
-def for_nv12(detector: Detector, batch: ov.Dimension, memory_type: str | None) -> ov.Model:
-    """A copy of the detector's model that takes a batch of frames as they are on the bus."""
-    model, canvas, convention = with_batch(detector.model, batch), detector.canvas, detector.convention
+def for_nv12(network: Network, batch: ov.Dimension, memory_type: str | None) -> ov.Model:
+    """A copy of the network's model that takes a batch of frames as they are on the bus."""
+    model, canvas, convention = with_batch(network.model, batch), network.canvas, network.convention
     expose_nans(model)
     odd = (canvas.width, canvas.height) != image_size(model)
     wanted = model.input().element_type

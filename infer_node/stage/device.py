@@ -15,8 +15,11 @@ from common.process.isolated import call_isolated
 from infer_node.memory.choice import open_memory
 from infer_node.memory.interface import Importer, Memory
 from infer_node.memory.memfd import MemfdMemory
+from infer_node.models.classifiers.classifier import Classifier
+from infer_node.models.classifiers.loading import load_classifier
+from infer_node.models.detector import Detector
 from infer_node.models.loading import load_detector
-from infer_node.settings import ModelSettings, NodeSettings
+from infer_node.settings import ClassifierSettings, ModelSettings, NodeSettings
 from infer_node.stage.cache import model_cache
 from infer_node.stage.fallback import Route, checked_engine
 from infer_node.stage.plan import Plan, make_plan, on_nvidia
@@ -41,17 +44,20 @@ class Device:
         self.on_nvidia, self.checking = on_nvidia(self._core, self._plan.device), Stopwatch()
 
     def open_stage(self, model: ModelSettings) -> Stage[Any]:
-        """Load, compile and check a model, which may take minutes. Other stages can run meanwhile."""
+        """Load, compile and check a model, which may take minutes. Other stages can run meanwhile.
+
+        The stage holds a `Classifier` if it is given `ClassifierSettings`, and otherwise a `Detector`.
+        """
         with model_cache(self._core, self._settings.cache, model) as folder:
-            detector = load_detector(self._core, model, self._plan.batch_size)
-            log.info("%s", detector)
-            plan, importer = self._plan.for_batch(detector.fixed_batch), self.importer(detector.canvas)
-            check = SelfCheck(self._core, detector, plan.batch_size, folder, self.checking)
-            others = self._fallbacks(importer, plan, detector.fixed_batch)
-            engine, warning = checked_engine(detector, check, (importer, plan), others)
+            network = self._load(model)
+            log.info("%s", network)
+            plan, importer = self._plan.for_batch(network.fixed_batch), self.importer(network.canvas)
+            check = SelfCheck(self._core, network, plan.batch_size, folder, self.checking)
+            others = self._fallbacks(importer, plan, network.fixed_batch)
+            engine, warning = checked_engine(network, check, (importer, plan), others)
         scheduler: Scheduler[Any] = Scheduler(engine.plan.batch_size, engine.requests, engine.plan.batch_wait)
         requests: RequestPool[Any] = RequestPool([engine.new_request() for _ in range(engine.requests)])
-        return Stage(detector, engine.importer, scheduler, requests, str(engine), warning, engine.plan.device == "CPU")
+        return Stage(network, engine.importer, scheduler, requests, str(engine), warning, engine.plan.device == "CPU")
 
     def compile_ahead(self, model: ModelSettings) -> None:
         """NVIDIA's driver runs none of a process's inferences while it compiles. So another process fills the cache."""
@@ -70,6 +76,11 @@ class Device:
 
     def __exit__(self, *_: object) -> None:
         self._stack.close()
+
+    def _load(self, model: ModelSettings) -> Detector | Classifier:
+        if isinstance(model, ClassifierSettings):
+            return load_classifier(self._core, model, self._plan.batch_size)
+        return load_detector(self._core, model, self._plan.batch_size)
 
     def _fallbacks(self, importer: Importer, plan: Plan, fixed_batch: int | None) -> Iterator[Route]:
         if self._settings.frames != "auto":

@@ -8,8 +8,7 @@ import openvino as ov
 
 from common.errors import UsageError
 from infer_node.memory.interface import Buffer, Importer
-from infer_node.models.detector import Detector
-from infer_node.models.network import Outputs
+from infer_node.models.network import Network, Outputs
 from infer_node.models.preprocessing import for_nv12
 from infer_node.openvino_errors import summarise
 from infer_node.stage.plan import Plan
@@ -40,10 +39,10 @@ class _Variant:
 
 
 class Engine:
-    def __init__(self, detector: Detector, importer: Importer, plan: Plan) -> None:
-        self._detector, self.importer, self.plan = detector, importer, plan
+    def __init__(self, network: Network, importer: Importer, plan: Plan) -> None:
+        self._network, self.importer, self.plan = network, importer, plan
         full = plan.batch_size
-        if detector.fixed_batch:
+        if network.fixed_batch:
             self._variants = [self._static_variant(full)]
         elif plan.device == "CPU" and full > 1:
             # Any length costs just its frames. Single frames get requests of their own, because the plugin
@@ -71,7 +70,7 @@ class Engine:
             failure = summarise(error)
         finally:
             request.forget()  # before the buffers are freed
-        raise UsageError(f"{self._detector.name} does not run on {self.plan.device}: {failure}")
+        raise UsageError(f"{self._network.name} does not run on {self.plan.device}: {failure}")
 
     @property
     def route(self) -> str:
@@ -83,7 +82,7 @@ class Engine:
     def __str__(self) -> str:
         cached = " (compiled model from the cache)" if self.from_cache else ""
         shape = f"batch {self.plan.batch_size}, {self.requests} requests, {self._streams} streams"
-        return f"{self._detector.name} on {self.plan.device}{cached}, {shape}"
+        return f"{self._network.name} on {self.plan.device}{cached}, {shape}"
 
     def _static_variant(self, size: int) -> _Variant:
         """The GPU plugin merges a list of host tensors into one, which it frees while the GPU still reads it."""
@@ -92,10 +91,10 @@ class Engine:
 
     def _compile(self, batch: ov.Dimension) -> ov.CompiledModel:
         try:
-            model = for_nv12(self._detector, batch, self.importer.memory.tensor_memory_type)
+            model = for_nv12(self._network, batch, self.importer.memory.tensor_memory_type)
             compiled = self.importer.memory.compile(model, self.plan.properties)
         except RuntimeError as error:
-            what = f"{self._detector.name} for {self.plan.device} at batch {batch}"
+            what = f"{self._network.name} for {self.plan.device} at batch {batch}"
             raise UsageError(f"cannot compile {what}: {summarise(error)}") from None
         for port in compiled.inputs:  # a model from the cache has lost these, and batching needs them
             port.get_node().set_layout(ov.Layout("NHWC"))

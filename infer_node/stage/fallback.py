@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from common.errors import MAY_BE_WRONG, UsageError
 from infer_node.memory.interface import Importer
-from infer_node.models.detector import Detector
+from infer_node.models.network import Network
 from infer_node.stage.engine import Engine
 from infer_node.stage.plan import Plan
 from infer_node.stage.self_check import Fault, SelfCheck
@@ -15,13 +15,13 @@ log = logging.getLogger(__name__)
 Route = tuple[Importer, Plan]
 
 
-def checked_engine(detector: Detector, check: SelfCheck, asked: Route, others: Iterable[Route]) -> tuple[Engine, str]:
+def checked_engine(network: Network, check: SelfCheck, asked: Route, others: Iterable[Route]) -> tuple[Engine, str]:
     """The first engine that passes, or else the one that was asked for. The text is a warning for the status."""
-    engine = Engine(detector, *asked)
+    engine = Engine(network, *asked)
     if not (fault := check.fault_of(engine)):
         return engine, ""
-    problem = f"{detector.name} fails its self-check {engine.route}: {fault.reason}"
-    if working := _first_that_passes(detector, check, engine, fault, iter(others)):
+    problem = f"{network.name} fails its self-check {engine.route}: {fault.reason}"
+    if working := _first_that_passes(network, check, engine, fault, iter(others)):
         outcome = f"{problem}. So it runs {working.route}"
         log.warning("%s%s", outcome, ". Set --precision f32 to go there at once" if fault.nan else "")
         return working, "" if working.plan.device == engine.plan.device else outcome
@@ -31,13 +31,13 @@ def checked_engine(detector: Detector, check: SelfCheck, asked: Route, others: I
 
 
 def _first_that_passes(
-    detector: Detector, check: SelfCheck, engine: Engine, fault: Fault, routes: Iterator[Route]
+    network: Network, check: SelfCheck, engine: Engine, fault: Fault, routes: Iterator[Route]
 ) -> Engine | None:
     """Other builds on the same route come first, as long as one may help."""
     route = _other_build(engine, fault) or next(routes, None)
     while route:
         try:
-            engine = Engine(detector, *route)
+            engine = Engine(network, *route)
             if not (next_fault := check.fault_of(engine)):
                 return engine
             log.info("it also fails %s: %s", engine.route, next_fault.reason)

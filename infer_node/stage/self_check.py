@@ -1,10 +1,10 @@
-"""Runs the real model through the real memory, batches and device, and compares its boxes with the CPU's in f32."""
+"""Runs the real model through the real memory, batches and device, and compares its results with the CPU's in f32."""
 
 import hashlib
 import logging
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -17,17 +17,16 @@ from common.process.clock import Stopwatch
 from infer_node.memory import probe
 from infer_node.memory.interface import Buffer
 from infer_node.memory.memfd import MemfdMemory
-from infer_node.models.detections import Detections
+from infer_node.models.classifiers.classifier import Classifier
 from infer_node.models.detector import Detector
-from infer_node.models.filter import Filter
+from infer_node.models.family import Array
 from infer_node.openvino_errors import summarise
-from infer_node.stage.disagreement import Reference, find_mismatch
+from infer_node.stage.comparison import Boxes, Comparison, RawOutputs, Reference
 from infer_node.stage.engine import Engine
 from infer_node.stage.plan import Plan
 
 log = logging.getLogger(__name__)
 
-_CANDIDATES = Filter(threshold=0.001, max_objects=100)  # the pictures show no object, so the scores are low
 _WITH_TWINS = 4
 _PLACES_AGAIN = 2  # enough to find a cached model that is wrong, however slow a whole batch is
 _SHAPES = 24
@@ -43,14 +42,17 @@ class Fault:
 
 
 class SelfCheck:
-    """The CPU's boxes are kept in `folder`. `stopwatch` runs while the device is waited for."""
+    """The CPU's results are kept in `folder`. `stopwatch` runs while the device is waited for."""
 
     def __init__(
-        self, core: ov.Core, detector: Detector, batch_size: int, folder: Path | None, stopwatch: Stopwatch
+        self, core: ov.Core, network: Detector | Classifier, batch_size: int, folder: Path | None, stopwatch: Stopwatch
     ) -> None:
-        self._core, self._detector, self._stopwatch = core, replace(detector, nms_iou=None), stopwatch
-        self._pictures = [known_picture(detector.canvas, seed) for seed in range(batch_size)]
-        key = hashlib.sha256(repr((detector.signature.outputs, detector.canvas, detector.convention)).encode())
+        self._core, self._network, self._stopwatch, self._batch_size = core, network, stopwatch, batch_size
+        self._comparison: Comparison = Boxes(network) if isinstance(network, Detector) else RawOutputs()
+        count = max(batch_size, self._comparison.fewest_pictures)
+        self._pictures = [known_picture(network.canvas, seed) for seed in range(count)]
+        outputs = [(sorted(port.names), str(port.partial_shape)) for port in network.model.outputs]
+        key = hashlib.sha256(repr((outputs, network.canvas, network.convention)).encode())
         self._file = folder and folder / f"reference-{batch_size}-{key.hexdigest()[:16]}.npz"
         self._stored = self._read_reference()
         self._reference = self._stored
@@ -58,7 +60,7 @@ class SelfCheck:
     def fault_of(self, engine: Engine) -> Fault | None:
         """Raises a `UsageError` if the model does not run even on a blank picture."""
         mark = self._pass_mark(engine)
-        places = _PLACES_AGAIN if mark and engine.from_cache and mark.exists() else len(self._pictures)
+        places = _PLACES_AGAIN if mark and engine.from_cache and mark.exists() else self._batch_size
         fault = self._fault_of(engine, places)
         if mark and not fault:
             with suppress(OSError):
@@ -67,14 +69,14 @@ class SelfCheck:
 
     def _pass_mark(self, engine: Engine) -> Path | None:
         """A file that tells that a whole batch has passed. On the CPU that holds until OpenVINO changes."""
-        if not self._file or engine.plan.device != "CPU" or self._detector.fixed_batch:
+        if not self._file or engine.plan.device != "CPU" or self._network.fixed_batch:
             return None
         build = ov.get_version(), self._core.get_property("CPU", "FULL_DEVICE_NAME"), engine.plan.properties
         return self._file.with_suffix(f".{hashlib.sha256(repr(build).encode()).hexdigest()[:16]}.passed")
 
     def _fault_of(self, engine: Engine, places: int) -> Fault | None:
         with self._stopwatch, engine.importer.imported(self._pictures[:places]) as buffers:
-            batches = [self._detect(engine, buffers[:size]) for size in engine.batch_sizes]
+            batches = [self._run(engine, buffers[:size]) for size in engine.batch_sizes]
         if not any(found is not None for batch in batches for found in batch):
             blank = Planes(*(np.zeros_like(plane) for plane in self._pictures[0]))
             with self._stopwatch, engine.importer.imported([blank]) as buffers:
@@ -82,20 +84,27 @@ class SelfCheck:
         if engine.plan.device != "CPU" and (reason := self._wrong_pixels(engine)):
             return Fault(reason, pixels=True)
         self._reference = self._reference or self._compute_reference()
-        if engine.plan.device != "CPU" and not any(self._reference.places):
-            log.info("%s finds nothing in the self-check's pictures, so that check is weaker", self._detector.name)
-        fault = _compare(batches, self._reference)
+        if engine.plan.device != "CPU" and self._comparison.is_blind(self._reference):
+            log.info("%s makes little of the self-check's pictures, so that check is weaker", self._network.name)
+        fault = self._compare(batches, self._reference)
         if fault and self._reference is self._stored:  # a family plug-in, for one, may have changed since
             self._reference = self._compute_reference()
-            return _compare(batches, self._reference)
+            return self._compare(batches, self._reference)
         return fault
 
-    def _detect(self, engine: Engine, buffers: Sequence[Buffer]) -> list[Detections | None]:
+    def _run(self, engine: Engine, buffers: Sequence[Buffer]) -> list[Array | None]:
         try:
-            return self._detector.detect(engine.run(buffers), [_CANDIDATES] * len(buffers))
+            return self._comparison.read(engine.run(buffers), len(buffers))
         except Exception as error:  # a model or a family plug-in that fails on some pictures costs only those frames
             log.info("on the self-check's pictures: %s", summarise(str(error) or repr(error)))
             return [None] * len(buffers)
+
+    def _compare(self, batches: list[list[Array | None]], reference: Reference) -> Fault | None:
+        pairs = (pair for batch in batches for pair in zip(batch, reference.places, strict=False))
+        if any(got is None and expected is not None for got, expected in pairs):
+            return Fault("it fails, or gives NaN or infinity", nan=True)
+        reasons = (self._comparison.mismatch(batch, reference) for batch in batches)
+        return next((Fault(reason) for reason in reasons if reason), None)
 
     def _wrong_pixels(self, engine: Engine) -> str | None:
         """This also covers a model that makes too little of the pictures to show that they are spoilt."""
@@ -108,14 +117,14 @@ class SelfCheck:
 
     def _compute_reference(self) -> Reference:
         """Never from the cache: OpenVINO stores some INT8 models wrongly."""
-        plan = Plan("CPU", self._detector.fixed_batch or 1, 0.0, 1, {"PERFORMANCE_HINT": "LATENCY"})
-        importer = MemfdMemory(self._core, "CPU").importer(self._detector.canvas)
-        engine = Engine(self._detector, importer, plan.in_f32().uncached())
+        plan = Plan("CPU", self._network.fixed_batch or 1, 0.0, 1, {"PERFORMANCE_HINT": "LATENCY"})
+        importer = MemfdMemory(self._core, "CPU").importer(self._network.canvas)
+        engine = Engine(self._network, importer, plan.in_f32().uncached())
         with importer.imported([*self._pictures, *map(_swap_u_and_v, self._pictures[:_WITH_TWINS])]) as buffers:
-            found = [self._detect(engine, [buffer])[0] for buffer in buffers]
+            found = [self._run(engine, [buffer])[0] for buffer in buffers]
         if self._file:
             with suppress(OSError):
-                np.savez(self._file, *(np.nan if each is None else each.to_rows() for each in found))
+                np.savez(self._file, *(np.nan if each is None else each for each in found))
         return self._split(found)
 
     def _read_reference(self) -> Reference | None:
@@ -123,11 +132,11 @@ class SelfCheck:
             return None
         try:
             with np.load(self._file) as tables:
-                return self._split([Detections.from_rows(rows) if rows.ndim else None for rows in tables.values()])
+                return self._split([rows if rows.ndim else None for rows in tables.values()])
         except Exception:  # there is none, or a full disk has cut it short
             return None
 
-    def _split(self, found: list[Detections | None]) -> Reference:
+    def _split(self, found: list[Array | None]) -> Reference:
         return Reference(found[: len(self._pictures)], found[len(self._pictures) :])
 
 
@@ -147,10 +156,3 @@ def known_picture(canvas: Canvas, seed: int) -> Planes:
 
 def _swap_u_and_v(picture: Planes) -> Planes:
     return Planes(picture.y, picture.uv.reshape(-1, 2)[:, ::-1].reshape(picture.uv.shape))
-
-
-def _compare(batches: list[list[Detections | None]], reference: Reference) -> Fault | None:
-    for batch in batches:
-        if any(got is None and expected is not None for got, expected in zip(batch, reference.places, strict=False)):
-            return Fault("it fails, or gives NaN or infinity", nan=True)
-    return next((Fault(reason) for batch in batches if (reason := find_mismatch(batch, reference))), None)

@@ -60,7 +60,7 @@ def _recognising(name: str, model: Signature) -> list[Family]:
     if not fitting:
         raise UsageError(
             f"{name} is no detector that framebus recognises: its outputs are {_outputs(model)}. "
-            f"If it is one of {', '.join(families)}, say so with --family"
+            f"If it is one of {', '.join(families)}, say so with --family. A classifier goes to --secondary"
         )
     plug_ins = list(filter(is_plug_in, fitting))
     if len(plug_ins) == 1 < len(fitting):

@@ -1,0 +1,99 @@
+"""Decides what each vector that a secondary model gives is: classes, attributes, an embedding, or nothing of use."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from common.errors import UsageError
+from infer_node.models.classifiers.heads import Classes, Head, YesOrNo
+from infer_node.models.classifiers.labels import Labels
+from infer_node.models.classifiers.outputs import Output
+
+_EMBEDDING_NAME = re.compile("(?i)embed|feat|reid|descriptor")
+_LOGITS_NAME = re.compile("(?i)logit|class|pred|score|prob")
+_IMAGENET_WIDTHS = (1000, 1001, 11821, 21841, 21843)
+_NARROWEST_EMBEDDING = 32
+
+
+def choose_heads(
+    model: str, outputs: Sequence[Output], labels: Labels, kind: str | None, classifies: bool
+) -> tuple[dict[Output, Head], Output | None]:
+    """The heads, and the embedding. `classifies` is what the metadata says."""
+    if kind == "embedding":
+        return {}, _embedding(model, outputs)
+    labelled = _assign(model, outputs, labels)
+    chosen = [each for each in outputs if each in labelled or each.is_softmax or (kind and not labelled)]
+    if chosen:
+        heads = {
+            each: _head(
+                model,
+                each,
+                _name(each, len(chosen)),
+                labelled.get(each),
+                kind if each in labelled or not labelled else None,
+            )
+            for each in chosen
+        }
+        return heads, next((each for each in outputs if each not in heads and "embed" in each.name.lower()), None)
+    embedding = _embedding(model, outputs)
+    if not _is_surely_embedding(embedding) and (classifies or _looks_like_scores(embedding)):
+        raise UsageError(
+            f"{model} seems to give scores, in the output {embedding}: name them with `labels`, "
+            "or set `kind` to classes (which numbers them) or embedding"
+        )
+    return {}, embedding
+
+
+def _assign(model: str, outputs: Sequence[Output], labels: Labels) -> dict[Output, list[str]]:
+    labelled, listed = {}, ", ".join(map(str, outputs))
+    for key, own in labels.by_output.items():
+        output = next((each for each in outputs if key in (each.names or {str(each.index)})), None)
+        if output is None:
+            raise UsageError(f"{labels.origin} has labels for {key!r:.60}, but the outputs of {model} are {listed}")
+        if output.width != len(own):
+            raise UsageError(f"{labels.origin} has {len(own)} labels for the output {output} of {model}")
+        labelled[output] = own
+    if not labels.plain:
+        return labelled
+    fitting = [each for each in outputs if each.width == len(labels.plain)]
+    if len(fitting) != 1:
+        advice = "give a label for each value, or set `kind: embedding`"
+        if len(outputs) > 1:
+            advice = "give JSON or YAML with a list under the name of each output"
+        raise UsageError(f"{labels.origin} has {len(labels.plain)} labels, and {model} gives {listed}: {advice}")
+    return labelled | {fitting[0]: labels.plain}
+
+
+def _name(output: Output, heads: int) -> str:
+    return output.name or ("class" if heads == 1 else f"class_{output.index}")
+
+
+def _head(model: str, output: Output, name: str, labels: list[str] | None, kind: str | None) -> Head:
+    independent = kind == "attributes" or (kind is None and output.last_operation == "Sigmoid")
+    if not independent and output.width > 1:
+        logits = not (output.is_softmax or output.last_operation == "Sigmoid")
+        return Classes(name, labels or list(map(str, range(output.width))), logits)
+    if labels is None and output.width > 1:
+        raise UsageError(f"the attributes in the output {output} of {model} need names: give them as `labels`")
+    return YesOrNo(tuple(labels or [name]), logits=not output.holds_chances)
+
+
+def _embedding(model: str, outputs: Sequence[Output]) -> Output:
+    candidates = list(filter(_is_surely_embedding, outputs)) or outputs
+    if len(candidates) > 1:
+        raise UsageError(
+            f"cannot tell what the outputs of {model} are ({', '.join(map(str, outputs))}): give `labels` as JSON or "
+            "YAML with a list under the name of each output, or export it with one output"
+        )
+    return candidates[0]
+
+
+def _is_surely_embedding(output: Output) -> bool:
+    normalised = not output.holds_chances and np.allclose(np.linalg.norm(output.vectors, axis=1), 1, atol=0.01)
+    return normalised or bool(_EMBEDDING_NAME.search(output.name))
+
+
+def _looks_like_scores(output: Output) -> bool:
+    odd_width = output.width < _NARROWEST_EMBEDDING or output.width in _IMAGENET_WIDTHS
+    return odd_width or output.last_operation in ("Sigmoid", "LogSoftmax") or bool(_LOGITS_NAME.search(output.name))

@@ -1,0 +1,70 @@
+"""Sets a CTC model up: which axis is which, which class is the blank, and what the others spell."""
+
+import re
+
+import numpy as np
+import openvino as ov
+import openvino.opset13 as ops
+
+from common.errors import UsageError
+from infer_node.models.classifiers.heads import Text
+from infer_node.models.classifiers.labels import Labels
+from infer_node.models.classifiers.outputs import Output, are_probabilities
+from infer_node.models.family import Array
+from infer_node.models.graphs import cacheable_model
+
+_BLANK = re.compile(r"(?i)[<\[(]?(ctc)?_?blank[>\])]?")
+_LEAST_BLANKS = 0.25  # of the steps, in pictures that show no text
+
+
+def without_decoder(model: ov.Model) -> ov.Model | None:
+    """Cuts off a CTC decoder, which gives no score and needs an input of lengths. None if there is none."""
+    for node in model.get_ops():
+        merges = any(value for key, value in node.get_attributes().items() if key.endswith("merge_repeated"))
+        if node.get_type_name().startswith("CTCGreedyDecoder") and merges:
+            images = [port for port in model.get_parameters() if len(port.partial_shape) == 4]
+            return cacheable_model([node.input_value(0)], images)
+    return None
+
+
+def is_sequence(output: Output) -> bool:
+    sides = [side for side in output.shape if side > 1]
+    return len(sides) == 2 + (output.batch > 1) and len(output.shape) > 2 and output.batch in output.shape
+
+
+def text_head(model: str, output: Output, name: str, labels: Labels) -> tuple[Text, ov.Output]:
+    """Also returns the output as [batch, step, class]."""
+    alphabet = labels.plain or next(iter(labels.by_output.values()), [])
+    if not alphabet:
+        raise UsageError(f"{model} seems to read text, with the output {output}: give its alphabet as `labels`")
+    batch_axis = output.shape.index(output.batch)
+    axes = [axis for axis, side in enumerate(output.shape) if side > 1 and axis != batch_axis]
+    fitting = [axis for axis in axes if 0 <= output.shape[axis] - len(alphabet) <= 2]
+    if not fitting:
+        raise UsageError(
+            f"{labels.origin} has {len(alphabet)} characters, which does not fit the output {output} of {model}: "
+            "list a character for each class, with or without the blank"
+        )
+    axes.sort(key=lambda axis: axis == fitting[-1])
+    order = [batch_axis, *axes, *(axis for axis in range(len(output.shape)) if axis not in (batch_axis, *axes))]
+    steps, classes = (output.shape[axis] for axis in axes)
+    samples = output.samples.transpose(0, *np.add(order, 1)).reshape(-1, classes)
+    characters, blank = _with_blank(model, alphabet, samples)
+    value = ops.reshape(ops.transpose(output.value, order), [-1, steps, classes], False).output(0)
+    return Text(name, characters, blank, logits=not are_probabilities(samples)), value
+
+
+def _with_blank(model: str, alphabet: list[str], samples: Array) -> tuple[list[str], int]:
+    """A label for each class, and the blank's class. PaddleOCR adds a space to its alphabet."""
+    classes = samples.shape[1]
+    stated = [index for index, character in enumerate(alphabet) if _BLANK.fullmatch(character)]
+    characters = alphabet + [" "] * (classes - len(alphabet) - (not stated))
+    if stated:
+        return characters, stated[0]
+    shares = np.bincount(samples.argmax(axis=1), minlength=classes) / len(samples)
+    blank = 0 if shares[0] > shares[-1] else classes - 1
+    if shares[blank] < _LEAST_BLANKS:
+        raise UsageError(f"cannot tell which class of {model} is CTC's blank: put the line <blank> in its alphabet")
+    if len(characters) < classes:
+        characters.insert(blank, "")
+    return characters, blank
