@@ -2,5 +2,5 @@
 
 import os
 
-# Nothing here multiplies matrices with numpy, and OpenBLAS would start a thread a core in every process.
+# Nothing here multiplies large matrices with numpy, and OpenBLAS would start a thread a core in every process.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")

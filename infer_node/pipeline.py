@@ -170,7 +170,8 @@ def _read_outputs(stage: Stage[Any], batch: Batch[Frame]) -> None:
         else:
             crop = ready.crop or Rect(0, 0, ready.width, ready.height)
             placed = found.to_source(stage.importer.canvas, ready.rect, crop)
-            frame.detections = placed.outside(frame.connection.analysis.settings.ignore, ready.width, ready.height)
+            kept = placed.outside(frame.connection.analysis.settings.ignore, ready.width, ready.height)
+            frame.detections = kept.with_masks()
 
 
 def _note_outcome(stage: Stage[Any], batch: Batch[Frame]) -> None:

@@ -31,4 +31,8 @@ def describe(settings: ModelSettings) -> None:
         "batch size": f"only {detector.fixed_batch}" if detector.fixed_batch else "any (checked)",
         "labels": ", ".join(f"{class_id} {label}" for class_id, label in detector.labels.items()) or "none",
     }
+    if detector.signature.keypoints:
+        facts["keypoints"] = str(detector.signature.keypoints[0])
+    if detector.has_masks:
+        facts["masks"] = "one for each object"
     print(detector, *(f"{name}: {fact}" for name, fact in facts.items()), sep="\n")

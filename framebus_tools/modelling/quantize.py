@@ -118,7 +118,7 @@ def _postprocessing_nodes(model: ov.Model) -> list[str]:
 
 
 def _save(model: ov.Model, original: Detector, target: Path) -> None:
-    write_metadata(model, original.family.name, original.convention, original.labels)
+    write_metadata(model, original.family.name, original.convention, original.labels, original.signature.keypoints)
     try:
         with tempfile.TemporaryDirectory(dir=target.parent) as folder:
             ov.save_model(model, draft := Path(folder, "draft.xml"), compress_to_fp16=False)

@@ -1,22 +1,29 @@
 """The objects of one picture, from a model's outputs until they are published."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from common.geometry import Canvas, Rect
 from common.polygons import Polygon, stands_in
+from infer_node.models.masks import LazyMasks, Masks
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Detections:
-    """Best first. A box is (x1, y1, x2, y2): in fractions of the canvas at first, and in pixels after `to_source`."""
+    """Best first. A box is (x1, y1, x2, y2): in fractions of the canvas at first, and in pixels after `to_source`.
+
+    `keypoints` has (x, y, score) for each point of each object, in the boxes' unit. `masks` refer to the model's
+    outputs until `with_masks`.
+    """
 
     boxes: NDArray[np.float64]
     scores: NDArray[np.float64]
     class_ids: NDArray[np.int64]
+    keypoints: NDArray[np.float64] | None = None
+    masks: LazyMasks | Masks | None = None
 
     @classmethod
     def from_rows(cls, rows: NDArray[np.float64]) -> "Detections":
@@ -30,12 +37,14 @@ class Detections:
         return len(self.scores)
 
     def __getitem__(self, which: slice | list[int] | NDArray[np.bool_]) -> "Detections":
-        return Detections(self.boxes[which], self.scores[which], self.class_ids[which])
+        keypoints = None if self.keypoints is None else self.keypoints[which]
+        masks = None if self.masks is None else self.masks[which]
+        return Detections(self.boxes[which], self.scores[which], self.class_ids[which], keypoints, masks)
 
     def to_source(self, canvas: Canvas, rect: Rect, crop: Rect) -> "Detections":
         """Map to the source frame, whose part `crop` fills `rect` of the canvas.
 
-        Boxes are clipped, and rounded to a hundredth of a pixel. Those that lie wholly outside are left out.
+        Boxes and keypoints are clipped, and rounded to a hundredth of a pixel. Boxes wholly outside are left out.
         """
         if not self:
             return self
@@ -49,11 +58,21 @@ class Detections:
             ],
             np.float64,
         )
-        fractions = ((self.boxes.reshape(-1, 2, 2) * canvas_size - rect_at) / rect_size).clip(0, 1)
-        corners = np.floor((crop_at + fractions * crop_size) * 100 + 0.5) / 100
-        mapped = Detections(corners.reshape(-1, 4), self.scores, self.class_ids)
+
+        def place(points: NDArray[np.float64]) -> NDArray[np.float64]:
+            fractions = ((points * canvas_size - rect_at) / rect_size).clip(0, 1)
+            placed: NDArray[np.float64] = np.floor((crop_at + fractions * crop_size) * 100 + 0.5) / 100
+            return placed
+
+        corners, keypoints, masks = place(self.boxes.reshape(-1, 2, 2)), self.keypoints, self.masks
+        if keypoints is not None:
+            keypoints = np.dstack([place(keypoints[..., :2]), keypoints[..., 2].round(3)])
+        if isinstance(masks, LazyMasks):
+            extent = crop_at + (masks.extent.reshape(2, 2) * canvas_size - rect_at) / rect_size * crop_size
+            masks = replace(masks, extent=extent.ravel())
+        mapped = Detections(corners.reshape(-1, 4), self.scores, self.class_ids, keypoints, masks)
         inside = corners[:, 0] < corners[:, 1]
-        return mapped if inside.all() else mapped[inside.all(axis=1)]
+        return mapped if inside.all() else mapped[inside[:, 0] & inside[:, 1]]
 
     def on_canvas(self, rect: Rect, crop: Rect) -> list[tuple[int, int, int, int]]:
         """The way back from `to_source`, to whole pixels."""
@@ -66,6 +85,10 @@ class Detections:
         if not (polygons and self):
             return self
         return self[np.array([not stands_in(polygons, box, width, height) for box in self.boxes.tolist()])]
+
+    def with_masks(self) -> "Detections":
+        """Computes the masks, if there are any. Call it after `to_source`, and before the request runs again."""
+        return replace(self, masks=self.masks.compute(self.boxes)) if isinstance(self.masks, LazyMasks) else self
 
 
 NO_DETECTIONS = Detections.from_rows(np.empty((0, 6)))

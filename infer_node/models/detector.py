@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from infer_node.models.detections import NO_DETECTIONS, Detections
-from infer_node.models.family import Family, Signature
+from infer_node.models.families.yolo_tasks import YoloTask
+from infer_node.models.family import Array, Family, Signature
 from infer_node.models.filter import Filter
 from infer_node.models.network import Network, Outputs
 
@@ -18,13 +19,19 @@ class Detector(Network):
     labels: Mapping[int, str]
     nms_iou: float | None
 
+    @property
+    def has_masks(self) -> bool:
+        """Then `Detections.with_masks` has work to do, which may take milliseconds."""
+        return isinstance(self.family, YoloTask) and self.family.task == "segment"
+
     def detect(self, outputs: Outputs, filters: Sequence[Filter]) -> list[Detections | None]:
         """The objects of each image that has a filter, or None if it has NaN. Further images are the batch's padding.
 
         Outputs after the model's own are those of `expose_nans`.
         """
         named = dict(zip(self.signature.outputs, outputs, strict=False))
-        spoilt = _images_with_nan(outputs[len(named) :] or outputs, len(filters))
+        sums = outputs[len(named) :]  # of what goes into NMS, which prototypes do not
+        spoilt = _images_with_nan(sums if sums and not self.has_masks else outputs, len(filters))
         with np.errstate(all="ignore"):
             rows = self.family.decode(named, self.signature, min(each.threshold for each in filters))
         if not len(rows):
@@ -33,9 +40,16 @@ class Detector(Network):
         images = table[:, 0]
         spoilt.update(images[~np.isfinite(table).all(axis=1)].tolist())
         return [
-            None if image in spoilt else each.apply(Detections.from_rows(table[images == image, 1:]), self.nms_iou)
+            None if image in spoilt else each.apply(self._objects(table[images == image], named, image), self.nms_iou)
             for image, each in enumerate(filters)
         ]
+
+    def _objects(self, rows: Array, outputs: Mapping[str, Array], image: int) -> Detections:
+        found = Detections.from_rows(rows[:, 1:])
+        if not isinstance(self.family, YoloTask):
+            return found
+        own = {name: output[image] for name, output in outputs.items()}
+        return self.family.complete(found, rows[:, 7:], own, self.signature)
 
     def label(self, class_id: int) -> str:
         return self.labels.get(class_id) or str(class_id)

@@ -32,6 +32,7 @@ class Signature:
 
     `model_type` is the type that its metadata states, in lower case, or empty. `classes` is the number of labels, or 0,
     and `all_named` says that they are the exporter's, so that none is left out. `box_unit` is None unless it is proven.
+    `task` is Ultralytics' name for it, or empty. `keypoints` is a pose model's number of them, and of values for each.
     """
 
     width: int
@@ -42,6 +43,8 @@ class Signature:
     classes: int = 0
     all_named: bool = False
     box_unit: BoxUnit | None = None
+    task: str = ""
+    keypoints: tuple[int, int] | None = None
 
     @property
     def only_output(self) -> tuple[int, ...]:
@@ -78,7 +81,7 @@ def as_fractions(boxes: Array, model: Signature) -> Array:
     """A model with NMS inside may show no box before the first real frame. Then the boxes themselves tell the unit."""
     if model.box_unit == "fractions" or (model.box_unit is None and not (boxes > LARGEST_FRACTION).any()):
         return boxes
-    return boxes / np.array((model.width, model.height) * 2, np.float32)
+    return boxes / np.array((model.width, model.height) * (boxes.shape[-1] // 2), np.float32)
 
 
 _TO_CORNERS = np.array([[1, 0, 1, 0], [0, 1, 0, 1], [-0.5, 0, 0.5, 0], [0, -0.5, 0, 0.5]], np.float32)

@@ -34,6 +34,7 @@ def load_detector(core: ov.Core, settings: ModelSettings, batch_size: int = 1) -
         raise UsageError(
             f"{name} is no detector: it looks at one object, so give it to --secondary, and a detector to -m"
         )
+    _check_task(metadata.task, path)
     fix_input(model, name, input_size(settings.input_size), metadata.size)
     if settings.labels:
         labels = read_labels(Path(settings.labels))
@@ -89,6 +90,13 @@ def input_size(text: str | None) -> tuple[int, int] | None:
     return int(match[1]), int(match[2] or match[1])
 
 
+def _check_task(task: str, path: Path) -> None:
+    if task == "obb":
+        raise UsageError(f"{path} gives rotated boxes (task 'obb'), which framebus does not read: use upright ones")
+    if task not in ("", "detect", "pose", "segment"):
+        raise UsageError(f"{path} is a model for the task {task!r:.40}, and not detect, pose or segment")
+
+
 def _recognise(
     trial: Trial, name: str, labels: Mapping[int, str], metadata: Metadata, settings: ModelSettings
 ) -> tuple[Family, Signature]:
@@ -99,6 +107,8 @@ def _recognise(
         model_type=metadata.model_type,
         classes=max(labels, default=-1) + 1,
         all_named=bool(metadata.labels) and not (settings.labels or metadata.family),
+        task=metadata.task,
+        keypoints=metadata.keypoints,
     )
 
     @cache

@@ -48,6 +48,7 @@ class Metadata:
     intensity_mode: str = ""
     task: str = ""
     multi_label: bool = False
+    keypoints: tuple[int, int] | None = None
 
 
 def read_metadata(model: ov.Model, path: Path) -> Metadata:
@@ -58,21 +59,30 @@ def read_metadata(model: ov.Model, path: Path) -> Metadata:
         _from_converter(_section(model, "conversion_parameters"), found)
         in_onnx = {key.split()[-1]: text for key, text in onnx.items() if key.startswith("model_info ")}
         _from_model_api(in_onnx | _section(model, "model_info"), found)
-        _from_ultralytics({key: _literal(text) for key, text in onnx.items()}, found, path)
+        _from_ultralytics({key: _literal(text) for key, text in onnx.items()}, found)
         if path.suffix == ".xml":
-            _from_ultralytics(_beside(path, "metadata.yaml"), found, path)
+            _from_ultralytics(_beside(path, "metadata.yaml"), found)
         _from_hugging_face(_beside(path, "config.json"), _beside(path, "preprocessor_config.json"), found)
         if saved := _section(model, "framebus"):
             found.family, found.convention = saved["family"], json.loads(saved["convention"])
             found.labels, found.intensity_mode = labels_in(json.loads(saved["labels"])), ""
+            found.keypoints = _keypoint_shape(json.loads(saved.get("keypoints", "null")))
     except (ValueError, TypeError, LookupError) as error:
         raise UsageError(f"the metadata of {path} makes no sense: {error!r:.200}") from None
     return found
 
 
-def write_metadata(model: ov.Model, family: str, convention: Convention, labels: Mapping[int, str]) -> None:
+def write_metadata(
+    model: ov.Model,
+    family: str,
+    convention: Convention,
+    labels: Mapping[int, str],
+    keypoints: tuple[int, int] | None = None,
+) -> None:
     """Stores the family, convention and labels in the model, so that it loads with no option or extra file."""
     facts = {"family": family, "convention": json.dumps(msgspec.to_builtins(convention)), "labels": json.dumps(labels)}
+    if keypoints:
+        facts["keypoints"] = json.dumps(keypoints)
     for key, text in facts.items():
         model.set_rt_info(text, ["framebus", key])
 
@@ -145,19 +155,27 @@ def _read_scaling(info: dict[str, str], found: Metadata) -> None:
             found.convention[name] = values * 3 if len(values) == 1 else values
 
 
-def _from_ultralytics(info: dict[str, Any], found: Metadata, path: Path) -> None:
+def _from_ultralytics(info: dict[str, Any], found: Metadata) -> None:
     if "names" not in info:
         return
     found.task = str(info.get("task", "detect"))
     if found.task == "classify":
         found.convention = {"colour": "RGB", "mean": (0, 0, 0), "scale": (255, 255, 255)}
-    elif found.task != "detect":
-        raise UsageError(f"{path} is a model for the task {info['task']!r:.40}, and framebus reads only detectors")
+    found.keypoints = _keypoint_shape(info.get("kpt_shape")) if found.task == "pose" else None
     found.model_type, found.labels = "yolo", labels_in(info)
     if re.search("(?i)rt-?detr", f"{info.get('description')} {info.get('head')}"):
         found.model_type, found.convention = "rt_detr", {}  # its metadata wrongly states YOLO's letterbox
     if "imgsz" in info:
         found.size = int(info["imgsz"][1]), int(info["imgsz"][0])
+
+
+def _keypoint_shape(stated: Any) -> tuple[int, int] | None:
+    if stated is None:
+        return None
+    count, values = map(int, stated)
+    if count < 1 or values not in (2, 3):
+        raise ValueError(f"kpt_shape must be [keypoints, 2 or 3], and is {stated}")
+    return count, values
 
 
 def _from_hugging_face(config: dict[str, Any], processor: dict[str, Any], found: Metadata) -> None:

@@ -12,6 +12,7 @@ from common.publish.publisher import Publisher
 from infer_node.bus.channels import Channel
 from infer_node.bus.connection import Frame
 from infer_node.models.detections import Detections
+from infer_node.models.masks import LazyMasks
 from infer_node.publish.feed import Feed, Record
 
 
@@ -99,12 +100,20 @@ class Results:
 
 def wire_form(found: Detections, label: Callable[[int], str]) -> list[dict[str, object]]:
     """The `objects` of a `det/` message."""
-    return [
+    objects: list[dict[str, object]] = [
         {"box": box, "score": round(score, 5), "class_id": class_id, "label": label(class_id)}
         for box, score, class_id in zip(
             found.boxes.tolist(), found.scores.tolist(), found.class_ids.tolist(), strict=True
         )
     ]
+    if found.keypoints is not None:
+        for item, keypoints in zip(objects, found.keypoints.tolist(), strict=True):
+            item["keypoints"] = keypoints
+    if found.masks is not None:
+        assert not isinstance(found.masks, LazyMasks), "with_masks comes first"
+        for item, mask in zip(objects, found.masks, strict=True):
+            item["mask"] = {"size": [mask.height, mask.width], "counts": mask.counts}
+    return objects
 
 
 def _identity(frame: Frame) -> bytes:

@@ -166,7 +166,7 @@ def detect(detector, pictures):
     found = detector.detect(list(compiled(planes).to_tuple()), [Filter()] * len(pictures))
     places = (place for _, place in fitted)
     return [
-        objects.to_source(detector.canvas, place.rect, Rect(0, 0, place.width, place.height))
+        objects.to_source(detector.canvas, place.rect, Rect(0, 0, place.width, place.height)).with_masks()
         for objects, place in zip(found, places, strict=True)
     ]
 

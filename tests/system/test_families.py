@@ -34,6 +34,15 @@ def test_real_models_score_what_they_score_by_themselves(folder, direct, batch):
     assert coco.average_precision(media.data("coco"), options, 80)[0] >= direct - 0.02
 
 
+@pytest.mark.parametrize(
+    ("folder", "kind", "least"),
+    [("AGPL-yolov8n-pose-int8", "keypoints", 0.53), ("AGPL-yolo26n-seg-int8", "segm", 0.27)],
+)
+def test_real_keypoints_and_masks_score_what_they_score_by_themselves(folder, kind, least):
+    options = ["-m", str(media.data(f"models/{folder}")), "-bs", "1"]
+    assert coco.average_precision(media.data("coco"), options, 80, kind)[0] >= least
+
+
 def test_a_model_that_cannot_be_batched_says_so_and_misses_no_frame(analyse):
     model = media.data("models/person-vehicle-bike-detection-2004")
     run = analyse("-i", media.cars(), "-m", model, "-bs", 4, "-nr", 2, "-fr", 8, "--threshold", 0.3)

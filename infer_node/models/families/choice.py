@@ -37,16 +37,20 @@ def choose_family(name: str, model: Signature, told: str | None, sample: Sampler
         except RuntimeError as error:
             if len(candidates) > 1:
                 raise UsageError(f"{name} fails on a trial picture, so give its --family: {summarise(error)}") from None
+            if isinstance(family, Verifiable) and family.task == "pose" and not model.keypoints:
+                raise UsageError(
+                    f"{name} fails on a trial picture, and states no kpt_shape: {summarise(error)}"
+                ) from None
             log.warning("%s fails on a trial picture, so its family is unchecked: %s", name, summarise(error))
             return family, model
     certain = [(family, verdict) for family, verdict in possible if told or not verdict.doubt]
     if len(certain) == 1:
         ((family, verdict),) = certain
-        return family, replace(model, box_unit=verdict.box_unit)
+        return family, replace(model, box_unit=verdict.box_unit, keypoints=verdict.keypoints)
     if not possible:
         raise UsageError(
-            f"{name}, with outputs {_outputs(model)}, cannot be read. {_reasons(misfits)} Check --family, --mean and "
-            "--scale, or export it as a plain detector"
+            f"{name}, with outputs {_outputs(model)}, cannot be read. {_reasons(misfits)} Check --family (a pose model "
+            "with no metadata needs it), --mean and --scale, or export it as a plain detector"
         )
     doubts = {family.name: verdict.doubt for family, verdict in certain or possible}
     advice = "say which" if len(doubts) > 1 else "if it is, say so"
@@ -74,6 +78,8 @@ def _recognising(name: str, model: Signature) -> list[Family]:
 def _verify(family: Family, model: Signature, sample: Sampler) -> Verdict:
     if not isinstance(family, Verifiable):
         return Verdict(None)
+    if model.task not in ("", family.task):
+        raise Misfit(f"its metadata says that its task is {model.task}")
     try:
         return family.verify(partial(sample, family), model)
     except (ValueError, LookupError, StopIteration):  # it was told to read outputs of quite another form

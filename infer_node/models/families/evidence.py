@@ -25,10 +25,13 @@ class Verdict(NamedTuple):
 
     box_unit: BoxUnit | None
     doubt: str = ""
+    keypoints: tuple[int, int] | None = None
 
 
 class Verifiable(ABC):
     """A family of ours whose output shapes other models have too. Plug-ins are taken at their word."""
+
+    task = "detect"
 
     @abstractmethod
     def verify(self, sample: Sample, model: Signature) -> Verdict:

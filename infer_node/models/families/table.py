@@ -13,6 +13,8 @@ from infer_node.models.families.detr import Detr
 from infer_node.models.families.rt_detr import RtDetr
 from infer_node.models.families.ssd import Ssd
 from infer_node.models.families.yolo_end_to_end import YoloEndToEnd
+from infer_node.models.families.yolo_pose import YoloEndToEndPose, YoloV8Pose
+from infer_node.models.families.yolo_segment import YoloEndToEndSegment, YoloV8Segment
 from infer_node.models.families.yolov5 import YoloV5
 from infer_node.models.families.yolov6 import YoloV6
 from infer_node.models.families.yolov8 import YoloV8
@@ -20,7 +22,10 @@ from infer_node.models.families.yolox import YoloX
 from infer_node.models.family import Family
 
 ENTRY_POINT_GROUP = "framebus.families"
-_OURS: list[type[Family]] = [Ssd, BoxesLabels, YoloX, YoloV5, YoloV6, YoloV8, YoloEndToEnd, Detr, RtDetr]
+_OURS: list[type[Family]] = [
+    *(Ssd, BoxesLabels, YoloX, YoloV5, YoloV6, YoloV8, YoloEndToEnd, Detr, RtDetr),
+    *(YoloV8Pose, YoloEndToEndPose, YoloV8Segment, YoloEndToEndSegment),
+]
 
 
 def all_families() -> dict[str, Family]:

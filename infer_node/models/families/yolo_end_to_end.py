@@ -38,7 +38,15 @@ class YoloEndToEnd(Verifiable):
         return Verdict(unit)
 
     def decode(self, outputs: Mapping[str, Array], model: Signature, threshold: float) -> Rows:
+        return self.select(self.table(outputs, model), model, threshold)
+
+    def table(self, outputs: Mapping[str, Array], model: Signature) -> Array:
         (table,) = outputs.values()
+        return table
+
+    def select(self, table: Array, model: Signature, threshold: float, added: int = 0) -> Rows:
+        """The last `added` values of a row are passed on."""
         image, row = np.nonzero(table[:, :, 4] >= threshold)
         found = table[image, row]
-        return rows_from_corners(image, found[:, 5], found[:, 4], as_fractions(found[:, :4], model))
+        rows = rows_from_corners(image, found[:, 5], found[:, 4], as_fractions(found[:, :4], model))
+        return np.hstack([rows, found[:, -added:]]) if added else rows

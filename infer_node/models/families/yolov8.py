@@ -53,8 +53,16 @@ class YoloV8(Verifiable):
         return Verdict(unit, doubt)
 
     def decode(self, outputs: Mapping[str, Array], model: Signature, threshold: float) -> Rows:
-        table = by_cell(outputs, model)
-        image, cell = np.nonzero(table[:, :, 4:].max(axis=2) >= threshold)
+        return self.select(self.table(outputs, model), model, threshold)
+
+    def table(self, outputs: Mapping[str, Array], model: Signature) -> Array:
+        return by_cell(outputs, model)
+
+    def select(self, table: Array, model: Signature, threshold: float, added: int = 0) -> Rows:
+        """The last `added` values of a cell are no scores, and are passed on."""
+        end = table.shape[2] - added
+        image, cell = np.nonzero(table[:, :, 4:end].max(axis=2) >= threshold)
         found = table[image, cell]
-        scores = found[:, 4:]
-        return rows_from_centres(image, scores.argmax(axis=1), scores.max(axis=1), as_fractions(found[:, :4], model))
+        scores = found[:, 4:end]
+        rows = rows_from_centres(image, scores.argmax(axis=1), scores.max(axis=1), as_fractions(found[:, :4], model))
+        return np.hstack([rows, found[:, end:]]) if added else rows

@@ -133,7 +133,7 @@ def test_what_cannot_be_loaded_is_named_with_its_cause(tmp_path):
         (tmp_path / "orphan.xml", {}, r"orphan.bin, are missing"),
         (tmp_path / "text.onnx", {}, "cannot read the model .*text.onnx"),
         (tmp_path / "best.pt", {}, "export the model"),
-        (dynamic_onnx(tmp_path / "pose.onnx", names={0: "a"}, task="pose"), {}, "task 'pose'"),
+        (dynamic_onnx(tmp_path / "obb.onnx", names={0: "a"}, task="obb"), {}, "rotated boxes"),
         (tmp_path, {}, "several models"),
         ("vehicle-detection-200", {}, "did you mean the name vehicle-detection-0200"),
         (yolo, {"family": "yolo"}, "no --family yolo, only ssd"),
