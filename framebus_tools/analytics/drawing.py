@@ -1,22 +1,35 @@
-"""Draws boxes, zones, lines and text on a picture."""
+"""Draws boxes, masks, skeletons, zones, lines and text on a picture."""
 
 import math
+import textwrap
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import lru_cache
+from itertools import pairwise
 
 from PIL import Image, ImageDraw, ImageFont
 
 from common.geometry import Rect
 from common.log import printable
 from common.polygons import Point
-from framebus import Detection, Frame
+from framebus import Detection, Frame, Keypoint, Mask
+from framebus.arrays import stretched
 from framebus_tools.site.shapes import Shapes
+
+_PAIRED = ("eye", "ear", "shoulder", "elbow", "wrist", "hip", "knee", "ankle")
+JOINTS = ("nose", *(f"{side}_{joint}" for joint in _PAIRED for side in ("left", "right")))
+"""COCO's 17 keypoints. The view's paint.js has their skeleton too."""
+_CHAINS = ((5, 3, 1, 0, 2, 4, 6), (1, 2), (9, 7, 5, 6, 8, 10), (15, 13, 11, 12, 14, 16), (5, 11), (6, 12))
+SKELETON = tuple(limb for chain in _CHAINS for limb in pairwise(chain))
+VISIBLE = 0.5  # the least score of a keypoint that is shown
 
 _COLOURS = ("#ffd166", "#06d6a0", "#ff7b9c", "#4cc9f0", "#c8a2ff", "#ff9f45", "#b5e853")
 _UNTRACKED, _ZONE_TINT = "#bbbbbb", "#ffffff24"
 _TEXT_SIZE, _TEXT_SIZE_OF_PICTURE = 13, 1 / 45  # the least, and as a share of the shorter side
 _MAX_CHARACTERS = 150
+_MASK_OPACITY = 110
+_ATTRIBUTE_COLUMNS, _ATTRIBUTE_LINES = 24, 5
 _SYSTEM_FONT = "DejaVuSans.ttf"  # it has many more scripts than Pillow's own
 
 
@@ -62,16 +75,22 @@ class Overlay:
 
     def boxes(self, frame: Frame, objects: Sequence[Detection], colour_by_track: bool = False) -> None:
         """By track, an object with no id is a thin grey box."""
-        for item in reversed(objects):  # the best one last, on top
+        colours = [_colour(item.track_id if colour_by_track else item.class_id) for item in objects]
+        coloured = list(zip(objects, colours, strict=True))[::-1]  # the best one last, on top
+        for item, colour in coloured:
+            if item.mask:
+                self._mask(frame, item.mask, colour)
+        for item, colour in coloured:
+            self._skeleton(frame, item.keypoints or (), colour)
             xs, ys = sorted(item.box[::2]), sorted(item.box[1::2])
             corner, opposite = (self._place(x / frame.width, y / frame.height) for x, y in zip(xs, ys, strict=True))
-            if (number := item.track_id if colour_by_track else item.class_id) is None:
+            if colour == _UNTRACKED:
                 self._pen.rectangle((corner, opposite), outline=_UNTRACKED, width=self._stroke // 2)
                 continue
-            colour = _COLOURS[number % len(_COLOURS)]
             self._pen.rectangle((corner, opposite), outline=colour, width=self._stroke)
             detail = f"{item.score:.2f}" if item.track_id is None else f"#{item.track_id}"
             self.label(f"{item.label} {detail}", *corner, colour)
+            self._attributes(item, corner[0], opposite[1], colour)
 
     def panel(self, rows: Sequence[str]) -> None:
         """At the top left, in as many columns as it takes."""
@@ -89,6 +108,38 @@ class Overlay:
         x, y = (x - tile.width / 2, y - tile.height / 2) if centred else (x, y - tile.height)
         x, y = min(x, self._picture.width - tile.width), min(y, self._picture.height - tile.height)
         self._picture.paste(tile, (round(max(0, x)), round(max(0, y))))
+
+    def _attributes(self, item: Detection, x: float, y: float, colour: str) -> None:
+        """Below the box, or as low as the picture has room. Of a yes or no, only a yes is shown, by its name."""
+        words = [name if label == "yes" else label for name, (label, _) in item.attributes.items() if label != "no"]
+        text = printable(", ".join(filter(None, words)))[:_MAX_CHARACTERS]
+        lines = textwrap.wrap(text, _ATTRIBUTE_COLUMNS, max_lines=_ATTRIBUTE_LINES, placeholder=" ...")
+        step = _line_height(self._text_size)
+        top = min(y, self._picture.height - step * len(lines))
+        for number, line in enumerate(lines, 1):
+            self.label(line, x, top + step * number, colour)
+
+    def _mask(self, frame: Frame, mask: Mask, colour: str) -> None:
+        rect, (x1, y1, x2, y2) = self._rect, mask.box
+        across, down = rect.width / frame.width, rect.height / frame.height
+        scaled = replace(mask, box=(x1 * across, y1 * down, x2 * across, y2 * down))
+        left, top, pixels = stretched(scaled, rect.width, rect.height)
+        if pixels.size:
+            opacity = Image.fromarray(pixels.astype("uint8") * _MASK_OPACITY)
+            self._picture.paste(colour, (rect.x + left, rect.y + top), opacity)
+
+    def _skeleton(self, frame: Frame, keypoints: Sequence[Keypoint], colour: str) -> None:
+        """Any other number of points than COCO's gets only dots."""
+        shown = {
+            index: self._place(x / frame.width, y / frame.height)
+            for index, (x, y, score) in enumerate(keypoints)
+            if score >= VISIBLE
+        }
+        for one, other in SKELETON if len(keypoints) == len(JOINTS) else ():
+            if one in shown and other in shown:
+                self._pen.line([shown[one], shown[other]], colour, self._stroke)
+        for x, y in shown.values():
+            self._pen.ellipse((x - self._stroke, y - self._stroke, x + self._stroke, y + self._stroke), "white", colour)
 
     def _place(self, x: float, y: float) -> Point:
         """From fractions of the frame."""
@@ -110,10 +161,18 @@ class Overlay:
         self.label("in", word.real, word.imag, centred=True)
 
 
+def _colour(number: int | None) -> str:
+    return _UNTRACKED if number is None else _COLOURS[number % len(_COLOURS)]
+
+
+def _line_height(size: int) -> int:
+    return size + size // 4 + 1
+
+
 @lru_cache(256)
 def _tile(text: str, font_file: str | None, size: int, ground: str, ink: str) -> Image.Image:
     text, font, margin = printable(text)[:_MAX_CHARACTERS], _font(font_file, size), size // 4
-    tile = Image.new("RGB", (max(0, math.ceil(font.getlength(text))) + 2 * margin, size + margin + 1), ground)
+    tile = Image.new("RGB", (max(0, math.ceil(font.getlength(text))) + 2 * margin, _line_height(size)), ground)
     ImageDraw.Draw(tile).text((margin, tile.height / 2), text, ink, font, anchor="lm")
     return tile
 

@@ -6,7 +6,6 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -44,7 +43,7 @@ def write_export(paths: Iterable[Path], settings: ExportSettings, given: Mapping
         with writing_to(settings.output, inputs) as destination:
             if settings.format == "csv":
                 with destination.text(destination.file(), csv.ENCODING) as file:
-                    csv.write(chain(*sequences), file, settings.empty_frames)
+                    csv.write(sequences, file, settings.empty_frames)
             elif settings.format == "coco":
                 with destination.text(destination.file()) as file:
                     coco.write(sequences, file, settings.annotations, settings.dataset)

@@ -14,7 +14,9 @@ import msgpack
 
 from common.errors import FramebusError, UsageError
 from framebus import Detection, Frame, stored
+from framebus.detection import detection_from
 from framebus.messages import parse
+from framebus_tools.analytics.export.details import Details
 from framebus_tools.analytics.stored_files import reading
 from framebus_tools.analytics.tracked_frames import is_tracked
 
@@ -41,6 +43,7 @@ class Sequence:
     files: set[str] = field(default_factory=set)
     has_ids: bool = False
     read_at: float = 0.0
+    details: Details = field(default_factory=Details)
 
     @cached_property
     def source(self) -> str:
@@ -69,6 +72,7 @@ class Sequence:
         row = self._number, frame.frame, msgpack.packb(frame.raw)
         self._database.execute(f"INSERT OR {on_repeat} INTO frames VALUES (?, ?, ?)", row)
         self.has_ids, self.read_at = self.has_ids or tracked, max(self.read_at, frame.time)
+        self.details.note(all_objects(frame))
         if frame.file:
             self.files.add(frame.file)
 
@@ -88,8 +92,7 @@ def sequences_in(files: list[Path], channels: Collection[str]) -> Iterator[list[
 
 def all_objects(frame: Frame) -> list[Detection]:
     """With those that a tracker gave no id."""
-    untracked = frame.raw.get("untracked", ())
-    return [*frame.objects, *(Detection(tuple(o["box"]), o["score"], o["class_id"], o["label"]) for o in untracked)]
+    return [*frame.objects, *map(detection_from, frame.raw.get("untracked", ()))]
 
 
 def is_image(frame: Frame) -> bool:

@@ -87,5 +87,6 @@ class PageState:
     def _pair(self, preview: Preview | None, frame: Frame) -> None:
         """Put a preview and its boxes in one message, so that the page never draws boxes on another frame."""
         if preview and (preview.epoch, preview.frame) == (frame.epoch, frame.frame):
-            shown = {key: frame.raw[key] for key in ("channel", "frame", "width", "height", "objects")}
+            shown = {key: frame.raw[key] for key in ("channel", "frame", "width", "height")}
+            shown["objects"] = [{**item, "embedding": None} for item in frame.raw["objects"]]  # large, and not drawn
             self.pictures = {**self.pictures, frame.channel: msgspec.json.encode({**shown, "jpeg": preview.jpeg})}

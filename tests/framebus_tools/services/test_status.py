@@ -40,6 +40,15 @@ def test_no_terminal_breaks_the_timings(monkeypatch, capsys, columns, row):
     assert row in " ".join(capsys.readouterr().out.split())
 
 
+@pytest.mark.parametrize("unanswered", [0, 12])
+def test_unanswered_crops_are_shown_if_there_are_any(monkeypatch, capsys, unanswered):
+    heard = [status("online", unanswered=unanswered)]
+    monkeypatch.setattr("framebus_tools.services.status.messages_for", lambda *_: heard)
+    monkeypatch.setattr(logging.getLogger("framebus"), "disabled", False)
+    show(SimpleNamespace(silent=[]), once=True)
+    assert (f"{unanswered} crops unanswered" in capsys.readouterr().out) == bool(unanswered)
+
+
 def test_the_frames_that_are_caught_up_do_not_count_as_its_rate():
     now = time.time()
     line = line_after(status("online", dozing=False), *(det(n, [], time=now - 12 + n / 5) for n in range(61)))

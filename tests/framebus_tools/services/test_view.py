@@ -1,16 +1,21 @@
 """The page, in a real browser."""
 
+import io
 import re
 import urllib.error
 import urllib.request
 
 import pytest
+import zmq
+from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
+from common.publish.publisher import Publisher
 from framebus_tools.site.reading import read_rules
 from testkit import synthetic
 from testkit.cameras import free_port
 from tests.support.processes import FRAMEBUS, connections, listening_addresses, program, wait_for
+from tests.support.scenes import det, person
 
 # The bounds of the red square in a canvas, and of the box that is drawn in its class's pink, as fractions.
 BOUNDS = """(canvas) => {
@@ -20,6 +25,9 @@ BOUNDS = """(canvas) => {
   const both = [xs((r, g, b) => r > 180 && g < 60), xs((r, g, b) => r > 250 && g > 115 && b > 150)];
   return both.map((found) => [found[0] / width, found.at(-1) / width]);
 }"""
+# Whether anything is drawn at these points of a black frame that is 1000 wide.
+LIT = """(canvases, points) => canvases.flatMap((canvas) => points.map((point) =>
+  canvas.getContext("2d").getImageData(...point.map((at) => at * canvas.width / 1000), 1, 1).data[1] > 30))"""
 
 
 @pytest.fixture
@@ -111,6 +119,29 @@ def test_events_and_totals_are_shown_as_text(page, start, model, clip, tmp_path)
     expect(page.locator(".totals")).to_contain_text(re.compile(r"<i>: [1-9]\d* in, 0 out"))
     expect(page.locator(".notice")).to_contain_text("start the node with --previews")
     assert "token" not in page.url
+
+
+def test_masks_skeletons_and_attributes_are_drawn(page, start, bus):
+    pose = [[0, 0, 0]] * 17
+    pose[5], pose[7] = [600, 100, 0.9], [900, 100, 0.9]
+    attributes = {"color": {"label": "<b>red", "score": 1}, "has_bag": {"label": "no", "score": 1}}
+    item = person(700) | {"attributes": attributes, "keypoints": pose, "detected_box": [100, 100, 300, 300]}
+    item["mask"] = {"size": [2, 2], "counts": [0, 2, 1, 1]}  # all but the top right
+    event = det(0, []).raw | item | {"id": "1", "type": "enter", "name": "bay", "track_id": 1}
+    Image.new("RGB", (100, 50)).save(jpeg := io.BytesIO(), "JPEG")
+    points = [[150, 150], [250, 250], [250, 150], [850, 100], [675, 303]]
+    with zmq.Context() as context, Publisher(context, f"ipc://{bus}/in") as publisher:
+        page.goto(address_of(start("view", f"ipc://{bus}/in", "--http", 0)))
+
+        def lit():
+            publisher.publish("preview", "gate", {"epoch": "a", "frame": 0, "jpeg": jpeg.getvalue()})
+            publisher.publish("det", "gate", det(0, [item]).raw)
+            publisher.publish("event", "gate", event)
+            found = page.locator(".card canvas").evaluate_all(LIT, points)
+            return any(found) and found
+
+        assert wait_for(lit) == [True, True, False, True, True]
+        expect(page.locator("#events li").first).to_contain_text("gate: p #1 (<b>red) entered bay")
 
 
 def status_of(url, **headers):

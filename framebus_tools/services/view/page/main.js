@@ -1,7 +1,7 @@
 // The grid of channels and the list of events, fed by the server's stream. Text is never inserted as HTML.
 
 import { enlarge, repaint } from "./editor.js";
-import { paint } from "./paint.js";
+import { attributeWords, paint } from "./paint.js";
 
 const $ = (id) => document.getElementById(id);
 const PREVIEW_TIMEOUT_MS = 5000;
@@ -74,7 +74,7 @@ async function showPicture(shot) {
   repaint(channel);
 }
 
-function describe({ channel, label, track_id, type, name, direction, dwell, reason, time }) {
+function describe({ channel, label, track_id, type, name, direction, dwell, reason, time, attributes }) {
   const stay = `${dwell?.toFixed(1)} s`, why = reason && reason !== "left" ? ` (${reason})` : "";
   const actions = {
     enter: `entered ${name}`,
@@ -84,7 +84,8 @@ function describe({ channel, label, track_id, type, name, direction, dwell, reas
   };
   const item = document.createElement("li"), clock = document.createElement("time");
   clock.textContent = new Date(1000 * time).toLocaleTimeString([], { hour12: false });
-  item.append(clock, `${channel}: ${label} #${track_id} ${actions[type] ?? type}`);
+  const words = attributeWords(attributes).join(", ");
+  item.append(clock, `${channel}: ${label} #${track_id}${words && ` (${words})`} ${actions[type] ?? type}`);
   return item;
 }
 

@@ -1,6 +1,14 @@
-// Draws a picture with its boxes, zones and lines. Shapes are in fractions of the frame.
+// Draws a picture with its boxes, masks, skeletons, zones and lines. Shapes are in fractions of the frame.
 
 const COLOURS = ["#ffd166", "#06d6a0", "#ff7b9c", "#4cc9f0", "#c8a2ff", "#ff9f45", "#b5e853"];
+// The skeleton of COCO's 17 keypoints, as in drawing.py.
+const CHAINS = [[5, 3, 1, 0, 2, 4, 6], [1, 2], [9, 7, 5, 6, 8, 10], [15, 13, 11, 12, 14, 16], [5, 11], [6, 12]];
+const VISIBLE = 0.5, ATTRIBUTE_COLUMNS = 24, ATTRIBUTE_LINES = 5;
+
+// Of a yes or no, only a yes is shown, by its name.
+export function attributeWords(attributes) {
+  return Object.entries(attributes ?? {}).map(([name, { label }]) => (label === "yes" ? name : label === "no" ? "" : label)).filter(Boolean);
+}
 
 export function paint(canvas, shot, ...shapeSets) {
   const aspect = shot ? shot.width / shot.height : 16 / 9;
@@ -33,12 +41,57 @@ export function paint(canvas, shot, ...shapeSets) {
       }
     }
   }
-  for (const { box, class_id, label, score, track_id } of shot?.objects.toReversed() ?? []) {
-    const [x1, y1, x2, y2] = box.map((side) => (side * width) / shot.width);
-    pen.strokeStyle = COLOURS[Math.abs(class_id) % COLOURS.length];
+  const objects = shot?.objects.toReversed() ?? [], scaled = (length) => (length * width) / shot.width;
+  const colourOf = ({ class_id }) => COLOURS[Math.abs(class_id) % COLOURS.length];
+  for (const item of objects) {
+    if (item.mask) tint(pen, item.mask, (item.detected_box ?? item.box).map(scaled), colourOf(item));  // a tracker smooths `box`
+  }
+  for (const item of objects) {
+    const { box, label, score, track_id, keypoints, attributes } = item, [x1, y1, x2, y2] = box.map(scaled);
+    pen.strokeStyle = colourOf(item);
+    skeleton(pen, keypoints?.map(([x, y, sure]) => sure >= VISIBLE && [scaled(x), scaled(y)]) ?? []);
     pen.strokeRect(x1, y1, x2 - x1, y2 - y1);
     tag(`${label} ${track_id ? `#${track_id}` : score.toFixed(2)}`, x1 - 1, y1, pen.strokeStyle);
+    const lines = wrap(attributeWords(attributes)), top = Math.min(y2, height - 17 * lines.length);
+    lines.forEach((line, index) => tag(line, x1 - 1, top + 17 * (index + 1), pen.strokeStyle));
   }
+}
+
+// The runs go down each column. They are drawn on a grid of the mask's own size, which is then stretched.
+function tint(pen, { size: [rows, columns], counts }, [x1, y1, x2, y2], colour) {
+  const grid = new OffscreenCanvas(columns, rows), gridPen = grid.getContext("2d");
+  gridPen.fillStyle = `${colour}6e`;
+  let cell = 0;
+  counts.forEach((run, index) => {
+    const end = cell + run;
+    while (index % 2 && cell < end) {
+      const row = cell % rows, length = Math.min(end - cell, rows - row);
+      gridPen.fillRect(Math.floor(cell / rows), row, 1, length);
+      cell += length;
+    }
+    cell = end;
+  });
+  pen.drawImage(grid, x1, y1, x2 - x1, y2 - y1);
+}
+
+// A point that is not in sight is false. Any other number of points than COCO's gets only dots.
+function skeleton(pen, points) {
+  pen.beginPath();
+  for (const chain of points.length === 17 ? CHAINS : []) {
+    chain.forEach((joint, index) => points[joint] && pen[points[chain[index - 1]] ? "lineTo" : "moveTo"](...points[joint]));
+  }
+  pen.stroke();
+  pen.fillStyle = "#fff";
+  for (const [x, y] of points.filter(Boolean)) pen.fillRect(x - 1.5, y - 1.5, 3, 3);
+}
+
+function wrap(words) {
+  const lines = [];
+  for (const word of words) {
+    const fits = lines.length && lines.at(-1).length + word.length + 2 <= ATTRIBUTE_COLUMNS;
+    lines.push(fits ? `${lines.pop()}, ${word}` : word);
+  }
+  return lines.length > ATTRIBUTE_LINES ? [...lines.slice(0, ATTRIBUTE_LINES - 1), "…"] : lines;
 }
 
 function outline(pen, points) {
