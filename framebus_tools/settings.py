@@ -152,6 +152,7 @@ class ReportSettings:
     since: str | None = option(None, "From this time: 2026-03-29, 2026-03-29T08:00, today or yesterday.", metavar="T")
     until: str | None = option(None, "Up to this time, which is left out. A date means its start.", metavar="T")
     timezone: str | None = option(None, "Such as Europe/Berlin or UTC. Default: this machine's.", metavar="ZONE")
+    attribute: str | None = option(None, "Count each label of this attribute apart, such as color.", metavar="NAME")
     format: Literal["table", "csv", "json"] = option("table", "What to print.")
     chart: str | None = option(None, "Also draw the counts over time.", metavar="FILE.svg")
 

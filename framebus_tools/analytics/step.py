@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 from common.polygons import stands_in
 from framebus import Detection, Frame
-from framebus_tools.analytics.rules import Reason, RuleEvent, RuleKeeper
+from framebus.detection import Box
+from framebus_tools.analytics.rules import Reason, RuleEvent, RuleKeeper, Unjudged
 from framebus_tools.analytics.tracks import Track, Tracker
 from framebus_tools.site.shapes import Rules
 
@@ -33,8 +34,10 @@ class _Run:
 
 
 class ChannelAnalytics:
+    """`unjudged` gathers the rules that an object passed without an attribute that they ask for."""
+
     def __init__(self, ids: Iterator[int]) -> None:
-        self._ids = ids
+        self._ids, self.unjudged = ids, set[Unjudged]()
         self._run: _Run | None = None
 
     @property
@@ -71,7 +74,7 @@ class ChannelAnalytics:
             return None
         events = self.end(reason) if (reason := self.break_before(frame)) else []
         size = frame.width, frame.height
-        run = self._run = self._run or _Run(frame, Tracker(*size, self._ids), RuleKeeper(rules, *size))
+        run = self._run = self._run or _Run(frame, Tracker(*size, self._ids), RuleKeeper(rules, *size, self.unjudged))
         run.last = frame
         if rules is not run.keeper.rules:
             events += run.keeper.edit(rules)
@@ -87,8 +90,9 @@ class ChannelAnalytics:
         for index, item in enumerate(objects):
             if track := found.get(index):
                 box = _clipped(track, *size)
-                objects[index] = Detection(box, item.score, item.class_id, item.label, track.id)
-                settled = Detection(box, item.score, track.kind.class_id, track.kind.label, track.id)
+                objects[index] = _tracked(item, box, track.id)
+                label, class_id = track.kind
+                settled = Detection(box, item.score, class_id, label, track.id, track.attributes.winners)
                 events += run.keeper.follow(track, settled, frame.time if frame.recorded is None else frame.recorded)
         return Step(objects, events, indices)
 
@@ -105,7 +109,13 @@ def seconds_of(frame: Frame) -> float:
     return frame.recorded or (frame.time if frame.file is None else frame.frame / 25)
 
 
-def _clipped(track: Track, width: int, height: int) -> tuple[float, float, float, float]:
+def _tracked(item: Detection, box: Box, track_id: int | None) -> Detection:
+    """`dataclasses.replace` is slower."""
+    details = item.attributes, item.embedding, item.keypoints, item.mask
+    return Detection(box, item.score, item.class_id, item.label, track_id, *details)
+
+
+def _clipped(track: Track, width: int, height: int) -> Box:
     x1, y1, x2, y2 = track.box
     x1, y1, x2, y2 = max(x1, 0.0), max(y1, 0.0), min(x2, float(width)), min(y2, float(height))
     return (round(x1, 2), round(y1, 2), round(x2, 2), round(y2, 2)) if x1 < x2 and y1 < y2 else track.seen.box

@@ -10,12 +10,12 @@ from scipy.optimize import linear_sum_assignment
 from framebus import Detection
 from framebus_tools.analytics.motion import Floats, Motion
 from framebus_tools.analytics.resting import Box, Resting, centre, size
+from framebus_tools.analytics.votes import VOTE_SECONDS, Votes
 
 MAX_OBJECTS = 500
 LOST_SECONDS, LOST_FRAMES, STILL_LOST_SECONDS = 2.0, 3, 60.0
 _NEW_LOST_SECONDS = 0.25
 _SURE_SCORE, _SURE_SECONDS, _SURE_FRAMES = 0.85, 0.3, 30  # any of them makes a track of what is seen again
-_VOTE_SECONDS = 1.0
 _MAX_COST, _NEW_COST, _LABEL_COST, _REST_COST = 9.0, 1.0, 1.5, 3.0
 _SAME_OBJECT_IOU = 0.8
 _LONGEST_STEP = 2.0  # beyond it, where a thing has moved to is anyone's guess
@@ -36,9 +36,10 @@ class Track:
         box: That, smoothed.
         early: Its boxes and their times from before it had an id.
         kind: What it has mostly been.
+        attributes: The votes on those.
     """
 
-    __slots__ = ("born_at", "box", "early", "id", "kind", "misses", "resting", "seen", "seen_at", "votes")
+    __slots__ = ("attributes", "born_at", "box", "early", "id", "kind", "misses", "resting", "seen", "seen_at", "votes")
 
     def __init__(self, item: Detection, seconds: float) -> None:
         self.id: int | None = None
@@ -47,6 +48,8 @@ class Track:
         self.early: list[tuple[Box, float]] = []
         self.kind = Kind(item.label, item.class_id)
         self.votes, self.resting = Counter([self.kind]), Resting(item.box, seconds)
+        self.attributes = Votes()
+        self.attributes.note(item, seconds)
 
     @property
     def is_sure(self) -> bool:
@@ -56,12 +59,13 @@ class Track:
     @property
     def is_undecided(self) -> bool:
         """It is new, and has had several labels."""
-        return len(self.votes) > 1 and self.seen_at - self.born_at < _VOTE_SECONDS
+        return len(self.votes) > 1 and self.seen_at - self.born_at < VOTE_SECONDS
 
     def note(self, item: Detection, box: Box, seconds: float) -> None:
         if self.id is None:
             self.early.append((self.box, self.seen_at))
         self.resting.note(item.box, seconds)
+        self.attributes.note(item, seconds)
         self.seen, self.seen_at, self.misses = item, seconds, 0
         self.box = self.resting.home if self.resting.home and self.resting.is_obscured else box
         self.votes[kind := Kind(item.label, item.class_id)] += 1

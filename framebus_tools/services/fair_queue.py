@@ -4,10 +4,11 @@ import heapq
 from collections import deque
 from dataclasses import dataclass, field
 
-from framebus import Frame, Preview
+from framebus import Detection, Frame, Preview
 from framebus.messages import Message
 
 MAX_WEIGHT = 10_000  # of one channel's queue: 500 frames of 10 objects, or 19 of 500
+_NUMBERS_AN_OBJECT = 64  # so many of an embedding, keypoints or a mask weigh as much as one
 
 
 @dataclass
@@ -58,4 +59,10 @@ class FairQueue:
 
 
 def _weight(message: Message) -> int:
-    return 10 + (len(message.objects) if isinstance(message, Frame) else 50 * isinstance(message, Preview))
+    if not isinstance(message, Frame):
+        return 10 + 50 * isinstance(message, Preview)
+    return 10 + len(message.objects) + sum(map(_numbers_in, message.objects)) // _NUMBERS_AN_OBJECT
+
+
+def _numbers_in(item: Detection) -> int:
+    return len(item.embedding or ()) + 3 * len(item.keypoints or ()) + len(item.mask.counts if item.mask else ())

@@ -13,8 +13,12 @@ from framebus_tools.site.keys import known_entries
 MAX_POINTS = MAX_SHAPES = 256
 MAX_NAME = 100
 MAX_SECONDS = 10**7
+MAX_WHERE_NAMES, MAX_WHERE_LABELS = 64, 10_000
+_YES_OR_NO = {"yes": "yes", "true": "yes", "on": "yes", "no": "no", "false": "no", "off": "no"}
 
 T = TypeVar("T")
+Where = Mapping[str, frozenset[str]]
+"""The labels that count, by the attribute's name. Both are `plain`."""
 
 
 @dataclass(frozen=True)
@@ -23,6 +27,7 @@ class Line:
 
     points: Polygon
     classes: frozenset[str] = frozenset()
+    where: Where = field(default_factory=dict, hash=False)
 
 
 @dataclass(frozen=True)
@@ -31,6 +36,7 @@ class Zone:
     classes: frozenset[str] = frozenset()
     min_seconds: float = 0.0
     dwell_seconds: float | None = None
+    where: Where = field(default_factory=dict, hash=False)
 
 
 @dataclass(frozen=True)
@@ -86,17 +92,18 @@ def _named(mapping: Value | None, read: Callable[[Value], T]) -> dict[str, T]:
 
 
 def _zone(value: Value) -> Zone:
-    keys = _keys(value, "classes", "min_seconds", "dwell_seconds")
+    keys = _keys(value, "classes", "where", "min_seconds", "dwell_seconds")
     least, dwell = (_seconds(keys[key]) if key in keys else None for key in ("min_seconds", "dwell_seconds"))
-    return Zone(_points(keys["points"], 3, MAX_POINTS), _classes(keys.get("classes")), least or 0.0, dwell)
+    points = _points(keys["points"], 3, MAX_POINTS)
+    return Zone(points, _labels(keys.get("classes")), least or 0.0, dwell, _where(keys.get("where")))
 
 
 def _line(value: Value) -> Line:
     entries = value.entries() if value.is_mapping else {}
     if misplaced := entries.keys() & {"min_seconds", "dwell_seconds"}:
         raise entries[min(misplaced)].error("is for a zone, not a line")
-    keys = _keys(value, "classes")
-    return Line(_points(keys["points"], 2, 2), _classes(keys.get("classes")))
+    keys = _keys(value, "classes", "where")
+    return Line(_points(keys["points"], 2, 2), _labels(keys.get("classes")), _where(keys.get("where")))
 
 
 def _ignored(value: Value | None) -> tuple[Polygon, ...]:
@@ -118,11 +125,26 @@ def _keys(shape: Value, *rules: str) -> dict[str, Value]:
     return keys
 
 
-def _classes(value: Value | None) -> frozenset[str]:
+def _labels(value: Value | None) -> frozenset[str]:
     names = (
         plain(name) for item in (value.items() if value else ()) for name in (item.text(), *item.text().split(","))
     )
     return frozenset(filter(None, names))
+
+
+def _where(mapping: Value | None) -> Where:
+    if mapping is None:
+        return {}
+    if not mapping.is_mapping or len(entries := mapping.entries()) > MAX_WHERE_NAMES:
+        raise mapping.error(f"must be up to {MAX_WHERE_NAMES} attributes with their labels, such as {{color: red}}")
+    where = {}
+    for name, value in entries.items():
+        if value.is_empty or len(value.items()) > MAX_WHERE_LABELS or not (labels := _labels(value)):
+            raise value.error(f"needs a label, or a list of up to {MAX_WHERE_LABELS}: {{color: [red, blue]}}")
+        if plain(name) in where:
+            raise value.error("is there twice")
+        where[plain(name)] = labels | {_YES_OR_NO[label] for label in labels & _YES_OR_NO.keys()}
+    return where
 
 
 def _seconds(value: Value) -> float:

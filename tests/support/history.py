@@ -141,8 +141,8 @@ def tally(events, channel="gate"):
     return Counter((channel, each["name"], each.get("direction") or each["type"], each["label"]) for each in events)
 
 
-def report(folder, by=None, since=None, until=None, zone="UTC"):
-    question = Question(Clock.named(zone), by, since, until)
+def report(folder, by=None, since=None, until=None, zone="UTC", attribute=None):
+    question = Question(Clock.named(zone), by, since, until, attribute)
     return read_history(folder, lambda database: make_report(database, question))
 
 

@@ -139,6 +139,7 @@ class Counting:
 
     def _announce(self, state: _Channel, events: Sequence[RuleEvent]) -> None:
         """An event is in the store before anyone hears of it."""
+        self._doubts[self._camera or state.last.channel].note_unjudged(state.analytics.unjudged)
         bodies = [self._body_of(event, state) for event in events]
         state.stretch.add(bodies)
         for body in bodies:
@@ -155,6 +156,7 @@ class Counting:
             "direction": event.direction,
             "reason": event.reason,
             "last_seen": event.last_seen,
+            "attributes": {name: each._asdict() for name, each in item.attributes.items()} or None,
             "snapshot": self._snapshots and self._snapshots.save(event_id, event, state.sightings, state.rules.shapes),
         }
         return body | {key: value for key, value in optional.items() if value is not None}

@@ -70,7 +70,7 @@ class Snapshots:
             self._warned = True
             return None
         jpeg, frame, item = sighting
-        item = replace(event.item, box=item.box)
+        item = replace(event.item, box=item.box, keypoints=item.keypoints, mask=item.mask)
         caption = " ".join(filter(None, (f"{frame.channel}:", event.type, event.name, event.direction, event.reason)))
         name = f"{datetime.now(UTC):%Y%m%dT%H%M%S.%f}"[:-3] + f"Z_{frame.channel}_{event_id}.jpg"
         try:

@@ -43,9 +43,12 @@ def read_only(path: Path, immutable: bool = False) -> sqlite3.Connection:
 
 
 def _read_snapshot(database: sqlite3.Connection, path: Path, read: Callable[[sqlite3.Connection], T]) -> T:
-    database.execute("BEGIN")
+    database.executescript("PRAGMA temp_store = MEMORY; BEGIN")
     version = version_of(database, path)
     if version == VERSION:
+        return read(database)
+    if version == 2:  # it may be too large to copy, and lacks only this
+        database.execute("CREATE TEMP VIEW events AS SELECT rowid, *, NULL AS attributes FROM main.events")
         return read(database)
     if not version and database.execute("SELECT 1 FROM sqlite_master").fetchone():
         raise UsageError(f"{path} is not a history of framebus")

@@ -7,10 +7,10 @@ from contextlib import contextmanager
 from common.errors import UsageError
 
 FILE = "totals.sqlite"
-VERSION = 2  # version 1 had only `totals`
+VERSION = 3  # version 1 had only `totals`
 QUARTER = 900  # seconds; in every time zone, hours and days begin on a quarter of an hour
 
-TABLES = """
+_TO_VERSION_2 = """
     CREATE TABLE IF NOT EXISTS totals (channel, name, what, label, total, PRIMARY KEY (channel, name, what, label));
     CREATE TABLE migrated AS SELECT * FROM totals;
     CREATE TABLE missed_totals (channel TEXT PRIMARY KEY, total INTEGER);
@@ -55,6 +55,7 @@ TABLES = """
         first_time REAL, last_time REAL, first_at REAL, last_at REAL, PRIMARY KEY (stretch, name, what, label, quarter)
     ) WITHOUT ROWID;
 """
+_TO_VERSION_3 = "ALTER TABLE events ADD COLUMN attributes TEXT; ALTER TABLE visits ADD COLUMN attributes TEXT;"
 
 Key = tuple[str, str, str]
 """What a channel's total is of: the zone or line, `enter`, `exit`, `dwell`, `in` or `out`, and the label."""
@@ -70,7 +71,9 @@ def version_of(database: sqlite3.Connection, path: object) -> int:
 
 
 def migrate(database: sqlite3.Connection) -> None:
-    database.executescript(f"BEGIN IMMEDIATE; {TABLES} PRAGMA user_version = {VERSION}; COMMIT;")
+    (version,) = database.execute("PRAGMA user_version").fetchone()
+    steps = _TO_VERSION_2 * (version < 2) + _TO_VERSION_3
+    database.executescript(f"BEGIN IMMEDIATE; {steps} PRAGMA user_version = {VERSION}; COMMIT;")
 
 
 @contextmanager

@@ -2,7 +2,9 @@
 
 import math
 import textwrap
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Container, Iterator
+from dataclasses import replace
 from xml.etree.ElementTree import Element, SubElement, tostring
 
 import numpy as np
@@ -16,7 +18,7 @@ from framebus_tools.analytics.report.periods import Periods, Times
 _WIDTH, _LEFT, _RIGHT = 960, 64, 936
 _HEAD, _PANEL, _PLOT, _LINE = 76, 190, 110, 18  # heights
 _BARS, _MISSED, _INK, _FAINT, _HATCH = ("#0b7285", "#f59f00"), "#c92a2a", "#212529", "#ced4da", "url(#hatch)"
-_MAX_TICKS, _MAX_TITLE = 13, 60
+_MAX_TICKS, _MAX_TITLE, _MAX_VALUES = 13, 60, 8
 
 Tick = tuple[int, list[str]]
 """A period that has a label on the axis, and that label's lines."""
@@ -24,10 +26,11 @@ Tick = tuple[int, list[str]]
 
 def as_svg(report: Report) -> str:
     """The report must be by hour or by day."""
-    places = report.places if report.periods else []
+    attribute = report.question.attribute
+    panels = [panel for place in report.places for panel in _panels(place, attribute)] if report.periods else []
     notes = [line for warning in report.warnings for line in textwrap.wrap(warning, 130)]
     top = _HEAD + _LINE * len(notes)
-    height = top + _PANEL * len(places)
+    height = top + _PANEL * len(panels)
     svg = Element("svg", xmlns="http://www.w3.org/2000/svg", viewBox=f"0 0 {_WIDTH} {height}")
     _set(svg, width=_WIDTH, height=height, font_family="sans-serif", font_size=12, fill=_INK)
     hatch = _add(svg, "pattern", id="hatch", width=6, height=6, patternUnits="userSpaceOnUse")
@@ -35,18 +38,41 @@ def as_svg(report: Report) -> str:
     _add(hatch, "path", d="M0 6L6 0", stroke="#adb5bd")
     _add(svg, "rect", width=_WIDTH, height=height, fill="white")
     _add(svg, "text", f"Counts by {report.question.by}", x=_LEFT, y=30, font_size=18, font_weight="bold")
-    if places:
+    if panels:
         _add(svg, "text", heading(report), x=_LEFT, y=52)
         _legend(svg, 52, {"not watched": _HATCH, "frames missed": _MISSED})
     for index, note in enumerate(notes):
         _add(svg, "text", note, x=_LEFT, y=_HEAD + _LINE * index, fill=_MISSED)
-    ticks = list(_ticks(report)) if places else []
-    for index, place in enumerate(places):
-        _draw_panel(_add(svg, "g", transform=f"translate(0 {top + _PANEL * index + 36})"), report.periods, ticks, place)
+    ticks = list(_ticks(report)) if panels else []
+    for index, (title, place) in enumerate(panels):
+        panel = _add(svg, "g", transform=f"translate(0 {top + _PANEL * index + 36})")
+        _draw_panel(panel, title, report.periods, ticks, place)
     return tostring(svg, encoding="unicode") + "\n"
 
 
-def _draw_panel(panel: Element, periods: Periods, ticks: list[Tick], each: PlaceCounts) -> None:
+def _panels(each: PlaceCounts, attribute: str | None) -> Iterator[tuple[str, PlaceCounts]]:
+    """With their titles. By an attribute, its commonest labels each have one, and the others share one."""
+    title = f"{each.place.channel}: {each.place.kind} {each.place.name}"
+    if not attribute:
+        yield _cut(title, _MAX_TITLE), each
+        return
+    totals = Counter[str]()
+    for one in each.labels:
+        if one.value is not None:
+            totals[one.value] += sum(int(counts.sum()) for counts in one.counts.values())
+    commonest = [value for value, _ in totals.most_common(_MAX_VALUES)]
+    groups: list[tuple[str, Container[str | None]]] = [(f"{attribute} {value}", [value]) for value in commonest]
+    groups += [(f"any other {attribute}", totals.keys() - commonest), (f"no {attribute}", [None])]
+    for name, values in groups:
+        if labels := [one for one in each.labels if one.value in values]:
+            yield f"{_cut(title, _MAX_TITLE // 2)}, {_cut(name, _MAX_TITLE // 2)}", replace(each, labels=labels)
+
+
+def _cut(text: str, length: int) -> str:
+    return text if len(text) <= length else text[: length - 1] + "…"
+
+
+def _draw_panel(panel: Element, title: str, periods: Periods, ticks: list[Tick], each: PlaceCounts) -> None:
     """The plot's top is at y = 0. All labels are added up."""
     place = each.place
     counts = {what: np.sum([one.counts[what] for one in each.labels], axis=0) for what in PAIRS[place.kind]}
@@ -56,8 +82,6 @@ def _draw_panel(panel: Element, periods: Periods, ticks: list[Tick], each: Place
     def x(moments: Times) -> Times:
         return _LEFT + (moments - periods.since) / (periods.until - periods.since) * (_RIGHT - _LEFT)
 
-    title = f"{place.channel}: {place.kind} {place.name}"
-    title = title if len(title) <= _MAX_TITLE else title[: _MAX_TITLE - 1] + "…"
     _add(panel, "text", title, x=_LEFT, y=-14, font_size=14, font_weight="bold")
     _legend(panel, -14, {f"{what} {counts[what].sum():,}": fill for what, fill in zip(counts, _BARS, strict=True)})
     _boxes(panel, "unwatched", _HATCH, *map(x, each.watched.gaps(periods)), 0, _PLOT)

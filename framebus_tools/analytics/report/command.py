@@ -48,4 +48,4 @@ def _question_of(settings: ReportSettings) -> Question:
     until = None if settings.until is None else clock.parse(settings.until, "--until")
     if since is not None and until is not None and since >= until:
         raise UsageError("--since must be before --until. A date means its start: for one day, end at the next")
-    return Question(clock, settings.by, since, until)
+    return Question(clock, settings.by, since, until, settings.attribute or None)

@@ -8,9 +8,10 @@ from functools import cache
 import numpy as np
 from natsort import natsorted
 
+from framebus_tools.analytics.report.groups import group_events, values_of
 from framebus_tools.analytics.report.occupancy import medians, peaks, peaks_apart
 from framebus_tools.analytics.report.periods import Counts, Periods, Question, Times, check_size, periods_of
-from framebus_tools.analytics.report.series import MissedFrames, Series
+from framebus_tools.analytics.report.series import Group, MissedFrames, Series
 from framebus_tools.analytics.report.watching import Place, Watched, watched_places
 
 PAIRS = {"zone": ("enter", "exit"), "line": ("in", "out")}
@@ -19,9 +20,13 @@ _UNDATED = "SELECT DISTINCT channel FROM sources JOIN stretches USING (origin, e
 
 @dataclass(frozen=True)
 class LabelCounts:
-    """`counts` is by `enter`, `exit`, `dwell`, `in` or `out`. The other two are NaN where they are not known."""
+    """`counts` is by `enter`, `exit`, `dwell`, `in` or `out`. The last two are NaN where they are not known.
+
+    `value` is the label of the attribute that was asked for.
+    """
 
     label: str | None
+    value: str | None
     counts: dict[str, Counts]
     peak_inside: Times
     median_dwell: Times
@@ -52,6 +57,8 @@ class Report:
 
 
 def make_report(database: sqlite3.Connection, question: Question) -> Report:
+    if question.attribute:
+        group_events(database, question.attribute)
     return _Counting(database, question).report()
 
 
@@ -60,7 +67,8 @@ class _Counting:
         self._database, self._question, self._periods = database, question, periods_of(database, question)
         self._migrated = {tuple(key): total for *key, total in database.execute("SELECT * FROM migrated")}
         self._undated = {channel for (channel,) in database.execute(_UNDATED)}
-        self._rows, self._uncertain, self._lacks_figures = 0, 0, False
+        self._rows, self._uncertain, self._expired, self._lacks_figures = 0, 0, 0, False
+        self._sums = cache(self._series)
 
     def report(self) -> Report:
         watched = watched_places(self._database, self._periods)
@@ -71,33 +79,40 @@ class _Counting:
         places = []
         for place in natsorted(sorted(labels)):
             spans = watched.get(place) or Watched.union([])
-            every = (self._label(place, label, spans) for label in natsorted(sorted(labels[place])))
+            ordered = natsorted(sorted(labels[place]))
+            every = (self._label(place, label, spans, each) for label in ordered for each in self._groups(place, label))
             found = [self._admit(each) for each in every if not each.is_empty]
             if found or place in watched:
                 found = found or [self._admit(self._label(place, None, spans))]
                 places.append(PlaceCounts(place, found, spans, missed(place.channel)))
         return Report(self._question, self._periods, places, self._warnings())
 
+    def _groups(self, place: Place, label: str) -> list[Group] | list[None]:
+        if not self._question.attribute:
+            return [None]
+        return [*map(Group, values_of(self._database, self._periods, place, label)), Group(None)]
+
     def _admit(self, counts: LabelCounts) -> LabelCounts:
         self._rows += len(self._periods) * len(counts.counts)
         check_size(self._rows)
         return counts
 
-    def _label(self, place: Place, label: str | None, watched: Watched) -> LabelCounts:
-        periods, counts = self._periods, {}
+    def _label(self, place: Place, label: str | None, watched: Watched, group: Group | None = None) -> LabelCounts:
+        periods, counts, value = self._periods, {}, group.value if group else None
 
         def read(what: str, *columns: str) -> tuple[Series, Times]:
-            series = Series(self._database, periods, place.channel, (place.name, what, label or ""))
+            series = Series(self._database, periods, place.channel, (place.name, what, label or ""), group)
             events = series.events(*columns)
-            undated = self._migrated.get((place.channel, place.name, what, label), 0)
+            undated = self._migrated.get((place.channel, place.name, what, label), 0) * (value is None)
             counts[what] = periods.sums(events[0]) + series.expired + undated * self._question.is_for_totals
             self._uncertain += series.uncertain
+            self._expired += int(series.expired.sum())
             return series, events
 
         if place.kind == "line":
             read("in"), read("out")
             unknown = np.full(len(periods), np.nan)
-            return LabelCounts(label, counts, unknown, unknown)
+            return LabelCounts(label, value, counts, unknown, unknown)
         apart = ["stretch"] * (place.channel in self._undated)  # files that were analysed at once were not shot at once
         entries, (entered, *entered_in) = read("enter", *apart)
         exits, (left, dwells, gone, *gone_in) = read("exit", "dwell", "gone", *apart)
@@ -112,11 +127,16 @@ class _Counting:
             inside = entries.before() - exits.before() + np.cumsum(entries.expired - exits.expired)
             peak = (inside + peaks(periods.edges, entered, gone)).astype(float)
         median = medians(periods.edges, left, dwells)
+        if value is not None:  # some of its events may be in the sums
+            entries, exits = (self._sums(place, what, label or "") for what in PAIRS["zone"])
         summed = entries.has_sums | exits.has_sums
         peak[summed | (watched.seconds(periods) + periods.sums(entered) + periods.sums(left) == 0)] = np.nan
         median[exits.has_sums] = np.nan
         self._lacks_figures |= bool(summed.any())
-        return LabelCounts(label, counts, peak, median)
+        return LabelCounts(label, value, counts, peak, median)
+
+    def _series(self, place: Place, what: str, label: str) -> Series:
+        return Series(self._database, self._periods, place.channel, (place.name, what, label))
 
     def _warnings(self) -> list[str]:
         warnings = []
@@ -132,6 +152,8 @@ class _Counting:
                 "Some files do not say when they were shot, so their times and watched time are those of the analysis. "
                 "For reports by time, analyse them again with --start-time."
             )
+        if self._expired and (attribute := self._question.attribute):
+            warnings.append(f"Retention has deleted the {attribute} of {self._expired:,} of the events.")
         if self._lacks_figures:
             warnings.append("Retention has left only the counts of some periods, so they have no peak or median.")
         if self._uncertain:

@@ -22,7 +22,7 @@ _FIGURES = ("count", "peak_inside", "median_dwell", "watched_seconds", "unwatche
 
 
 def columns_of(report: Report) -> tuple[str, ...]:
-    return (*_TEXT, *_FIGURES)[report.question.by is None :]
+    return (*_TEXT, *["attribute"] * bool(report.question.attribute), *_FIGURES)[report.question.by is None :]
 
 
 def rows_of(report: Report, text: Callable[[str], str] = str) -> Iterator[tuple[Any, ...]]:
@@ -39,7 +39,8 @@ def rows_of(report: Report, text: Callable[[str], str] = str) -> Iterator[tuple[
             for what, counts in one.counts.items():
                 event = ("cross", what) if what in PAIRS["line"] else (what, None)
                 key = text(each.place.channel), text(each.place.name), *event, one.label and text(one.label)
-                series.append(zip(*starts, *map(repeat, key), counts.tolist(), *figures, strict=False))
+                group = [one.value and text(one.value)] * bool(question.attribute)
+                series.append(zip(*starts, *map(repeat, (*key, *group)), counts.tolist(), *figures, strict=False))
     return chain.from_iterable(zip(*series, strict=True))
 
 
@@ -56,14 +57,15 @@ def as_csv(report: Report) -> str:
 
 def as_table(report: Report) -> str:
     """Columns with nothing in them are left out."""
-    lines = [_cells(*row) for row in rows_of(report, printable)]
+    attribute = [printable(name)] if (name := report.question.attribute) else []
+    lines = [_cells(row, 1 + len(attribute)) for row in rows_of(report, printable)]
     if not lines:
         return ""
-    words = ["start"] * bool(report.question.by) + ["channel", "name", "event", "label"]
+    words = ["start"] * bool(report.question.by) + ["channel", "name", "event", "label", *attribute]
     titles = [*words, "count", "peak inside", "median dwell", "watched", "missed frames"]
     columns = [
-        _aligned((title, *cells), left=title in words)
-        for title, cells in zip(titles, zip(*lines, strict=True), strict=True)
+        _aligned((title, *cells), left=index < len(words))
+        for index, (title, cells) in enumerate(zip(titles, zip(*lines, strict=True), strict=True))
         if any(cells)
     ]
     body = "".join("  ".join(line).rstrip() + "\n" for line in zip(*columns, strict=True))
@@ -82,8 +84,10 @@ def _rounded(seconds: Times) -> list[float | None]:
     return [None if math.isnan(each) else each for each in seconds.round(3).tolist()]
 
 
-def _cells(*row: Any) -> tuple[str, ...]:
-    *names, kind, direction, label, count, peak, median, watched, unwatched, missed = row
+def _cells(row: tuple[Any, ...], labels: int) -> tuple[str, ...]:
+    """`labels` is how many it has: the object's, and perhaps an attribute's."""
+    *words, count, peak, median, watched, unwatched, missed = row
+    *names, kind, direction = words[:-labels]
     if not watched:
         watching = "not watched" if unwatched else ""
     else:
@@ -91,7 +95,7 @@ def _cells(*row: Any) -> tuple[str, ...]:
     return (
         *names,
         direction or kind,
-        label or "",
+        *[label or "" for label in words[-labels:]],
         str(count) if count or watched else "-",
         "" if peak is None else str(peak),
         "" if median is None else f"{median:.1f} s",

@@ -25,6 +25,7 @@ class Question:
     by: Unit | None = None
     since: float | None = None
     until: float | None = None
+    attribute: str | None = None
 
     @property
     def is_for_totals(self) -> bool:

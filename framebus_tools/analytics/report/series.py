@@ -3,6 +3,7 @@
 import sqlite3
 from collections import Counter
 from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,12 +11,19 @@ from framebus_tools.analytics.history.schema import MISSED, Key
 from framebus_tools.analytics.report.periods import Counts, Periods, Times
 
 _KEY = "channel = :channel AND name = :name AND what = :what AND label = :label"
-_EXPIRED = f"FROM stretches CROSS JOIN expired ON stretch = id WHERE {_KEY}"  # CROSS fixes the order of the loops
+# CROSS fixes the order of the loops. Sums have no attributes.
+_EXPIRED = f"FROM stretches CROSS JOIN expired ON stretch = id WHERE :value IS NULL AND {_KEY}"
 _WITHIN = "at >= :since AND at < :until"
 
 
+class Group(NamedTuple):
+    """The events whose attribute has this label, or that lack it. See `group_events`."""
+
+    value: str | None
+
+
 class Series:
-    """One channel's events of one zone or line, kind and label.
+    """One channel's events of one zone or line, kind and label: all of them, or a group.
 
     Attributes:
         expired: For each period, how many events are only in sums.
@@ -23,9 +31,13 @@ class Series:
         uncertain: How many events are in sums that an edge cuts. They count as before that edge.
     """
 
-    def __init__(self, database: sqlite3.Connection, periods: Periods, channel: str, key: Key) -> None:
+    def __init__(
+        self, database: sqlite3.Connection, periods: Periods, channel: str, key: Key, group: Group | None = None
+    ) -> None:
         self._database, self._periods = database, periods
-        self._values = dict(zip(("name", "what", "label"), key, strict=True), channel=channel)
+        name, what, label = key
+        self._values = {"channel": channel, "name": name, "what": what, "label": label, "value": group and group.value}
+        self._events = f"FROM grouped WHERE value IS :value AND {_KEY}" if group else f"FROM events WHERE {_KEY}"
         first, last, total = self._columns(
             f"SELECT first_at, last_at, total {_EXPIRED} AND first_at < :until AND last_at >= :since AND total > 0"
         )
@@ -35,13 +47,13 @@ class Series:
 
     def events(self, *columns: str) -> Times:
         """`at` and the other columns of the events in the periods, in order of time."""
-        return self._columns(f"SELECT {', '.join(('at', *columns))} FROM events WHERE {_KEY} AND {_WITHIN} ORDER BY at")
+        return self._columns(f"SELECT {', '.join(('at', *columns))} {self._events} AND {_WITHIN} ORDER BY at")
 
     def before(self) -> int:
         """How many there were before the first period. It needs only the index, unlike the next."""
         return int(
             self._columns(
-                f"""SELECT (SELECT count(*) FROM events WHERE {_KEY} AND at < :since)
+                f"""SELECT (SELECT count(*) {self._events} AND at < :since)
                          + (SELECT total(total) {_EXPIRED} AND first_at < :since)"""
             ).item()
         )
@@ -50,7 +62,7 @@ class Series:
         stretches, totals = (
             self._columns(
                 f"""SELECT stretch, sum(total) FROM (
-                    SELECT stretch, 1 AS total FROM events WHERE {_KEY} AND at < :since
+                    SELECT stretch, 1 AS total {self._events} AND at < :since
                     UNION ALL SELECT stretch, total {_EXPIRED} AND first_at < :since
                 ) GROUP BY stretch"""
             )

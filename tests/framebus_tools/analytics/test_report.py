@@ -248,7 +248,7 @@ def test_released_totals_are_in_the_totals_and_named_where_they_cannot_be(tmp_pa
     assert re.search(r"door +out +2 +1\b", as_table(report(tmp_path)))
     assert sum(column(rows(tmp_path, "day"), "count")) == len(events)
     assert "no times for 3 of the events. They are left out" in as_svg(report(tmp_path, "day"))
-    assert query(tmp_path, "PRAGMA user_version") == [(1 + migrated,)]
+    assert query(tmp_path, "PRAGMA user_version") == [(3 if migrated else 1,)]
 
 
 def test_names_and_labels_stay_text(tmp_path):
