@@ -40,7 +40,7 @@ def dressed(x, color, score=0.9, **more):
 
 
 def passing(colors, first=0):
-    """At 10 frames a second: over the door in frame 12, and in the bay from 15 to 27."""
+    """At 10 frames a second: over the door in frame 12, and in the bay for 0.9 s from about 15."""
     return [det(first + n, [dressed(100 + 20 * n, color)], 10) for n, color in enumerate(colors)]
 
 
@@ -197,7 +197,7 @@ def by_color(folder, kind, *keys, **question):
 
 
 def test_a_report_counts_a_whole_visit_under_its_last_attributes(street):
-    visits = [("=blue", 1, 1, 1.0), ("red", 1, 1, 1.0), (None, 1, 1, 1.0)]
+    visits = [("=blue", 1, 1, 0.9), ("red", 1, 1, 0.9), (None, 1, 1, 0.9)]
     for kind in ("enter", "exit"):
         assert by_color(street, kind, "peak_inside", "median_dwell") == visits
     assert by_color(street, "cross", "direction")[1::2] == [("red", 1, "out"), (None, 2, "out")]
