@@ -1,7 +1,8 @@
 """The objects of one picture, from a model's outputs until they are published."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,6 +30,13 @@ class Detections:
     def from_rows(cls, rows: NDArray[np.float64]) -> "Detections":
         """From rows of (class, score, x1, y1, x2, y2)."""
         return cls(rows[:, 2:6], rows[:, 1], rows[:, 0].astype(np.int64))
+
+    @classmethod
+    def concatenate(cls, parts: Sequence["Detections"]) -> "Detections":
+        """One after the other, and so not best first. They are one model's, none is empty, and masks are final."""
+        columns = ([getattr(part, field.name) for part in parts] for field in fields(cls))
+        joined: list[Any] = [None if column[0] is None else np.concatenate(column) for column in columns]
+        return cls(*joined)
 
     def to_rows(self) -> NDArray[np.float64]:
         return np.column_stack([self.class_ids, self.scores, self.boxes])

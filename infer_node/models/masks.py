@@ -65,6 +65,22 @@ class LazyMasks:
         return Mask.of((across @ logits.T @ down.T > 0).T)  # made column by column, as RLE reads it
 
 
+def join_masks(masks: Masks, boxes: Array, hull: Array) -> Mask:
+    """One mask on the box `hull`, from those of the boxes in it. It is as fine as the finest of them."""
+    grids, extent = np.array([(mask.width, mask.height) for mask in masks]), hull[2:] - hull[:2]
+    size = (extent * (grids / (boxes[:, 2:] - boxes[:, :2])).max(axis=0)).round().clip(1, MAX_SIDE).astype(int)
+    places = ((boxes.reshape(-1, 2, 2) - hull[:2]) / extent * size).round().astype(int).tolist()
+    joined = np.zeros(size, bool)  # column by column
+    for mask, ((left, top), (right, bottom)) in zip(masks, places, strict=True):
+        columns, rows = _nearest(mask.width, right - left), _nearest(mask.height, bottom - top)
+        joined[left:right, top:bottom] |= mask.bitmap().T[columns].take(rows, axis=1)
+    return Mask.of(joined.T)
+
+
+def _nearest(cells: int, steps: int) -> Array:
+    return (2 * np.arange(steps) + 1) * cells // (2 * steps)
+
+
 def _interpolation(start: float, end: float, steps: int, cells: int) -> tuple[slice, Array]:
     """The cells that a span needs, and the matrix of [step, cell] that samples them linearly at each step's middle."""
     middles = start - 0.5 + (np.arange(steps, dtype=np.float32) + 0.5) * ((end - start) / steps)

@@ -1,0 +1,172 @@
+"""Merges what a frame's tiles and its whole view show into one list, with each object once and whole.
+
+A *piece* is one view's box. Two pieces are of one object if they agree in the part of the frame that both views show.
+A *group* is the pieces of one object, and never has two from one view.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from common.geometry import Rect
+from infer_node.models.detections import NO_DETECTIONS, Detections
+from infer_node.models.family import Array
+from infer_node.models.masks import join_masks
+
+_EDGE = 0.015  # of a tile's side: a box that ends this near to its edge may go on beyond it
+_AGREE = 0.45  # the IoU of two pieces of one object, where both views show it
+_IDENTICAL = 0.7  # the IoU at which two classes are two names for one object
+_WITHIN = 0.8  # the share of a fragment that lies in the object that it belongs to
+_OUTWARDS = np.array([-1.0, -1.0, 1.0, 1.0])  # times a box, a larger value is further out on every side
+
+
+def merge_tiles(
+    whole: Detections, tiles: Sequence[tuple[Rect, Detections]], part: Rect, max_objects: int
+) -> Detections:
+    """All are in the source's pixels, with final masks. `part` is what the whole view shows. Best first."""
+    views = [(rect, found) for rect, found in [(part, whole), *tiles] if found]
+    if len(views) < 2:
+        return views[0][1][:max_objects] if views else NO_DETECTIONS
+    pieces = _Pieces.of(views, part)
+    first, second, agreement = _links(pieces)
+    groups, alike = _Groups(pieces), pieces.found.class_ids[first] == pieces.found.class_ids[second]
+    groups.link(first[alike], second[alike])
+    fragment = groups.fragments()[groups.ids]
+    renamed = ~alike & (fragment[first] | fragment[second] | (agreement >= _IDENTICAL))
+    groups.link(first[renamed], second[renamed])
+    objects = groups.objects()
+    kept = np.flatnonzero(~groups.strays(objects.boxes))
+    return objects[kept[np.argsort(-objects.scores[kept], kind="stable")][:max_objects].tolist()]
+
+
+@dataclass(frozen=True)
+class _Pieces:
+    """For each: its view's number, box and margin, and on which of its four sides a tile's edge may have cut it."""
+
+    found: Detections
+    view: Array
+    bounds: Array
+    margin: Array
+    cut: Array
+
+    @classmethod
+    def of(cls, views: Sequence[tuple[Rect, Detections]], part: Rect) -> "_Pieces":
+        found = Detections.concatenate([each for _, each in views])
+        view = np.repeat(np.arange(len(views)), [len(each) for _, each in views])
+        bounds = np.array([_corners(rect) for rect, _ in views], float)[view]
+        margin = np.tile(_EDGE * (bounds[:, 2:] - bounds[:, :2]), 2)
+        cut = (bounds != _corners(part)) & ((bounds - found.boxes) * _OUTWARDS <= margin)
+        return cls(found, view, bounds, margin, cut)
+
+
+class _Groups:
+    """`ids` has each piece's group. Those count from 0, and index what the methods return."""
+
+    def __init__(self, pieces: _Pieces) -> None:
+        self._pieces, self.ids = pieces, np.arange(len(pieces.found))
+        self._views = [1 << view for view in pieces.view.tolist()]  # a bit for each view that has a piece in the group
+
+    def link(self, first: Array, second: Array) -> None:
+        """Unites the groups of each pair of pieces in turn, unless some view has seen them as two objects."""
+        views, parents = self._views, list(range(len(self._views)))
+
+        def root(group: int) -> int:
+            while parents[group] != group:
+                group = parents[group]
+            return group
+
+        for one, other in zip(map(root, self.ids[first].tolist()), map(root, self.ids[second].tolist()), strict=True):
+            if not views[one] & views[other]:
+                parents[other] = one
+                views[one] |= views[other]
+        roots, renumbered = np.unique(list(map(root, range(len(parents)))), return_inverse=True)
+        self.ids, self._views = renumbered[self.ids], [views[group] for group in roots.tolist()]
+
+    def fragments(self) -> Array:
+        """Which groups end at a tile's edge, with no piece to show what lies beyond."""
+        _, beyond, complete = self._extents()
+        return self._any(np.asarray((self._pieces.cut & ~beyond).any(axis=1))) & ~self._any(complete)
+
+    def objects(self) -> Detections:
+        """Each group's best complete piece. If it has none, its pieces joined, with the class of the weightiest."""
+        found, (hulls, _, complete) = self._pieces.found, self._extents()
+        order = np.lexsort((-found.scores * np.where(complete, 1, _area(found.boxes)), ~complete, self.ids))
+        starts = np.searchsorted(self.ids[order], np.arange(len(hulls) + 1))
+        best = order[starts[:-1]]
+        objects, joined = found[best.tolist()], ~complete[best] & (np.diff(starts) > 1)
+        objects.boxes[joined] = hulls[joined]
+        if found.keypoints is not None or found.masks is not None:
+            for group in np.flatnonzero(joined).tolist():
+                self._join(order[starts[group] : starts[group + 1]], objects, group)
+        return objects
+
+    def strays(self, boxes: Array) -> Array:
+        """Which groups are fragments inside a larger object, from which no view has told them apart."""
+        strays, areas, fragments = np.zeros(len(boxes), bool), _area(boxes), np.flatnonzero(self.fragments())
+        inside = _area(_clip(boxes[fragments, None], boxes)) >= _WITHIN * areas[fragments, None]
+        rows, larger = np.nonzero(inside & (areas > areas[fragments, None]))
+        for fragment, other in zip(fragments[rows].tolist(), larger.tolist(), strict=True):
+            if not self._views[fragment] & self._views[other]:
+                strays[fragment] = True
+        return strays
+
+    def _extents(self) -> tuple[Array, Array, Array]:
+        """The box around each group. For each piece, the sides where that leaves its view, and if it has it all."""
+        pieces, outermost = self._pieces, np.full((4, len(self._views)), -np.inf)
+        for side, values in zip(outermost, (pieces.found.boxes * _OUTWARDS).T, strict=True):
+            np.maximum.at(side, self.ids, values)
+        beyond = outermost.T[self.ids] - pieces.bounds * _OUTWARDS > pieces.margin
+        return outermost.T * _OUTWARDS, beyond, ~(beyond | pieces.cut).any(axis=1)
+
+    def _any(self, by_piece: Array) -> Array:
+        return np.bincount(self.ids[by_piece], minlength=len(self._views)) > 0
+
+    def _join(self, members: Array, objects: Detections, group: int) -> None:
+        """A keypoint is taken from the piece that is surest of it. One on a cut side was only clipped to there."""
+        pieces, own = self._pieces, self._pieces.found[members.tolist()]
+        if own.keypoints is not None and objects.keypoints is not None:
+            gaps = (pieces.bounds[members, None] - np.tile(own.keypoints[..., :2], 2)) * _OUTWARDS
+            clipped = ((gaps <= pieces.margin[members, None]) & pieces.cut[members, None]).any(axis=2)
+            surest = (own.keypoints[..., 2] - clipped).argmax(axis=0)
+            objects.keypoints[group] = own.keypoints[surest, np.arange(len(surest))]
+        if isinstance(own.masks, np.ndarray) and isinstance(objects.masks, np.ndarray):
+            objects.masks[group] = join_masks(own.masks, own.boxes, objects.boxes[group])
+
+
+def _links(pieces: _Pieces) -> tuple[Array, Array, Array]:
+    """The pairs of pieces that may be of one object, the likeliest first, and the IoU of their whole boxes."""
+    first, second = _overlapping(pieces.found.boxes)
+    apart = pieces.view[first] != pieces.view[second]
+    first, second = first[apart], second[apart]
+    one, other = pieces.found.boxes[first], pieces.found.boxes[second]
+    shared = _area(_clip(one, other))
+    seen = _area(_clip(one, pieces.bounds[second])) + _area(_clip(other, pieces.bounds[first]))
+    agreement, iou = shared / (seen - shared), shared / (_area(one) + _area(other) - shared)
+    likely = np.flatnonzero(agreement >= _AGREE)
+    likely = likely[np.argsort(-(agreement + iou / 10)[likely], kind="stable")]
+    return first[likely], second[likely], iou[likely]
+
+
+def _overlapping(boxes: Array) -> tuple[Array, Array]:
+    """Each pair that overlaps, once. Sorted by their left sides, a box needs comparing only with the next few."""
+    order = np.argsort(boxes[:, 0])
+    left, top, right, bottom = np.ascontiguousarray(boxes[order].T)
+    following = np.arange(1, len(boxes) + 1)
+    counts = (np.searchsorted(left, right) - following).clip(0)
+    first = np.repeat(following - 1, counts)
+    second = np.arange(len(first)) + np.repeat(following - (counts.cumsum() - counts), counts)
+    overlap = (top[first] < bottom[second]) & (top[second] < bottom[first])
+    return order[first[overlap]], order[second[overlap]]
+
+
+def _corners(rect: Rect) -> tuple[int, int, int, int]:
+    return rect.x, rect.y, rect.x + rect.width, rect.y + rect.height
+
+
+def _clip(boxes: Array, to: Array) -> Array:
+    return np.asarray(np.minimum(boxes * _OUTWARDS, to * _OUTWARDS) * _OUTWARDS)
+
+
+def _area(boxes: Array) -> Array:
+    return np.asarray(np.maximum(boxes[..., 2] - boxes[..., 0], 0) * np.maximum(boxes[..., 3] - boxes[..., 1], 0))
