@@ -3,6 +3,7 @@
 import json
 import subprocess
 import tempfile
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import motmetrics
@@ -18,13 +19,18 @@ def score(sequence: Path) -> dict[str, float]:
     found, truth = (np.loadtxt(sequence / name / f"{name}.txt", delimiter=",") for name in ("det", "gt"))
     for table in (found, truth):
         table[:, 4:6] += table[:, 2:4]
-    numbers, accumulator = range(1, int(truth[:, 0].max()) + 1), motmetrics.MOTAccumulator(auto_id=True)
-    for frame in _tracked([found[found[:, 0] == number, 2:7].tolist() for number in numbers]):
-        real = truth[truth[:, 0] == frame.frame + 1]
-        overlaps = np.array([[iou(box, item.box) for item in frame.objects] for box in real[:, 2:6].tolist()])
-        accumulator.update(
-            real[:, 1], [o.track_id for o in frame.objects], np.where(overlaps < 0.5, np.nan, 1 - overlaps)
-        )
+    numbers = range(1, int(truth[:, 0].max()) + 1)
+    frames = _tracked([found[found[:, 0] == number, 2:7].tolist() for number in numbers])
+    return compare(frames, [{int(row[1]): row[2:6].tolist() for row in truth[truth[:, 0] == n]} for n in numbers])
+
+
+def compare(frames: Iterable[framebus.Frame], truth: Sequence[Mapping[int, list[float]]]) -> dict[str, float]:
+    """Scores the people in a tracker's frames. `truth` has each frame's boxes, by id."""
+    accumulator = motmetrics.MOTAccumulator(auto_id=True)
+    for frame in frames:
+        real, people = truth[frame.frame], [item for item in frame.objects if item.label == "person"]
+        overlaps = np.array([[iou(box, item.box) for item in people] for box in real.values()])
+        accumulator.update([*real], [item.track_id for item in people], np.where(overlaps < 0.5, np.nan, 1 - overlaps))
     names = ["mota", "idf1", "num_false_positives", "num_misses", "num_switches"]
     return dict(motmetrics.metrics.create().compute(accumulator, metrics=names, return_dataframe=False))
 

@@ -41,6 +41,17 @@ def true_crossings(tracks: Path, lines: Lines = LINES) -> Crossings:
     return crossings
 
 
+def true_boxes(tracks: Path) -> list[dict[int, list[float]]]:
+    """Each frame's boxes, by the person's id."""
+
+    def corners(box: ElementTree.Element) -> list[float]:
+        x, y, width, height = (float(box.attrib[key]) for key in ("xc", "yc", "w", "h"))
+        return [x - width / 2, y - height / 2, x + width / 2, y + height / 2]
+
+    frames = ElementTree.parse(tracks).iter("frame")
+    return [{int(each.attrib["id"]): corners(each[0]) for each in frame.iter("object")} for frame in frames]
+
+
 def counted_crossings(rows: Iterable[Mapping[str, Any]]) -> Crossings:
     """From the rows of `framebus report --format json`, whatever their labels."""
     crossings = Crossings()

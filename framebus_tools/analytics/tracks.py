@@ -1,4 +1,4 @@
-"""Follows one camera's objects from frame to frame, by how they move. Boxes need not overlap."""
+"""Follows one camera's objects from frame to frame, by how they move and how they look. Boxes need not overlap."""
 
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
@@ -8,15 +8,18 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from framebus import Detection
+from framebus_tools.analytics.appearance import Appearance, Look
 from framebus_tools.analytics.motion import Floats, Motion
 from framebus_tools.analytics.resting import Box, Resting, centre, size
 from framebus_tools.analytics.votes import VOTE_SECONDS, Votes
 
 MAX_OBJECTS = 500
 LOST_SECONDS, LOST_FRAMES, STILL_LOST_SECONDS = 2.0, 3, 60.0
+KNOWN_LOST_SECONDS = 10.0  # of a track with an embedding; after LOST_SECONDS, only its look can bring it back
 _NEW_LOST_SECONDS = 0.25
 _SURE_SCORE, _SURE_SECONDS, _SURE_FRAMES = 0.85, 0.3, 30  # any of them makes a track of what is seen again
 _MAX_COST, _NEW_COST, _LABEL_COST, _REST_COST = 9.0, 1.0, 1.5, 3.0
+_LOOK_COST, _UNDECIDED, _RECOGNISED = 15.0, 0.5, 0.6  # a cost for each unit of likeness, and two likenesses
 _SAME_OBJECT_IOU = 0.8
 _LONGEST_STEP = 2.0  # beyond it, where a thing has moved to is anyone's guess
 _SLOW_STEP, _CLEAR_SCORE = 0.15, 0.7  # seconds between frames, and a score that is no flicker
@@ -36,10 +39,24 @@ class Track:
         box: That, smoothed.
         early: Its boxes and their times from before it had an id.
         kind: What it has mostly been.
-        attributes: The votes on those.
+        attributes: The votes on its attributes.
+        look: What its embeddings have been.
     """
 
-    __slots__ = ("attributes", "born_at", "box", "early", "id", "kind", "misses", "resting", "seen", "seen_at", "votes")
+    __slots__ = (
+        "attributes",
+        "born_at",
+        "box",
+        "early",
+        "id",
+        "kind",
+        "look",
+        "misses",
+        "resting",
+        "seen",
+        "seen_at",
+        "votes",
+    )
 
     def __init__(self, item: Detection, seconds: float) -> None:
         self.id: int | None = None
@@ -48,8 +65,9 @@ class Track:
         self.early: list[tuple[Box, float]] = []
         self.kind = Kind(item.label, item.class_id)
         self.votes, self.resting = Counter([self.kind]), Resting(item.box, seconds)
-        self.attributes = Votes()
+        self.attributes, self.look = Votes(), Look()
         self.attributes.note(item, seconds)
+        self.look.note(item)
 
     @property
     def is_sure(self) -> bool:
@@ -66,6 +84,7 @@ class Track:
             self.early.append((self.box, self.seen_at))
         self.resting.note(item.box, seconds)
         self.attributes.note(item, seconds)
+        self.look.note(item)
         self.seen, self.seen_at, self.misses = item, seconds, 0
         self.box = self.resting.home if self.resting.home and self.resting.is_obscured else box
         self.votes[kind := Kind(item.label, item.class_id)] += 1
@@ -75,7 +94,8 @@ class Track:
     def is_lost(self, seconds: float) -> bool:
         if self.id is None:
             return seconds - self.seen_at > _NEW_LOST_SECONDS
-        return self.is_gone_for(STILL_LOST_SECONDS if self.resting.is_still else LOST_SECONDS, seconds)
+        patience = KNOWN_LOST_SECONDS if self.look.is_known else LOST_SECONDS
+        return self.is_gone_for(STILL_LOST_SECONDS if self.resting.is_still else patience, seconds)
 
     def is_gone_for(self, patience: float, seconds: float) -> bool:
         return self.misses >= LOST_FRAMES and seconds - self.seen_at > patience
@@ -85,7 +105,7 @@ class Tracker:
     """For one unbroken run of frames. All runs share `ids`, so that no id is used twice."""
 
     def __init__(self, width: int, height: int, ids: Iterator[int]) -> None:
-        self._ids, self._motion = ids, Motion(width, height)
+        self._ids, self._motion, self._appearance = ids, Motion(width, height), Appearance()
         self._tracks: list[Track] = []
         self._seconds = self._step = 0.0
         self._paused = False
@@ -139,11 +159,21 @@ class Tracker:
         doubt = _NEW_COST * is_new + _REST_COST * (is_still & is_missed)
         kinds = np.array([track.kind.class_id for track in self._tracks])
         relabelled = kinds[rows] != np.array([item.class_id for item in objects])[columns]
+        looks = [track.look for track in self._tracks]
+        if has_looks := any(look.is_known for look in looks):
+            likeness = self._appearance.compare(looks, objects)[rows, columns]
+            fit += _LOOK_COST * np.nan_to_num(_UNDECIDED - likeness.clip(0, 1))
+            is_overdue = is_gone & ~is_still & [look.is_known for look in looks]
+            fit[is_overdue[rows] & ~(likeness >= _RECOGNISED)] = np.inf
         costs = np.full((len(self._tracks), len(objects)), _MAX_COST)
         costs[rows, columns] = np.minimum(fit + doubt[rows] + _LABEL_COST * relabelled, _MAX_COST)
         rows, columns = linear_sum_assignment(costs)
         likely = costs[rows, columns] < _MAX_COST
-        return rows[likely].tolist(), columns[likely].tolist()
+        paired = rows[likely].tolist(), columns[likely].tolist()
+        if has_looks:
+            news = [looks[row].is_news(objects[column]) for row, column in zip(*paired, strict=True)]
+            self._appearance.learn(*paired, news)
+        return paired
 
     def _continue(self, track: Track, item: Detection, box: Box) -> None:
         if track.votes.total() == 1 and not self._paused:
