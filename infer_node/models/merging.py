@@ -16,7 +16,7 @@ from infer_node.models.masks import join_masks
 
 _EDGE = 0.015  # of a tile's side: a box that ends this near to its edge may go on beyond it
 _AGREE = 0.45  # the IoU of two pieces of one object, where both views show it
-_IDENTICAL = 0.7  # the IoU at which two classes are two names for one object
+_IDENTICAL = 0.8  # the IoU at which two boxes are one object, whatever their classes
 _WITHIN = 0.8  # the share of a fragment that lies in the object that it belongs to
 _OUTWARDS = np.array([-1.0, -1.0, 1.0, 1.0])  # times a box, a larger value is further out on every side
 
@@ -29,11 +29,11 @@ def merge_tiles(
     if len(views) < 2:
         return views[0][1][:max_objects] if views else NO_DETECTIONS
     pieces = _Pieces.of(views, part)
-    first, second, agreement = _links(pieces)
+    first, second, iou = _links(pieces)
     groups, alike = _Groups(pieces), pieces.found.class_ids[first] == pieces.found.class_ids[second]
     groups.link(first[alike], second[alike])
     fragment = groups.fragments()[groups.ids]
-    renamed = ~alike & (fragment[first] | fragment[second] | (agreement >= _IDENTICAL))
+    renamed = ~alike & (fragment[first] | fragment[second] | (iou >= _IDENTICAL))
     groups.link(first[renamed], second[renamed])
     objects = groups.objects()
     kept = np.flatnonzero(~groups.strays(objects.boxes))
@@ -102,22 +102,31 @@ class _Groups:
         return objects
 
     def strays(self, boxes: Array) -> Array:
-        """Which groups are fragments inside a larger object, from which no view has told them apart."""
-        strays, areas, fragments = np.zeros(len(boxes), bool), _area(boxes), np.flatnonzero(self.fragments())
+        """Which groups are fragments inside a larger object, from which no view has told them apart.
+
+        A model with no NMS may report one piece twice. That tells nothing apart, so a fragment is also a stray if it
+        is all that its views show of the larger object.
+        """
+        areas, fragments = _area(boxes), np.flatnonzero(self.fragments())
         inside = _area(_clip(boxes[fragments, None], boxes)) >= _WITHIN * areas[fragments, None]
         rows, larger = np.nonzero(inside & (areas > areas[fragments, None]))
-        for fragment, other in zip(fragments[rows].tolist(), larger.tolist(), strict=True):
-            if not self._views[fragment] & self._views[other]:
-                strays[fragment] = True
-        return strays
+        smaller = fragments[rows]
+        shown = _clip(boxes[larger], self._hulls(self._pieces.bounds)[smaller])
+        twins = _iou(boxes[smaller], shown) >= _IDENTICAL
+        apart = [bool(self._views[one] & self._views[other]) for one, other in zip(smaller, larger, strict=True)]
+        return np.bincount(smaller[twins | ~np.array(apart, bool)], minlength=len(boxes)) > 0
 
     def _extents(self) -> tuple[Array, Array, Array]:
         """The box around each group. For each piece, the sides where that leaves its view, and if it has it all."""
-        pieces, outermost = self._pieces, np.full((4, len(self._views)), -np.inf)
-        for side, values in zip(outermost, (pieces.found.boxes * _OUTWARDS).T, strict=True):
+        pieces, hulls = self._pieces, self._hulls(self._pieces.found.boxes)
+        beyond = (hulls[self.ids] - pieces.bounds) * _OUTWARDS > pieces.margin
+        return hulls, beyond, ~(beyond | pieces.cut).any(axis=1)
+
+    def _hulls(self, by_piece: Array) -> Array:
+        outermost = np.full((4, len(self._views)), -np.inf)
+        for side, values in zip(outermost, (by_piece * _OUTWARDS).T, strict=True):
             np.maximum.at(side, self.ids, values)
-        beyond = outermost.T[self.ids] - pieces.bounds * _OUTWARDS > pieces.margin
-        return outermost.T * _OUTWARDS, beyond, ~(beyond | pieces.cut).any(axis=1)
+        return np.asarray(outermost.T * _OUTWARDS)
 
     def _any(self, by_piece: Array) -> Array:
         return np.bincount(self.ids[by_piece], minlength=len(self._views)) > 0
@@ -140,11 +149,10 @@ def _links(pieces: _Pieces) -> tuple[Array, Array, Array]:
     apart = pieces.view[first] != pieces.view[second]
     first, second = first[apart], second[apart]
     one, other = pieces.found.boxes[first], pieces.found.boxes[second]
-    shared = _area(_clip(one, other))
-    seen = _area(_clip(one, pieces.bounds[second])) + _area(_clip(other, pieces.bounds[first]))
-    agreement, iou = shared / (seen - shared), shared / (_area(one) + _area(other) - shared)
+    agreement, iou = _iou(_clip(one, pieces.bounds[second]), _clip(other, pieces.bounds[first])), _iou(one, other)
+    cut_sides = (pieces.cut[first] | pieces.cut[second]).sum(axis=1)  # any two boxes agree on those
     likely = np.flatnonzero(agreement >= _AGREE)
-    likely = likely[np.argsort(-(agreement + iou / 10)[likely], kind="stable")]
+    likely = likely[np.argsort((cut_sides / 100 - agreement)[likely], kind="stable")]
     return first[likely], second[likely], iou[likely]
 
 
@@ -166,6 +174,11 @@ def _corners(rect: Rect) -> tuple[int, int, int, int]:
 
 def _clip(boxes: Array, to: Array) -> Array:
     return np.asarray(np.minimum(boxes * _OUTWARDS, to * _OUTWARDS) * _OUTWARDS)
+
+
+def _iou(one: Array, other: Array) -> Array:
+    shared = _area(_clip(one, other))
+    return np.asarray(shared / (_area(one) + _area(other) - shared))
 
 
 def _area(boxes: Array) -> Array:
