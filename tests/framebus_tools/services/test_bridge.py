@@ -71,7 +71,7 @@ def test_detections_and_availability_follow_the_camera_the_node_and_the_bridge(
 
 def test_counts_and_events_outlast_a_restart_of_the_broker(broker, bridge, bus):
     event = {"id": "e", "type": "enter", "name": "z", "track_id": 1, "label": "é", "box": [0.0] * 4}
-    event |= {"epoch": "a", "frame": 0, "pts": None, "time": 1.0}
+    event |= {"epoch": "a", "frame": 0, "pts": None, "time": 1.0, "attributes": {"plate": {"label": "a/#", "score": 1}}}
     broker.start()
     with zmq.Context() as context, Publisher(context, f"ipc://{bus}/out") as tracker:
         ours = bridge(f"ipc://{bus}/out", "--ca-file", "ca.pem").wait_for_log("connected")

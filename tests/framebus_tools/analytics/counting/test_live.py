@@ -6,8 +6,9 @@ import pytest
 from PIL import Image
 
 from framebus import Preview
+from framebus_tools.analytics.drawing import Overlay
 from tests.support.history import rows
-from tests.support.scenes import status, walk
+from tests.support.scenes import det, person, status, walk
 
 pytest.importorskip("scipy")
 
@@ -219,6 +220,16 @@ def test_an_exits_snapshot_shows_where_the_object_was_last_seen(make, tmp_path):
     assert yard.told == ["enter", "exit lost"]
     with Image.open(tmp_path / yard.of("event")[-1]["snapshot"]) as picture:
         assert picture.getpixel((20, 20)) == pytest.approx((255, 0, 0), abs=10)
+
+
+def test_a_snapshot_has_the_frames_mask_and_the_tracks_attributes(make, tmp_path, monkeypatch):
+    drawn, yard = [], make(snapshots=str(tmp_path))
+    monkeypatch.setattr(Overlay, "boxes", lambda _, frame, objects: drawn.extend(objects))
+    Image.new("RGB", (400, 200)).save(jpeg := io.BytesIO(), "JPEG")
+    red, mask = {"attributes": {"color": {"label": "red", "score": 1}}}, {"mask": {"size": [1, 1], "counts": [0, 1]}}
+    preview = Preview(channel="gate", node="n", seq=0, epoch="a", frame=1, jpeg=jpeg.getvalue())
+    yard.take(det(0, [person(700) | red]), preview, det(1, [person(710) | mask]))
+    assert [(item.attributes, item.mask.box) for item in drawn] == [({"color": ("red", 1)}, (670, 100, 750, 300))]
 
 
 def test_memory_is_flat(yard):
