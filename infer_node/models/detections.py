@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from common.geometry import Canvas, Rect
 from common.polygons import Polygon, stands_in
+from infer_node.models.family import Array
 from infer_node.models.masks import LazyMasks, Masks
 
 
@@ -67,9 +68,9 @@ class Detections:
             np.float64,
         )
 
-        def place(points: NDArray[np.float64]) -> NDArray[np.float64]:
-            fractions = ((points * canvas_size - rect_at) / rect_size).clip(0, 1)
-            placed: NDArray[np.float64] = np.floor((crop_at + fractions * crop_size) * 100 + 0.5) / 100
+        def place(points: Array) -> Array:
+            fractions = np.minimum(np.maximum((points * canvas_size - rect_at) / rect_size, 0), 1)  # `clip` is slower
+            placed: Array = np.floor((crop_at + fractions * crop_size) * 100 + 0.5) / 100
             return placed
 
         corners, keypoints, masks = place(self.boxes.reshape(-1, 2, 2)), self.keypoints, self.masks

@@ -37,8 +37,9 @@ class Detector(Network):
         if not len(rows):
             return [None if image in spoilt else NO_DETECTIONS for image in range(len(filters))]
         table = rows[np.argsort(-rows[:, 2], kind="stable")].astype(np.float64)
-        images = table[:, 0]
-        spoilt.update(images[~np.isfinite(table).all(axis=1)].tolist())
+        images, finite = table[:, 0], np.isfinite(table)
+        if not finite.all():
+            spoilt.update(images[~finite.all(axis=1)].tolist())
         return [
             None if image in spoilt else each.apply(self._objects(table[images == image], named, image), self.nms_iou)
             for image, each in enumerate(filters)

@@ -28,7 +28,7 @@ class Filter:
         if found and self.classes is not None:
             found = found[np.isin(found.class_ids, list(self.classes))]
         if nms_iou is None or len(found) < 2:
-            return found[: self.max_objects]
+            return found if len(found) <= self.max_objects else found[: self.max_objects]
         return found[_suppress(found[:_MAX_CANDIDATES], nms_iou, self.max_objects)]
 
 
