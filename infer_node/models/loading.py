@@ -25,13 +25,17 @@ from infer_node.openvino_errors import summarise
 from infer_node.settings import ModelSettings
 
 
+class WrongRole(UsageError):
+    """A detector was given as a secondary model, or the other way round."""
+
+
 def load_detector(core: ov.Core, settings: ModelSettings, batch_size: int = 1) -> Detector:
     """If the model cannot take that batch size, the detector has a `fixed_batch`."""
     path = catalogue.locate(settings)
     name, model = read_model(core, path, settings)
     metadata, entry = read_metadata(model, path), catalogue.entry_of(path, model.friendly_name)
     if (entry and entry.kind) or metadata.task == "classify":
-        raise UsageError(
+        raise WrongRole(
             f"{name} is no detector: it looks at one object, so give it to --secondary, and a detector to -m"
         )
     _check_task(metadata.task, path)

@@ -55,15 +55,15 @@ def read_metadata(model: ov.Model, path: Path) -> Metadata:
     """Reads every kind of metadata, the most exact last, so that it overrides the others."""
     found = Metadata()
     try:
-        onnx = _section(model, "framework")
-        _from_converter(_section(model, "conversion_parameters"), found)
+        onnx = runtime_info(model, "framework")
+        _from_converter(runtime_info(model, "conversion_parameters"), found)
         in_onnx = {key.split()[-1]: text for key, text in onnx.items() if key.startswith("model_info ")}
-        _from_model_api(in_onnx | _section(model, "model_info"), found)
+        _from_model_api(in_onnx | runtime_info(model, "model_info"), found)
         _from_ultralytics({key: _literal(text) for key, text in onnx.items()}, found)
         if path.suffix == ".xml":
-            _from_ultralytics(_beside(path, "metadata.yaml"), found)
-        _from_hugging_face(_beside(path, "config.json"), _beside(path, "preprocessor_config.json"), found)
-        if saved := _section(model, "framebus"):
+            _from_ultralytics(read_beside(path, "metadata.yaml"), found)
+        _from_hugging_face(read_beside(path, "config.json"), read_beside(path, "preprocessor_config.json"), found)
+        if saved := runtime_info(model, "framebus"):
             found.family, found.convention = saved["family"], json.loads(saved["convention"])
             found.labels, found.intensity_mode = labels_in(json.loads(saved["labels"])), ""
             found.keypoints = _keypoint_shape(json.loads(saved.get("keypoints", "null")))
@@ -159,8 +159,6 @@ def _from_ultralytics(info: dict[str, Any], found: Metadata) -> None:
     if "names" not in info:
         return
     found.task = str(info.get("task", "detect"))
-    if found.task == "classify":
-        found.convention = {"colour": "RGB", "mean": (0, 0, 0), "scale": (255, 255, 255)}
     found.keypoints = _keypoint_shape(info.get("kpt_shape")) if found.task == "pose" else None
     found.model_type, found.labels = "yolo", labels_in(info)
     if re.search("(?i)rt-?detr", f"{info.get('description')} {info.get('head')}"):
@@ -189,7 +187,7 @@ def _from_hugging_face(config: dict[str, Any], processor: dict[str, Any], found:
         found.convention["scale"] = [255 * value for value in processor["image_std"]]
 
 
-def _section(model: ov.Model, name: str) -> dict[str, str]:
+def runtime_info(model: ov.Model, name: str) -> dict[str, str]:
     with suppress(RuntimeError, TypeError, AttributeError):
         return {key: _text(value) for key, value in model.get_rt_info(name).astype(dict).items()}
     return {}
@@ -205,7 +203,7 @@ def _literal(text: str) -> object:
     return text
 
 
-def _beside(path: Path, name: str) -> dict[str, Any]:
+def read_beside(path: Path, name: str) -> dict[str, Any]:
     file = metadata_folder(path) / name
     data = read_data(file) if file.is_file() else None
     return data if isinstance(data, dict) else {}

@@ -10,12 +10,14 @@ from infer_node.models.detections import Detections
 from infer_node.models.detector import Detector
 from infer_node.models.family import Array
 from infer_node.models.filter import Filter
-from infer_node.models.network import Outputs
+from infer_node.models.network import Network, Outputs
 from infer_node.stage import disagreement
 
 _CANDIDATES = Filter(threshold=0.001, max_objects=100)  # the pictures show no object, so the scores are low
-_ROUNDING = 0.05  # of an output's length
-_MAX_ERROR = 0.5  # of the distance between two pictures' outputs
+_ROUNDING = 0.05  # of the outputs' length
+# Of the distance between two pictures' outputs. With real models, bf16 gives up to 0.04. In INT8, one value
+# that rounds the other way upsets those after it, which gives up to 0.7.
+_MAX_ERROR, _MAX_ERROR_IN_INT8 = 0.5, 0.8
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,10 @@ class RawOutputs:
 
     fewest_pictures = 4
 
+    def __init__(self, network: Network) -> None:
+        quantized = any(node.get_type_name() == "FakeQuantize" for node in network.model.get_ops())
+        self._max_error = _MAX_ERROR_IN_INT8 if quantized else _MAX_ERROR
+
     def read(self, outputs: Outputs, count: int) -> list[Array | None]:
         rows = np.hstack([output[:count].reshape(count, -1) for output in outputs])
         return [row if np.isfinite(row).all() else None for row in rows]
@@ -69,20 +75,30 @@ class RawOutputs:
 
     def mismatch(self, batch: Sequence[Array | None], reference: Reference) -> str | None:
         for place, (got, expected) in enumerate(zip(batch, reference.places, strict=False)):
-            if got is None or expected is None or (error := _length(got - expected)) <= _ROUNDING * _length(expected):
+            if got is None or expected is None:
                 continue
-            others = {f"gets the answer for picture {other + 1}": row for other, row in enumerate(reference.places)}
-            if place < len(reference.swapped):
-                others["gets the answer that it has with U and V swapped"] = reference.swapped[place]
-            found = [what for what, row in others.items() if row is not None and _length(got - row) < error / 2]
-            if found or error > _MAX_ERROR * _contrast(expected, reference):
-                what = found[0] if found else "gets outputs that differ by more than rounding explains"
-                return f"picture {place + 1} of a batch of {len(batch)} {what}"
+            error, contrast = _length(got - expected), _contrast(expected, reference)
+            if error <= max(_ROUNDING * _length(expected), self._max_error * contrast / 2):
+                continue
+            picture = f"picture {place + 1} of a batch of {len(batch)}"
+            distance, nearest = _nearest(got, place, reference)
+            if distance < error / 2:
+                return f"{picture} gets {nearest}"
+            if error > self._max_error * contrast:
+                return f"the outputs for {picture} differ by more than rounding explains"
         return None
 
 
 def _detections(results: Sequence[Array | None]) -> list[Detections | None]:
     return [None if rows is None else Detections.from_rows(rows) for rows in results]
+
+
+def _nearest(got: Array, place: int, reference: Reference) -> tuple[float, str]:
+    """The distance to the most similar of the right answers, and which that is."""
+    answers = {f"the answer for picture {other + 1}": row for other, row in enumerate(reference.places)}
+    if place < len(reference.swapped):
+        answers["the answer that it has with U and V swapped"] = reference.swapped[place]
+    return min((_length(got - row), what) for what, row in answers.items() if row is not None)
 
 
 def _contrast(row: Array, reference: Reference) -> float:

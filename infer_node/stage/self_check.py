@@ -48,7 +48,7 @@ class SelfCheck:
         self, core: ov.Core, network: Detector | Classifier, batch_size: int, folder: Path | None, stopwatch: Stopwatch
     ) -> None:
         self._core, self._network, self._stopwatch, self._batch_size = core, network, stopwatch, batch_size
-        self._comparison: Comparison = Boxes(network) if isinstance(network, Detector) else RawOutputs()
+        self._comparison: Comparison = Boxes(network) if isinstance(network, Detector) else RawOutputs(network)
         count = max(batch_size, self._comparison.fewest_pictures)
         self._pictures = [known_picture(network.canvas, seed) for seed in range(count)]
         outputs = [(sorted(port.names), str(port.partial_shape)) for port in network.model.outputs]

@@ -8,12 +8,13 @@ import numpy as np
 from common.errors import UsageError
 from infer_node.models.classifiers.heads import Classes, Head, YesOrNo
 from infer_node.models.classifiers.labels import Labels
-from infer_node.models.classifiers.outputs import Output
+from infer_node.models.classifiers.outputs import Output, listed
 
 _EMBEDDING_NAME = re.compile("(?i)embed|feat|reid|descriptor")
 _LOGITS_NAME = re.compile("(?i)logit|class|pred|score|prob")
-_IMAGENET_WIDTHS = (1000, 1001, 11821, 21841, 21843)
+_IMAGENET_WIDTHS = (1000, 1001)
 _NARROWEST_EMBEDDING = 32
+MAX_EMBEDDING, MAX_ATTRIBUTES = 4096, 256  # each is in every message, for every object
 
 
 def choose_heads(
@@ -23,19 +24,15 @@ def choose_heads(
     if kind == "embedding":
         return {}, _embedding(model, outputs)
     labelled = _assign(model, outputs, labels)
-    chosen = [each for each in outputs if each in labelled or each.is_softmax or (kind and not labelled)]
-    if chosen:
+    embedding = next((each for each in outputs if each not in labelled and "embed" in each.name.lower()), None)
+    fitting = [each for each in outputs if each is not embedding and (each.width > 1 or kind == "attributes")]
+    told = labelled or (fitting if kind else [])
+    if chosen := [each for each in outputs if each in told or each.is_softmax]:
         heads = {
-            each: _head(
-                model,
-                each,
-                _name(each, len(chosen)),
-                labelled.get(each),
-                kind if each in labelled or not labelled else None,
-            )
+            each: _head(model, each, _name(each, len(chosen)), labelled.get(each), kind if each in told else None)
             for each in chosen
         }
-        return heads, next((each for each in outputs if each not in heads and "embed" in each.name.lower()), None)
+        return heads, _embedding(model, [embedding]) if embedding and embedding not in heads else None
     embedding = _embedding(model, outputs)
     if not _is_surely_embedding(embedding) and (classifies or _looks_like_scores(embedding)):
         raise UsageError(
@@ -46,11 +43,13 @@ def choose_heads(
 
 
 def _assign(model: str, outputs: Sequence[Output], labels: Labels) -> dict[Output, list[str]]:
-    labelled, listed = {}, ", ".join(map(str, outputs))
+    labelled = {}
     for key, own in labels.by_output.items():
         output = next((each for each in outputs if key in (each.names or {str(each.index)})), None)
         if output is None:
-            raise UsageError(f"{labels.origin} has labels for {key!r:.60}, but the outputs of {model} are {listed}")
+            raise UsageError(
+                f"{labels.origin} has labels for {key!r:.60}, but the outputs of {model} are {listed(outputs)}"
+            )
         if output.width != len(own):
             raise UsageError(f"{labels.origin} has {len(own)} labels for the output {output} of {model}")
         labelled[output] = own
@@ -61,7 +60,9 @@ def _assign(model: str, outputs: Sequence[Output], labels: Labels) -> dict[Outpu
         advice = "give a label for each value, or set `kind: embedding`"
         if len(outputs) > 1:
             advice = "give JSON or YAML with a list under the name of each output"
-        raise UsageError(f"{labels.origin} has {len(labels.plain)} labels, and {model} gives {listed}: {advice}")
+        raise UsageError(
+            f"{labels.origin} has {len(labels.plain)} labels, and {model} gives {listed(outputs)}: {advice}"
+        )
     return labelled | {fitting[0]: labels.plain}
 
 
@@ -76,6 +77,8 @@ def _head(model: str, output: Output, name: str, labels: list[str] | None, kind:
         return Classes(name, labels or list(map(str, range(output.width))), logits)
     if labels is None and output.width > 1:
         raise UsageError(f"the attributes in the output {output} of {model} need names: give them as `labels`")
+    if output.width > MAX_ATTRIBUTES:
+        raise UsageError(f"the output {output} of {model} has more than the limit of {MAX_ATTRIBUTES} attributes")
     return YesOrNo(tuple(labels or [name]), logits=not output.holds_chances)
 
 
@@ -83,8 +86,13 @@ def _embedding(model: str, outputs: Sequence[Output]) -> Output:
     candidates = list(filter(_is_surely_embedding, outputs)) or outputs
     if len(candidates) > 1:
         raise UsageError(
-            f"cannot tell what the outputs of {model} are ({', '.join(map(str, outputs))}): give `labels` as JSON or "
+            f"cannot tell what the outputs of {model} are ({listed(outputs)}): give `labels` as JSON or "
             "YAML with a list under the name of each output, or export it with one output"
+        )
+    if candidates[0].width > MAX_EMBEDDING:
+        raise UsageError(
+            f"the output {candidates[0]} of {model} is beyond the limit of {MAX_EMBEDDING} values for an embedding. "
+            "If they are classes, give `labels`"
         )
     return candidates[0]
 

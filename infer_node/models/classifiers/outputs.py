@@ -1,12 +1,15 @@
 """A secondary model's outputs, as a trial run shows them."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import openvino as ov
 
-from infer_node.models.family import Array
+from infer_node.models.family import Array, Convention
+from infer_node.models.inputs import batch_size_of
+from infer_node.models.trial import Trial
 
 _PASSING = {"Convert", "FakeQuantize", "Reshape", "Squeeze", "Unsqueeze", "Transpose", "Clamp"}
 _LINEAR = {"Add", "Convolution", "MatMul"}
@@ -63,6 +66,20 @@ class Output:
 
     def __str__(self) -> str:
         return f"{self.name or min(self.names, default=self.index)} {list(self.shape)}"
+
+
+def sample_outputs(trial: Trial, convention: Convention, names: Sequence[frozenset[str]]) -> list[Output]:
+    runs = [trial.run_alone(picture) for picture in trial.pictures(convention)]
+    outputs, batch = [], batch_size_of(trial.model)
+    for index, result in enumerate(trial.model.get_results()):
+        samples = [run[index] for run in runs if run[index].shape == runs[0][index].shape]
+        samples = [sample for sample in samples if np.isfinite(sample).all()] or samples
+        outputs.append(Output(index, names[index], result.input_value(0), np.stack(samples), batch))
+    return outputs
+
+
+def listed(outputs: Sequence[Output]) -> str:
+    return ", ".join(map(str, outputs))[:300]
 
 
 def are_probabilities(values: Array) -> bool:

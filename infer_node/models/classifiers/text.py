@@ -32,39 +32,40 @@ def is_sequence(output: Output) -> bool:
     return len(sides) == 2 + (output.batch > 1) and len(output.shape) > 2 and output.batch in output.shape
 
 
-def text_head(model: str, output: Output, name: str, labels: Labels) -> tuple[Text, ov.Output]:
+def text_head(model: str, output: Output, labels: Labels) -> tuple[Text, ov.Output]:
     """Also returns the output as [batch, step, class]."""
-    alphabet = labels.plain or next(iter(labels.by_output.values()), [])
+    alphabet = labels.plain or next(reversed(list(labels.by_output.values())), [])
     if not alphabet:
         raise UsageError(f"{model} seems to read text, with the output {output}: give its alphabet as `labels`")
     batch_axis = output.shape.index(output.batch)
     axes = [axis for axis, side in enumerate(output.shape) if side > 1 and axis != batch_axis]
     fitting = [axis for axis in axes if 0 <= output.shape[axis] - len(alphabet) <= 2]
+    misfit = UsageError(
+        f"{labels.origin} has {len(alphabet)} characters, which does not fit the output {output} of {model}: "
+        "list a character for each class, with or without the blank"
+    )
     if not fitting:
-        raise UsageError(
-            f"{labels.origin} has {len(alphabet)} characters, which does not fit the output {output} of {model}: "
-            "list a character for each class, with or without the blank"
-        )
+        raise misfit
     axes.sort(key=lambda axis: axis == fitting[-1])
     order = [batch_axis, *axes, *(axis for axis in range(len(output.shape)) if axis not in (batch_axis, *axes))]
     steps, classes = (output.shape[axis] for axis in axes)
     samples = output.samples.transpose(0, *np.add(order, 1)).reshape(-1, classes)
-    characters, blank = _with_blank(model, alphabet, samples)
-    value = ops.reshape(ops.transpose(output.value, order), [-1, steps, classes], False).output(0)
-    return Text(name, characters, blank, logits=not are_probabilities(samples)), value
-
-
-def _with_blank(model: str, alphabet: list[str], samples: Array) -> tuple[list[str], int]:
-    """A label for each class, and the blank's class. PaddleOCR adds a space to its alphabet."""
-    classes = samples.shape[1]
     stated = [index for index, character in enumerate(alphabet) if _BLANK.fullmatch(character)]
-    characters = alphabet + [" "] * (classes - len(alphabet) - (not stated))
-    if stated:
-        return characters, stated[0]
-    shares = np.bincount(samples.argmax(axis=1), minlength=classes) / len(samples)
-    blank = 0 if shares[0] > shares[-1] else classes - 1
+    blank, characters = stated[0] if stated else _blank(model, samples), list(alphabet)
+    if len(characters) < classes and not stated:
+        characters.insert(blank, "")
+    if len(characters) < classes and blank == 0:  # PaddleOCR adds this to its alphabet
+        characters.append(" ")
+    if len(characters) != classes:
+        raise misfit
+    value = ops.reshape(ops.transpose(output.value, order), [-1, steps, classes], False).output(0)
+    return Text(output.name or "text", characters, blank, logits=not are_probabilities(samples)), value
+
+
+def _blank(model: str, samples: Array) -> int:
+    """The first class or the last, whichever wins the steps in which there is nothing to read."""
+    shares = np.bincount(samples.argmax(axis=1), minlength=samples.shape[1]) / len(samples)
+    blank = 0 if shares[0] > shares[-1] else len(shares) - 1
     if shares[blank] < _LEAST_BLANKS:
         raise UsageError(f"cannot tell which class of {model} is CTC's blank: put the line <blank> in its alphabet")
-    if len(characters) < classes:
-        characters.insert(blank, "")
-    return characters, blank
+    return blank

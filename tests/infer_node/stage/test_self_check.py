@@ -9,7 +9,7 @@ import pytest
 
 from common.bus.layout import Planes
 from infer_node.memory.memfd import MemfdImporter, MemfdMemory
-from infer_node.settings import NodeSettings
+from infer_node.settings import ClassifierSettings, NodeSettings
 from infer_node.stage import engine, self_check
 from infer_node.stage.device import Device
 from infer_node.stage.disagreement import disagreement
@@ -17,16 +17,17 @@ from tests.support import media
 from tests.support.detections import detections
 
 STAND_IN = "HETERO:CPU"
+ATTRIBUTES = "models/vehicle-attributes-recognition-barrier-0039"
 
 
 @pytest.fixture
 def open_stage(caplog):
     caplog.set_level(logging.WARNING)
 
-    def open_(model, **options):
+    def open_(model, secondary=False, **options):
         settings = NodeSettings(**{"model": str(model), "batch_size": 4, "frames": "memfd", **options})
         with Device(settings) as device:
-            stage = device.open_stage(settings)
+            stage = device.open_stage(ClassifierSettings(model=str(model)) if secondary else settings)
             stage.close()
             return stage
 
@@ -88,6 +89,21 @@ def test_a_fault_under_a_real_model_is_a_loud_warning_if_the_frames_were_named(o
     assert stage.warning.startswith("RESULTS MAY BE WRONG: vehicle-detection-0200 fails its self-check on HETERO:CPU")
     assert FAULTS[fault][1] in stage.warning
     assert stage.warning in caplog.text
+
+
+@pytest.mark.parametrize("fault", ["swapped places", "swapped U and V", "a blank last place", "NaN"])
+def test_a_fault_under_a_secondary_model_is_found_too(open_stage, spoil, fault):
+    spoil(FAULTS[fault][0])
+    stage = open_stage(media.data(ATTRIBUTES), secondary=True, device=STAND_IN, precision="f32")
+    assert stage.warning.startswith("RESULTS MAY BE WRONG: vehicle-attributes-recognition-barrier-0039 fails its self-")
+    assert FAULTS[fault][1].replace("the boxes of", "the answer for") in stage.warning
+
+
+@pytest.mark.parametrize(("error", "falls_back"), [(0.03, False), (0.5, True)])
+def test_a_secondary_model_goes_to_f32_for_more_than_rounding(open_stage, spoil, caplog, error, falls_back):
+    spoil(lambda engine, run, buffers: [output + (0 if engine.plan.f32 else error) for output in run(buffers)])
+    assert open_stage(media.data(ATTRIBUTES), secondary=True, device=STAND_IN).warning == ""
+    assert ("So it runs on HETERO:CPU in f32" in caplog.text) == falls_back
 
 
 @pytest.mark.parametrize("name", ["vehicle-detection-0200/FP16", "deimv2-atto"])
