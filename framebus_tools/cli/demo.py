@@ -31,7 +31,7 @@ from framebus_tools.run.command import run_jobs
 from framebus_tools.run.job import Job
 from framebus_tools.settings import ViewSettings
 from infer_node.configuration import Configuration
-from infer_node.models import catalogue
+from infer_node.models.files import catalogue
 from infer_node.settings import NodeSettings
 
 _FIRST_FRAMES = (40, 95, 150, 200)  # in four different shots

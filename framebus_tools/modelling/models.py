@@ -6,12 +6,12 @@ import infer_node  # noqa: F401  (turns the telemetry off)
 import openvino as ov
 
 from common.errors import UsageError
-from infer_node.models.catalogue import ENTRIES
 from infer_node.models.classifiers.classifier import Classifier
 from infer_node.models.classifiers.heads import Classes, Text
 from infer_node.models.classifiers.loading import load_classifier
 from infer_node.models.detector import Detector
 from infer_node.models.families.table import all_families
+from infer_node.models.files.catalogue import ENTRIES
 from infer_node.models.loading import WrongRole, load_detector
 from infer_node.settings import ClassifierSettings, ModelSettings
 

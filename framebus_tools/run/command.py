@@ -24,7 +24,7 @@ from framebus_tools.run.progress import Progress
 from framebus_tools.run.supervisor import Relay, Sink, Supervisor
 from framebus_tools.settings import RunSettings
 from infer_node.configuration import Configuration
-from infer_node.models import catalogue
+from infer_node.models.files import catalogue
 from infer_node.settings import NodeSettings
 
 if TYPE_CHECKING:

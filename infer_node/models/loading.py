@@ -11,11 +11,12 @@ import openvino as ov
 
 from common.errors import UsageError
 from common.log import printable
-from infer_node.models import batching, catalogue
+from infer_node.models import batching
 from infer_node.models.convention import convention_for
 from infer_node.models.detector import Detector
 from infer_node.models.families.choice import choose_family
 from infer_node.models.family import Array, Convention, Family, Signature
+from infer_node.models.files import catalogue
 from infer_node.models.filter import Filter
 from infer_node.models.inputs import batch_size_of, fix_input, image_size
 from infer_node.models.labels import read_labels

@@ -14,8 +14,8 @@ import msgspec
 import openvino as ov
 
 from common.errors import UsageError
-from infer_node.models.companions import labels_files, metadata_folder
 from infer_node.models.family import Convention
+from infer_node.models.files.companions import labels_files, metadata_folder
 from infer_node.models.labels import labels_in, read_data, read_labels
 
 log = logging.getLogger(__name__)

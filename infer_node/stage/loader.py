@@ -12,8 +12,8 @@ from typing import Any, NamedTuple, Self
 from common.errors import FramebusError
 from common.files import FileVersion, file_version
 from infer_node.configuration import AnalysisSettings, Configuration
-from infer_node.models import catalogue
-from infer_node.models.companions import companion_files
+from infer_node.models.files import catalogue
+from infer_node.models.files.companions import companion_files
 from infer_node.settings import ModelSettings
 from infer_node.stage.device import Device
 from infer_node.stage.stage import Analysis, Stage

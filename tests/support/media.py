@@ -11,7 +11,7 @@ import openvino as ov
 import pytest
 
 from common.errors import FramebusError
-from infer_node.models import catalogue
+from infer_node.models.files import catalogue
 from infer_node.settings import NodeSettings
 from testkit import synthetic
 from tests.support.processes import program

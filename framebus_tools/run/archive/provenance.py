@@ -19,8 +19,8 @@ from framebus_tools.run.archive.manifest import Entry, Manifest, Model, OwnModel
 from framebus_tools.run.identity import size_and_time, stats_of
 from framebus_tools.run.job import Job
 from infer_node.configuration import Configuration
-from infer_node.models import catalogue
-from infer_node.models.companions import companion_files, labels_files
+from infer_node.models.files import catalogue
+from infer_node.models.files.companions import companion_files, labels_files
 from infer_node.settings import ModelSettings
 
 # A run that resumes must agree on these.

@@ -11,7 +11,7 @@ import openvino as ov
 import openvino.opset13 as ops
 
 from common.errors import UsageError
-from infer_node.models import batching, catalogue
+from infer_node.models import batching
 from infer_node.models.classifiers.choice import choose_heads
 from infer_node.models.classifiers.classifier import Classifier
 from infer_node.models.classifiers.heads import Head
@@ -20,9 +20,10 @@ from infer_node.models.classifiers.labels import Labels, in_order, read_alphabet
 from infer_node.models.classifiers.metadata import read_classifier_metadata
 from infer_node.models.classifiers.outputs import Output, listed, sample_outputs
 from infer_node.models.classifiers.text import is_sequence, text_head, without_decoder
-from infer_node.models.companions import labels_files
 from infer_node.models.convention import settle_convention
 from infer_node.models.family import Convention
+from infer_node.models.files import catalogue
+from infer_node.models.files.companions import labels_files
 from infer_node.models.graphs import cacheable_model
 from infer_node.models.inputs import batch_size_of, fix_input, image_size
 from infer_node.models.loading import WrongRole, input_size, load_detector, read_model

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from common.errors import FramebusError
-from infer_node.models.download import RemoteFile, download
+from infer_node.models.files.download import RemoteFile, download
 from tests.support.media import assert_published_boxes, cars, vehicle_model
 
 CONTENT = bytes(range(256)) * 4096

@@ -9,7 +9,7 @@ import msgspec
 
 from common.errors import UsageError
 from common.log import redact
-from infer_node.models.download import RemoteFile, download, is_there
+from infer_node.models.files.download import RemoteFile, download, is_there
 from infer_node.settings import ModelSettings
 
 _MODEL_FILES = ("*.xml", "*.onnx", "model.safetensors")
