@@ -18,6 +18,9 @@ class Rect(Struct, frozen=True, array_like=True):
     width: Side
     height: Side
 
+    def fits_in(self, width: int, height: int) -> bool:
+        return self.x + self.width <= width and self.y + self.height <= height
+
 
 class Canvas(Struct, frozen=True):
     """The picture that a model wants. Its sides are even, as NV12 needs; `padding` is an RGB grey."""
@@ -39,7 +42,7 @@ class Canvas(Struct, frozen=True):
         return Rect((self.width - width) // 4 * 2, (self.height - height) // 4 * 2, width, height)
 
     def holds(self, rect: Rect) -> bool:
-        return rect.x + rect.width <= self.width and rect.y + rect.height <= self.height
+        return rect.fits_in(self.width, self.height)
 
 
 def align(size: int, step: int) -> int:

@@ -24,6 +24,7 @@ from decoder_node.position import Position
 from decoder_node.settings import DecoderSettings, settings_for
 from decoder_node.sources.pipe import READ_ONCE
 from decoder_node.sources.source import Source
+from decoder_node.views.lending import Views
 
 log = logging.getLogger(__name__)
 
@@ -47,8 +48,9 @@ def serve(
             Link(bus, hello, _STUCK_TIMEOUTS * settings.source_timeout + _STUCK_SECONDS) as link,
             Backends(settings.decoder, link.welcome) as backends,
             Pool(link, hello.live, backends.allocate, settings.crop_fractions) as pool,
+            Views(link, pool, backends.allocate, settings.tiling) as views,
         ):
-            player = Player(source, settings, link, backends, pool, position)
+            player = Player(source, settings, link, backends, pool, position, views)
             try:
                 player.play()
             except LinkLost as error:
@@ -122,5 +124,12 @@ def _prepare(camera: Camera, bus: Bus, given: Mapping[str, Any]) -> tuple[Source
 
 def _hello(channel: str, live: bool, revision: str, wants_boxes: bool = False) -> Hello:
     return Hello(
-        protocol.VERSION, channel, live, protocol.MEMORY_KINDS, revision, reconfigures=True, wants_boxes=wants_boxes
+        protocol.VERSION,
+        channel,
+        live,
+        protocol.MEMORY_KINDS,
+        revision,
+        wants_boxes=wants_boxes,
+        reconfigures=True,
+        cuts_views=True,
     )

@@ -24,6 +24,7 @@ from decoder_node.sources import recorded
 from decoder_node.sources.container import Video
 from decoder_node.sources.source import Source
 from decoder_node.sources.timing import Pacer, RateLimit, Timeline
+from decoder_node.views.lending import Views
 
 if TYPE_CHECKING:  # these need numpy
     from decoder_node.doze.channel import DozingChannel
@@ -57,6 +58,7 @@ class Player:
     backends: Backends
     pool: Pool
     position: Position
+    views: Views
     damage: int = 0
     _online: bool = False
     _waiting: bool = False
@@ -72,7 +74,7 @@ class Player:
         if self.settings.doze and self.source.kind != "images":
             from decoder_node.doze import channel, dozer
 
-            self._doze = channel.DozingChannel(self.source.name, self.link, self.pool)
+            self._doze = channel.DozingChannel(self.source.name, self.link, self.pool, self.views.tiles)
             self._schedule = partial(dozer.pictures, self._doze)
 
     def play(self) -> None:
@@ -165,6 +167,7 @@ class Player:
         """After an edit of the model or the filter. The source stays open."""
         if self.link.outdated:
             self.pool.reconfigure()
+            self.views.follow_node()
             if self._gate:
                 self._gate.reset()  # no frame may reuse the old model's objects
 
@@ -195,16 +198,28 @@ class Player:
         room = self.pool.make_room()  # also for a skipped frame, since that is how a dead node is noticed
         filled = picture.fill() if picture.fill and wanted and room else None
         if filled:
-            reused = self._may_reuse(filled, seconds)
-            self.pool.lend(self._describe(picture, filled, seconds, read_at, reused), position)
+            self._lend(picture, filled, seconds, read_at)
         counters.decoded += picture.fill is not None
         counters.skipped += not wanted
         counters.dropped += wanted and not room
         self.position = Position(position.series, position.opening, position.frame + 1, position.sent + bool(filled))
 
-    def _may_reuse(self, filled: Filled, seconds: float) -> bool:
-        dozing = self._doze is not None and self._doze.dozing
-        return self._gate is not None and self._gate.unchanged(filled.pixels(), filled.placement, seconds, dozing)
+    def _lend(self, picture: Picture, filled: Filled, seconds: float, read_at: float) -> None:
+        reused, unchanged = self._compare(self._gate, picture, filled, seconds) if self._gate else (False, [])
+        ready = self._describe(picture, filled, seconds, read_at, reused)
+        if self.pool.keeps_pictures and not reused:
+            self.views.lend(ready, self.position, picture, unchanged)
+        else:
+            self.pool.lend(ready, self.position)
+
+    def _compare(self, gate: "MotionGate", picture: Picture, filled: Filled, seconds: float) -> tuple[bool, list[int]]:
+        """Whether the frame may reuse objects, and if not, which of its tiles may."""
+        dozing, tiles = self._doze is not None and self._doze.dozing, self.views.tiles
+        if not (tiles and (detail := tiles.detail(picture))):
+            return gate.unchanged(filled.pixels(), filled.placement, seconds, dozing), []
+        if gate.unchanged(*detail, seconds, dozing):
+            return True, []
+        return False, gate.unchanged_tiles(tiles.regions(filled.placement))
 
     def _describe(self, picture: Picture, filled: Filled, seconds: float, read_at: float, reused: bool) -> Ready:
         at, jpeg = filled.placement, None

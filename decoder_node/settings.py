@@ -13,6 +13,7 @@ from common.errors import UsageError
 from common.geometry import Fractions
 from common.options import numbers, option
 from common.text import read_secret
+from common.tiles import Tiling
 from decoder_node.times.start_time import Pattern, parse_start_time
 from decoder_node.times.zones import parse_zone
 
@@ -32,6 +33,9 @@ class DecoderSettings:
     crop: str | None = option(
         None, "Analyse only this part, in fractions of the frame.", "--roi", metavar="X1,Y1,X2,Y2"
     )
+    tiles: str | None = option(
+        None, "Also analyse overlapping tiles, for small objects: columns by rows, or auto.", metavar="CxR"
+    )
     live: bool = option(False, "Play a file at its own pace, and drop frames as a camera would.")
     loop: bool = option(False, "Repeat a file for ever.")
     start_time: str | None = option(
@@ -48,7 +52,7 @@ class DecoderSettings:
     ffmpeg_option: tuple[str, ...] = option((), "An input option for FFmpeg. Repeatable.", metavar="KEY=VALUE")
 
     def __post_init__(self) -> None:
-        _ = self.crop_fractions, self.start, self.zone
+        _ = self.crop_fractions, self.tiling, self.start, self.zone
         if not all(key and equals for key, equals, _ in (text.partition("=") for text in self.ffmpeg_option)):
             raise UsageError("write each --ffmpeg-option as KEY=VALUE")
         if self.key_frames_only and self.decoder not in ("auto", "software"):
@@ -76,6 +80,10 @@ class DecoderSettings:
         if not (0 <= x1 < x2 <= 1 and 0 <= y1 < y2 <= 1):
             raise UsageError("--crop is left, top, right, bottom, as fractions of the frame from 0 to 1")
         return x1, y1, x2, y2
+
+    @cached_property
+    def tiling(self) -> Tiling | None:
+        return None if self.tiles is None else Tiling.parse(self.tiles)
 
     @cached_property
     def start(self) -> datetime | Pattern | None:

@@ -4,12 +4,16 @@ import os
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
+
+import msgspec
 
 from common.bus.protocol import (
     CONTROL_TO_NODE,
     MAX_MESSAGE_BYTES,
     Announce,
     Message,
+    OpenViews,
     decode,
     encode,
 )
@@ -25,14 +29,16 @@ def send(sock: socket.socket, message: Message, *fds: int) -> None:
 
 
 @contextmanager
-def receive(sock: socket.socket) -> Iterator[tuple[Message, list[int]]]:
-    """Reads a decoder's message and its fds, which close when the block ends. Only an Announce has an fd."""
+def receive(
+    sock: socket.socket, kinds: "msgspec.msgpack.Decoder[Any]" = CONTROL_TO_NODE
+) -> Iterator[tuple[Message, list[int]]]:
+    """Reads a decoder's message and its fds, which close when the block ends."""
     data, fds, flags, _ = socket.recv_fds(sock, MAX_MESSAGE_BYTES + 1, 2)
     try:
         if not data:
             raise EOFError
-        message = decode(CONTROL_TO_NODE, data)
-        expected = int(isinstance(message, Announce))
+        message = decode(kinds, data)
+        expected = int(isinstance(message, Announce | OpenViews))
         if flags & socket.MSG_CTRUNC and not fds:
             raise ProtocolError("the node has run out of file descriptors: raise its limit (ulimit -n)")
         if len(fds) != expected:

@@ -11,6 +11,7 @@ from msgspec import UNSET, Meta, Struct, UnsetType, field
 from common.bus.layout import Layout
 from common.errors import ProtocolError
 from common.geometry import Canvas, Rect, Side
+from common.tiles import MAX_TILES
 from framebus.messages import CHANNEL_PATTERN
 
 VERSION = 1
@@ -19,6 +20,7 @@ MAX_CHANNELS = 1024
 MAX_SLOTS = 512
 MAX_REASON = 1000
 MAX_BOXES = 1000
+MAX_SECONDARY = 8
 SILENCE_SECONDS = 3.0
 RETRY_FAILED_SECONDS = 10.0  # after which a configured camera that has failed is tried again
 
@@ -46,7 +48,8 @@ class Hello(Message, frozen=True):
     """Asks to join as `channel`.
 
     `memory` lists the kinds that the decoder can fill, and `revision` is that of its `Camera`, if it has one.
-    A decoder that `reconfigures` understands `Outdated`. One that `wants_boxes` gets them in each `Free`.
+    A decoder that `reconfigures` understands `Outdated`. One that `wants_boxes` gets them in each `Free`. One that
+    `cuts_views` can make tiles and crops.
     """
 
     version: int
@@ -57,6 +60,7 @@ class Hello(Message, frozen=True):
     filter: FilterOverrides = FilterOverrides()
     reconfigures: bool = False
     wants_boxes: bool = False
+    cuts_views: bool = False
 
 
 class Volunteer(Message, frozen=True):
@@ -77,10 +81,18 @@ class Camera(Message, frozen=True):
     own: dict[str, Any]
 
 
+class StageInput(Struct, frozen=True):
+    """The slots that a model takes its views in."""
+
+    canvas: Canvas
+    memory: MemoryKind
+
+
 class Welcome(Message, frozen=True):
     """Accepts a decoder and gives it its settings. `token` is its DEALER's routing id; `slots` is its budget.
 
     With `spare_cpu`, the node has set CPU time aside for this channel, so `--decoder auto` may leave NVDEC to others.
+    `stages` are the detector, which also takes the tiles, and then the channel's secondary models.
     """
 
     token: Annotated[bytes, Meta(min_length=1, max_length=255)]
@@ -91,6 +103,7 @@ class Welcome(Message, frozen=True):
     on_nvidia: bool = False
     previews: bool = False
     spare_cpu: bool = False
+    stages: tuple[StageInput, ...] = ()
 
 
 class Refusal(Message, frozen=True):
@@ -119,6 +132,14 @@ class Announce(Message, frozen=True):
 class Acknowledge(Message, frozen=True):
     pool: Count
     slot: Count
+
+
+class OpenViews(Message, frozen=True):
+    """Comes with the node's end of a socket for `views.py`, which serves until the next `Welcome`."""
+
+
+class ViewsOpen(Message, frozen=True):
+    pass
 
 
 class Counters(Struct):
@@ -150,6 +171,9 @@ class Ready(Message, frozen=True):
 
     A `reused` frame gets the objects of the last that was not. It takes a slot all the same, because the slot's
     return is what bounds such frames, and what tells a file that their results are out.
+
+    If the full-size picture is `kept`, the node may ask for views of it by that number, until it frees the slot.
+    `unchanged` are the indices of those `tiles` whose objects are the same as in the last frame that was not reused.
     """
 
     pool: Count
@@ -167,6 +191,9 @@ class Ready(Message, frozen=True):
     jpeg: bytes | None = None
     recorded: Seconds | UnsetType = UNSET
     dozing: bool | UnsetType = UNSET
+    kept: Count | UnsetType = UNSET
+    tiles: Annotated[tuple[Rect, ...], Meta(max_length=MAX_TILES)] | UnsetType = UNSET
+    unchanged: list[Count] | UnsetType = UNSET
 
 
 class Free(Message, frozen=True):
@@ -186,8 +213,8 @@ T = TypeVar("T")
 
 encode = msgspec.msgpack.Encoder().encode
 
-CONTROL_TO_NODE = msgspec.msgpack.Decoder(Hello | Volunteer | Announce | Heartbeat | Reconfigure)
-CONTROL_TO_DECODER = msgspec.msgpack.Decoder(Welcome | Camera | Refusal | Acknowledge | Outdated)
+CONTROL_TO_NODE = msgspec.msgpack.Decoder(Hello | Volunteer | Announce | Heartbeat | Reconfigure | OpenViews)
+CONTROL_TO_DECODER = msgspec.msgpack.Decoder(Welcome | Camera | Refusal | Acknowledge | Outdated | ViewsOpen)
 FRAMES_TO_NODE = msgspec.msgpack.Decoder(list[Ready])
 FRAMES_TO_DECODER = msgspec.msgpack.Decoder(Free)
 

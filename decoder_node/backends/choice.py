@@ -1,6 +1,7 @@
 """Chooses a video's back end, checks its first picture, and falls back to software if need be."""
 
 import logging
+import threading
 from collections.abc import Callable, Generator
 from contextlib import ExitStack, closing
 from functools import cache, partial
@@ -8,8 +9,9 @@ from typing import TYPE_CHECKING, Self
 
 from av import VideoFrame
 
-from common.bus.protocol import Welcome
+from common.bus.protocol import MemoryKind, Welcome
 from common.errors import MAY_BE_WRONG, FramebusError, ProtocolError, UsageError
+from common.geometry import Rect
 from common.gpu.render_nodes import intel_render_node
 from decoder_node.backends import software
 from decoder_node.backends.table import BACKENDS, SOFTWARE, Backend
@@ -40,13 +42,14 @@ class Backends:
 
     def __init__(self, choice: str, welcome: Welcome) -> None:
         self._choice, self._welcome = choice, welcome
-        self._stack = ExitStack()
+        self._stack, self._opening = ExitStack(), threading.Lock()
         self._display: Display | None = None
         self._logged = self.warning = ""
         self._failures: list[str] = []  # of the GPU in mid-stream, since it last decoded a source to its end
 
-    def allocate(self, width: int, height: int) -> Writable:
-        if self._welcome.memory == "memfd":
+    def allocate(self, width: int, height: int, memory: MemoryKind) -> Writable:
+        """Any thread may call it."""
+        if memory == "memfd":
             return MemfdBuffer(width, height)
         return self._open_display().create_surface(width, height)
 
@@ -111,12 +114,13 @@ class Backends:
         self.warning = warning
 
     def _open_display(self) -> "Display":
-        if self._display is None:
-            render_node = self._welcome.render_node or intel_render_node()
-            from common.gpu.va import Display
+        with self._opening:
+            if self._display is None:
+                render_node = self._welcome.render_node or intel_render_node()
+                from common.gpu.va import Display
 
-            self._display = self._stack.enter_context(Display(render_node))
-        return self._display
+                self._display = self._stack.enter_context(Display(render_node))
+            return self._display
 
     def _log_once(self, choice: str) -> None:
         if choice != self._logged:
@@ -131,4 +135,9 @@ def _mismatch(picture: Picture, reference: VideoFrame, pixel_aspect: float, slot
     assert picture.download
     expected, placement = Fitter(slots.crop).fit(reference, pixel_aspect, slots.canvas)
     levels = difference(picture.download(), expected, placement.rect)
+    if slots.keeps_pictures and picture.keep and (kept := picture.keep()):  # views may go through another scaler
+        part = placement.part
+        at = placement.view(Rect(part.x + part.width // 4, part.y, -(-part.width // 2), part.height), slots.canvas)
+        with closing(kept.original) as original:
+            levels = max(levels, difference(original.download(at), Fitter().cut(reference, at), at.rect))
     return f"its first picture differs from FFmpeg's by {levels:.0f} levels" if levels > TOLERANCE else None

@@ -12,7 +12,8 @@ from decoder_node.backends.ffmpeg_decoder import Decoder, Skipped
 from decoder_node.backends.frame_skipping import FrameSkipper
 from decoder_node.errors import NoPicture
 from decoder_node.picture.fitting import Fitter
-from decoder_node.picture.picture import Decode, Filled, Packets, Picture, Slots
+from decoder_node.picture.original import HostOriginal
+from decoder_node.picture.picture import Decode, Filled, Kept, Packets, Picture, Slots
 from decoder_node.sources.container import Video
 
 
@@ -31,13 +32,16 @@ def open_decoder(video: Video, slots: Slots) -> Decode:
         pixels, placement = fitter.fit(frame, video.pixel_aspect, slots.canvas)
         return Filled(slots.write(pixels), placement, lambda: pixels, lambda: (frame, False))
 
+    def keep(frame: av.VideoFrame) -> Kept:
+        return Kept(HostOriginal(frame), fitter.place(frame, video.pixel_aspect, slots.canvas))
+
     def decode(packets: Packets) -> Generator[Picture, None, None]:
         for frame in read(video, packets):
             if isinstance(frame, av.VideoFrame):
                 picture = Picture("software", video.seconds(frame.pts), partial(fill, frame))
-                picture.download = partial(download, frame)
+                picture.download, picture.keep = partial(download, frame), partial(keep, frame)
                 yield picture
-                picture.fill = picture.download = frame = None  # so that the codec can use its memory for the next
+                picture.fill = picture.download = picture.keep = frame = None  # so the codec can reuse its memory
             else:
                 yield Picture("software", video.seconds(frame), None)
 

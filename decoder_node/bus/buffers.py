@@ -1,12 +1,13 @@
 """The memory behind a slot."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import Protocol
 
 from common.bus import memfd
 from common.bus.layout import Layout, Packed, Pixels
+from common.bus.protocol import MemoryKind
 
 
 class Exportable(Protocol):
@@ -19,6 +20,9 @@ class Writable(Exportable, Protocol):
     """A buffer of our own: a memfd, or a VA surface to upload to."""
 
     def write(self, picture: Pixels) -> None: ...
+
+
+Allocate = Callable[[int, int, MemoryKind], Writable]
 
 
 class Borrowed(Exportable, Protocol):

@@ -21,10 +21,12 @@ from common.bus.protocol import (
     Heartbeat,
     Hello,
     Message,
+    OpenViews,
     Outdated,
     Ready,
     Reconfigure,
     SourceState,
+    ViewsOpen,
     Welcome,
 )
 from decoder_node import watchdog
@@ -34,7 +36,7 @@ log = logging.getLogger(__name__)
 
 _HEARTBEAT_SECONDS = 0.5
 _GATHER_SECONDS = 0.002
-_READY_BYTES = 300  # at most, without its file's name
+_READY_BYTES, _TILE_BYTES = 350, 15  # at most, without its file's name
 
 
 class Link:
@@ -97,6 +99,10 @@ class Link:
         if self._ask(message, fd) != Acknowledge(message.pool, message.slot):
             self.abandon("the node did not acknowledge a buffer")
 
+    def open_views(self, fd: int) -> None:
+        if self._ask(OpenViews(), fd) != ViewsOpen():
+            self.abandon("the node did not take the socket for views")
+
     def reconfigure(self) -> None:
         """Get a new `welcome`. No slot may be on loan."""
         if not isinstance(answer := self._ask(Reconfigure()), Welcome):
@@ -104,15 +110,18 @@ class Link:
         self.welcome, self.outdated = answer, False
 
     def abandon(self, reason: str) -> NoReturn:
-        """Give the connection up. Whatever waits on it from now on fails at once."""
-        self._lost = reason
+        self.break_off(reason)
         raise LinkLost(reason)
+
+    def break_off(self, reason: str) -> None:
+        """Give the connection up, from any thread. Whatever waits on it from now on fails at once."""
+        self._lost = reason
 
     def lend(self, ready: Ready) -> None:
         """A file's frames within 2 ms share one message, since a message costs more than so cheap a frame."""
         if self._heartbeat.dozing:
             ready = structs.replace(ready, dozing=True)
-        size = _READY_BYTES + 4 * len(ready.file or "") + len(ready.jpeg or b"")
+        size = _READY_BYTES + 4 * len(ready.file or "") + len(ready.jpeg or b"") + _TILE_BYTES * len(ready.tiles or ())
         if self._unsent_bytes + size > protocol.MAX_MESSAGE_BYTES:
             self.send_loans()
         self._unsent.append(ready)

@@ -8,7 +8,7 @@ from common.bus.layout import Pixels
 from common.bus.protocol import Announce, Ready
 from common.geometry import Fractions
 from common.process.clock import MAX_STEP_SECONDS, running_time
-from decoder_node.bus.buffers import Borrowed, Exportable, Writable
+from decoder_node.bus.buffers import Allocate, Borrowed, Exportable, Writable
 from decoder_node.bus.link import Link
 from decoder_node.position import Position
 
@@ -21,12 +21,11 @@ class Pool:
     Attributes:
         lent: The slots with the node, oldest first, and where to go on from if one never comes back.
         unused: How many frames the node gave back with no result, for the player to take off its count.
+        keeps_pictures: Whether the frames' full-size pictures are kept too, for views.
     """
 
-    def __init__(
-        self, link: Link, live: bool, allocate: Callable[[int, int], Writable], crop: Fractions | None = None
-    ) -> None:
-        self._link, self._live, self._allocate, self.crop = link, live, allocate, crop
+    def __init__(self, link: Link, live: bool, allocate: Allocate, crop: Fractions | None = None) -> None:
+        self._link, self.live, self._allocate, self.crop = link, live, allocate, crop
         self.canvas, self.memory, self.budget = link.welcome.canvas, link.welcome.memory, link.welcome.slots
         self.generation = self.unused = 0
         self.lent: dict[int, Position] = {}
@@ -35,21 +34,25 @@ class Pool:
         self._spare: list[int] = []
         self._slots_by_id: dict[int, int] = {}
         self._held: dict[int, Borrowed] = {}
+        self._kept: dict[int, Callable[[], None]] = {}
+        self.keeps_pictures, self._most_kept = False, 1
 
     def make_room(self) -> bool:
         """Whether the next frame has a slot. A file waits for one; a live source cannot."""
-        if self._live or not self._spare:
+        if self.live or not self._spare:
             self._collect(0)
         else:
             self._link.send_loans(only_if_due=True)
-        while len(self.lent) >= self.budget and not self._live:
+        while len(self.lent) >= self.budget or len(self._kept) >= self._most_kept:
+            if self.live:
+                return False
             self._collect(1)
-        return len(self.lent) < self.budget
+        return True
 
     def write(self, picture: Pixels) -> int:
         """Copy a picture into a spare slot."""
         if not self._spare:
-            self._own.append(self._allocate(self.canvas.width, self.canvas.height))
+            self._own.append(self._allocate(self.canvas.width, self.canvas.height, self.memory))
             self._announce(len(self._own) - 1, self._own[-1])
             self._spare.append(len(self._own) - 1)
         slot = self._spare.pop()  # the latest to come back, which is likeliest to be in the CPU's cache
@@ -64,6 +67,19 @@ class Pool:
         if not known:
             self._announce(slot, buffer)
         return slot
+
+    def keep(self, slot: int, release: Callable[[], None], most: int) -> None:
+        """The slot's full-size picture is released when it comes back. There is room for `most` such pictures."""
+        self._kept[slot], self._most_kept = release, most
+
+    def release_pictures(self) -> None:
+        """For a back end that is about to take their memory away. It waits until the node is done with them."""
+        try:
+            if self._kept:
+                self.wait_for_all()
+        finally:
+            while self._kept:
+                self._kept.popitem()[1]()
 
     def lend(self, ready: Ready, position: Position) -> None:
         self.lent[ready.slot] = position
@@ -83,7 +99,7 @@ class Pool:
 
     def take_boxes(self, wait: bool) -> set[tuple[int, int, int, int]] | None:
         """Those of the results since the last call. None if the node sends none. A file may be far ahead of them."""
-        if wait and not self._live:
+        if wait and not self.live:
             self.wait_for_all()
         boxes, self._boxes = self._boxes, None if self._boxes is None else set()
         return boxes
@@ -92,7 +108,7 @@ class Pool:
         deadline = running_time() + _LIVE_TIMEOUT_SECONDS
         while self.lent:
             self._collect(MAX_STEP_SECONDS)
-            if self._live and running_time() > deadline:  # the camera's backlog is growing stale
+            if self.live and running_time() > deadline:  # the camera's backlog is growing stale
                 self._link.abandon("the node does not give slots back")
 
     def renew(self) -> None:
@@ -134,6 +150,8 @@ class Pool:
                 self._boxes = (self._boxes or set()).union(free.boxes)
             for slot in self.lent.keys() & free.slots if free.pool == self.generation else ():
                 del self.lent[slot]
+                if release := self._kept.pop(slot, None):
+                    release()
                 if buffer := self._held.pop(slot, None):
                     buffer.close()
                 else:

@@ -7,6 +7,8 @@ from decoder_node.bus.link import Link
 from decoder_node.bus.pool import Pool
 from decoder_node.doze.backlog import Backlog
 from decoder_node.picture.motion_gate import MotionGate
+from decoder_node.picture.picture import Picture
+from decoder_node.views.tiles import Tiles
 
 log = logging.getLogger(__name__)
 
@@ -14,14 +16,22 @@ log = logging.getLogger(__name__)
 class DozingChannel:
     """`reason` is for the status: why the channel stays awake although nothing moves."""
 
-    def __init__(self, name: str, link: Link, pool: Pool) -> None:
-        self._name, self._link, self.pool = name, link, pool
+    def __init__(self, name: str, link: Link, pool: Pool, tiles: Tiles | None) -> None:
+        self._name, self._link, self._pool, self._tiles = name, link, pool, tiles
         self.dozing, self.reason = False, ""
         link.report_dozing(False)
         self.start_epoch()
 
     def start_epoch(self) -> None:
-        self.gate, self.backlog = MotionGate(self.pool.take_boxes), Backlog()
+        self.gate, self.backlog = MotionGate((self._tiles or self._pool).take_boxes), Backlog()
+
+    def is_unchanged(self, picture: Picture) -> bool:
+        """On an Intel GPU, scaling needs a free slot."""
+        assert picture.download
+        if not self._pool.make_room():
+            return False
+        detail = self._tiles and self._tiles.detail(picture)
+        return not self.gate.differs(detail[0] if detail else picture.download())
 
     def report(self, dozing: bool) -> None:
         if dozing != self.dozing:
@@ -44,5 +54,5 @@ class DozingChannel:
         """
         now = time.monotonic()
         arrived_at = time.time() - (now - arrival)
-        self.pool.drain(self.backlog.patience(now - arrival, now))
+        self._pool.drain(self.backlog.patience(now - arrival, now))
         return arrived_at

@@ -113,12 +113,12 @@ class _Dozer:
     def _doze(self, base: Group) -> Iterator[Picture]:
         """Ends when there is a reason to wake. The kept packets are then decoded."""
         with self._decoded_alone(base) as picture:  # `--fps` may have kept it from the gate
-            if not (picture and self._is_unchanged(picture)):
+            if not (picture and self._channel.is_unchanged(picture)):
                 return
         self._channel.report(dozing=True)
         while self._is_still and (key := self._keep_until_key_frame(base)):
             with self._decoded_alone(key) as picture:
-                if not (picture and self._is_unchanged(picture)):
+                if not (picture and self._channel.is_unchanged(picture)):
                     return
                 yield from self._undecoded(picture.decoder, "unchanged")
                 yield picture
@@ -147,11 +147,6 @@ class _Dozer:
                 self._failures, self._failed_at = self._failures + 1, key.seconds
                 yield None
             deque(pictures, maxlen=0)  # a back end finishes one run before it starts the next
-
-    def _is_unchanged(self, picture: Picture) -> bool:
-        """On an Intel GPU, scaling needs a free slot."""
-        assert picture.download
-        return self._channel.pool.make_room() and not self._gate.differs(picture.download())
 
     def _keep_until_key_frame(self, base: Group) -> Group | None:
         """None if there is a reason to wake before it."""

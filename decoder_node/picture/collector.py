@@ -17,6 +17,7 @@ class PictureCollector:
     crop: Fractions | None = None
     memory: MemoryKind = "memfd"
     budget: int = 2
+    keeps_pictures: bool = False
     pictures: list[Planes] = field(default_factory=list)
 
     def write(self, picture: Pixels) -> int:
@@ -27,4 +28,7 @@ class PictureCollector:
         raise FramebusError("a collector holds no surfaces")
 
     def renew(self) -> None:
+        pass
+
+    def release_pictures(self) -> None:
         pass

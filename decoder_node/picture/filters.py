@@ -25,6 +25,7 @@ class Filters:
         kind = frame.width, frame.height, frame.format.name, arguments
         if name not in self._graphs or self._graphs[name][0] != kind:
             graph = Graph()
+            graph.threads = 1  # or each graph would start a pool of them
             source = graph.add_buffer(
                 width=frame.width, height=frame.height, format=frame.format, time_base=Fraction(1)
             )

@@ -21,8 +21,12 @@ class Fitter:
 
     def fit(self, frame: VideoFrame, pixel_aspect: float, canvas: Canvas) -> tuple[Pixels, Placement]:
         placement = self.place(frame, pixel_aspect, canvas)
+        return self.cut(frame, placement), placement
+
+    def cut(self, frame: VideoFrame, placement: Placement) -> Pixels:
+        """`frame` has its full size."""
         cropped = self._filters.crop(frame, placement.stored_crop) if placement.stored_crop else frame
-        return self.paint(cropped, placement), placement
+        return self.paint(cropped, placement)
 
     def place(self, frame: VideoFrame, pixel_aspect: float, canvas: Canvas) -> Placement:
         """Work out the frame's placement. The orientation is kept from the last key frame, as only those carry it."""

@@ -1,9 +1,13 @@
 """`--motion-gate`: whether a frame differs enough from the last inferred one to be worth the model's time."""
 
+import math
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import NDArray
 
 from common.bus.layout import Pixels
+from common.geometry import Rect
 from decoder_node.picture.motion_mask import BLOCK, Blocks, MotionMask, TakeBoxes, block_sums
 from decoder_node.picture.placement import Placement
 
@@ -26,7 +30,8 @@ class MotionGate:
     def reset(self) -> None:
         """The next frame counts as changed."""
         self._inferred: NDArray[np.int32] | None = None
-        self._inferred_at = self._changed_at = self._seen_at = 0.0
+        self._inferred_at = self._changed_at = self._seen_at = self._stale_before = 0.0
+        self._tiles: dict[Rect, tuple[NDArray[np.int32], float]] = {}  # as each was last inferred, and when
 
     @property
     def still_for(self) -> float:
@@ -40,14 +45,15 @@ class MotionGate:
         """Whether the frame may reuse objects. If not, it is the one to compare with from now on."""
         sums, step = block_sums(luma := picture.arrays().y), seconds - self._seen_at
         if placement != self._placement:
-            rect, self._placement, self._inferred = placement.rect, placement, None
+            rect, self._placement, self._inferred, self._tiles = placement.rect, placement, None, {}
             if self._take_boxes:
                 self._mask = MotionMask(sums.shape, rect.width, rect.height, self._take_boxes)
         if self._mask:
             self._mask.learn(luma, seconds, wait_for_boxes=dozing)
         self._seen_at, longest = seconds, _LONGEST_REUSE_IN_A_DOZE if dozing else _LONGEST_REUSE_SECONDS
         masked, restless = (self._mask.blocks, self._mask.restless) if self._mask else (None, None)
-        is_due = seconds + step - self._inferred_at > longest  # by the next frame, that is
+        self._stale_before = seconds + step - longest  # by the next frame, that is
+        is_due = self._inferred_at < self._stale_before
         if self._differs(sums, masked):
             self._changed_at = seconds
         elif not is_due and not self._differs(sums, restless):
@@ -55,8 +61,30 @@ class MotionGate:
         self._inferred, self._inferred_at = sums, seconds
         return False
 
+    def unchanged_tiles(self, regions: Sequence[Rect]) -> list[int]:
+        """Of the frame that was just let through, whose picture fills its canvas. Each tile has its own history."""
+        sums, at, unchanged = self._inferred, self._placement, []
+        assert sums is not None and at
+        part, (down, across) = at.part, (at.rect.height / BLOCK, at.rect.width / BLOCK)
+        for index, tile in enumerate(regions):
+            rows = _span(tile.y - part.y, tile.height, down / part.height)
+            blocks = rows, _span(tile.x - part.x, tile.width, across / part.width)
+            before, inferred_at = self._tiles.get(tile, (sums[blocks], -math.inf))
+            restless = self._mask.restless[blocks] if self._mask else None
+            if inferred_at >= self._stale_before and not _changed(sums[blocks], before, restless):
+                unchanged.append(index)
+            else:
+                self._tiles[tile] = sums[blocks].copy(), self._seen_at
+        return unchanged
+
     def _differs(self, sums: NDArray[np.int32], ignored: Blocks | None) -> bool:
-        if self._inferred is None or self._inferred.shape != sums.shape:
-            return True
-        changed = np.abs(sums - self._inferred) > _LEVELS * BLOCK**2
-        return bool((changed if ignored is None else changed & ~ignored).any())
+        return self._inferred is None or self._inferred.shape != sums.shape or _changed(sums, self._inferred, ignored)
+
+
+def _changed(sums: NDArray[np.int32], before: NDArray[np.int32], ignored: Blocks | None) -> bool:
+    changed = np.abs(sums - before) > _LEVELS * BLOCK**2
+    return bool((changed if ignored is None else changed & ~ignored).any())
+
+
+def _span(start: int, size: int, scale: float) -> slice:
+    return slice(int(start * scale), math.ceil((start + size) * scale))

@@ -20,6 +20,7 @@ class Placement:
     orientation: Orientation
     stored_crop: Rect | None = None
     crop: Rect | None = None
+    pixel_aspect: float = 1.0
 
     @classmethod
     def of(
@@ -35,7 +36,18 @@ class Placement:
         aspect = (stored_crop.width / stored_crop.height if stored_crop else width / height) * pixel_aspect
         rect = canvas.place(1 / aspect if orientation.transpose else aspect)
         upright_crop = stored_crop and orientation.upright(stored_crop, width, height)
-        return cls(*orientation.size(width, height), canvas, rect, orientation, stored_crop, upright_crop)
+        return cls(*orientation.size(width, height), canvas, rect, orientation, stored_crop, upright_crop, pixel_aspect)
+
+    @property
+    def part(self) -> Rect:
+        """What is used of the upright frame."""
+        return self.crop or Rect(0, 0, self.width, self.height)
+
+    def view(self, region: Rect, canvas: Canvas) -> "Placement":
+        """Of another region of the same upright frame."""
+        x, y, width, height = region.x, region.y, self.width, self.height
+        crop = x / width, y / height, (x + region.width) / width, (y + region.height) / height
+        return Placement.of(*self.orientation.size(width, height), self.pixel_aspect, self.orientation, canvas, crop)
 
 
 def _even_rect(part: Fractions, width: int, height: int) -> Rect:

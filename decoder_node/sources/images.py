@@ -4,7 +4,7 @@ import logging
 import os
 import warnings
 from collections.abc import Callable, Generator
-from functools import partial
+from functools import lru_cache, partial
 from typing import IO
 
 import av
@@ -16,7 +16,8 @@ from common.geometry import MAX_SIDE
 from common.log import printable
 from decoder_node.errors import SourceError
 from decoder_node.picture.fitting import Fitter
-from decoder_node.picture.picture import Filled, Picture, Slots
+from decoder_node.picture.original import HostOriginal
+from decoder_node.picture.picture import Filled, Kept, Picture, Slots
 from decoder_node.sources import folders
 from decoder_node.sources.source import Source
 
@@ -32,11 +33,11 @@ warnings.filterwarnings("ignore", module="PIL")  # about metadata that we have n
 
 def pictures(source: Source, slots: Slots, on_damage: Callable[[], None]) -> Generator[Picture, None, None]:
     """An unreadable image in a folder is reported and skipped. It keeps its index, so the others keep theirs."""
-    (root,), fitter = source.locations, Fitter(slots.crop)
+    (root,), fitter, load = source.locations, Fitter(slots.crop), lru_cache(1)(_frame)
 
     def fill(path: str, name: str) -> Filled | None:
         try:
-            frame = _frame(path, name)
+            frame = load(path, name)
         except Exception as error:  # each of Pillow's plugins has its own
             reason = "it is damaged, or no image" if isinstance(error, UnidentifiedImageError) else error
             if path == root:
@@ -47,9 +48,12 @@ def pictures(source: Source, slots: Slots, on_damage: Callable[[], None]) -> Gen
         planes, placement = fitter.fit(frame, 1.0, slots.canvas)
         return Filled(slots.write(planes), placement, lambda: planes, lambda: (frame, False))
 
+    def keep(path: str, name: str) -> Kept:
+        return Kept(HostOriginal(frame := load(path, name)), fitter.place(frame, 1.0, slots.canvas))
+
     for path in _listed(source, on_damage) if os.path.isdir(root) else [root]:
         name = source.name if path == root else os.path.join(source.name, printable(os.path.relpath(path, root)))
-        yield Picture("software", None, partial(fill, path, name), name, path=path)
+        yield Picture("software", None, partial(fill, path, name), name, path=path, keep=partial(keep, path, name))
 
 
 def read(file: str | IO[bytes], on_more: Callable[[], None] = lambda: None) -> Image.Image:

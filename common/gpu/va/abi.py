@@ -17,6 +17,13 @@ class VA(IntEnum):
     VASurfaceAttribExternalBufferDescriptor = 7
     VAGenericValueTypeInteger = 1
     VAGenericValueTypePointer = 3
+    VAProfileNone = -1
+    VAEntrypointVideoProc = 10
+    VAProcPipelineParameterBufferType = 41
+    VAProcColorStandardBT601 = 1
+    VAProcColorStandardBT709 = 2
+    VA_SOURCE_RANGE_REDUCED = 1
+    VA_SOURCE_RANGE_FULL = 2
 
 
 ffi: Any = cffi.FFI()
@@ -37,6 +44,19 @@ typedef struct {
     uint32_t num_layers;
     struct { uint32_t drm_format, num_planes, object_index[4], offset[4], pitch[4]; } layers[4];
 } VADRMPRIMESurfaceDescriptor;
+typedef struct { int16_t x, y; uint16_t width, height; } VARectangle;
+typedef struct { uint8_t _siting, color_range, _rest[6]; } VAProcColorProperties;
+typedef struct {
+    unsigned surface;
+    VARectangle *surface_region;
+    int surface_color_standard;
+    VARectangle *output_region;
+    uint32_t output_background_color;
+    int output_color_standard;
+    uint32_t _filters_and_references[13], rotation_state, _blending_and_outputs[9];
+    VAProcColorProperties input_color_properties, output_color_properties;
+    uint32_t _rest[19];
+} VAProcPipelineParameterBuffer;
 
 void *vaGetDisplayDRM(int fd);
 int vaInitialize(void *display, int *major, int *minor);
@@ -56,4 +76,14 @@ int vaPutImage(void *display, unsigned surface, unsigned image,
                int to_x, int to_y, unsigned to_width, unsigned to_height);
 int vaMapBuffer(void *display, unsigned buffer, void **memory);
 int vaUnmapBuffer(void *display, unsigned buffer);
+int vaCreateConfig(void *display, int profile, int entrypoint, void *attribs, int attrib_count, unsigned *config);
+int vaDestroyConfig(void *display, unsigned config);
+int vaCreateContext(void *display, unsigned config, int width, int height, int flags,
+                    unsigned *targets, int target_count, unsigned *context);
+int vaDestroyContext(void *display, unsigned context);
+int vaCreateBuffer(void *display, unsigned context, int type, unsigned size, unsigned count, void *data, unsigned *out);
+int vaDestroyBuffer(void *display, unsigned buffer);
+int vaBeginPicture(void *display, unsigned context, unsigned target);
+int vaRenderPicture(void *display, unsigned context, unsigned *buffers, int count);
+int vaEndPicture(void *display, unsigned context);
 """)

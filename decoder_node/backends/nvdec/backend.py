@@ -1,4 +1,4 @@
-"""A source's pictures through NVDEC. Only the small picture comes back to the host."""
+"""A source's pictures through NVDEC. Only the small picture comes back to the host, unless views are cut from it."""
 
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, contextmanager
@@ -17,7 +17,8 @@ from decoder_node.backends.nvdec.decoder import CODECS, Decoder
 from decoder_node.backends.nvdec.surfaces import Decoded, Scaling
 from decoder_node.picture.fitting import Fitter
 from decoder_node.picture.orientation import Orientation
-from decoder_node.picture.picture import Decode, Filled, Packets, Picture, Slots
+from decoder_node.picture.original import HostOriginal
+from decoder_node.picture.picture import Decode, Filled, Kept, Packets, Picture, Slots
 from decoder_node.picture.placement import Placement
 from decoder_node.sources.container import Video, is_leading
 
@@ -36,15 +37,22 @@ def open_decoder(video: Video, slots: Slots, reference: Callable[[], av.VideoFra
         return Placement.of(width, height, video.pixel_aspect, orientation, slots.canvas, slots.crop)
 
     def scaling(width: int, height: int) -> Scaling:
+        if slots.keeps_pictures:
+            return Scaling.none(width, height)
         at = place(width, height)
         return Scaling(at.stored_crop or Rect(0, 0, width, height), *orientation.size(at.rect.width, at.rect.height))
 
     def download(decoded: Decoded) -> Pixels:
-        return fitter.paint(frames.scaled(decoded), place(decoded.width, decoded.height))
+        fit = fitter.cut if decoded.is_whole else fitter.paint
+        return fit(frames.scaled(decoded), place(decoded.width, decoded.height))
+
+    def keep(decoded: Decoded) -> Kept | None:
+        at = place(decoded.width, decoded.height)
+        return Kept(HostOriginal(frames.scaled(decoded)), at) if decoded.is_whole else None
 
     def fill(decoded: Decoded) -> Filled:
         slot, at = slots.write(pixels := download(decoded)), place(decoded.width, decoded.height)
-        return Filled(slot, at, lambda: pixels, lambda: (frames.scaled(decoded), True))
+        return Filled(slot, at, lambda: pixels, lambda: (frames.scaled(decoded), not decoded.is_whole))
 
     def decode(packets: Packets) -> Generator[Picture, None, None]:
         for decoded in frames.of(packets):
@@ -58,6 +66,7 @@ def open_decoder(video: Video, slots: Slots, reference: Callable[[], av.VideoFra
                 None if first.pts is None else video.seconds(decoded.pts),  # a raw stream's are invented
                 None if damaged and video.source.camera else partial(fill, decoded),
                 download=partial(download, decoded),
+                keep=partial(keep, decoded),
             )
 
     with Context() as context, closing(_Frames(video, first, context, scaling)) as frames:

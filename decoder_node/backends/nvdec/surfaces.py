@@ -28,6 +28,10 @@ class Scaling(NamedTuple):
     width: int
     height: int
 
+    @classmethod
+    def none(cls, width: int, height: int) -> "Scaling":
+        return cls(Rect(0, 0, width, height), width, height)
+
 
 class Format(NamedTuple):
     """All that a decoder is made for. `shown` is the stored frame, within the coded one."""
@@ -70,6 +74,10 @@ class Decoded:
     height: int
     downloaded: VideoFrame | None = None
     status: int = NV.cuvidDecodeStatus_InProgress
+
+    @property
+    def is_whole(self) -> bool:
+        return self.surfaces.scaling == Scaling.none(self.width, self.height)
 
     def is_damaged(self) -> bool:
         self.surfaces.wait_for(self)

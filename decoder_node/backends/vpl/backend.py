@@ -1,7 +1,7 @@
 """A source's pictures through oneVPL: exported as they are for `dmabuf`, downloaded for `memfd`."""
 
 from collections.abc import Callable, Generator, Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from typing import Self
 
@@ -10,16 +10,17 @@ from av import VideoFrame
 from av.video.reformatter import ColorRange
 
 from common.bus.layout import Planes
-from common.gpu.va import Display, VaError
+from common.gpu.va import Colours, Display, VaError
 from decoder_node.backends.vpl.abi import MFX
 from decoder_node.backends.vpl.access_units import AccessUnits, seconds
 from decoder_node.backends.vpl.decoder import Decoder
+from decoder_node.backends.vpl.originals import Originals
 from decoder_node.backends.vpl.reordering import reorder_depth
-from decoder_node.backends.vpl.scaler import Colours, Scaler
+from decoder_node.backends.vpl.scaler import Scaler
 from decoder_node.backends.vpl.session import Session, VplError, VplSurface
 from decoder_node.errors import DeviceLost
 from decoder_node.picture.orientation import Orientation
-from decoder_node.picture.picture import Decode, Filled, Packets, Picture, Slots
+from decoder_node.picture.picture import Decode, Filled, Kept, Packets, Picture, Slots
 from decoder_node.picture.placement import Placement
 from decoder_node.sources.container import Video
 
@@ -49,12 +50,13 @@ def open_decoder(video: Video, slots: Slots, reference: Callable[[], VideoFrame]
                 if surface.timestamp not in units.hidden:
                     video.note_frame(surface.info.CropW, surface.info.CropH)
                     fill = None if surface.damaged and video.source.camera else partial(output.fill, surface)
-                    yield Picture("vpl", seconds(surface.timestamp), fill, download=partial(output.download, surface))
+                    download, keep = partial(output.download, surface), partial(output.keep, surface)
+                    yield Picture("vpl", seconds(surface.timestamp), fill, download=download, keep=keep)
                     output.started = True
 
     depth = reorder_depth(video, AccessUnits(video, video.packets(), like.pts))
     with Session(display) as session, _Output(session, like, video.pixel_aspect, slots) as output:
-        decoder = Decoder(session, CODECS[name], video.on_damage, depth)
+        decoder = Decoder(session, CODECS[name], video.on_damage, slots.release_pictures, depth)
         yield decode
 
 
@@ -66,6 +68,7 @@ class _Output:
         self._orientation = Orientation.of(reference)
         self._colours = Colours(reference.colorspace in _BT709_AND_KIN, reference.color_range == ColorRange.JPEG)
         self._tags = reference.colorspace, reference.color_range
+        self._originals = Originals(session.display, self._colours, self.in_mid_stream)
         self._scaler: Scaler | None = None
         self._target: object = None
         self.started = False
@@ -87,11 +90,7 @@ class _Output:
             or self._target != (self._pool.canvas, self._pool.budget)
         ):
             self._retire_scaler()
-            canvas, info = self._pool.canvas, surface.info
-            self._target = canvas, self._pool.budget
-            placement = Placement.of(
-                info.CropW, info.CropH, self._pixel_aspect, self._orientation, canvas, self._pool.crop
-            )
+            self._target, placement = (self._pool.canvas, self._pool.budget), self._place(surface)
             self._scaler = Scaler(self._session, surface, self._colours, placement, self._pool.budget)
         return self._scaler.scale(surface)
 
@@ -109,11 +108,22 @@ class _Output:
         assert self._scaler
         return Filled(slot, self._scaler.placement, pixels, partial(self._for_preview, surface))
 
+    def keep(self, surface: VplSurface) -> Kept:
+        with self.in_mid_stream():
+            return Kept(self._originals.keep(surface), self._place(surface))
+
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._retire_scaler()
+        with ExitStack() as stack:
+            stack.callback(self._retire_scaler)
+            stack.callback(self._originals.close)
+            self._pool.release_pictures()
+
+    def _place(self, surface: VplSurface) -> Placement:
+        info, pool = surface.info, self._pool
+        return Placement.of(info.CropW, info.CropH, self._pixel_aspect, self._orientation, pool.canvas, pool.crop)
 
     def _read(self, scaled: VplSurface) -> Planes:
         with self.in_mid_stream():

@@ -12,12 +12,20 @@ _BAD_DATA = {Status.ERR_UNDEFINED_BEHAVIOR, Status.ERR_NOT_ENOUGH_BUFFER}
 
 
 class Decoder:
-    """With a `reorder_depth`, oneVPL gives each frame as soon as it is decoded, and they are sorted here."""
+    """With a `reorder_depth`, oneVPL gives each frame as soon as it is decoded, and they are sorted here.
+
+    `on_stop` must release every reference to its surfaces.
+    """
 
     def __init__(
-        self, session: Session, codec: MFX, on_damage: Callable[[], None], reorder_depth: int | None = None
+        self,
+        session: Session,
+        codec: MFX,
+        on_damage: Callable[[], None],
+        on_stop: Callable[[], None],
+        reorder_depth: int | None = None,
     ) -> None:
-        self._session, self._codec, self._on_damage = session, codec, on_damage
+        self._session, self._codec, self._on_damage, self._on_stop = session, codec, on_damage, on_stop
         self._reordering = None if reorder_depth is None else ReorderBuffer(reorder_depth, self._drop)
         self._open = self._interlaced = False
 
@@ -78,6 +86,7 @@ class Decoder:
 
     def _stop(self) -> None:
         if self._open:
+            self._on_stop()
             self._session.require("DECODE_Close")
         self._open = False
 

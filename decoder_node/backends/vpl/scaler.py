@@ -1,20 +1,14 @@
 """oneVPL's video processing (VPP): fits a decoded surface to the canvas, as NV12, on the GPU."""
 
-from dataclasses import dataclass
 from typing import Any
 
 from common.geometry import align
+from common.gpu.va import Colours
 from decoder_node.backends.vpl.abi import MFX, Status, ffi
 from decoder_node.backends.vpl.session import Session, VplError, VplSurface, check
 from decoder_node.picture.placement import Placement
 
 _POOL_WAIT_MS = 20
-
-
-@dataclass(frozen=True)
-class Colours:
-    bt709: bool
-    full_range: bool
 
 
 class Scaler:

@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
 from typing import Any, Self
 
@@ -117,6 +118,11 @@ class VplSurface:
         status = retry_while_busy(self._interface.Synchronize, self.pointer, 1000)
         # ERR_ABORTED means that the decode on which this work depended has failed.
         check(Status.ERR_DEVICE_FAILED if status == Status.ERR_ABORTED else status, "Synchronize")
+
+    def retain(self) -> Callable[[], None]:
+        """Takes one more reference. Returns what releases it."""
+        check(self._interface.AddRef(self.pointer), "AddRef")
+        return self.close
 
     def close(self) -> None:
         self._interface.Release(self.pointer)

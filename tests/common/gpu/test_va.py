@@ -9,7 +9,7 @@ from common.gpu.va.abi import VA, ffi
 from tests.rig.fixtures import RENDER_NODE
 from tests.support import headers
 
-HEADERS = ["va/va.h", "va/va_drmcommon.h"]
+HEADERS = ["va/va.h", "va/va_drmcommon.h", "va/va_vpp.h"]
 SIZES = [(256, 256), (300, 300), (320, 240), (448, 256)]
 
 

@@ -1,0 +1,44 @@
+"""A frame at its full size, from which tiles and crops are cut."""
+
+import threading
+from dataclasses import dataclass
+from typing import Protocol
+
+from av import VideoFrame
+
+from common.bus.layout import Pixels
+from decoder_node.bus.buffers import Writable
+from decoder_node.picture.fitting import Fitter
+from decoder_node.picture.placement import Placement
+
+
+class Original(Protocol):
+    """It outlives its `Picture`, until it is closed. Any thread may use it, one at a time."""
+
+    def download(self, placement: Placement) -> Pixels: ...
+
+    def write(self, placement: Placement, slot: Writable) -> None: ...
+
+    def close(self) -> None: ...
+
+
+class _PerThread(threading.local):
+    def __init__(self) -> None:
+        self.fitter = Fitter()
+
+
+_own = _PerThread()
+
+
+@dataclass(frozen=True)
+class HostOriginal:
+    frame: VideoFrame
+
+    def download(self, placement: Placement) -> Pixels:
+        return _own.fitter.cut(self.frame, placement)
+
+    def write(self, placement: Placement, slot: Writable) -> None:
+        slot.write(self.download(placement))
+
+    def close(self) -> None:
+        pass

@@ -1,0 +1,1 @@
+"""Further views of a frame, cut from its full-size picture: tiles, and crops for secondary models."""
