@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
-from common.bus.protocol import Camera
-from common.errors import FramebusError
+from common.bus.protocol import MAX_SECONDARY, Camera
+from common.errors import FramebusError, UsageError
 from common.options import pick
-from infer_node.settings import FilterSettings, ModelSettings, NodeSettings
+from infer_node.settings import ChainSettings, FilterSettings, ModelSettings, NodeSettings, SecondarySettings
 
 
 class Origin(NamedTuple):
@@ -21,11 +21,26 @@ class Origin(NamedTuple):
 
 @dataclass(frozen=True)
 class AnalysisSettings:
-    """A channel's model and filter. `origins` has those of the options that come from `site.yaml`."""
+    """A channel's models and filter. `origins` has those of the options that come from `site.yaml`."""
 
     model: ModelSettings
     filter: FilterSettings
+    secondary: tuple[SecondarySettings, ...] = ()
     origins: Mapping[str, Origin] = field(default_factory=dict, compare=False)
+
+    @classmethod
+    def of(cls, options: Mapping[str, Any]) -> "AnalysisSettings":
+        model, entries = pick(ModelSettings, options), pick(ChainSettings, options).secondary
+        if len(entries) > MAX_SECONDARY:
+            raise UsageError(f"the limit is {MAX_SECONDARY} secondary models")
+        parsed = (SecondarySettings.parse(entry) if isinstance(entry, str) else entry for entry in entries)
+        secondary = tuple(replace(each, cache_dir=model.cache_dir, model_mirror=model.model_mirror) for each in parsed)
+        return cls(model, pick(FilterSettings, options), secondary)
+
+    @property
+    def models(self) -> list[tuple[str, ModelSettings]]:
+        """The detector and the secondary models, each with the key that names it."""
+        return [("model", self.model), *(("secondary", each.classifier) for each in self.secondary)]
 
     @contextmanager
     def blaming(self, key: str) -> Iterator[None]:
@@ -56,7 +71,7 @@ class Configuration:
 
     @classmethod
     def without_site(cls, settings: NodeSettings) -> "Configuration":
-        return cls(AnalysisSettings(pick(ModelSettings, vars(settings)), pick(FilterSettings, vars(settings))))
+        return cls(AnalysisSettings.of(vars(settings)))
 
     @property
     def all_analyses(self) -> list[AnalysisSettings]:

@@ -73,6 +73,7 @@ class Loop:
     def _tick(self) -> None:
         self.health.note_tick(self.pipeline)
         self.gateway.drop_silent_and_drained()
+        self.pipeline.give_up_late_crops(time.monotonic())
         self._apply_edits()
         if self.pipeline.close_unused_stages():
             return_spare_memory()

@@ -2,28 +2,25 @@
 
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any, Protocol, Self
 
 from common.bus.protocol import Free, Hello, Ready
+from common.bus.views import Pieces
 from common.errors import ProtocolError
-from common.geometry import Rect
 from common.process.fd_limits import BASE_FDS, FDS_PER_CHANNEL, FDS_PER_SURFACE, require_fds
 from infer_node.bus.assignment import Assignment
 from infer_node.bus.channels import Channels
 from infer_node.bus.connection import Connection, Frame
 from infer_node.histogram import FILL_BOUNDS, Histogram
-from infer_node.openvino_errors import summarise
+from infer_node.outputs import Item, connection_of, note_outcome, read_outputs
 from infer_node.stage.loader import Loaded
 from infer_node.stage.requests import Batch
 from infer_node.stage.scheduler import share_device
-from infer_node.stage.stage import Stage
+from infer_node.stage.stage import Analysis, Stage
 
 log = logging.getLogger(__name__)
-
-_ERROR_LOG_SECONDS = 60.0
-_NAN = "a model may overflow in 16 bits, so try --precision f32. If that does not help, check --mean and --scale"
 
 
 class Outlet(Protocol):
@@ -46,6 +43,9 @@ class Pipeline:
 
     def configure(self, loaded: Loaded) -> None:
         self._configured, self.stages = loaded.stages, list(dict.fromkeys([*self.stages, *loaded.stages]))
+        for stage in loaded.stages:
+            if getattr(stage.network, "has_masks", False):  # they would keep the loop from other cameras
+                stage.requests.read_ahead = partial(read_outputs, stage)
         self._assignment.update(loaded)
 
     def close_unused_stages(self) -> bool:
@@ -61,18 +61,19 @@ class Pipeline:
         analysis = self._assignment.analysis_for(hello)
         if (kind := analysis.stage.importer.memory.kind) not in hello.memory:
             raise ProtocolError(f"the node takes {kind} frames, which this decoder cannot make")
-        fds = _fds_for(analysis.stage, hello.live)
+        fds = _fds_for(analysis, hello.live)
         require_fds(BASE_FDS + sum(self._fds.values()) + fds, "the node, with one more channel,")
-        connection = Connection(hello, self.channels.claim(hello.channel, analysis.stage), analysis, send)
+        connection = Connection(hello, self.channels.claim(hello.channel, analysis), analysis, send)
         connection.channel.live = hello.live
         connection.channel.watched, self._fds[connection] = self._outlet.is_watched(hello.channel), fds
+        self._note_missing_views(connection)
         return connection
 
     def reconfigure(self, connection: Connection) -> None:
         """Move a channel to the model and filter that it should have now."""
         connection.move_to(self._assignment.analysis_for(connection.hello))
-        self._fds[connection] = _fds_for(connection.stage, connection.hello.live)
-        self.channels.move(connection.channel, connection.stage)
+        self._fds[connection] = _fds_for(connection.analysis, connection.hello.live)
+        self.channels.move(connection.channel, connection.analysis)
 
     def leave(self, connection: Connection, reason: str) -> None:
         connection.close()
@@ -80,20 +81,20 @@ class Pipeline:
         self.channels.release(connection.channel, reason)
 
     def accept(self, connection: Connection, ready: Ready, now: float) -> None:
-        if (frame := connection.borrow(ready, now)) is None:
-            return
-        if ready.reused and connection.awaited:
-            connection.awaited.followers.append(frame)
-        elif ready.reused:
-            frame.detections = connection.latest
-            self._deliver([frame])
-        else:
-            connection.awaited = frame
-            if displaced := connection.stage.scheduler.offer(connection.queue, frame, now):
-                for stale in (displaced, *displaced.followers):
-                    connection.channel.replaced += 1
-                    connection.give_back(stale, unused=True)
-            self.dispatch(now)
+        connection.borrow(ready, now)
+        if connection.frames and connection.frames[0].settled:
+            self._publish_finished([connection], now)
+        self.dispatch(now)
+
+    def accept_views(self, connection: Connection, pieces: Pieces, now: float) -> None:
+        connection.cascade.receive(pieces, now)
+        self._publish_finished([connection], now)
+
+    def give_up_late_crops(self, now: float) -> None:
+        late = [connection for connection in self._fds if connection.frames and connection.analysis.secondary]
+        for connection in late:
+            connection.give_up_late_crops(now)
+        self._publish_finished(late, now)
 
     def follow_subscriptions(self) -> None:
         for connection in self._fds:
@@ -113,22 +114,16 @@ class Pipeline:
 
     def collect(self, stage: Stage[Any]) -> None:
         for batch in stage.requests.finished():
-            if batch.error is None:
-                _read_outputs(stage, batch)
-            _note_outcome(stage, batch)
+            if not stage.requests.read_ahead:
+                read_outputs(stage, batch)
+            note_outcome(stage, batch)
             self._note_times(stage, batch)
-            frames: list[Frame] = []
-            for frame in batch.frames:
-                frame.connection.latest = frame.detections
-                if frame.connection.awaited is frame:
-                    frame.connection.awaited = None
-                for follower in frame.followers:
-                    follower.detections, follower.since = frame.detections, max(follower.since, batch.ended)
-                if frame.connection.superseded:  # its successor, on another stage, may be ahead of it
-                    frame.connection.channel.abandoned += 1 + len(frame.followers)
+            for item, result in batch.outcomes():
+                if isinstance(item, Frame):
+                    item.settle(result, batch.began, batch.ended)
                 else:
-                    frames += frame, *frame.followers
-            self._deliver(frames)
+                    item.lane.finish(item, result)
+            self._publish_finished(dict.fromkeys(map(connection_of, batch.frames)), batch.ended)
             stage.scheduler.request_finished()
 
     def __enter__(self) -> Self:
@@ -138,64 +133,35 @@ class Pipeline:
         while self.stages:
             self.stages.pop().close()
 
-    def _note_times(self, stage: Stage[Any], batch: Batch[Frame]) -> None:
+    def _note_times(self, stage: Stage[Any], batch: Batch[Item]) -> None:
         occupied = time.monotonic() - batch.began
         self.busy_seconds += occupied
         self.pool_seconds += occupied / stage.requests.size
         if not stage.on_cpu and batch.ended > self._accelerator_free_at:
             self.accelerator_seconds += batch.ended - max(batch.began, self._accelerator_free_at)
             self._accelerator_free_at = batch.ended
-        for frame in batch.frames:
-            timings = frame.connection.channel.timings
-            timings.wait.add(batch.began - frame.since)
-            timings.infer.add(batch.ended - batch.began)
-            frame.since = batch.ended
 
-    def _deliver(self, frames: list[Frame]) -> None:
-        if frames:
+    def _note_missing_views(self, connection: Connection) -> None:
+        lacks_views = not connection.hello.cuts_views and self._assignment.needs_views(connection.hello)
+        if lacks_views and not connection.channel.lacks_views:
+            log.warning(
+                "channel %s gets plain detections: its decoder is of an earlier release, and cuts no tiles or crops",
+                connection.channel.name,
+            )
+        connection.channel.lacks_views = lacks_views
+
+    def _publish_finished(self, connections: Iterable[Connection], now: float) -> None:
+        if frames := [frame for connection in connections for frame in connection.take_finished(now)]:
             self._outlet.deliver(frames, partial(_release, frames))
-
-
-def _read_outputs(stage: Stage[Any], batch: Batch[Frame]) -> None:
-    filters = [frame.connection.analysis.filter for frame in batch.frames]
-    try:
-        detections = stage.network.detect(batch.outputs, filters)
-    except Exception as error:  # a family plug-in may raise anything, and other models' cameras must go on
-        batch.error = f"the family {stage.network.family.name} cannot read its outputs: {error!r}"
-        return
-    for frame, found in zip(batch.frames, detections, strict=True):
-        ready = frame.ready
-        if found is None:
-            _log_error(stage, f"{stage.network.name} gives NaN for channel {frame.connection.channel.name}", _NAN)
-        else:
-            crop = ready.crop or Rect(0, 0, ready.width, ready.height)
-            placed = found.to_source(stage.importer.canvas, ready.rect, crop)
-            kept = placed.outside(frame.connection.analysis.settings.ignore, ready.width, ready.height)
-            frame.detections = kept.with_masks()
-
-
-def _note_outcome(stage: Stage[Any], batch: Batch[Frame]) -> None:
-    failed = all(frame.detections is None for frame in batch.frames)
-    stage.failures_in_a_row = stage.failures_in_a_row + 1 if failed else 0
-    if batch.error is not None:
-        _log_error(stage, f"a batch of {stage.network.name} failed", summarise(batch.error))
-
-
-def _log_error(stage: Stage[Any], what: str, cause: str) -> None:
-    if (now := time.monotonic()) > stage.error_logged_at + _ERROR_LOG_SECONDS:
-        stage.error_logged_at = now
-        log.error("%s, and those frames count as errors: %s", what, cause)
 
 
 def _release(frames: list[Frame]) -> None:
     now = time.monotonic()
     for frame in frames:
         frame.connection.channel.timings.publish.add(now - frame.since)
-        if not frame.ready.reused:
-            frame.connection.stage.scheduler.slot_returned(frame.connection.queue)
         frame.connection.give_back(frame)
 
 
-def _fds_for(stage: Stage[Any], live: bool) -> int:
-    surfaces = stage.scheduler.budget(live) if stage.importer.memory.kind == "dmabuf" else 0
-    return FDS_PER_CHANNEL + FDS_PER_SURFACE * surfaces
+def _fds_for(analysis: Analysis, live: bool) -> int:
+    surfaces = sum(stage.scheduler.budget(live) for stage in analysis.stages if stage.importer.memory.kind == "dmabuf")
+    return FDS_PER_CHANNEL + bool(analysis.secondary) + FDS_PER_SURFACE * surfaces

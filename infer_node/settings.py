@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Literal
 
 from common.errors import UsageError
-from common.options import option
+from common.geometry import MAX_SIDE
+from common.options import option, pick
 from common.polygons import Polygon
 
 
@@ -41,6 +42,37 @@ class ClassifierSettings(ModelSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
+class SecondarySettings(ClassifierSettings):
+    """An entry of `secondary`: a model, and which objects it looks at."""
+
+    classes: tuple[str, ...] = option((), "The detector's labels or class numbers. Default: all.", metavar="NAME,…")
+    min_size: int = option(0, "Leave out objects with a side of fewer pixels.", limits=(0, MAX_SIDE))
+    max_objects: int | None = option(None, "Look at only the best of a frame. Default: all.", limits=(1, 10_000))
+    every: float | None = option(
+        None, "Seconds for which a still object keeps its answer. Default: 1, or 0 for a file.", limits=(0, 86_400)
+    )
+
+    @classmethod
+    def parse(cls, text: str) -> "SecondarySettings":
+        """The short form, MODEL[:CLASS,…]. A file's name may have a colon too."""
+        model, colon, classes = (text, "", "") if os.path.exists(text) or ":" not in text else text.rpartition(":")
+        if not model.strip() or (colon and not classes.strip(", ")):
+            raise UsageError("write a secondary model as MODEL, or as MODEL:CLASS with commas between classes")
+        return cls(model=model.strip(), classes=(classes,) if colon else ())
+
+    @property
+    def classifier(self) -> ClassifierSettings:
+        return pick(ClassifierSettings, vars(self))
+
+
+@dataclass(frozen=True, kw_only=True)
+class ChainSettings:
+    secondary: tuple[str | SecondarySettings, ...] = option(
+        (), "A model for the crop of each object of these classes. Repeatable.", metavar="MODEL[:CLASS,…]"
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
 class FilterSettings:
     threshold: float = option(0.5, "Lowest score published.", limits=(0, 1))
     classes: tuple[str, ...] = option((), "Publish only these labels or class numbers.", metavar="NAME,…")
@@ -49,7 +81,7 @@ class FilterSettings:
 
 
 @dataclass(frozen=True, kw_only=True)
-class NodeSettings(FilterSettings, ModelSettings):
+class NodeSettings(ChainSettings, FilterSettings, ModelSettings):
     device: str = option("CPU", "Any OpenVINO device string: GPU, NPU, AUTO, BATCH:GPU…", metavar="DEVICE")
     mode: Literal["throughput", "latency"] = option("throughput", "Preset for batch size, streams and requests.")
     batch_size: int | None = option(

@@ -195,6 +195,11 @@ class Ready(Message, frozen=True):
     tiles: Annotated[tuple[Rect, ...], Meta(max_length=MAX_TILES)] | UnsetType = UNSET
     unchanged: list[Count] | UnsetType = UNSET
 
+    @property
+    def part(self) -> Rect:
+        """What is analysed of the frame."""
+        return self.crop or Rect(0, 0, self.width, self.height)
+
 
 class Free(Message, frozen=True):
     """Gives slots back, of which `unused` got no result. It also says whether anyone wants `previews` just now.

@@ -64,7 +64,8 @@ class MotionGate:
     def unchanged_tiles(self, regions: Sequence[Rect]) -> list[int]:
         """Of the frame that was just let through, whose picture fills its canvas. Each tile has its own history."""
         sums, at, unchanged = self._inferred, self._placement, []
-        assert sums is not None and at
+        assert sums is not None
+        assert at
         part, (down, across) = at.part, (at.rect.height / BLOCK, at.rect.width / BLOCK)
         for index, tile in enumerate(regions):
             rows = _span(tile.y - part.y, tile.height, down / part.height)

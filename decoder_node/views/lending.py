@@ -24,7 +24,7 @@ class Views:
     def __init__(self, link: Link, pool: Pool, allocate: Allocate, tiling: Tiling | None) -> None:
         self._link, self._pool, self._allocate = link, pool, allocate
         self._cutter: Cutter | None = None
-        self.tiles = tiling and Tiles(tiling, pool)
+        self.tiles = Tiles(tiling, pool) if tiling else None
         if tiling and not link.welcome.stages:
             raise UsageError("the node is of an earlier release, which has no tiles: upgrade it")
         self.follow_node()

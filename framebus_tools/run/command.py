@@ -66,8 +66,9 @@ def run_sources(options: Mapping[str, Any], given: Mapping[str, Any], watcher: "
     if jobs and all(job.done for job in jobs):
         return _exit_status(jobs)
     for analysis in dict.fromkeys(configuration.all_analyses):
-        with analysis.blaming("model"):
-            catalogue.locate(analysis.model)  # now, so that a download's progress bar has the terminal to itself
+        for key, model in analysis.models:
+            with analysis.blaming(key):
+                catalogue.locate(model)  # now, so that a download's progress bar has the terminal to itself
     form = run.format or ("none" if run.output_dir else "text")
     printer = Printer(form)
     with ExitStack() as stack:

@@ -43,5 +43,5 @@ def _analysis(site: Site, top: dict[str, Any], given: Mapping[str, Any], camera:
     written = {key: key for key in ANALYSIS_KEYS & top.keys() - given.keys()}
     written |= {key: f"cameras.{camera}.{key}" for key in own}
     origins = {key: Origin(site.path, site.lines[place], place) for key, place in written.items()}
-    wanted = replace(pick(FilterSettings, top | own), ignore=site.ignored.get(camera or "", ()))
-    return AnalysisSettings(pick(ModelSettings, top | own), wanted, origins)
+    analysis = AnalysisSettings.of(top | own)
+    return replace(analysis, filter=replace(analysis.filter, ignore=site.ignored.get(camera or "", ())), origins=origins)

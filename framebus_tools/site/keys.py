@@ -4,17 +4,20 @@ import difflib
 import os
 from collections import Counter
 from collections.abc import Collection
+from dataclasses import Field, replace
 from typing import Any
 
 import click
 
+from common.bus.protocol import MAX_SECONDARY
+from common.errors import UsageError
 from common.log import LogSettings
 from common.options import option_names, options_of
 from decoder_node.settings import DecoderSettings
 from framebus_tools.option_types import Repeatable, describe, type_of
 from framebus_tools.settings import HistorySettings, RunSettings, SiteSettings, TrackerSettings
 from framebus_tools.site.document import Fault, Value
-from infer_node.settings import FilterSettings, ModelSettings, NodeSettings
+from infer_node.settings import ChainSettings, FilterSettings, ModelSettings, NodeSettings, SecondarySettings
 
 _FIELDS = {
     field.name: field
@@ -24,10 +27,15 @@ _FIELDS = {
 TOP_KEYS = _FIELDS.keys() - {"config", "input", "input_list"} | {"cameras"}
 DECODER_KEYS = set(option_names(DecoderSettings))
 MODEL_KEYS = set(option_names(ModelSettings)) - {"cache_dir", "model_mirror"}
-ANALYSIS_KEYS = MODEL_KEYS | set(option_names(FilterSettings))
+ANALYSIS_KEYS = MODEL_KEYS | set(option_names(FilterSettings, ChainSettings))
 TRACKER_KEYS = set(option_names(TrackerSettings))
 SHAPE_KEYS = ("zones", "lines", "ignore")
 CAMERA_KEYS = {"source", *DECODER_KEYS, *ANALYSIS_KEYS, *TRACKER_KEYS, *SHAPE_KEYS}
+_SECONDARY_FIELDS = {
+    field.name: field
+    for field in options_of(SecondarySettings)
+    if field.name not in ("family", "nms_iou", "cache_dir", "model_mirror")
+}
 _SYNONYMS = {"url": "source", "input": "source", "path": "source", "username": "user", "pass": "password"}
 
 
@@ -49,15 +57,39 @@ def known_entries(mapping: Value, keys: Collection[str]) -> dict[str, Value]:
 
 
 def convert(key: str, value: Value) -> Any:
-    kind, metavar = type_of(_FIELDS[key]), _FIELDS[key].metadata["option"].metavar or ""
+    return _secondary(value) if key == "secondary" else _convert(_FIELDS[key], value)
+
+
+def _secondary(value: Value) -> tuple[SecondarySettings, ...]:
+    if len(items := value.items()) > MAX_SECONDARY:
+        raise value.error(f"is beyond the limit of {MAX_SECONDARY} models")
+    return tuple(_secondary_entry(item) for item in items)
+
+
+def _secondary_entry(value: Value) -> SecondarySettings:
+    if not value.is_mapping:
+        text = value.text()
+        try:
+            entry = SecondarySettings.parse(text)
+        except UsageError as error:
+            raise value.error(f"is wrong: {error}") from None
+        return replace(entry, model=_model(entry.model, value))
+    if "model" not in (entries := known_entries(value, _SECONDARY_FIELDS)):
+        raise value.error("needs a `model` in each entry")
+    return SecondarySettings(**{key: _convert(_SECONDARY_FIELDS[key], item) for key, item in entries.items()})
+
+
+def _convert(field: "Field[Any]", value: Value) -> Any:
+    kind, metavar = type_of(field), field.metadata["option"].metavar or ""
     if isinstance(kind, Repeatable) and value.is_mapping:
         return tuple(f"{name}={item.text()}" for name, item in value.entries().items())
     if isinstance(kind, Repeatable):
         return tuple(item.text() for item in value.items())
     if "," in metavar:
         return ",".join(item.text() for item in value.items())
-    is_model_file = key == "model" and ("/" in value.text() or "." in value.text() or os.path.exists(path_of(value)))
-    if metavar in ("FILE", "DIR", "PATH") or is_model_file:
+    if field.name == "model":
+        return _model(value.text(), value)
+    if metavar in ("FILE", "DIR", "PATH"):
         return path_of(value)
     try:
         return kind.convert(value.text(), None, None)
@@ -65,9 +97,19 @@ def convert(key: str, value: Value) -> Any:
         raise value.error(f"is wrong: it must be {describe(kind)}") from None
 
 
+def _model(text: str, value: Value) -> str:
+    """A file, or else a name in the catalogue."""
+    path = _beside(value, text)
+    return path if "/" in text or "." in text or os.path.exists(path) else text
+
+
 def path_of(value: Value) -> str:
+    return _beside(value, value.text())
+
+
+def _beside(value: Value, text: str) -> str:
     """Relative to the file, with either kind of slash."""
-    folder, text = os.path.dirname(os.path.abspath(value.document.path)), os.path.expanduser(value.text())
+    folder, text = os.path.dirname(os.path.abspath(value.document.path)), os.path.expanduser(text)
     path = os.path.join(folder, text)
     return path if os.path.exists(path) else os.path.join(folder, text.replace("\\", "/"))
 

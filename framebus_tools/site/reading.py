@@ -167,10 +167,11 @@ def _options(entries: dict[str, Value], prefix: str, site: Site) -> dict[str, An
         site.lines[prefix + key] = value.line
         with site.collecting():
             options[key] = convert(key, value)
-    model, labels = options.get("model", ""), options.get("labels", "")
-    for path in (model, re.sub(r"\.xml$", ".bin", model), labels):
-        if os.path.isabs(path) and not os.path.exists(path):  # the edit is tried again when the file appears
-            site.files[path] = None
+    for each in (options, *map(vars, options.get("secondary", ()))):
+        model, labels = each.get("model", ""), each.get("labels") or ""
+        for path in (model, re.sub(r"\.xml$", ".bin", model), labels):
+            if os.path.isabs(path) and not os.path.exists(path):  # the edit is tried again when the file appears
+                site.files[path] = None
     if secret_file := options.pop("password_file", None):  # read here, since decoders may not have the file
         site.files[secret_file], options["password"] = file_version(secret_file), ""
         try:

@@ -8,6 +8,7 @@ from msgspec.structs import asdict
 
 from common.bus.protocol import RETRY_FAILED_SECONDS, Camera, Hello, Volunteer
 from common.errors import ProtocolError
+from common.tiles import Tiling
 from infer_node.bus.channels import Channels, TemporaryRefusal
 from infer_node.stage.loader import Loaded
 from infer_node.stage.stage import Analysis
@@ -45,7 +46,7 @@ class Assignment:
             if name not in cameras:
                 self._channels.unconfigure(name)
             elif not self._launched:
-                self._channels.configure(name, loaded.analyses[name].stage, before.get(name) != cameras[name])
+                self._channels.configure(name, loaded.analyses[name], before.get(name) != cameras[name])
 
     def offer(self, request: Volunteer, now: float) -> Camera:
         """The camera that was asked for, or else the free one that was offered longest ago.
@@ -72,12 +73,21 @@ class Assignment:
             raise TemporaryRefusal("the camera's configuration has changed")
         return camera
 
+    def needs_views(self, hello: Hello) -> bool:
+        """As far as the node can know: a decoder may also get tiles from its own flags."""
+        camera = (self._cameras or {}).get(hello.channel) if hello.revision else None
+        tiles = (camera.defaults | camera.own).get("tiles") if camera else None
+        analysis = self._analyses.get(hello.channel, self._default)
+        return bool((tiles and Tiling.parse(tiles)) or (analysis and analysis.secondary))
+
     def analysis_for(self, hello: Hello) -> Analysis:
         """A decoder that was handed its camera must have it as it is configured now."""
         if hello.revision:
             self.require_current(hello.channel, hello.revision)
         if (analysis := self._analyses.get(hello.channel, self._default)) is None:
             raise ProtocolError("only the site's cameras have a model: give the node one too, with -m or `model`")
+        if not hello.cuts_views:
+            analysis = replace(analysis, secondary=())
         if overrides := {key: value for key, value in asdict(hello.filter).items() if value is not None}:
             return Analysis.of(analysis.stage, replace(analysis.settings, **overrides))
         return analysis

@@ -9,7 +9,7 @@ from msgspec.structs import asdict
 from common.bus.protocol import MAX_CHANNELS, Counters, Heartbeat, SourceState
 from common.errors import ProtocolError
 from infer_node.histogram import AGE_BOUNDS, Histogram
-from infer_node.stage.stage import Stage
+from infer_node.stage.stage import Analysis
 from infer_node.timings import Timings
 
 _FINISHED = ("ended", "failed")
@@ -42,6 +42,8 @@ class Channel:
     reused: int = 0
     replaced: int = 0
     abandoned: int = 0
+    unanswered: int | None = None  # crops; None until it has had a secondary model
+    lacks_views: bool = False  # its decoder is too old, and the log has said so
     ages: Histogram = field(default_factory=lambda: Histogram(AGE_BOUNDS))
     timings: Timings = field(default_factory=Timings)
     load: Mapping[str, Any] | None = None  # the whole node's
@@ -53,9 +55,11 @@ class Channel:
     reported: Counters = field(default_factory=Counters)
     tally: Counters = field(default_factory=Counters)
 
-    def use(self, stage: Stage[Any]) -> None:
-        self.model, self.memory = stage.network.name, stage.importer.memory.kind
-        self.model_warning = stage.warning
+    def use(self, analysis: Analysis) -> None:
+        self.model, self.memory = analysis.stage.network.name, analysis.stage.importer.memory.kind
+        self.model_warning = "; ".join(stage.warning for stage in analysis.stages if stage.warning)
+        if analysis.secondary:
+            self.unanswered = self.unanswered or 0
 
     @property
     def warning(self) -> str:
@@ -99,12 +103,12 @@ class Channels:
     def __getitem__(self, name: str) -> Channel:
         return self._channels[name]
 
-    def configure(self, name: str, stage: Stage[Any], reopen: bool) -> None:
+    def configure(self, name: str, analysis: Analysis, reopen: bool) -> None:
         """The camera is new, or has changed. With `reopen`, it needs a decoder even if it has ended."""
         channel = self._channels.setdefault(name, Channel(name))
         channel.configured = True
         if not channel.connected:
-            channel.use(stage)
+            channel.use(analysis)
             if reopen:
                 self._change(channel, "unassigned", "it has no decoder: start one more")
 
@@ -113,7 +117,7 @@ class Channels:
             channel.configured = False
             self._change(channel, "ended", "it was removed from the configuration")
 
-    def claim(self, name: str, stage: Stage[Any]) -> Channel:
+    def claim(self, name: str, analysis: Analysis) -> Channel:
         if name in self._channels and self[name].connected:
             raise TemporaryRefusal(f"channel {name} already has a decoder: stop that one, or choose another --channel")
         if sum(channel.connected for channel in self) >= MAX_CHANNELS:
@@ -124,13 +128,13 @@ class Channels:
         channel = self._channels.setdefault(name, Channel(name))
         channel.tally.reconnects += channel.joins > 0
         channel.connected, channel.joins = True, channel.joins + 1
-        channel.use(stage)
+        channel.use(analysis)
         self._change(channel, "starting", "")
         return channel
 
-    def move(self, channel: Channel, stage: Stage[Any]) -> None:
+    def move(self, channel: Channel, analysis: Analysis) -> None:
         """Subscribers get a status with the new model's name before its first result."""
-        channel.use(stage)
+        channel.use(analysis)
         self._publish(channel)
 
     def update(self, channel: Channel, heartbeat: Heartbeat) -> None:

@@ -5,8 +5,9 @@ import logging
 import secrets
 import selectors
 import socket
+import time
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Protocol, Self
@@ -22,19 +23,24 @@ from common.bus.protocol import (
     Heartbeat,
     Hello,
     Message,
+    OpenViews,
     Outdated,
     Ready,
     Reconfigure,
     Refusal,
+    StageInput,
+    ViewsOpen,
     Volunteer,
     Welcome,
 )
+from common.bus.views import Pieces
 from common.errors import FramebusError, ProtocolError
 from common.process.clock import running_time
 from infer_node.bus.assignment import Assignment
 from infer_node.bus.channels import Channels, TemporaryRefusal
 from infer_node.bus.connection import Connection
 from infer_node.bus.decoding_load import Decoding, has_spare_cpu
+from infer_node.bus.view_socket import ViewSocket
 
 log = logging.getLogger(__name__)
 
@@ -53,6 +59,8 @@ class Receiver(Protocol):
 
     def accept(self, connection: Connection, ready: Ready, now: float) -> None: ...
 
+    def accept_views(self, connection: Connection, pieces: Pieces, now: float) -> None: ...
+
     def leave(self, connection: Connection, reason: str) -> None: ...
 
 
@@ -68,8 +76,14 @@ class _Peer:
     since: float = field(default_factory=running_time)
     token: bytes = field(default_factory=lambda: secrets.token_hex(8).encode())
     connection: Connection | None = None
+    views: ViewSocket | None = None
     draining: bool = False
     spare_cpu: bool = False
+
+    def close_views(self) -> None:
+        if self.views:
+            self.views.close()
+        self.views = None
 
     def decoding(self, now: float) -> Decoding:
         """The advice counts until the decoder says what it does."""
@@ -121,8 +135,10 @@ class Gateway:
         ):
             if key.data is None:
                 self._accept()
-            else:
+            elif key.fileobj is key.data.sock:
                 self._read_from(key.data)
+            else:
+                self._read_views(key.data)
 
     def read_frames(self, now: float) -> None:
         for _ in range(_READS_PER_TURN):
@@ -205,6 +221,19 @@ class Gateway:
         except (EOFError, OSError):
             self._drop(peer, "the decoder went away")
 
+    def _read_views(self, peer: _Peer) -> None:
+        if not (peer.views and peer.connection):
+            return
+        try:
+            with closing(peer.views.messages()) as messages:
+                for message, fds in messages:
+                    if isinstance(message, Announce):
+                        peer.connection.cascade.announce(message, fds[0])
+                    elif isinstance(message, Pieces):
+                        self._pipeline.accept_views(peer.connection, message, time.monotonic())
+        except FramebusError as error:
+            self._refuse(peer, error)
+
     def _handle(self, peer: _Peer, message: Message, fds: list[int]) -> None:
         match message, peer.connection:
             case Hello(version=version) | Volunteer(version=version), None if version != protocol.VERSION:
@@ -220,10 +249,15 @@ class Gateway:
                 control.send(peer.sock, self._welcome(peer, peer.connection))
             case Reconfigure(), Connection() as connection:
                 self._pipeline.reconfigure(connection)
+                peer.close_views()
                 control.send(peer.sock, self._welcome(peer, connection))
             case Announce() as announce, Connection() as connection:
                 connection.announce(announce, fds[0])
                 control.send(peer.sock, Acknowledge(announce.pool, announce.slot))
+            case OpenViews(), Connection() as connection if peer.views is None:
+                peer.views = ViewSocket(fds[0], self._selector, peer)
+                connection.cascade.send = peer.views.send
+                control.send(peer.sock, ViewsOpen())
             case Heartbeat() as heartbeat, Connection() as connection:
                 self._pipeline.channels.update(connection.channel, heartbeat)
             case _:
@@ -236,9 +270,10 @@ class Gateway:
 
     def _welcome(self, peer: _Peer, connection: Connection) -> Welcome:
         canvas, memory = connection.stage.importer.canvas, connection.stage.importer.memory
-        budget, watched = connection.queue.budget, connection.channel.watched
+        budget, watched = connection.budget, connection.channel.watched
+        stages = tuple(StageInput(each.importer.canvas, each.importer.memory.kind) for each in connection.analysis.stages)
         return Welcome(
-            peer.token, canvas, memory.kind, memory.render_node, budget, self._on_nvidia, watched, peer.spare_cpu
+            peer.token, canvas, memory.kind, memory.render_node, budget, self._on_nvidia, watched, peer.spare_cpu, stages
         )
 
     def _send_free(self, peer: _Peer, message: Free) -> None:
@@ -261,5 +296,6 @@ class Gateway:
         del self._peers[peer.token]
         self._selector.unregister(peer.sock)
         peer.sock.close()
+        peer.close_views()
         if peer.connection:
             self._pipeline.leave(peer.connection, reason)

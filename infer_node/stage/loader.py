@@ -62,11 +62,15 @@ class Loader:
         reusable = dict(self._stages.values())
         with ExitStack() as undo:
             for settings in dict.fromkeys(configuration.all_analyses):
-                if settings.model not in stages:
-                    with settings.blaming("model"):
-                        stages[settings.model] = self._stage_for(settings.model, reusable, serving, undo)
+                for key, model in settings.models:
+                    if model not in stages:
+                        with settings.blaming(key):
+                            stages[model] = self._stage_for(model, reusable, serving, undo)
                 with settings.blaming("classes"):
-                    analyses[settings] = Analysis.of(stages[settings.model][1], settings.filter)
+                    plain = Analysis.of(stages[settings.model][1], settings.filter)
+                with settings.blaming("secondary"):
+                    secondary = [(stages[each.classifier][1], each) for each in settings.secondary]
+                    analyses[settings] = plain.followed_by(secondary)
             undo.pop_all()
         self._stages = stages
         by_camera = {name: analyses[settings] for name, settings in configuration.analyses.items()}

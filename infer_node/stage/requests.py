@@ -4,11 +4,11 @@ import os
 import threading
 import time
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from queue import SimpleQueue
-from typing import Generic, Protocol, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 from common.process.clock import Stopwatch
 from infer_node.memory.interface import Buffer, Pool
@@ -42,18 +42,25 @@ class Request(Protocol):
 
 @dataclass
 class Batch(Generic[F]):
+    """`results` are for whoever reads the outputs: one for each frame, unless the batch has failed."""
+
     request: Request
     frames: list[F]
     outputs: Outputs = field(default_factory=list)
     error: str | None = None
     began: float = field(default_factory=time.monotonic)
     ended: float = 0.0
+    results: list[Any] = field(default_factory=list)
+
+    def outcomes(self) -> Iterator[tuple[F, Any]]:
+        return zip(self.frames, self.results or [None] * len(self.frames), strict=True)
 
 
 class RequestPool(Generic[F]):
     """Readable when a batch has finished. Batches come out in the order in which they went in.
 
     A failed inference skips OpenVINO's callback, so completion is learnt from `wait` instead.
+    If `read_ahead` is set, the waiting thread calls it for each finished batch.
     """
 
     def __init__(self, requests: Sequence[Request]) -> None:
@@ -63,6 +70,7 @@ class RequestPool(Generic[F]):
         self._seen: dict[Request, set[Pool]] = {request: set() for request in requests}
         self._retiring: set[Pool] = set()
         self._waiting = Stopwatch()
+        self.read_ahead: Callable[[Batch[F]], None] | None = None
         self._wake = os.eventfd(0, os.EFD_CLOEXEC | os.EFD_NONBLOCK)
         self._waiter = threading.Thread(target=self._wait_in_order, name="waiter", daemon=True)
         self._waiter.start()
@@ -106,6 +114,7 @@ class RequestPool(Generic[F]):
     def close(self) -> None:
         self._busy.put(None)
         self._waiter.join()
+        self.read_ahead = None
         self._free = deque(self._seen)
         self._sweep()
         os.close(self._wake)
@@ -127,6 +136,8 @@ class RequestPool(Generic[F]):
                     _start(batch)
                     _wait(batch)
             batch.ended = time.monotonic()
+            if self.read_ahead:
+                self.read_ahead(batch)
             self._finished.append(batch)
             del batch  # or it would keep its decoders' stages in memory
             os.eventfd_write(self._wake, 1)

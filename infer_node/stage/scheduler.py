@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
@@ -15,11 +15,15 @@ _READ_AHEAD = 16  # frames that a file may queue beyond those that fill every re
 
 @dataclass(eq=False)
 class ChannelQueue(Generic[F]):
-    """One connection's queue. A frame is in flight from its batch's start until its slot goes back."""
+    """One connection's queue. A frame is in flight from its batch's start until it has `landed`.
+
+    Only a channel's own queue `claims` a share of the device. Its views get what the claims leave.
+    """
 
     live: bool
     budget: int
     flight_limit: int
+    claims: bool = True
     in_flight: int = 0
     waiting: deque[F] = field(default_factory=deque)
     deadlines: deque[float] = field(default_factory=deque)
@@ -34,7 +38,7 @@ class Scheduler(Generic[F]):
 
     def __init__(self, batch_size: int, requests: int, batch_wait: float) -> None:
         self.batch_size, self.requests, self._batch_wait = batch_size, requests, batch_wait
-        self.allowed, self._running, self.channels = requests, 0, 0
+        self.allowed, self._running, self.channels, self.queues = requests, 0, 0, 0
         self._turns: deque[ChannelQueue[F]] = deque()  # the queues that have frames waiting
 
     def budget(self, live: bool) -> int:
@@ -44,13 +48,17 @@ class Scheduler(Generic[F]):
         return min(MAX_SLOTS, self.batch_size * self.requests + max(self.batch_size, _READ_AHEAD))
 
     def open(self, live: bool) -> ChannelQueue[F]:
-        self.channels += 1
+        self.channels, self.queues = self.channels + 1, self.queues + 1
         budget = self.budget(live)
         return ChannelQueue(live, budget, budget - 2 if live else budget)
 
+    def open_for_views(self, budget: int) -> ChannelQueue[F]:
+        self.queues += 1
+        return ChannelQueue(False, budget, budget, claims=False)
+
     def close(self, queue: ChannelQueue[F]) -> None:
         """Forget the queue and its waiting frames."""
-        self.channels -= 1
+        self.channels, self.queues = self.channels - queue.claims, self.queues - 1
         if queue.waiting:
             self._turns.remove(queue)
         queue.waiting.clear()
@@ -71,6 +79,15 @@ class Scheduler(Generic[F]):
         if displaced is None:
             queue.deadlines.append(now + self._batch_wait)
         return displaced
+
+    def withdraw(self, queue: ChannelQueue[F], unwanted: Callable[[F], bool]) -> list[F]:
+        """Take waiting frames out again."""
+        if gone := list(filter(unwanted, queue.waiting)):
+            staying = [pair for pair in zip(queue.waiting, queue.deadlines, strict=True) if not unwanted(pair[0])]
+            queue.waiting, queue.deadlines = deque(frame for frame, _ in staying), deque(due for _, due in staying)
+            if not staying:
+                self._turns.remove(queue)
+        return gone
 
     def due(self) -> float:
         """When the next batch may leave: at once if it is full, and never if it has no frame or no request."""
@@ -105,7 +122,7 @@ class Scheduler(Generic[F]):
     def request_finished(self) -> None:
         self._running -= 1
 
-    def slot_returned(self, queue: ChannelQueue[F]) -> None:
+    def landed(self, queue: ChannelQueue[F]) -> None:
         queue.in_flight -= 1
 
 
@@ -113,7 +130,8 @@ def share_device(schedulers: Sequence[Scheduler[Any]]) -> None:
     """Limit each stage's running requests, so that together they load the device as one stage would.
 
     A stage has a right to a share in proportion to its channels, and may also use what the others do not need.
-    It always gets one request, so it never waits for another model's inference to end.
+    So a secondary model, which has none, gives way to the detectors.
+    Each always gets one request, so it never waits for another model's inference to end.
     """
     if len(schedulers) == 1:
         schedulers[0].allowed = schedulers[0].requests

@@ -129,7 +129,8 @@ typedef struct {
     mfxFrameData Data;
 } mfxFrameSurface1;
 typedef struct mfxFrameSurfaceInterface {
-    void *_head[3];
+    void *_head[2];
+    int (*AddRef)(mfxFrameSurface1 *);
     int (*Release)(mfxFrameSurface1 *);
     void *_mapping[3];
     int (*GetNativeHandle)(mfxFrameSurface1 *, unsigned **id, int *kind);

@@ -1,0 +1,48 @@
+"""The node's end of a decoder's socket for views."""
+
+import os
+import selectors
+import socket
+import stat
+from collections.abc import Generator
+from contextlib import suppress
+
+from common.bus import control, views
+from common.bus.protocol import Message
+from common.errors import ProtocolError
+
+_READS_PER_TURN = 64
+
+
+class ViewSocket:
+    """It is in the `selector`, with `data`, until either end closes it."""
+
+    def __init__(self, fd: int, selector: selectors.BaseSelector, data: object) -> None:
+        if not stat.S_ISSOCK(os.fstat(fd).st_mode):
+            raise ProtocolError("the fd for views is no socket")
+        self.socket = socket.socket(fileno=os.dup(fd))
+        self.socket.setblocking(False)
+        self._selector, self._open = selector, True
+        selector.register(self.socket, selectors.EVENT_READ, data)
+
+    def send(self, cut: views.Cut) -> None:
+        """The slots bound what is unread, so this fails only if the decoder is on its way out."""
+        with suppress(OSError):
+            control.send(self.socket, cut)
+
+    def messages(self) -> Generator[tuple[Message, list[int]], None, None]:
+        """Those that are waiting. A decoder that ends closes this socket just before its control socket."""
+        try:
+            for _ in range(_READS_PER_TURN):
+                with control.receive(self.socket, views.TO_NODE) as received:
+                    yield received
+        except BlockingIOError:
+            pass
+        except (EOFError, OSError):
+            self.close()
+
+    def close(self) -> None:
+        if self._open:
+            self._selector.unregister(self.socket)
+            self.socket.close()
+        self._open = False

@@ -1,0 +1,1 @@
+"""Further views of a frame, which its decoder cuts from the full-size picture: tiles, and crops."""

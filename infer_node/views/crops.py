@@ -1,0 +1,80 @@
+"""Which of a frame's objects a secondary model looks at, and which keep the answer that they have."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from common.geometry import Rect
+from infer_node.models.detections import Detections
+from infer_node.stage.stage import Secondary
+from infer_node.views.lane import View
+
+_SAME_PLACE = 0.8  # the IoU of an object that has hardly moved since it was looked at
+_CAMERA_EVERY = 1.0
+
+
+class _Looked(NamedTuple):
+    box: list[float]
+    class_id: int
+    pts: float
+    view: View
+
+
+class Crops:
+    """One channel's, for one secondary model. An object that is missing from a frame is forgotten."""
+
+    def __init__(self, secondary: Secondary, live: bool) -> None:
+        self._classes, self._settings = secondary.classes, secondary.settings
+        self._every = _CAMERA_EVERY * live if self._settings.every is None else self._settings.every
+        self._epoch, self._looked = "", list[_Looked]()
+
+    def choose(self, found: Detections) -> list[int]:
+        """Their indices, best first."""
+        classes, least = self._classes, self._settings.min_size
+        chosen = [
+            index
+            for index, (class_id, (x1, y1, x2, y2)) in enumerate(
+                zip(found.class_ids.tolist(), found.boxes.tolist(), strict=True)
+            )
+            if (classes is None or class_id in classes) and min(x2 - x1, y2 - y1) >= least
+        ]
+        return chosen[: self._settings.max_objects]
+
+    def views(self, found: Detections, epoch: str, pts: float | None, ask: Callable[[Rect], View]) -> dict[int, View]:
+        """For each chosen object's index: a new view, or that of an earlier frame, which may still be under way."""
+        chosen, boxes = self.choose(found), found.boxes.tolist()
+        if pts is None or not self._every:
+            return {index: ask(_region(boxes[index])) for index in chosen}
+        fresh = [
+            looked
+            for looked in self._looked
+            if epoch == self._epoch and abs(pts - looked.pts) < self._every and not looked.view.has_failed
+        ]
+        same = _same_objects(found[chosen], fresh) if chosen and fresh else {}
+        self._epoch = epoch
+        self._looked = [
+            same.get(place) or _Looked(boxes[index], int(found.class_ids[index]), pts, ask(_region(boxes[index])))
+            for place, index in enumerate(chosen)
+        ]
+        return {index: looked.view for index, looked in zip(chosen, self._looked, strict=True)}
+
+
+def _same_objects(found: Detections, earlier: list[_Looked]) -> dict[int, _Looked]:
+    """Only pairs that have no rival: of two people side by side, either may now be in the other's place."""
+    overlaps = _iou(found.boxes, np.array([looked.box for looked in earlier]))
+    close = (overlaps >= _SAME_PLACE) & (found.class_ids[:, None] == [looked.class_id for looked in earlier])
+    alone = close & (close.sum(axis=0) == 1) & (close.sum(axis=1, keepdims=True) == 1)
+    return {place: earlier[other] for place, other in np.argwhere(alone).tolist()}
+
+
+def _iou(these: NDArray[np.float64], those: NDArray[np.float64]) -> NDArray[np.float64]:
+    (x1, y1, x2, y2), (u1, v1, u2, v2) = these.T[..., None], those.T
+    shared = (np.minimum(x2, u2) - np.maximum(x1, u1)).clip(0) * (np.minimum(y2, v2) - np.maximum(y1, v1)).clip(0)
+    return np.asarray(shared / ((x2 - x1) * (y2 - y1) + (u2 - u1) * (v2 - v1) - shared))
+
+
+def _region(box: list[float]) -> Rect:
+    x, y = int(box[0]), int(box[1])
+    return Rect(x, y, max(1, round(box[2]) - x), max(1, round(box[3]) - y))
