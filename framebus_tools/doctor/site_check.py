@@ -34,12 +34,15 @@ from framebus_tools.site.document import Fault
 from framebus_tools.site.reading import Site
 from framebus_tools.site.sharding import Shard
 from infer_node.configuration import AnalysisSettings, Configuration
+from infer_node.models.classifiers.chaining import secondary_classes
+from infer_node.models.classifiers.classifier import Classifier
+from infer_node.models.classifiers.loading import load_classifier
 from infer_node.models.detector import Detector
 from infer_node.models.families.choice import family_named
 from infer_node.models.filter import Filter
 from infer_node.models.labels import read_labels
 from infer_node.models.loading import input_size, load_detector
-from infer_node.settings import ModelSettings, NodeSettings
+from infer_node.settings import ClassifierSettings, ModelSettings, NodeSettings
 from infer_node.stage.device import Device
 
 # These are tried one at a time, so that each fault gets its own line and hides no other.
@@ -59,6 +62,7 @@ class SiteCheck:
         self._site, self._options, self._given = site, options, given
         self._run, self._node = pick(RunSettings, options), pick(NodeSettings, options)
         self._detectors: dict[ModelSettings, Detector | None] = {}
+        self._classifiers: dict[ClassifierSettings, Classifier] = {}
 
     def report(self, connect: bool) -> int:
         """Print the faults, and return the exit status."""
@@ -159,6 +163,15 @@ class SiteCheck:
             if detector := self._detectors[analysis.model]:
                 with self._blaming_option(analysis, "classes"):
                     Filter.of(analysis.filter, detector.labels, detector.name)
+            for settings in {each.classifier for each in analysis.secondary} - self._classifiers.keys():
+                with self._blaming_option(analysis, "secondary"):
+                    self._classifiers[settings] = load_classifier(core, settings)
+                    if device:
+                        device.open_stage(settings).close()
+            loaded = [(model, each) for each in analysis.secondary if (model := self._classifiers.get(each.classifier))]
+            with self._blaming_option(analysis, "secondary"):
+                if detector:
+                    secondary_classes(detector, loaded)
 
     def _device(self) -> Device | None:
         with self._blaming("device"):

@@ -169,7 +169,7 @@ class Connection:
         room = min(self.budget, max_kept(ready.width, ready.height, live=True))
         if not ready.reused:
             share = max(2, (self.queue.budget - 2) // (1 + len(ready.tiles or ())))
-            self.queue.flight_limit = min(share, self.queue.budget - 2, room - 2)
+            self.queue.flight_limit = max(self.queue.in_flight, min(share, self.queue.budget - 2, room - 2))
         oldest = self.frames[0].progress
         if oldest and oldest.has_boxes and len(self.pool.held) >= room - 1:
             self.cascade.give_up(oldest)

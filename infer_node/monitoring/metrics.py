@@ -48,6 +48,9 @@ def _of_channels(channels: list[Channel]) -> Iterator[Metric]:
     )
     dozing = GaugeMetricFamily("framebus_channel_dozing", "1 while the channel dozes.", labels=["channel"])
     timings = GaugeMetricFamily("framebus_step_seconds", "Recent time a frame in a step.", labels=["channel", "step"])
+    unanswered = CounterMetricFamily(
+        "framebus_crops_unanswered", "Crops that a secondary model had no time for, or failed on.", labels=["channel"]
+    )
     for channel in channels:
         totals, name = channel.totals() | {"reused": channel.reused}, channel.name
         for key, counter in counters.items():
@@ -60,9 +63,11 @@ def _of_channels(channels: list[Channel]) -> Iterator[Metric]:
         info.add_metric([name, channel.state, channel.decoder, channel.memory], 1)
         if (dozes := channel.dozing) is not None:
             dozing.add_metric([name], int(dozes))
+        if channel.unanswered is not None:
+            unanswered.add_metric([name], channel.unanswered)
         for step, milliseconds in channel.timings.milliseconds().items():
             timings.add_metric([name, step], milliseconds / 1000)
-    yield from (*counters.values(), dropped, ages, online, warned, info, dozing, timings)
+    yield from (*counters.values(), dropped, ages, online, warned, info, dozing, timings, unanswered)
 
 
 def _of_requests(pipeline: Pipeline) -> Iterator[Metric]:

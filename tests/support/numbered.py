@@ -88,7 +88,7 @@ class Playback(PictureCollector):
             Backends(settings.decoder, Welcome(b"token", self.canvas, "memfd", None, 2)) as backends,
             suppress(_Offline),
         ):
-            Player(source, settings, link, backends, self, Position()).play()
+            Player(source, settings, link, backends, self, Position(), SimpleNamespace(tiles=None)).play()
         return self
 
     def lend(self, ready, position):

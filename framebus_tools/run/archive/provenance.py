@@ -18,20 +18,21 @@ from decoder_node.errors import IsRecording
 from framebus_tools.run.archive.manifest import Entry, Manifest, Model, OwnModel, Settings
 from framebus_tools.run.identity import size_and_time, stats_of
 from framebus_tools.run.job import Job
-from infer_node.configuration import Configuration
+from infer_node.configuration import AnalysisSettings, Configuration
 from infer_node.models.files import catalogue
 from infer_node.models.files.companions import companion_files, labels_files
-from infer_node.settings import ModelSettings
+from infer_node.settings import ModelSettings, SecondarySettings
 
 # A run that resumes must agree on these.
 _MODEL_OPTIONS = ("nms_iou", "family", "labels", "input_size", "colour_order", "mean", "scale", "fit")
 _FILTER_OPTIONS = ("threshold", "classes", "max_objects")
 _DECODER_OPTIONS = ("fps", "max_frames", "crop", "key_frames_only", "motion_gate", "start_time", "source_timezone")
 _LATER_OPTIONS = ("live", "loop", "ffmpeg_option")  # of the decoder too; the first release did not record them
-_NEWER_OPTIONS = {"doze": False}  # of the decoder too, with what the releases that lacked them did
+_NEWER_OPTIONS = {"doze": False, "tiles": None, "secondary": None}  # with what the releases that lacked them did
 _CAMERA_OPTIONS = (*_FILTER_OPTIONS, *_DECODER_OPTIONS, *_LATER_OPTIONS, *_NEWER_OPTIONS)
 DECISIVE = _CAMERA_OPTIONS + _MODEL_OPTIONS
 _INFORMATIVE = ("device", "precision", "batch_size", "frames", "decoder")  # may change from one machine to the next
+_UNSET_SECONDARY = SecondarySettings(model="")
 
 
 class Provenance:
@@ -40,7 +41,8 @@ class Provenance:
     def __init__(self, options: Mapping[str, Any], configuration: Configuration) -> None:
         self._configuration, self._identify = configuration, cache(_identify)
         model = self._identify(configuration.default.model) if configuration.default else Model("", "")
-        settings = _settings(options, DECISIVE + _INFORMATIVE) | {"local_timezone": _local_timezone()}
+        values = {**options, "secondary": self._secondary(configuration.default)}
+        settings = _settings(values, DECISIVE + _INFORMATIVE) | {"local_timezone": _local_timezone()}
         self.manifest = Manifest(model=model, settings=settings)
 
     def entry(self, job: Job) -> Entry:
@@ -78,12 +80,24 @@ class Provenance:
         return OwnModel(self._identify(own), {key: getattr(own, key) for key in _MODEL_OPTIONS})
 
     def _own_settings(self, job: Job) -> Settings | UnsetType:
-        wanted = self._configuration.analyses[job.channel].filter
-        values = _settings(asdict(job.settings) | asdict(wanted), _CAMERA_OPTIONS)
+        analysis = self._configuration.analyses[job.channel]
+        wanted, secondary = analysis.filter, self._secondary(analysis)
+        values = _settings(asdict(job.settings) | asdict(wanted) | {"secondary": secondary}, _CAMERA_OPTIONS)
         own = {key: value for key, value in values.items() if value != self.manifest.settings[key]}
         if wanted.ignore:
             own["ignore"] = json.dumps(wanted.ignore)
         return own or UNSET
+
+    def _secondary(self, analysis: AnalysisSettings | None) -> str | None:
+        """A hash of the models' contents and options. An option counts only if it is set, so later ones do no harm."""
+        if not (analysis and analysis.secondary):
+            return None
+        entries = []
+        for each in analysis.secondary:
+            model, own = self._identify(each.classifier), asdict(each).items() - asdict(_UNSET_SECONDARY).items()
+            options = sorted(item for item in own if item[0] not in ("model", "labels", "cache_dir", "model_mirror"))
+            entries.append((model.sha256, model.companions, options))
+        return _hash(entries)
 
 
 def _settings(options: Mapping[str, Any], keys: tuple[str, ...]) -> Settings:

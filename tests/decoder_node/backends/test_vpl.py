@@ -55,7 +55,7 @@ def transcode(path, function, status, times, hold):
         Video(Source.parse(path), DecoderSettings(), print) as video,
     ):
         session._lib = ScriptedLibrary(session._lib, function, int(status), int(times))
-        decoder, scaler = Decoder(session, MFX.CODEC_AVC, lambda: damage.append(1)), None
+        decoder, scaler = Decoder(session, MFX.CODEC_AVC, lambda: damage.append(1), lambda: None), None
         try:
             with closing(decoder.surfaces(AccessUnits(video, video.packets()))) as surfaces:
                 for surface in surfaces:

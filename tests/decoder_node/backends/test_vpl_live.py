@@ -37,7 +37,7 @@ def decode(order, depth, fields):
             yield unit, TICKS * (1 + index)
 
     with Display(RENDER_NODE) as display, Session(display) as session:
-        decoder = Decoder(session, MFX.CODEC_AVC, lambda: damage.append(1), json.loads(depth))
+        decoder = Decoder(session, MFX.CODEC_AVC, lambda: damage.append(1), lambda: None, json.loads(depth))
         with closing(decoder.surfaces(units())) as surfaces:
             out += [(surface.timestamp // TICKS - 1, len(fed)) for surface in surfaces]
     print(json.dumps([[index for index, _ in out], [count for _, count in out], len(damage)]))

@@ -12,6 +12,7 @@ from decoder_node.bus.pool import Pool
 def reconfigured(memory):
     link = SimpleNamespace(welcome=Welcome(b"t", Canvas(64, 64), "dmabuf", None, 2))
     link.reconfigure = lambda: setattr(link, "welcome", Welcome(b"t", Canvas(32, 32), memory, None, 2))
+    link.break_off = lambda reason: None
     link.abandon = lambda reason: Link.abandon(link, reason)
     pool = Pool(link, live=True, allocate=None)
     pool.reconfigure()
