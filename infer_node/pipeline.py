@@ -14,6 +14,7 @@ from infer_node.bus.assignment import Assignment
 from infer_node.bus.channels import Channels
 from infer_node.bus.connection import Connection, Frame
 from infer_node.histogram import FILL_BOUNDS, Histogram
+from infer_node.models.detector import Detector
 from infer_node.outputs import Item, connection_of, note_outcome, read_outputs
 from infer_node.stage.loader import Loaded
 from infer_node.stage.requests import Batch
@@ -44,7 +45,9 @@ class Pipeline:
     def configure(self, loaded: Loaded) -> None:
         self._configured, self.stages = loaded.stages, list(dict.fromkeys([*self.stages, *loaded.stages]))
         for stage in loaded.stages:
-            if getattr(stage.network, "has_masks", False):  # they would keep the loop from other cameras
+            if (
+                isinstance(stage.network, Detector) and stage.network.has_masks
+            ):  # they would keep the loop from other cameras
                 stage.requests.read_ahead = partial(read_outputs, stage)
         self._assignment.update(loaded)
 

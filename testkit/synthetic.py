@@ -23,10 +23,10 @@ def camera_clip(folder: Path, channel: int) -> Path:
 
 def square_finder(width: int = 128, height: int = 96, ballast: int = 0) -> ov.Model:
     """`ballast` is a number of convolutions that only make the model slower."""
-    return squares.square_finder(width, height, partial(_ballast, layers=ballast) if ballast else None)
+    return squares.square_finder(width, height, partial(dead_weight, layers=ballast) if ballast else None)
 
 
-def _ballast(image: ov.Node, layers: int) -> ov.Node:
+def dead_weight(image: ov.Node, layers: int) -> ov.Node:
     x, inputs = image, 3
     for _ in range(layers):
         kernel = np.full((128, inputs, 3, 3), 1 / (9 * inputs), np.float32)

@@ -5,13 +5,11 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from common.options import pick
 from framebus_tools.site.document import Fault
 from framebus_tools.site.keys import ANALYSIS_KEYS, MODEL_KEYS
 from framebus_tools.site.reading import Site
 from framebus_tools.site.sharding import Shard
 from infer_node.configuration import AnalysisSettings, Configuration, Origin
-from infer_node.settings import FilterSettings, ModelSettings
 
 
 def configure(site: Site, given: Mapping[str, Any], shard: Shard, serial: int = 0) -> Configuration:
@@ -44,4 +42,6 @@ def _analysis(site: Site, top: dict[str, Any], given: Mapping[str, Any], camera:
     written |= {key: f"cameras.{camera}.{key}" for key in own}
     origins = {key: Origin(site.path, site.lines[place], place) for key, place in written.items()}
     analysis = AnalysisSettings.of(top | own)
-    return replace(analysis, filter=replace(analysis.filter, ignore=site.ignored.get(camera or "", ())), origins=origins)
+    return replace(
+        analysis, filter=replace(analysis.filter, ignore=site.ignored.get(camera or "", ())), origins=origins
+    )

@@ -271,9 +271,19 @@ class Gateway:
     def _welcome(self, peer: _Peer, connection: Connection) -> Welcome:
         canvas, memory = connection.stage.importer.canvas, connection.stage.importer.memory
         budget, watched = connection.budget, connection.channel.watched
-        stages = tuple(StageInput(each.importer.canvas, each.importer.memory.kind) for each in connection.analysis.stages)
+        stages = tuple(
+            StageInput(each.importer.canvas, each.importer.memory.kind) for each in connection.analysis.stages
+        )
         return Welcome(
-            peer.token, canvas, memory.kind, memory.render_node, budget, self._on_nvidia, watched, peer.spare_cpu, stages
+            peer.token,
+            canvas,
+            memory.kind,
+            memory.render_node,
+            budget,
+            self._on_nvidia,
+            watched,
+            peer.spare_cpu,
+            stages,
         )
 
     def _send_free(self, peer: _Peer, message: Free) -> None:

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from itertools import groupby
+from typing import Any
 
 import msgpack
 from msgspec import UNSET
@@ -14,6 +15,7 @@ from infer_node.bus.connection import Frame
 from infer_node.models.detections import Detections
 from infer_node.models.masks import LazyMasks
 from infer_node.publish.feed import Feed, Record
+from infer_node.views.cascade import Result
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,7 @@ class Results:
         """Frames with and without a result stay in order, since `run` takes each for its channel's progress."""
         runs = [
             (Record.LOST if lost else Record.ANALYSED, [self._deliver(frame) for frame in run])
-            for lost, run in groupby(frames, lambda frame: frame.detections is None)
+            for lost, run in groupby(frames, lambda frame: frame.result is None)
         ]
         if self.feed:
             for kind, payloads in runs[:-1]:
@@ -49,6 +51,8 @@ class Results:
         }
         if channel.warning:
             body["warning"] = channel.warning
+        if channel.unanswered is not None:
+            body["unanswered"] = channel.unanswered
         if channel.dozing is not None:
             body["dozing"] = channel.dozing
         if timings := channel.timings.milliseconds():
@@ -63,12 +67,12 @@ class Results:
             self.feed.relay(kind, payload)
 
     def _deliver(self, frame: Frame) -> bytes:
-        if frame.detections is not None:
-            return self._publish_frame(frame, frame.detections)
+        if frame.result is not None:
+            return self._publish_frame(frame, frame.result)
         frame.connection.channel.tally.errors += 1
         return _identity(frame)
 
-    def _publish_frame(self, frame: Frame, detections: Detections) -> bytes:
+    def _publish_frame(self, frame: Frame, result: Result) -> bytes:
         ready, channel = frame.ready, frame.connection.channel
         channel.analysed += 1
         channel.watched = self.is_watched(channel.name)
@@ -84,7 +88,7 @@ class Results:
             "time": ready.time,
             "width": ready.width,
             "height": ready.height,
-            "objects": wire_form(detections, frame.connection.stage.network.label),
+            "objects": _with_answers(wire_form(result.detections, frame.connection.stage.network.label), result),
         }
         if ready.file is not None:
             body["file"] = ready.file
@@ -93,6 +97,8 @@ class Results:
         if ready.reused:
             body["reused"] = True
             channel.reused += 1
+        elif result.unanswered:
+            channel.unanswered = (channel.unanswered or 0) + result.unanswered
         if ready.dozing:
             body["dozing"] = True
         return self.publisher.publish("det", channel.name, body)
@@ -113,6 +119,15 @@ def wire_form(found: Detections, label: Callable[[int], str]) -> list[dict[str, 
         assert not isinstance(found.masks, LazyMasks), "with_masks comes first"
         for item, mask in zip(objects, found.masks, strict=True):
             item["mask"] = {"size": [mask.height, mask.width], "counts": mask.counts}
+    return objects
+
+
+def _with_answers(objects: list[dict[str, Any]], result: Result) -> list[dict[str, Any]]:
+    for index, (attributes, embedding) in result.answers:
+        if attributes:
+            objects[index]["attributes"] = objects[index].get("attributes", {}) | attributes
+        if embedding:
+            objects[index]["embedding"] = embedding
     return objects
 
 

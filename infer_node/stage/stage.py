@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeVar
 
 from infer_node.memory.interface import Importer
+from infer_node.models.classifiers.chaining import overlap, secondary_classes
 from infer_node.models.classifiers.classifier import Classifier
 from infer_node.models.detector import Detector
 from infer_node.models.filter import Filter
-from infer_node.models.classifiers.chaining import overlap, secondary_classes
 from infer_node.models.network import Network
 from infer_node.settings import FilterSettings, SecondarySettings
 from infer_node.stage.requests import RequestPool

@@ -136,7 +136,7 @@ class Ownership(RuleBasedStateMachine):
 
     def deliver(self, frames, then):
         numbers = [frame.ready.frame for frame in frames]
-        seen = [frame.detections.class_ids[0] for frame in frames if frame.detections is not None]
+        seen = [frame.result.detections.class_ids[0] for frame in frames if frame.result is not None]
         assert seen in ([], numbers), "rule 1: a slot was written while the node had it"
         for frame, number in zip(frames, numbers, strict=True):
             assert number > self.last.get(frame.connection.channel.name, -1), "rule 6"

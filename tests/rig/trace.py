@@ -33,6 +33,9 @@ class Trace:
         theirs = set(self.exported(decoder))
         return Counter(buffer for buffers in self.read(node) for buffer in buffers & theirs)
 
+    def downloads(self, decoder):
+        return len(self._events[decoder, "download"])
+
     def vpp_jobs(self, decoder):
         """libva's parameters for each frame. A standard of 1 is BT.601 and 2 is BT.709; a range of 2 is full."""
         return [dict(word.split("=") for word in words) for words in self._events[decoder, "vpp"]]
