@@ -26,7 +26,7 @@ def connection_of(item: Item) -> Connection:
 
 
 def read_outputs(stage: Stage[Any], batch: Batch[Item]) -> None:
-    """For a model with masks this runs on the stage's waiter, so it changes only what the loop is not yet looking at."""
+    """It changes only the batch. Masks would keep the loop from other cameras, so then the stage's waiter calls it."""
     if batch.error is not None:
         return
     try:

@@ -45,9 +45,7 @@ class Pipeline:
     def configure(self, loaded: Loaded) -> None:
         self._configured, self.stages = loaded.stages, list(dict.fromkeys([*self.stages, *loaded.stages]))
         for stage in loaded.stages:
-            if (
-                isinstance(stage.network, Detector) and stage.network.has_masks
-            ):  # they would keep the loop from other cameras
+            if isinstance(stage.network, Detector) and stage.network.has_masks:
                 stage.requests.read_ahead = partial(read_outputs, stage)
         self._assignment.update(loaded)
 

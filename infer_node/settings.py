@@ -47,7 +47,7 @@ class SecondarySettings(ClassifierSettings):
 
     classes: tuple[str, ...] = option((), "The detector's labels or class numbers. Default: all.", metavar="NAME,…")
     min_size: int = option(0, "Leave out objects with a side of fewer pixels.", limits=(0, MAX_SIDE))
-    max_objects: int | None = option(None, "Look at only the best of a frame. Default: all.", limits=(1, 10_000))
+    max_objects: int = option(300, "Look at only this many of a frame, best first.", limits=(1, 1000))
     every: float | None = option(
         None, "Seconds for which a still object keeps its answer. Default: 1, or 0 for a file.", limits=(0, 86_400)
     )

@@ -1,4 +1,4 @@
-"""Clips of squares whose pixels spell their channel, frame and row, with a model that finds them and one that reads them."""
+"""Squares whose pixels spell their channel, frame and row, with a model that finds them and one that reads them."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -51,9 +51,8 @@ def finder() -> ov.Model:
         score = ops.reduce_max(colour, [1], True)
         class_id = ops.add(ops.multiply(score, np.float32(0)), np.float32(row))
         rows.append(ops.unsqueeze(ops.concat([ops.add(ops.multiply(corners, scale), offset), score, class_id], 1), 1))
-    model = ov.Model([ops.concat(rows, 1)], [image], "finder")
-    for key, text in {"model_type": "YOLO", "scale_values": "1", "resize_type": "standard"}.items():
-        model.set_rt_info(text, ["model_info", key])
+    model = ov.Model([ops.concat(rows, 1)], [image])
+    model.set_rt_info("YOLO", ["model_info", "model_type"])
     return model
 
 
@@ -66,6 +65,8 @@ def reader(ballast: int = 0) -> ov.Model:
 
 
 def save(model: ov.Model, path: Path, labels: list[str]) -> Path:
+    for key, text in {"mean_values": "0", "scale_values": "1", "resize_type": "standard"}.items():
+        model.set_rt_info(text, ["model_info", key])
     ov.save_model(model, path, compress_to_fp16=False)
     path.with_suffix(".txt").write_text("\n".join(labels))
     return path

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import openvino as ov
 import openvino.opset13 as ops
+from numpy.typing import NDArray
 
 from framebus_tools.doctor import squares
 
@@ -39,3 +40,15 @@ def null_model(side: int = 64) -> ov.Model:
     image = ops.parameter([1, 3, side, side], np.float32, name="image")
     pixel = ops.reshape(ops.slice(image, [0, 0, 0], [1, 1, 1], [1, 1, 1], [1, 2, 3]), [0, 1, 1], True)
     return ov.Model([ops.multiply(pixel, np.full((1, 1, 6), 1e-6, np.float32))], [image], "nothing")
+
+
+def fixed_boxes(corners: NDArray[np.float64], side: int = 64) -> ov.Model:
+    """Finds the same boxes, given as fractions, in any picture. They come out in this order."""
+    image = ops.parameter([1, 3, side, side], np.float32, name="image")
+    scores, classes = np.linspace(0.9, 0.6, len(corners)), np.zeros(len(corners))
+    rows = np.column_stack([corners * side, scores, classes]).astype(np.float32)
+    trace = ops.multiply(ops.reshape(ops.reduce_mean(image, [1, 2, 3]), [-1, 1, 1], False), np.float32(1e-6))
+    model = ov.Model([ops.add(trace, rows[None])], [image], "boxes")
+    for key, text in {"model_type": "YOLO", "resize_type": "standard"}.items():
+        model.set_rt_info(text, ["model_info", key])
+    return model

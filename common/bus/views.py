@@ -32,10 +32,9 @@ class Cut(Message, frozen=True):
 
 
 class Piece(Struct, frozen=True, array_like=True):
-    """`region` is the one that was asked for, on even pixels, and fills `rect` of the canvas. None if it failed."""
+    """The region that was asked for fills `rect` of the canvas. None if it could not be cut."""
 
     slot: Count
-    region: Rect | None = None
     rect: Rect | None = None
 
 

@@ -7,13 +7,17 @@ from av.filter import Graph
 
 from common.geometry import Rect
 
+_PLANAR = 3
+
 
 class Filters:
     def __init__(self) -> None:
         self._graphs: dict[str, tuple[object, Graph]] = {}
 
     def crop(self, frame: VideoFrame, part: Rect) -> VideoFrame:
-        return self._apply(frame, "crop", f"{part.width}:{part.height}:{part.x}:{part.y}:exact=1")
+        """Where U and V are interleaved, an odd column would swap them. So then it starts at the one before."""
+        x = part.x if frame.format.is_rgb or len(frame.planes) >= _PLANAR else part.x // 2 * 2
+        return self._apply(frame, "crop", f"{part.width}:{part.height}:{x}:{part.y}:exact=1")
 
     def scalable(self, frame: VideoFrame, height: int) -> VideoFrame:
         """FFmpeg scales an interlaced frame's fields apart, and under PyAV 19 fails unless their heights are even."""

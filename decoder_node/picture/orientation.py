@@ -48,6 +48,12 @@ class Orientation:
         y1, y2 = (1 - y2, 1 - y1) if self.flip_y else (y1, y2)
         return (y1, x1, y2, x2) if self.transpose else (x1, y1, x2, y2)
 
+    def stored_rect(self, part: Rect, upright_width: int, upright_height: int) -> Rect:
+        """The way back from `upright`."""
+        x = upright_width - part.x - part.width if self.flip_x else part.x
+        y = upright_height - part.y - part.height if self.flip_y else part.y
+        return Rect(*self.size(x, y), *self.size(part.width, part.height))
+
     def upright(self, part: Rect, stored_width: int, stored_height: int) -> Rect:
         width, height = self.size(stored_width, stored_height)
         (x, y), (across, down) = self.size(part.x, part.y), self.size(part.width, part.height)

@@ -33,8 +33,7 @@ class Placement:
         crop: Fractions | None = None,
     ) -> "Placement":
         stored_crop = crop and _even_rect(orientation.stored(crop), width, height)
-        aspect = (stored_crop.width / stored_crop.height if stored_crop else width / height) * pixel_aspect
-        rect = canvas.place(1 / aspect if orientation.transpose else aspect)
+        rect = _place(stored_crop or Rect(0, 0, width, height), pixel_aspect, orientation, canvas)
         upright_crop = stored_crop and orientation.upright(stored_crop, width, height)
         return cls(*orientation.size(width, height), canvas, rect, orientation, stored_crop, upright_crop, pixel_aspect)
 
@@ -44,10 +43,15 @@ class Placement:
         return self.crop or Rect(0, 0, self.width, self.height)
 
     def view(self, region: Rect, canvas: Canvas) -> "Placement":
-        """Of another region of the same upright frame."""
-        x, y, width, height = region.x, region.y, self.width, self.height
-        crop = x / width, y / height, (x + region.width) / width, (y + region.height) / height
-        return Placement.of(*self.orientation.size(width, height), self.pixel_aspect, self.orientation, canvas, crop)
+        """Of another region of the same upright frame, to the pixel."""
+        stored = self.orientation.stored_rect(region, self.width, self.height)
+        rect = _place(stored, self.pixel_aspect, self.orientation, canvas)
+        return Placement(self.width, self.height, canvas, rect, self.orientation, stored, region, self.pixel_aspect)
+
+
+def _place(stored: Rect, pixel_aspect: float, orientation: Orientation, canvas: Canvas) -> Rect:
+    aspect = stored.width / stored.height * pixel_aspect
+    return canvas.place(1 / aspect if orientation.transpose else aspect)
 
 
 def _even_rect(part: Fractions, width: int, height: int) -> Rect:

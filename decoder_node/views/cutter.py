@@ -87,7 +87,7 @@ class Cutter:
                 with kept.lock:
                     if kept.original:
                         kept.original.write(at, slot)
-                        return Piece(order.slot, at.crop, at.rect)
+                        return Piece(order.slot, at.rect)
             except FramebusError as error:
                 if str(error) != self._last_error:
                     log.error("a view cannot be cut: %s", error)

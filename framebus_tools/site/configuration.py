@@ -42,6 +42,5 @@ def _analysis(site: Site, top: dict[str, Any], given: Mapping[str, Any], camera:
     written |= {key: f"cameras.{camera}.{key}" for key in own}
     origins = {key: Origin(site.path, site.lines[place], place) for key, place in written.items()}
     analysis = AnalysisSettings.of(top | own)
-    return replace(
-        analysis, filter=replace(analysis.filter, ignore=site.ignored.get(camera or "", ())), origins=origins
-    )
+    wanted = replace(analysis.filter, ignore=site.ignored.get(camera or "", ()))
+    return replace(analysis, filter=wanted, origins=origins)

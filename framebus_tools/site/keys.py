@@ -116,6 +116,8 @@ def _beside(value: Value, text: str) -> str:
 
 def _unknown(key: str, value: Value, mapping: Value, keys: Collection[str]) -> Fault:
     """Only a slight misspelling is quoted. After a missing space or a stray comma, the key may hold a password."""
+    if keys is _SECONDARY_FIELDS and key in TOP_KEYS | CAMERA_KEYS:
+        return value.error(f"is no key here: a secondary model has {', '.join(keys)}")
     if key in TOP_KEYS - CAMERA_KEYS:
         return value.error("belongs at the top, not under a camera")
     if key in CAMERA_KEYS:

@@ -61,6 +61,7 @@ class Connection:
 
     pool: Pool
     queue: ChannelQueue[Frame]
+    latest: Result | None
 
     def __init__(self, hello: Hello, channel: Channel, analysis: Analysis, send: Callable[[Free], None]) -> None:
         self.hello, self.channel, self._send = hello, channel, send
@@ -165,7 +166,7 @@ class Connection:
             raise ProtocolError("a picture is kept, and there is no socket for its views")
 
     def _limit_views(self, ready: Ready) -> None:
-        """A camera's tiles count as frames in flight. And crops never cost it a frame: the oldest are given up first."""
+        """A camera's tiles count as frames in flight. Crops never cost it a frame: the oldest are given up."""
         room = min(self.budget, max_kept(ready.width, ready.height, live=True))
         if not ready.reused:
             share = max(2, (self.queue.budget - 2) // (1 + len(ready.tiles or ())))
@@ -211,7 +212,7 @@ class Connection:
         self.queue = self.stage.scheduler.open(self.hello.live)
         self.budget = self.queue.budget + _SLOTS_FOR_CROPS * bool(self.hello.live and analysis.secondary)
         self.cascade = Cascade(analysis, self.hello.live, self)
-        self.latest: Result | None = None
+        self.latest = None
 
     def _detach(self) -> None:
         self.cascade.close()

@@ -269,21 +269,17 @@ class Gateway:
         return has_spare_cpu(hello.live, others, self._cpus - (round(load["other"]) if load else 0))
 
     def _welcome(self, peer: _Peer, connection: Connection) -> Welcome:
-        canvas, memory = connection.stage.importer.canvas, connection.stage.importer.memory
-        budget, watched = connection.budget, connection.channel.watched
-        stages = tuple(
-            StageInput(each.importer.canvas, each.importer.memory.kind) for each in connection.analysis.stages
-        )
+        importers = [stage.importer for stage in connection.analysis.stages]
         return Welcome(
-            peer.token,
-            canvas,
-            memory.kind,
-            memory.render_node,
-            budget,
-            self._on_nvidia,
-            watched,
-            peer.spare_cpu,
-            stages,
+            token=peer.token,
+            canvas=importers[0].canvas,
+            memory=importers[0].memory.kind,
+            render_node=importers[0].memory.render_node,
+            slots=connection.budget,
+            on_nvidia=self._on_nvidia,
+            previews=connection.channel.watched,
+            spare_cpu=peer.spare_cpu,
+            stages=tuple(StageInput(each.canvas, each.memory.kind) for each in importers),
         )
 
     def _send_free(self, peer: _Peer, message: Free) -> None:

@@ -71,10 +71,9 @@ class Cascade:
 
     def give_up(self, frame: Progress) -> None:
         """It does without the answers that it still waits for."""
-        for view in frame.waiting:
-            view.settled = True
+        views, frame.waiting = set(frame.waiting), []
         for lane in self.lanes[TILES + 1 :]:
-            lane.drop_settled()
+            lane.cancel(views)
 
     def send_orders(self) -> None:
         for lane in self.lanes:

@@ -1,5 +1,6 @@
 """Which of a frame's objects a secondary model looks at, and which keep the answer that they have."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -76,5 +77,6 @@ def _iou(these: NDArray[np.float64], those: NDArray[np.float64]) -> NDArray[np.f
 
 
 def _region(box: list[float]) -> Rect:
+    """The pixels that the box touches."""
     x, y = int(box[0]), int(box[1])
-    return Rect(x, y, max(1, round(box[2]) - x), max(1, round(box[3]) - y))
+    return Rect(x, y, math.ceil(box[2]) - x, math.ceil(box[3]) - y)

@@ -79,12 +79,12 @@ class Lane:
     def receive(self, piece: Piece, now: float) -> None:
         if (view := self._ordered.pop(piece.slot, None)) is None:
             raise ProtocolError(f"slot {piece.slot} for views was not ordered")
-        if view.settled or piece.region is None or piece.rect is None:
+        if view.settled or piece.rect is None:
             self._settle(view)
             return
         if piece.slot not in self.pool.buffers or not self.stage.importer.canvas.holds(piece.rect):
             raise ProtocolError(f"slot {piece.slot} for views was never announced, or does not hold {piece.rect}")
-        view.region, view.rect = piece.region, piece.rect
+        view.rect = piece.rect
         self.stage.scheduler.offer(self.queue, view, now)
 
     def finish(self, view: View, result: Any) -> None:
@@ -93,10 +93,12 @@ class Lane:
         self.stage.scheduler.landed(self.queue)
         self._settle(view)
 
-    def drop_settled(self) -> None:
-        """Those that were given up cost nothing more, unless they are being cut or inferred."""
+    def cancel(self, views: set[View]) -> None:
+        """Those that are being inferred go on, since a later frame of a still object can use their results."""
+        for view in views.intersection([*self._wanted, *self._ordered.values()]):
+            view.settled = True
         self._wanted = deque(view for view in self._wanted if not view.settled)
-        for view in self.stage.scheduler.withdraw(self.queue, lambda view: view.settled):
+        for view in self.stage.scheduler.withdraw(self.queue, views.__contains__):
             self._settle(view)
 
     def close(self) -> None:

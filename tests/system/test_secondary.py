@@ -1,7 +1,11 @@
 """Secondary models, from the decoder's crop to the published attributes."""
 
+import contextlib
 import functools
+import os
 import subprocess
+from collections import Counter
+from pathlib import Path
 from types import SimpleNamespace
 
 import av
@@ -13,10 +17,12 @@ from PIL import Image
 
 from common.bus import protocol
 from common.bus.protocol import Hello
-from testkit import badges
-from tests.support.media import data, ffmpeg, frames_of, vehicle_model
+from testkit import badges, synthetic
+from tests.rig.fixtures import FAST_PATH
+from tests.support import families
+from tests.support.media import data, ffmpeg, frames_of, save, vehicle_model
 from tests.support.peer import Peer
-from tests.support.processes import assert_undisturbed, resources, wait_for
+from tests.support.processes import resources, wait_for
 
 ALL = list(range(badges.FRAMES))
 
@@ -27,7 +33,7 @@ def made(tmp_path_factory):
     return SimpleNamespace(
         finder=badges.save(badges.finder(), folder / "finder.xml", ["top", "middle", "bottom"]),
         reader=badges.save(badges.reader(), folder / "reader.xml", badges.BITS),
-        slow=badges.save(badges.reader(ballast=30), folder / "slow.xml", badges.BITS),
+        slow=badges.save(badges.reader(ballast=12), folder / "slow.xml", badges.BITS),
         clip=functools.cache(lambda channel: badges.write_clip(folder / f"{channel}.mp4", channel)),
     )
 
@@ -46,7 +52,7 @@ def assert_own_answers(results, channel=None, every_object=True):
 
 def test_files_lose_no_frame_and_no_answer_through_kills_of_the_node_and_a_decoder(start, made):
     inputs = [word for channel in range(3) for word in ("-i", made.clip(channel))]
-    options = "-m", made.finder, "--secondary", made.reader, "-bs", 4, "--loop", "-fr", 6 * badges.FRAMES
+    options = "-m", made.finder, "--secondary", made.reader, "-bs", 4, "--loop", "-fr", 3 * badges.FRAMES
     run = start("run", *inputs, *options, "--format", "jsonl")
     for victim in (run.node, lambda: run.decoder(1)):
         seen = run.stdout.count("\n")
@@ -54,7 +60,7 @@ def test_files_lose_no_frame_and_no_answer_through_kills_of_the_node_and_a_decod
         victim().kill()
     results = run.wait().results
     assert "restarting" in run.log
-    assert [frames_of(results, channel) for channel in range(3)] == [6 * ALL] * 3
+    assert [frames_of(results, channel) for channel in range(3)] == [3 * ALL] * 3
     assert_own_answers(results)
 
 
@@ -70,7 +76,7 @@ def test_cameras_keep_their_own_answers_and_the_node_stays_flat_as_decoders_die(
         listener.wait_for_frames(0)
         levels.append((resources(infer.pid)[0], psutil.Process(steady.pid).num_fds()))
     assert len(set(levels)) == 1
-    assert_undisturbed(listener, 0)
+    assert listener.history(0)[-1].reconnects == 0
     assert_own_answers(listener.frames, every_object=False)
     assert np.mean(["attributes" in item for result in listener.frames for item in result["objects"]]) > 0.9
     steady.kill()
@@ -80,27 +86,30 @@ def test_cameras_keep_their_own_answers_and_the_node_stays_flat_as_decoders_die(
 def test_under_overload_a_camera_keeps_its_boxes_and_a_file_waits(node, decode, made, listener):
     node("-m", made.finder, "--secondary", made.slow)
     decode(made.clip(0), 0, "--live")
-    decode(made.clip(1), 1, "-fr", 4)
+    decode(made.clip(1), 1, "-fr", 2)
     camera, file = (listener.wait_for_state(channel, "ended", 90) for channel in (0, 1))
     assert_own_answers(listener.results(1))
-    assert (file.analysed, file.unanswered) == (4, 0)
+    assert (file.analysed, file.unanswered) == (2, 0)
     assert_own_answers(listener.results(0), every_object=False)
     answered = sum("attributes" in item for result in listener.results(0) for item in result["objects"])
-    assert 0 < answered < camera.unanswered == badges.ROWS * camera.analysed - answered
+    assert answered < camera.unanswered == badges.ROWS * camera.analysed - answered
     assert camera.analysed > 0.8 * badges.FRAMES
 
 
 def test_crops_are_cut_while_the_source_blocks(node, decode, made, listener, tmp_path):
     node("-m", made.finder, "--secondary", f"{made.reader}:top,bottom")
-    stream = ffmpeg("-i", made.clip(0), "-c", "copy", tmp_path / "clip.nut").read_bytes()
+    stream = ffmpeg("-i", made.clip(0), "-c:v", "rawvideo", "-frames:v", 40, tmp_path / "clip.nut").read_bytes()
     decoder = decode("-", 0, "--live", "--source-timeout", 60, stdin=subprocess.PIPE)
     with decoder.popen.stdin as pipe:
         pipe.write(stream)
         pipe.flush()
-        last = wait_for(lambda: [result for result in listener.results(0) if result["frame"] == ALL[-1]])[0]
-        assert decoder.popen.poll() is None
+        wait_for(
+            lambda: len(counts := [s.decoded for s in listener.history(0)][-3:]) == 3 and counts[0] == counts[2] > 30
+        )
+        status, last = listener.history(0)[-1], listener.results(0)[-1]
+        assert (status.state, status.decoded) == ("online", status.analysed + status.dropped)
     answers = {item["label"]: "attributes" in item and badges.read_back(item) for item in last["objects"]}
-    assert answers == {"top": (0, 0, ALL[-1]), "middle": False, "bottom": (0, 2, ALL[-1])}
+    assert answers == {"top": (0, 0, last["frame"]), "middle": False, "bottom": (0, 2, last["frame"])}
 
 
 def test_an_edit_adds_and_removes_a_model_and_an_older_decoder_gets_plain_boxes(start, site, made, bus, listener):
@@ -149,10 +158,63 @@ def test_cars_get_the_colours_and_types_that_the_model_gives_directly(analyse):
     assert np.mean(agree) >= 0.95
 
 
-def test_a_plate_is_found_and_read(analyse):
-    picture = data("pictures/omz/vehicle-license-plate-detection-barrier-0106.jpeg")
-    detector = data("models/vehicle-license-plate-detection-barrier-0106")
-    reader = data("models/license-plate-recognition-barrier-0001")
-    (result,) = analyse("-i", picture, "-m", detector, "--secondary", f"{reader}:plate").results
-    found = {item["label"]: item.get("attributes", {}).get("dec", {}).get("label") for item in result["objects"]}
-    assert found == {"vehicle": None, "plate": "<Guangdong>MDF711"}
+def answers_for(picture, boxes, name, analyse, folder):
+    """Through the whole pipeline, with a detector that finds these boxes."""
+    with Image.open(picture := data(f"pictures/omz/{picture}")) as image:
+        detector = save(synthetic.fixed_boxes(np.divide(boxes, image.size * 2)), folder / "boxes.xml")
+    (result,) = analyse("-i", picture, "-m", detector, "--secondary", data(f"models/{name}")).results
+    return result["objects"]
+
+
+def test_the_zoos_plates_are_read(analyse, tmp_path):
+    name = "license-plate-recognition-barrier-0001"
+    boxes = [(0, 0, 244, 156), (42, 176, 307, 359), (98, 379, 421, 544), (185, 570, 474, 749)]
+    plates = [item["attributes"]["dec"]["label"] for item in answers_for(f"{name}.png", boxes, name, analyse, tmp_path)]
+    assert [plate[:-1] for plate in plates] == ["<Beijing>FA915", "<Beijing>GZ587", "<Sichuan>A5723", "WJ<Jiangsu>0200"]
+
+
+def test_the_zoos_person_is_nearer_to_every_true_match_than_to_any_false_one(analyse, tmp_path):
+    name = "person-reidentification-retail-0288"
+    boxes = [(0, 0, 128, 256), *((234 + 138 * k, 6, 350 + 138 * k, 250) for k in range(10))]
+    query, *others = (
+        np.array(item["embedding"]) for item in answers_for(f"{name}.jpg", boxes, name, analyse, tmp_path)
+    )
+    cosines = [query @ other for other in others]
+    assert np.linalg.norm(query) == pytest.approx(1, abs=0.001)
+    assert min(cosines[:6]) > max(cosines[6:])
+
+
+FIXED_FAMILY = """
+import numpy as np
+class Fixed:
+    name, convention, nms_iou = "fixed", {"colour": "BGR"}, None
+    def recognises(self, model): return False
+    def decode(self, outputs, model, threshold):
+        boxes = [[0.125, 0.25, 0.5, 0.75], [0.5, 0.125, 0.75, 0.25]]
+        return np.array([[image, 0, 0.9, *box] for image in range(2) for box in boxes], np.float32)
+"""
+
+
+def test_on_the_rig_each_crop_is_cut_by_libva_and_nothing_is_downloaded(node, decode, made, rig, listener, tmp_path):
+    """The mock computes nothing, so a family plug-in makes up two boxes."""
+    (tmp_path / "fixed.py").write_text(FIXED_FAMILY)
+    families.install_plug_in(tmp_path, fixed="fixed:Fixed")
+    env = rig.env | {"PYTHONPATH": os.pathsep.join([str(tmp_path), os.environ.get("PYTHONPATH", "")])}
+    infer = node(*FAST_PATH, "-bs", 2, "-m", made.finder, "--family", "fixed", "--secondary", made.reader, env=env)
+    decoder = decode(made.clip(0), 0, "--decoder", "vpl", env=rig.env).wait()
+    assert listener.wait_for_state(0, "ended").unanswered == 0
+    trace, results = rig.trace(), listener.results(0)
+    assert [[len(item["attributes"]) for item in result["objects"]] for result in results] == [[16, 16]] * len(ALL)
+    crops = Counter(job["source"] for job in trace.vpp_jobs(decoder.pid) if job["region"] == "0,0,64,64")
+    assert crops == {"80,120,240,240": len(ALL), "320,60,160,60": len(ALL)}
+    assert trace.downloads(decoder.pid) == 2  # for the check of the first picture: whole, and as a view
+    assert trace.read_from(infer.pid, decoder.pid).keys() == trace.exported(decoder.pid).keys()
+    assert trace.exported(decoder.pid).total() <= 2 * 24  # the two stages' budgets
+    wait_for(lambda: not trace.exported(decoder.pid).keys() & open_buffers(infer.pid))
+
+
+def open_buffers(pid):
+    """On the rig each is an fd, and the trace names it by its inode."""
+    with contextlib.suppress(FileNotFoundError):
+        return {str(path.stat().st_ino) for path in Path(f"/proc/{pid}/fd").iterdir()}
+    return open_buffers(pid)

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
 
 from common.bus.layout import Planes
-from common.geometry import Canvas, Rect
+from common.geometry import Canvas, Rect, align
 from common.gpu.va import Colours, Display, Processor, Surface
 from decoder_node.backends.vpl.session import VplSurface
 from decoder_node.bus.buffers import Writable
@@ -76,6 +76,6 @@ class GpuOriginal:
 
 
 def _readable(start: int, size: int, side: int) -> tuple[int, int]:
-    """A span that is too small is grown round its middle."""
-    grown = min(side, max(size, _SMALLEST_SIDE))
-    return max(0, min(start - (grown - size) // 4 * 2, side - grown)), grown
+    """On even pixels. A span that is too small is grown round its middle."""
+    grown = min(side, max(align(size, 2), _SMALLEST_SIDE))
+    return max(0, min(start - (grown - size) // 2, side - grown)) // 2 * 2, grown

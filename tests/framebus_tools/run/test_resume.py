@@ -26,7 +26,7 @@ from framebus_tools.site.configuration import configure
 from framebus_tools.site.reading import read_site
 from framebus_tools.site.sharding import Shard
 from infer_node.configuration import Configuration
-from infer_node.settings import FilterSettings, ModelSettings, NodeSettings
+from infer_node.settings import ChainSettings, FilterSettings, ModelSettings, NodeSettings
 
 TRIANGLE = [[0, 0], [1, 0], [1, 1]]
 _clock = itertools.count(1_700_000_000)
@@ -120,15 +120,26 @@ def test_an_option_redoes_its_camera_and_is_refused_at_the_top(key, value):
 def test_results_from_before_there_was_dozing_are_plain_ones():
     run("in")
     manifest = json.loads((path := Path("out/manifest.json")).read_text())
-    del manifest["settings"]["doze"]
+    del manifest["settings"]["doze"], manifest["settings"]["tiles"], manifest["settings"]["secondary"]
     path.write_text(json.dumps(manifest))
     assert_refused("another doze:", "in", doze=True)
     assert run("in") == []
 
 
+def test_other_tiles_or_another_secondary_model_are_refused():
+    write("other/colours.onnx")
+    run("in", secondary=("other/colours.onnx:car",))
+    assert run("in", secondary=("./other/colours.onnx:car",)) == []
+    assert_refused("another secondary:", "in", secondary=("other/colours.onnx:bus",))
+    assert_refused("another secondary:", "in")
+    assert_refused("another tiles:", "in", secondary=("other/colours.onnx:car",), tiles="2x2")
+    write("other/colours.onnx")
+    assert_refused("another secondary:", "in", secondary=("other/colours.onnx:car",))
+
+
 def test_a_new_option_must_be_called_decisive_or_harmless():
     harmless = {"decoder", "user", "password", "password_file", "rtsp_transport", "source_timeout", "model_mirror"}
-    options = set(option_names(DecoderSettings, FilterSettings, ModelSettings))
+    options = set(option_names(DecoderSettings, FilterSettings, ModelSettings, ChainSettings))
     assert options - set(DECISIVE) == {*harmless, "cache_dir", "model"}  # a model counts by its content
 
 
