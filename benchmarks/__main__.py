@@ -20,6 +20,7 @@ BENCHMARKS = {
     "startup": "startup",
     "throughput": "files",
     "overhead": "files",
+    "crops": "secondary",
     "latency": "live",
     "overload": "live",
     "cameras": "cameras",
@@ -28,6 +29,7 @@ BENCHMARKS = {
     "recordings": "recordings",
     "capacity": "capacity",
     "gpu": "nvidia",
+    "chain": "secondary",
     "scale": "scale",
 }
 _DEFAULT = list(BENCHMARKS)[: list(BENCHMARKS).index("gpu")]

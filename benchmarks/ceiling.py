@@ -19,24 +19,26 @@ from av.video.reformatter import VideoReformatter
 
 from common.process.lifeline import die_with_parent
 from decoder_node.picture.fitting import interpolation
+from infer_node.models.classifiers.loading import load_classifier
 from infer_node.models.loading import load_detector
 from infer_node.models.preprocessing import for_nv12
-from infer_node.settings import NodeSettings
+from infer_node.settings import ClassifierSettings
 
 _DECODE_AHEAD = 16  # how many frames each channel may decode ahead of the model
 _SAMPLE_STEP = 15
 
 
-def main(clip: str, channels: int, model: str, device: str, batch: int, streams: int) -> None:
+def main(clip: str, channels: int, model: str, device: str, batch: int, streams: int, secondary: bool = False) -> None:
     """No pixel leaves a decoder. Semaphores only keep the counts of decoded and inferred frames in step."""
     core = ov.Core()
-    detector = load_detector(core, NodeSettings(model=model))
-    width, height = detector.canvas.width, detector.canvas.height
+    settings = ClassifierSettings(model=model)
+    network = load_classifier(core, settings, batch) if secondary else load_detector(core, settings)
+    width, height = network.canvas.width, network.canvas.height
     properties = {"PERFORMANCE_HINT": "THROUGHPUT", "NUM_STREAMS": str(streams), "ALLOW_AUTO_BATCHING": False}
     core.set_property({"CACHE_DIR": os.path.dirname(clip)})
     if device == "CPU":
         core.set_property("CPU", {"ENABLE_CPU_PINNING": False})
-    compiled = core.compile_model(for_nv12(detector, ov.Dimension(batch), None), device, properties)
+    compiled = core.compile_model(for_nv12(network, ov.Dimension(batch), None), device, properties)
     with av.open(clip) as container:  # real frames, since NMS takes longer on some pictures than on others
         frames = islice(container.decode(video=0), 0, _SAMPLE_STEP * (batch - 1) + 1, _SAMPLE_STEP)
         planes = np.stack([frame.reformat(width, height, "nv12").to_ndarray() for frame in frames])

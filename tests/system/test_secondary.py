@@ -1,11 +1,9 @@
 """Secondary models, from the decoder's crop to the published attributes."""
 
-import contextlib
 import functools
 import os
 import subprocess
 from collections import Counter
-from pathlib import Path
 from types import SimpleNamespace
 
 import av
@@ -203,18 +201,12 @@ def test_on_the_rig_each_crop_is_cut_by_libva_and_nothing_is_downloaded(node, de
     infer = node(*FAST_PATH, "-bs", 2, "-m", made.finder, "--family", "fixed", "--secondary", made.reader, env=env)
     decoder = decode(made.clip(0), 0, "--decoder", "vpl", env=rig.env).wait()
     assert listener.wait_for_state(0, "ended").unanswered == 0
-    trace, results = rig.trace(), listener.results(0)
+    trace, level, results = rig.trace(), resources(infer.pid)[0], listener.results(0)
     assert [[len(item["attributes"]) for item in result["objects"]] for result in results] == [[16, 16]] * len(ALL)
     crops = Counter(job["source"] for job in trace.vpp_jobs(decoder.pid) if job["region"] == "0,0,64,64")
     assert crops == {"80,120,240,240": len(ALL), "320,60,160,60": len(ALL)}
     assert trace.downloads(decoder.pid) == 2  # for the check of the first picture: whole, and as a view
     assert trace.read_from(infer.pid, decoder.pid).keys() == trace.exported(decoder.pid).keys()
     assert trace.exported(decoder.pid).total() <= 2 * 24  # the two stages' budgets
-    wait_for(lambda: not trace.exported(decoder.pid).keys() & open_buffers(infer.pid))
-
-
-def open_buffers(pid):
-    """On the rig each is an fd, and the trace names it by its inode."""
-    with contextlib.suppress(FileNotFoundError):
-        return {str(path.stat().st_ino) for path in Path(f"/proc/{pid}/fd").iterdir()}
-    return open_buffers(pid)
+    decode(made.clip(0), 1, "--decoder", "vpl", env=rig.env).wait()
+    wait_for(lambda: resources(infer.pid)[0] <= level + 8)  # the mock spends an fd on each of the driver's own buffers

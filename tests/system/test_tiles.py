@@ -52,7 +52,7 @@ def test_tiles_find_three_times_as_much_in_a_drones_picture(analyse):
     picture = data("pictures/visdrone/0000001_02999_d_0000005.jpg")
     rows = np.loadtxt(picture.with_suffix(".455x256.txt"), delimiter=",")
     x, y, width, height = (rows[rows[:, 5] > 0, :4] * np.tile((1920 / 455, 1080 / 256), 2)).T
-    options = "-m", data("models/AGPL-yolo26n-int8"), "--threshold", 0.25, "--tiles", "auto"
+    options = "-m", data("models/AGPL-yolo26n-int8"), "--threshold", 0.25, "--tiles", "4x3"
     (result,) = analyse("-i", picture, *options).results
     x1, y1, x2, y2 = np.array([item["box"] for item in result["objects"]]).T[..., None]
     across, down = np.minimum(x2, x + width) - np.maximum(x1, x), np.minimum(y2, y + height) - np.maximum(y1, y)

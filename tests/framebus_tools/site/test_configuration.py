@@ -71,7 +71,7 @@ def test_neither_model_nor_filter_reaches_a_decoder_or_changes_its_revision(conf
 def test_a_cameras_secondary_models_replace_the_tops(configured, tmp_path):
     configuration, complaints = configured(
         "model: top\ncache_dir: cache\nsecondary:\n"
-        "  - {model: colours.onnx, classes: [car], min_size: 40, max_objects: 5, every: 2.5, labels: l.txt, name: hue}\n"
+        "  - {model: colours.onnx, classes: [car], min_size: 40, max_objects: 5, every: 2.5, labels: l.txt, name: c}\n"
         "cameras:\n"
         "  plain: a.mp4\n"
         "  none: {source: a.mp4, secondary: []}\n"
@@ -79,7 +79,7 @@ def test_a_cameras_secondary_models_replace_the_tops(configured, tmp_path):
     )
     found = {name: each.secondary for name, each in configuration.analyses.items()}
     entry = partial(SecondarySettings, cache_dir=str(tmp_path / "cache"))
-    options = {"min_size": 40, "max_objects": 5, "every": 2.5, "labels": str(tmp_path / "l.txt"), "name": "hue"}
+    options = {"min_size": 40, "max_objects": 5, "every": 2.5, "labels": str(tmp_path / "l.txt"), "name": "c"}
     assert complaints == []
     assert found == {
         "plain": (entry(model=str(tmp_path / "colours.onnx"), classes=("car",), **options),),

@@ -1,6 +1,6 @@
 """Tiles and crops, over random orders of cutting, completion, failure and death.
 
-The pipeline is real. A stand-in decoder writes into each slot which view of which frame it is, and stand-in models read that.
+The pipeline is real. A stand-in decoder writes into each slot which view it is, and stand-in models read that.
 """
 
 from collections import deque
@@ -52,7 +52,7 @@ class Classifier:
 
 
 class Requests:
-    """Batches end in order, when the test says so. Their pixels are read only then, so an early overwrite would show."""
+    """Batches end when the test says so. Their pixels are read only then, so an early overwrite would show."""
 
     read_ahead, size = None, 2
 
@@ -232,3 +232,14 @@ def test_a_camera_whose_crops_are_never_answered_loses_no_frame():
     machine.wait()
     machine.wait()
     assert [result.unanswered for result in camera.results.values()] == [2] * 100
+
+
+def test_a_tile_that_changed_in_a_frame_that_failed_is_inferred_for_the_next():
+    machine = Views()
+    machine.start(batch_size=1, every=0, failures=True)
+    for changed, fails in (({0, 1}, False), ({0}, True), ({1}, False)):
+        machine.send("file", [changed])
+        machine.complete(0, 99 * fails)
+        machine.work(6, with_secondary=True)
+    first, failed, last = machine.decoders["file"].results.values()
+    assert (first.detections.class_ids.tolist(), failed, last.detections.class_ids.tolist()) == ([1, 1], None, [2, 2])
