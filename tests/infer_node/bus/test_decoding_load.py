@@ -15,6 +15,7 @@ from infer_node.bus.channels import Channels
 from infer_node.bus.connection import Connection
 from infer_node.bus.decoding_load import Decoding, has_spare_cpu
 from infer_node.bus.gateway import Gateway
+from infer_node.stage.stage import Analysis
 from tests.support.peer import Peer
 
 
@@ -54,11 +55,12 @@ class Receiver:
     def __init__(self):
         self.channels = Channels(lambda channel: None)
         importer = SimpleNamespace(canvas=Canvas(64, 64), memory=SimpleNamespace(kind="memfd", render_node=None))
-        self._stage = SimpleNamespace(importer=importer, network=SimpleNamespace(name="model"), warning="")
+        stage = SimpleNamespace(importer=importer, network=SimpleNamespace(name="model"), warning="")
+        self._analysis = Analysis(stage, None, None)
 
     def join(self, hello, send):
-        (channel := self.channels.claim(hello.channel, self._stage)).live = hello.live
-        return Mock(Connection, channel=channel, stage=self._stage, queue=SimpleNamespace(budget=2))
+        (channel := self.channels.claim(hello.channel, self._analysis)).live = hello.live
+        return Mock(Connection, channel=channel, analysis=self._analysis, budget=2)
 
     def leave(self, connection, reason):
         self.channels.release(connection.channel, reason)
