@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from common.geometry import Rect
-from infer_node.models.detections import NO_DETECTIONS, Detections
+from infer_node.models.detections import Detections
 from infer_node.models.family import Array
 from infer_node.models.masks import join_masks
 
@@ -18,6 +18,7 @@ _EDGE = 0.015  # of a tile's side: a box that ends this near to its edge may go 
 _AGREE = 0.45  # the IoU of two pieces of one object, where both views show it
 _IDENTICAL = 0.8  # the IoU at which two boxes are one object, whatever their classes
 _WITHIN = 0.8  # the share of a fragment that lies in the object that it belongs to
+_FILLS = 0.5  # the share of a tile beyond which an object is too large for the whole view to miss
 _OUTWARDS = np.array([-1.0, -1.0, 1.0, 1.0])  # times a box, a larger value is further out on every side
 
 
@@ -26,8 +27,8 @@ def merge_tiles(
 ) -> Detections:
     """All are in the source's pixels, with final masks. `part` is what the whole view shows. Best first."""
     views = [(rect, found) for rect, found in [(part, whole), *tiles] if found]
-    if len(views) < 2:
-        return views[0][1][:max_objects] if views else NO_DETECTIONS
+    if not any(found for _, found in tiles):
+        return whole[:max_objects]
     pieces = _Pieces.of(views, part)
     first, second, iou = _links(pieces)
     groups, alike = _Groups(pieces), pieces.found.class_ids[first] == pieces.found.class_ids[second]
@@ -36,7 +37,7 @@ def merge_tiles(
     renamed = ~alike & (fragment[first] | fragment[second] | (iou >= _IDENTICAL))
     groups.link(first[renamed], second[renamed])
     objects = groups.objects()
-    kept = np.flatnonzero(~groups.strays(objects.boxes))
+    kept = np.flatnonzero(~groups.strays(objects.boxes) & ~groups.phantoms(part))
     return objects[kept[np.argsort(-objects.scores[kept], kind="stable")][:max_objects].tolist()]
 
 
@@ -115,6 +116,12 @@ class _Groups:
         twins = _iou(boxes[smaller], shown) >= _IDENTICAL
         apart = [bool(self._views[one] & self._views[other]) for one, other in zip(smaller, larger, strict=True)]
         return np.bincount(smaller[twins | ~np.array(apart, bool)], minlength=len(boxes)) > 0
+
+    def phantoms(self, part: Rect) -> Array:
+        """Which groups fill a tile, and are not in the whole view. Some models take an empty tile for one object."""
+        pieces = self._pieces
+        fills = _area(pieces.found.boxes) > _FILLS * _area(pieces.bounds)
+        return self._any(fills) & ~self._any((pieces.bounds == _corners(part)).all(axis=1))
 
     def _extents(self) -> tuple[Array, Array, Array]:
         """The box around each group. For each piece, the sides where that leaves its view, and if it has it all."""

@@ -42,6 +42,14 @@ CASES = {
         [[], [(CAR, 0.7, 300, 98, 497, 200)], [(CAR, 0.8, 402, 100, 700, 204)]],
         [(CAR, 0.8, 300, 98, 700, 204)],
     ),
+    "empty tiles that are taken for one object each": (
+        [[], [(CAR, 0.8, 2, 0, 500, 495), (CAR, 0.6, 10, 10, 50, 50)], [(CAR, 0.7, 420, 20, 890, 480)]],
+        [(CAR, 0.6, 10, 10, 50, 50)],
+    ),
+    "an object that fills a tile": (
+        [[(CAR, 0.6, 0, 0, 600, 480)], [(CAR, 0.8, 2, 0, 500, 485)]],
+        [(CAR, 0.6, 0, 0, 600, 480)],
+    ),
     "a piece that stops short of the edge": (
         [[(CAR, 0.6, 300, 100, 700, 200)], [(CAR, 0.9, 300, 100, 470, 200)]],
         [(CAR, 0.6, 300, 100, 700, 200)],
@@ -139,13 +147,14 @@ def ideal(truth, view):
 
 @pytest.mark.parametrize("whole_view_finds", [0, 0.5, 1])
 def test_an_ideal_detectors_pieces_give_back_the_true_boxes(whole_view_finds):
-    """Forty objects of 8 to 600 pixels lie anywhere, and may overlap."""
+    """Forty objects of 8 to 600 pixels lie anywhere, and may overlap. The whole view misses none of half a tile."""
     random, part = np.random.default_rng(0), Rect(100, 60, 1600, 900)
     for _ in range(50):
         tiles = Tiling(*random.integers(2, 6, 2).tolist()).regions(part, Canvas(640, 640))
         sizes = np.exp(random.uniform(np.log(8), np.log(600), (40, 2)))
         starts = (part.x, part.y) + random.random((40, 2)) * ((part.width, part.height) - sizes)
         truth = np.column_stack([random.integers(0, 3, 40), np.linspace(0.9, 0.5, 40), starts, starts + sizes])
-        whole = ideal(truth[random.random(40) < whole_view_finds], part)
+        large = sizes.prod(axis=1) > 0.49 * tiles[0].width * tiles[0].height
+        whole = ideal(truth[large | (random.random(40) < whole_view_finds)], part)
         found = merge_tiles(whole, [(tile, ideal(truth, tile)) for tile in tiles], part, 300)
         assert found.to_rows().tolist() == truth.tolist()
