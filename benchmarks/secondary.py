@@ -29,14 +29,15 @@ def crops(config: BenchmarkConfig) -> Iterator[Row]:
         runs = {
             "without": (plain, 2),
             "framebus": ([*plain, "--secondary", model], 2),
-            "the bare model": (_bare(clip, model, "CPU", batch=1, streams=2), 1),
+            **{f"the bare model, batch {size}": (_bare(clip, model, "CPU", size, streams=2), 1) for size in (1, 4)},
         }
         found = yield from answered(work, watch_in_turns(runs, config.seconds, config.rounds))
         if len(found) == len(runs):
-            without, with_crops, bare = (np.array([each.cpu_microseconds for each in found[case]]) for case in runs)
-            costs = (with_crops - without) / _BOXES
-            yield Row(work, "the bare model", "µs", bare.tolist())
-            yield Row(work, "framebus", "µs", costs.tolist(), f"{np.median(costs / bare):.2f}× the bare model")
+            times = {case: np.array([each.cpu_microseconds for each in found[case]]) for case in runs}
+            costs = (times.pop("framebus") - times.pop("without")) / _BOXES
+            best = min(times, key=lambda case: np.median(times[case]))
+            yield Row(work, best, "µs", times[best].tolist())
+            yield Row(work, "framebus", "µs", costs.tolist(), f"{np.median(costs / times[best]):.2f}× the bare model")
 
 
 def chain(config: BenchmarkConfig) -> Iterator[Row]:

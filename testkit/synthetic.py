@@ -42,7 +42,7 @@ def null_model(side: int = 64) -> ov.Model:
     return ov.Model([ops.multiply(pixel, np.full((1, 1, 6), 1e-6, np.float32))], [image], "nothing")
 
 
-def fixed_boxes(corners: NDArray[np.float64], side: int = 64) -> ov.Model:
+def fixed_boxes(corners: NDArray[np.float64], side: int = 96) -> ov.Model:
     """Finds the same boxes, given as fractions, in any picture. They come out in this order."""
     image = ops.parameter([1, 3, side, side], np.float32, name="image")
     scores, classes = np.linspace(0.9, 0.6, len(corners)), np.zeros(len(corners))

@@ -22,7 +22,7 @@ from infer_node.models.loading import load_detector
 from infer_node.settings import ClassifierSettings, ModelSettings, NodeSettings
 from infer_node.stage.cache import model_cache
 from infer_node.stage.fallback import Route, checked_engine
-from infer_node.stage.plan import Plan, make_plan, on_nvidia
+from infer_node.stage.plan import Plan, make_plan, on_nvidia, plan_for_crops
 from infer_node.stage.requests import RequestPool
 from infer_node.stage.scheduler import Scheduler
 from infer_node.stage.self_check import SelfCheck
@@ -49,9 +49,9 @@ class Device:
         The stage holds a `Classifier` if it is given `ClassifierSettings`, and otherwise a `Detector`.
         """
         with model_cache(self._core, self._settings.cache, model) as folder:
-            network = self._load(model)
+            network, plan = self._load(model)
             log.info("%s", network)
-            plan, importer = self._plan.for_batch(network.fixed_batch), self.importer(network.canvas)
+            plan, importer = plan.for_batch(network.fixed_batch), self.importer(network.canvas)
             check = SelfCheck(self._core, network, plan.batch_size, folder, self.checking)
             others = self._fallbacks(importer, plan, network.fixed_batch)
             engine, warning = checked_engine(network, check, (importer, plan), others)
@@ -77,10 +77,11 @@ class Device:
     def __exit__(self, *_: object) -> None:
         self._stack.close()
 
-    def _load(self, model: ModelSettings) -> Detector | Classifier:
+    def _load(self, model: ModelSettings) -> tuple[Detector | Classifier, Plan]:
         if isinstance(model, ClassifierSettings):
-            return load_classifier(self._core, model, self._plan.batch_size)
-        return load_detector(self._core, model, self._plan.batch_size)
+            plan = plan_for_crops(self._plan, self._settings)
+            return load_classifier(self._core, model, plan.batch_size), plan
+        return load_detector(self._core, model, self._plan.batch_size), self._plan
 
     def _fallbacks(self, importer: Importer, plan: Plan, fixed_batch: int | None) -> Iterator[Route]:
         if self._settings.frames != "auto":

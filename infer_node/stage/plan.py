@@ -15,6 +15,7 @@ log = logging.getLogger(__name__)
 
 # Batch size and streams for throughput, from `framebus tune`. The values for other GPUs are estimates.
 _NVIDIA, _OTHER_GPU, _NO_GPU = (16, 4), (8, None), (1, None)
+_CROPS_ON_CPU = 4  # a crop is so cheap that a request of its own would add a fifth to its cost
 _BATCH_WAIT_MS = {"throughput": 20.0, "latency": 0.0}
 _F32 = {"INFERENCE_PRECISION_HINT": "f32"}
 _VIRTUAL_DEVICES = {"AUTO", "BATCH", "HETERO", "MULTI"}
@@ -68,6 +69,13 @@ def make_plan(core: ov.Core, settings: NodeSettings) -> Plan:
     # Left on, the throughput hint would form batches of its own, and wait a second for each batch.
     properties["ALLOW_AUTO_BATCHING"] = False
     return Plan(device, settings.batch_size or batch_size, wait_ms / 1000, settings.requests, properties)
+
+
+def plan_for_crops(plan: Plan, settings: NodeSettings) -> Plan:
+    """On the CPU a short batch costs only its crops, so none waits for more."""
+    if plan.device != "CPU" or settings.mode != "throughput" or settings.batch_size:
+        return plan
+    return replace(plan, batch_size=_CROPS_ON_CPU, batch_wait=(settings.batch_wait_ms or 0) / 1000)
 
 
 def on_nvidia(core: ov.Core, device: str) -> bool:

@@ -82,7 +82,7 @@ def test_cameras_keep_their_own_answers_and_the_node_stays_flat_as_decoders_die(
 
 
 def test_under_overload_a_camera_keeps_its_boxes_and_a_file_waits(node, decode, made, listener):
-    node("-m", made.finder, "--secondary", made.slow)
+    node("-m", made.finder, "--secondary", made.slow, "-bs", 1)
     decode(made.clip(0), 0, "--live")
     decode(made.clip(1), 1, "-fr", 2)
     camera, file = (listener.wait_for_state(channel, "ended", 90) for channel in (0, 1))
