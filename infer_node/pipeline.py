@@ -83,7 +83,7 @@ class Pipeline:
 
     def accept(self, connection: Connection, ready: Ready, now: float) -> None:
         connection.borrow(ready, now)
-        if connection.frames and connection.frames[0].settled:
+        if connection.frames and connection.frames[0].settled:  # it is reused, or has just given its crops up
             self._publish_finished([connection], now)
         self.dispatch(now)
 

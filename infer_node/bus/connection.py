@@ -10,7 +10,6 @@ from msgspec import UNSET
 from common.bus.protocol import MAX_BOXES, Announce, Free, Hello, Ready
 from common.bus.views import max_kept
 from common.errors import ProtocolError
-from common.geometry import Rect
 from infer_node.bus.channels import Channel
 from infer_node.memory.interface import Buffer, Pool
 from infer_node.models.detections import Detections
@@ -159,9 +158,9 @@ class Connection:
             raise ProtocolError(f"slot {ready.slot} is already on loan")
         if not self.stage.importer.canvas.holds(ready.rect):
             raise ProtocolError(f"{ready.rect} lies outside the model's input")
-        parts: tuple[Rect | None, ...] = ready.crop, *(ready.tiles or ())
-        if outside := [part for part in parts if part and not part.fits_in(ready.width, ready.height)]:
-            raise ProtocolError(f"{outside[0]} lies outside the frame")
+        for part in (ready.crop, *(ready.tiles or ())):
+            if part and not part.fits_in(ready.width, ready.height):
+                raise ProtocolError(f"{part} lies outside the frame")
         if ready.kept is not UNSET and not self.cascade.send:
             raise ProtocolError("a picture is kept, and there is no socket for its views")
 

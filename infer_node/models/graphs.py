@@ -16,6 +16,20 @@ def cacheable_model(outputs: Sequence[ov.Output], parameters: Sequence[ov.op.Par
     return model
 
 
+def widen_halves(model: ov.Model) -> None:
+    """Turns all 16-bit floats of the graph, weights too, into 32-bit ones."""
+    for node in model.get_ordered_ops():
+        if not any(value.element_type == ov.Type.f16 for value in node.outputs()):
+            continue
+        if isinstance(node, ov.op.Parameter):
+            node.set_element_type(ov.Type.f32)
+        elif node.get_type_name() == "Constant":
+            node.output(0).replace(ops.constant(node.get_data(), ov.Type.f32).output(0))
+        elif node.get_type_name() == "Convert":
+            node.set_attribute("destination_type", "f32")
+    model.validate_nodes_and_infer_types()
+
+
 def expose_nans(model: ov.Model) -> None:
     """NMS inside a model drops NaNs. So this adds outputs: each image's sum of the boxes and scores that go into it."""
     heads = [node for node in model.get_ordered_ops() if node.get_type_name() in _SUPPRESSION]

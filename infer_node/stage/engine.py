@@ -8,6 +8,7 @@ import openvino as ov
 
 from common.errors import UsageError
 from infer_node.memory.interface import Buffer, Importer
+from infer_node.models.graphs import widen_halves
 from infer_node.models.network import Network, Outputs
 from infer_node.models.preprocessing import for_nv12
 from infer_node.openvino_errors import summarise
@@ -92,6 +93,8 @@ class Engine:
     def _compile(self, batch: ov.Dimension) -> ov.CompiledModel:
         try:
             model = for_nv12(self._network, batch, self.importer.memory.tensor_memory_type)
+            if self.plan.lacks_halves:
+                widen_halves(model)
             compiled = self.importer.memory.compile(model, self.plan.properties)
         except RuntimeError as error:
             what = f"{self._network.name} for {self.plan.device} at batch {batch}"

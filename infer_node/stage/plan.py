@@ -23,12 +23,15 @@ _VIRTUAL_DEVICES = {"AUTO", "BATCH", "HETERO", "MULTI"}
 
 @dataclass(frozen=True)
 class Plan:
+    """On NVIDIA's driver the GPU plugin `lacks_halves`: it has no kernel for 16-bit floats, not even to widen them."""
+
     device: str
     batch_size: int
     batch_wait: float
     requests: int | None
     properties: dict[str, object]
     requests_per_stream: int = 2
+    lacks_halves: bool = False
 
     @property
     def f32(self) -> bool:
@@ -68,7 +71,8 @@ def make_plan(core: ov.Core, settings: NodeSettings) -> Plan:
         return Plan(device, 1, 0.0, settings.requests, properties)
     # Left on, the throughput hint would form batches of its own, and wait a second for each batch.
     properties["ALLOW_AUTO_BATCHING"] = False
-    return Plan(device, settings.batch_size or batch_size, wait_ms / 1000, settings.requests, properties)
+    plan = Plan(device, settings.batch_size or batch_size, wait_ms / 1000, settings.requests, properties)
+    return replace(plan, lacks_halves=on_nvidia(core, device))
 
 
 def plan_for_crops(plan: Plan, settings: NodeSettings) -> Plan:
