@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from common.errors import MAY_BE_WRONG, UsageError
 from infer_node.memory.interface import Importer
+from infer_node.models.classifiers.classifier import Classifier
 from infer_node.models.network import Network
 from infer_node.stage.engine import Engine
 from infer_node.stage.plan import Plan
@@ -17,11 +18,18 @@ Route = tuple[Importer, Plan]
 
 def checked_engine(network: Network, check: SelfCheck, asked: Route, others: Iterable[Route]) -> tuple[Engine, str]:
     """The first engine that passes, or else the one that was asked for. The text is a warning for the status."""
-    engine = Engine(network, *asked)
+    others = iter(others)
+    try:
+        engine = Engine(network, *asked)
+    except UsageError as error:  # a secondary model has no device option of its own
+        if not (isinstance(network, Classifier) and (working := _first_that_passes(network, check, None, others))):
+            raise
+        log.warning("%s", outcome := f"{error}. So it runs {working.route}")
+        return working, "" if working.plan.device == asked[1].device else outcome
     if not (fault := check.fault_of(engine)):
         return engine, ""
     problem = f"{network.name} fails its self-check {engine.route}: {fault.reason}"
-    if working := _first_that_passes(network, check, engine, fault, iter(others)):
+    if working := _first_that_passes(network, check, _other_build(engine, fault), others):
         outcome = f"{problem}. So it runs {working.route}"
         log.warning("%s%s", outcome, ". Set --precision f32 to go there at once" if fault.nan else "")
         return working, "" if working.plan.device == engine.plan.device else outcome
@@ -31,10 +39,10 @@ def checked_engine(network: Network, check: SelfCheck, asked: Route, others: Ite
 
 
 def _first_that_passes(
-    network: Network, check: SelfCheck, engine: Engine, fault: Fault, routes: Iterator[Route]
+    network: Network, check: SelfCheck, first: Route | None, routes: Iterator[Route]
 ) -> Engine | None:
     """Other builds on the same route come first, as long as one may help."""
-    route = _other_build(engine, fault) or next(routes, None)
+    route = first or next(routes, None)
     while route:
         try:
             engine = Engine(network, *route)

@@ -8,6 +8,7 @@ import openvino.opset13 as ops
 import pytest
 
 from common.bus.layout import Planes
+from common.errors import UsageError
 from infer_node.memory.memfd import MemfdImporter, MemfdMemory
 from infer_node.settings import ClassifierSettings, NodeSettings
 from infer_node.stage import engine, self_check
@@ -123,6 +124,19 @@ def test_auto_ends_on_the_cpu_and_the_status_says_so(open_stage, spoil, model):
     stage = open_stage(model, device=STAND_IN, frames="auto")
     assert stage.summary.startswith("squares on CPU")
     assert "gets the boxes of picture 4. So it runs on CPU" in stage.warning
+
+
+def test_a_secondary_model_that_the_device_cannot_compile_runs_on_the_cpu(open_stage, model, monkeypatch):
+    def compile_(memory, *arguments, real=MemfdMemory.compile):
+        if memory._device == STAND_IN:
+            raise RuntimeError("no kernel")
+        return real(memory, *arguments)
+
+    monkeypatch.setattr(MemfdMemory, "compile", compile_)
+    stage = open_stage(media.data(ATTRIBUTES), secondary=True, device=STAND_IN, frames="auto")
+    assert "no kernel. So it runs on CPU" in stage.warning
+    with pytest.raises(UsageError, match="cannot compile squares"):
+        open_stage(model, device=STAND_IN, frames="auto")
 
 
 def test_auto_gives_up_batches_if_only_they_are_wrong(open_stage, model, monkeypatch):
