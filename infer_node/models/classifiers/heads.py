@@ -22,12 +22,9 @@ class Head(Protocol):
 
 
 @dataclass(frozen=True)
-class Classes:
-    """One attribute: the likeliest label."""
-
+class _OneAttribute:
     name: str
     labels: Sequence[str]
-    logits: bool
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -35,6 +32,13 @@ class Classes:
 
     def renamed(self, name: str) -> Self:
         return replace(self, name=name)
+
+
+@dataclass(frozen=True)
+class Classes(_OneAttribute):
+    """The likeliest label."""
+
+    logits: bool
 
     def read(self, values: Array) -> list[Attributes]:
         best, scores = _likeliest(values, self.logits)
@@ -70,20 +74,11 @@ class YesOrNo:
 
 
 @dataclass(frozen=True)
-class Text:
+class Text(_OneAttribute):
     """Greedy CTC decoding of [batch, step, class]. The score is the mean of the characters'. No text, no attribute."""
 
-    name: str
-    labels: Sequence[str]
     blank: int
     logits: bool
-
-    @property
-    def names(self) -> tuple[str, ...]:
-        return (self.name,)
-
-    def renamed(self, name: str) -> Self:
-        return replace(self, name=name)
 
     def read(self, values: Array) -> list[Attributes]:
         best = values.argmax(axis=-1)
