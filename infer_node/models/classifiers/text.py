@@ -54,6 +54,11 @@ def text_head(model: str, output: Output, labels: Labels) -> tuple[Text, ov.Outp
     blank, characters = stated[0] if stated else _blank(model, samples), list(alphabet)
     if len(characters) < classes and not stated:
         characters.insert(blank, "")
+    elif not stated and len(spelled := characters[blank]) == 1 and spelled.isalnum():
+        raise UsageError(
+            f"{labels.origin} has {spelled!r} where {model} has CTC's blank, so it would misread: "
+            "delete the line that is too many, or put the line <blank> in the blank's place"
+        )
     if len(characters) < classes and blank == 0:  # PaddleOCR adds this to its alphabet
         characters.append(" ")
     if len(characters) != classes:

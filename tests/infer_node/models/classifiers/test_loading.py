@@ -185,6 +185,8 @@ def test_with_only_labels_a_model_gets_imagenets_preprocessing(saved):
         (text_model(), {}, {}, "give its alphabet as `labels`"),
         (text_model(), {"alphabet.txt": "abcde"}, {}, "has 5 characters, which does not fit"),
         (text_model(blank_first=False), {"alphabet.txt": "ab"}, {}, "has 2 characters, which does not fit"),
+        (text_model(), {"alphabet.txt": "r\ng\nb\n \n"}, RAW, "has 'r' where own has CTC's blank"),
+        (text_model(blank_first=False), {"alphabet.txt": "\nr\ng\nb"}, RAW, "has 'b' where own has CTC's blank"),
         (text_model(), {"alphabet.txt": "abc"}, {"mean": "-200", "scale": "1"}, "put the line <blank> in its alphabet"),
         (synthetic.square_finder(), {}, {}, "own is a detector, so give it as `model` or -m"),
     ],
