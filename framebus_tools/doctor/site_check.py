@@ -1,4 +1,4 @@
-"""`framebus check`: every fault that would keep a site, or one of its cameras, from starting."""
+"""`framebus check`: every fault that would keep a site, or one of its cameras, from starting or counting."""
 
 import infer_node  # noqa: F401  (turns the telemetry off)
 
@@ -24,6 +24,7 @@ from decoder_node.settings import DecoderSettings, settings_for
 from decoder_node.sources import recorded
 from decoder_node.sources.source import Source
 from framebus_tools.doctor.connecting import describe_sources, require_backend
+from framebus_tools.doctor.where_check import never_given
 from framebus_tools.run import recordings
 from framebus_tools.run.archive import output_folder
 from framebus_tools.run.job import Job
@@ -73,6 +74,8 @@ class SiteCheck:
         jobs = list(self._sources(configuration))
         self._endpoints()
         self._models(configuration)
+        for camera, analysis in configuration.analyses.items():
+            self._where(camera, analysis)
         self._run_options(jobs, configuration)
         self._open_sources(self._with_working_backend(jobs), connect)
         faults, cameras = site.complaints(), sum(map(shard.has, site.analysis_options))
@@ -172,6 +175,24 @@ class SiteCheck:
             with self._blaming_option(analysis, "secondary"):
                 if detector:
                     secondary_classes(detector, loaded)
+
+    def _where(self, camera: str, analysis: AnalysisSettings) -> None:
+        """Only if its models are sound: otherwise they have their own faults."""
+        site, detector = self._site, self._detectors[analysis.model]
+        loaded = [(model, each) for each in analysis.secondary if (model := self._classifiers.get(each.classifier))]
+        written = site.key_for(camera, "secondary")
+        options = site.options if written == "secondary" else site.analysis_options[camera]
+        is_unread = written in site.lines and "secondary" not in options
+        if not detector or is_unread or len(loaded) < len(analysis.secondary):
+            return
+        with suppress(FramebusError):
+            models = zip(loaded, secondary_classes(detector, loaded), strict=True)
+            heads = [(head, classes) for (model, _), classes in models for head in model.heads]
+            for kind, shapes in ("zones", site.rules[camera].zones), ("lines", site.rules[camera].lines):
+                for name, shape in shapes.items():
+                    for complaint in never_given(shape, detector.labels, heads):
+                        key = f"cameras.{camera}.{kind}"
+                        site.faults.append(site.fault(key, f"has {name}, whose `where` {complaint}"))
 
     def _device(self) -> Device | None:
         with self._blaming("device"):

@@ -36,6 +36,7 @@ class Site(Document):
         cameras: Each camera's source and decoder options.
         analysis_options: Each camera's own model and filter options.
         ignored: The polygons of each camera that has `ignore`.
+        rules: The zones and lines of each camera.
         lines: The line of each key, such as `cameras.gate.model`.
         files: The files whose change calls for a new reading, as they were before this one.
     """
@@ -44,6 +45,7 @@ class Site(Document):
     cameras: dict[str, Camera] = field(default_factory=dict)
     analysis_options: dict[str, dict[str, Any]] = field(default_factory=dict)
     ignored: dict[str, tuple[Polygon, ...]] = field(default_factory=dict)
+    rules: dict[str, Rules] = field(default_factory=dict)
     lines: dict[str, int] = field(default_factory=dict)
     files: dict[str, FileVersion] = field(default_factory=dict)
 
@@ -112,7 +114,9 @@ def _add_camera(name: str, value: Value, defaults: dict[str, Any], site: Site) -
     if value.is_empty:
         raise value.error("needs a source", "a camera")
     entries = known_entries(value, keys.CAMERA_KEYS) if value.is_mapping else {"source": value}
-    rules = rules_of({kind: entries.pop(kind) for kind in keys.SHAPE_KEYS if kind in entries})
+    shapes = {kind: entries.pop(kind) for kind in keys.SHAPE_KEYS if kind in entries}
+    site.rules[name] = rules = rules_of(shapes)
+    site.lines |= {f"cameras.{name}.{kind}": each.line for kind, each in shapes.items()}
     where = entries.pop("source", None)
     options = _options(entries, f"cameras.{name}.", site)
     site.analysis_options[name] = {key: item for key, item in options.items() if key in keys.ANALYSIS_KEYS}

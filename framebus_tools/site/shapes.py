@@ -14,7 +14,7 @@ MAX_POINTS = MAX_SHAPES = 256
 MAX_NAME = 100
 MAX_SECONDS = 10**7
 MAX_WHERE_NAMES, MAX_WHERE_LABELS = 64, 10_000
-_YES_OR_NO = {"yes": "yes", "true": "yes", "on": "yes", "no": "no", "false": "no", "off": "no"}
+YES_OR_NO = {"yes": "yes", "true": "yes", "on": "yes", "no": "no", "false": "no", "off": "no"}
 
 T = TypeVar("T")
 Where = Mapping[str, frozenset[str]]
@@ -143,7 +143,7 @@ def _where(mapping: Value | None) -> Where:
             raise value.error(f"needs a label, or a list of up to {MAX_WHERE_LABELS}: {{color: [red, blue]}}")
         if plain(name) in where:
             raise value.error("is there twice")
-        where[plain(name)] = labels | {_YES_OR_NO[label] for label in labels & _YES_OR_NO.keys()}
+        where[plain(name)] = labels | {YES_OR_NO[label] for label in labels & YES_OR_NO.keys()}
     return where
 
 

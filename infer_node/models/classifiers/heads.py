@@ -16,6 +16,10 @@ class Head(Protocol):
     @property
     def names(self) -> tuple[str, ...]: ...
 
+    @property
+    def choices(self) -> Sequence[str] | None:
+        """The labels that its attributes may have. None is any text."""
+
     def renamed(self, name: str) -> Self: ...
 
     def read(self, values: Array) -> list[Attributes]: ...
@@ -40,6 +44,10 @@ class Classes(_OneAttribute):
 
     logits: bool
 
+    @property
+    def choices(self) -> Sequence[str]:
+        return self.labels
+
     def read(self, values: Array) -> list[Attributes]:
         best, scores = _likeliest(values, self.logits)
         pairs = zip(best.tolist(), scores.tolist(), strict=True)
@@ -55,6 +63,7 @@ class YesOrNo:
 
     names: tuple[str, ...]
     logits: bool
+    choices = ("yes", "no")
 
     def renamed(self, name: str) -> Self:
         return replace(self, names=(name,))
@@ -79,6 +88,7 @@ class Text(_OneAttribute):
 
     blank: int
     logits: bool
+    choices = None
 
     def read(self, values: Array) -> list[Attributes]:
         best = values.argmax(axis=-1)

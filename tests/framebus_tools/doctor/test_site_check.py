@@ -36,6 +36,7 @@ def test_every_fault_is_listed_once_with_its_line(check, model, clip, tmp_path):
         ("    classes: [cat, dog]", "cameras.a.classes is wrong: squares has no class 'cat' or 'dog'"),
         ("    password_file: hunter2", "cannot read the password file"),
         ("    lines: {door: [[0, 0]]}", "cameras.a.lines.door must be"),
+        ("    zones: {bay: {points: [[0, 0], [1, 0], [1, 1]], where: {color: red}}}", "add one under `secondary`"),
         ("  b:", None),
         ("    source: missing.mp4", "no such file"),
         ("    model: broken.onnx", "cameras.b.model is wrong"),
