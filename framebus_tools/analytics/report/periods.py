@@ -52,7 +52,7 @@ class Periods:
 
     def index(self, times: Times) -> NDArray[np.intp]:
         """The period of each time: -1 before the first, and `len(self)` after the last."""
-        return np.searchsorted(self.edges, times, "right") - 1
+        return self.edges.searchsorted(times, "right") - 1
 
     def sums(self, times: Times, amounts: Times | None = None) -> Counts:
         """How many of the times are in each period, or the sum of their amounts."""

@@ -38,6 +38,13 @@ class Series:
         name, what, label = key
         self._values = {"channel": channel, "name": name, "what": what, "label": label, "value": group and group.value}
         self._events = f"FROM grouped WHERE value IS :value AND {_KEY}" if group else f"FROM events WHERE {_KEY}"
+        if group and group.value is not None:  # it has no sums, and a report may have a group for each number plate
+            self.expired, self.has_sums, self.uncertain = (
+                np.zeros(len(periods), np.int64),
+                np.zeros(len(periods), bool),
+                0,
+            )
+            return
         first, last, total = self._columns(
             f"SELECT first_at, last_at, total {_EXPIRED} AND first_at < :until AND last_at >= :since AND total > 0"
         )
