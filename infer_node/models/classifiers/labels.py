@@ -1,5 +1,6 @@
 """A secondary model's labels: one list, or a list for each output."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -38,7 +39,7 @@ def read_alphabet(path: Path) -> Labels:
     """Text has a character on each line, or all on one. A line may hold a space."""
     if path.suffix.lower() in _DATA_FILES:
         return read_head_labels(path)
-    lines = [line.removesuffix("\r") for line in read_text(str(path)).rstrip("\r\n").split("\n")]
+    lines = re.split(r"\r\n?|\n", read_text(str(path)).rstrip("\r\n"))  # `splitlines` also splits at some characters
     characters = list(lines[0]) if len(lines) == 1 else lines
     if not characters:
         raise UsageError(f"{path} holds no alphabet: write a character on each line")

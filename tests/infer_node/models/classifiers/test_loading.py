@@ -96,7 +96,7 @@ def test_an_unlabelled_vector_is_an_embedding(saved, outputs, settings):
 @pytest.mark.parametrize(
     ("model", "alphabet", "expected"),
     [
-        ({"layout": "TNC", "blank_first": False}, "r\ng\nb\n", "rrgb"),
+        ({"layout": "TNC", "blank_first": False}, "r\rg\rb\r", "rrgb"),
         ({"layout": "NTC", "finish": softmax}, "rgb", "rrgb"),
         ({"layout": "NCT", "blank_first": False}, "r\r\ng\r\nb\r\n-\r\n", "rrgb"),
         ({"layout": "NTC", "spare": 1}, "京\n \nb\n", "京京 b"),
