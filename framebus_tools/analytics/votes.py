@@ -11,6 +11,7 @@ VOTE_SECONDS = 1.0
 MAX_NAMES, MAX_LABELS = 1024, 16
 _MOVED = 0.15  # of its size
 _LEAST_WEIGHT = 1e-6
+_SATURATED = 0.9999  # a score so near 1 that new answers round to the same
 
 
 class _Poll:
@@ -20,7 +21,7 @@ class _Poll:
         self.began, self._name = seconds, name
         self._weights: dict[str, float] = {}
         self._votes = 0
-        self._count(item)
+        self._count(item, seconds)
 
     @property
     def winner(self) -> Attribute:
@@ -28,15 +29,26 @@ class _Poll:
         label = max(self._weights, key=self._weights.__getitem__)
         return Attribute(label, round(self._weights[label] / self._votes, 4))
 
-    def note(self, item: Detection) -> None:
-        """The node repeats its answer for an object that has hardly moved, and that is no new vote."""
-        has_moved = abs(centre(item.box) - centre(self._box)) > _MOVED * size(self._box)
-        if has_moved or item.attributes[self._name] != self._answer:
-            self._count(item)
+    def note(self, item: Detection, seconds: float) -> None:
+        if self._is_new(item, seconds):
+            self._count(item, seconds)
 
-    def _count(self, item: Detection) -> None:
-        self._answer, self._box, weights = item.attributes[self._name], item.box, self._weights
-        weights[self._answer.label] = weights.get(self._answer.label, 0) + max(self._answer.score, _LEAST_WEIGHT)
+    def _is_new(self, item: Detection, seconds: float) -> bool:
+        """The node repeats its answer for an object that has hardly moved, and that is no new vote.
+
+        But a sure model repeats itself too. Then the signs of a new answer are the other attributes, and the time.
+        A reused frame has the very same box.
+        """
+        last, answer = self._item, item.attributes[self._name]
+        if answer != last.attributes[self._name] or abs(centre(item.box) - centre(last.box)) > _MOVED * size(last.box):
+            return True
+        is_due = item.box != last.box and round(seconds - self._counted_at, 6) >= VOTE_SECONDS
+        return answer.score >= _SATURATED and (is_due or item.attributes != last.attributes)
+
+    def _count(self, item: Detection, seconds: float) -> None:
+        self._item, self._counted_at = item, seconds
+        (label, score), weights = item.attributes[self._name], self._weights
+        weights[label] = weights.get(label, 0) + max(score, _LEAST_WEIGHT)
         self._votes += 1
         if len(weights) > MAX_LABELS:
             least = weights.pop(min(weights, key=weights.__getitem__))
@@ -55,7 +67,7 @@ class Votes:
         """An empty label, as of a plate that could not be read, is no vote."""
         for name, answer in item.attributes.items():
             if answer.label and name in self._polls:
-                self._polls[name].note(item)
+                self._polls[name].note(item, seconds)
             elif answer.label and len(self._polls) < MAX_NAMES:
                 self._polls[name] = _Poll(item, name, seconds)
 

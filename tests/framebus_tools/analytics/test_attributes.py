@@ -86,6 +86,25 @@ def test_a_vote_is_weighted_and_a_kept_answer_counts_once(answers, winner):
     assert votes.winners == {"color": winner}
 
 
+@pytest.mark.parametrize(("jitter", "fps", "winner"), [(0.01, 5, "red"), (0, 5, "blue"), (0.01, 50, "blue")])
+def test_a_parked_car_that_is_surely_red_outvotes_what_passes_before_it(jitter, fps, winner):
+    """With no jitter, the frames are reused ones. Within a second, a camera's answer is a kept one."""
+    votes = Votes()
+    for number in range(44):
+        answer = ("red", 1.0) if number < 40 else ("blue", 0.9 + number / 1000)
+        votes.note(detection_from(dressed(jitter * number, *answer)), number / fps)
+    assert votes.winners["color"].label == winner
+
+
+def test_a_sure_answer_is_new_when_another_attribute_is():
+    votes = Votes()
+    for score, color in (0.5, "red"), (0.6, "red"), (0.7, "blue"):
+        item = dressed(0, color, 1.0)
+        item["attributes"]["type"] = {"label": "car", "score": score}
+        votes.note(detection_from(item), 0)
+    assert votes.winners["color"] == ("red", 0.6667)
+
+
 def test_endless_misreadings_take_no_memory_and_do_not_hide_the_plate():
     votes = Votes()
     for number in range(3000):
