@@ -21,6 +21,16 @@ class Rect(Struct, frozen=True, array_like=True):
     def fits_in(self, width: int, height: int) -> bool:
         return self.x + self.width <= width and self.y + self.height <= height
 
+    def grown(self, least: int, width: int, height: int) -> "Rect":
+        """Round its middle, to sides of at least that, within a frame of that size."""
+
+        def span(start: int, size: int, side: int) -> tuple[int, int]:
+            wanted = min(side, max(size, least))
+            return max(0, min(start - (wanted - size) // 2, side - wanted)), wanted
+
+        (x, across), (y, down) = span(self.x, self.width, width), span(self.y, self.height, height)
+        return Rect(x, y, across, down)
+
 
 class Canvas(Struct, frozen=True):
     """The picture that a model wants. Its sides are even, as NV12 needs; `padding` is an RGB grey."""

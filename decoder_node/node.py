@@ -10,6 +10,7 @@ from common.bus import protocol
 from common.bus.directory import Bus
 from common.bus.protocol import Camera, Hello, Volunteer
 from common.errors import FramebusError
+from common.process.backoff import Backoff
 from common.process.fd_limits import BASE_FDS, require_fds
 from common.process.title import name_process
 from decoder_node.backends.choice import Backends
@@ -17,9 +18,9 @@ from decoder_node.bus.handshake import LinkLost, Refused
 from decoder_node.bus.link import Link
 from decoder_node.bus.pool import Pool
 from decoder_node.bus.standby import ASK_SECONDS, wait_for_camera, wait_in_line
-from decoder_node.errors import IsRecording, SourceError
+from decoder_node.errors import DeviceLost, IsRecording, SourceError
 from decoder_node.orders import SiteCamera
-from decoder_node.player import Player
+from decoder_node.player import MAX_FILE_ATTEMPTS, Player
 from decoder_node.position import Position
 from decoder_node.settings import DecoderSettings, settings_for
 from decoder_node.sources.pipe import READ_ONCE
@@ -40,6 +41,7 @@ def serve(
     """
     require_fds(BASE_FDS, "a decoder")
     position = Position(sent=start.sent) if source.camera else start  # a camera opens anew, with a new epoch
+    backoff, failure = Backoff(), None  # of the cutter
     while True:
         hello = _hello(
             channel, source.camera or settings.live, revision, wants_boxes=settings.doze and source.kind != "images"
@@ -50,14 +52,21 @@ def serve(
             Pool(link, hello.live, backends.allocate, settings.crop_fractions) as pool,
             Views(link, pool, backends.allocate, settings.tiling) as views,
         ):
+            if isinstance(failure, DeviceLost):
+                backends.note_failure(failure)
             player = Player(source, settings, link, backends, pool, position, views)
             try:
                 player.play()
             except LinkLost as error:
                 if source.pipe:
                     raise SourceError(f"{source.name}: {error}, and {READ_ONCE}") from None
+                if player.resume_from() != position:
+                    backoff.reset()
+                if backoff.failures >= MAX_FILE_ATTEMPTS:
+                    raise SourceError(f"{source.name}: {error}") from None
                 log.warning("%s; joining again", error)
-                position = player.resume_from()
+                position, failure = player.resume_from(), views.failure
+                time.sleep(backoff.next_pause() if failure else 0)
                 continue
             except FramebusError as error:
                 with suppress(LinkLost, Refused):

@@ -32,7 +32,7 @@ if TYPE_CHECKING:  # these need numpy
 
 log = logging.getLogger(__name__)
 
-_MAX_FILE_ATTEMPTS = 10
+MAX_FILE_ATTEMPTS = 10
 _PREVIEWS_PER_SECOND = 12.5
 _BRIEF_SECONDS, _RARE_KEY_FRAME_SECONDS = 2.0, 10.0  # a shorter wait is not worth a status
 _WAITING_FOR_KEY_FRAME = "data comes; waiting for a key frame, or for an intra refresh to finish"
@@ -93,7 +93,7 @@ class Player:
                     backoff.reset()
                 if isinstance(error, DeviceLost):
                     self.backends.note_failure(error)
-                if not camera and (isinstance(error, SourceError) or backoff.failures >= _MAX_FILE_ATTEMPTS):
+                if not camera and (isinstance(error, SourceError) or backoff.failures >= MAX_FILE_ATTEMPTS):
                     raise
                 if self._online or str(error) != last_reason:
                     log.warning("%s; trying again", last_reason := str(error))

@@ -48,6 +48,8 @@ class Pipeline:
             if isinstance(stage.network, Detector) and stage.network.has_masks:
                 stage.requests.read_ahead = partial(read_outputs, stage)
         self._assignment.update(loaded)
+        for connection in self._fds:
+            self._note_missing_views(connection)
 
     def close_unused_stages(self) -> bool:
         """Returns whether there were any."""

@@ -67,7 +67,8 @@ def _load_software(_: OpenDisplay) -> OpenDecoder:
 
 def _suits_nvdec(video: Video, node: Welcome) -> bool:
     pixels = video.stream.codec_context.width * video.stream.codec_context.height
-    left_to_software = node.spare_cpu and pixels <= _SPARE_CPU_PIXELS
+    has_crops = len(node.stages) > 1  # which need the spare CPUs
+    left_to_software = node.spare_cpu and pixels <= _SPARE_CPU_PIXELS and not has_crops
     return node.on_nvidia and pixels >= _NVDEC_PIXELS and not (left_to_software or video.settings.key_frames_only)
 
 

@@ -1,5 +1,7 @@
 """From any FFmpeg frame to what the bus carries: NV12, BT.601 limited range, upright, the model's size."""
 
+from typing import Any
+
 from av import VideoFrame
 from av.video.reformatter import ColorPrimaries, ColorRange, Colorspace, ColorTrc, Interpolation, VideoReformatter
 
@@ -10,6 +12,8 @@ from decoder_node.picture.orientation import Orientation
 from decoder_node.picture.placement import Placement
 
 _HDR = (ColorTrc.SMPTE2084, ColorTrc.ARIB_STD_B67)
+_BUS_COLOURS: dict[str, Any] = {"dst_colorspace": Colorspace.ITU601, "dst_color_range": ColorRange.MPEG}
+_TO_SDR: dict[str, Any] = {"dst_color_trc": ColorTrc.BT709, "dst_color_primaries": ColorPrimaries.BT709}
 _UPRIGHT = Orientation()
 
 
@@ -17,7 +21,7 @@ class Fitter:
     def __init__(self, crop: Fractions | None = None) -> None:
         self._crop = crop
         self._placed: tuple[object, Placement] | None = None
-        self._filters, self._reformatter = Filters(), VideoReformatter()
+        self._filters, self._reformatter, self._tone_mapper = Filters(), VideoReformatter(), VideoReformatter()
 
     def fit(self, frame: VideoFrame, pixel_aspect: float, canvas: Canvas) -> tuple[Pixels, Placement]:
         placement = self.place(frame, pixel_aspect, canvas)
@@ -27,6 +31,12 @@ class Fitter:
         """`frame` has its full size."""
         cropped = self._filters.crop(frame, placement.stored_crop) if placement.stored_crop else frame
         return self.paint(cropped, placement)
+
+    def without_hdr(self, frame: VideoFrame) -> VideoFrame:
+        """For a frame that is cut many times: swscale takes seconds to set tone mapping up, anew for each size."""
+        if frame.color_trc not in _HDR:
+            return frame
+        return self._tone_mapper.reformat(frame, format="yuv420p", **_BUS_COLOURS, **_TO_SDR, threads=1)
 
     def place(self, frame: VideoFrame, pixel_aspect: float, canvas: Canvas) -> Placement:
         """Work out the frame's placement. The orientation is kept from the last key frame, as only those carry it."""
@@ -49,10 +59,8 @@ class Fitter:
             width,
             height,
             "nv12",
-            dst_colorspace=Colorspace.ITU601,
-            dst_color_range=ColorRange.MPEG,
-            dst_color_trc=ColorTrc.BT709 if hdr else None,  # or a phone's HDR would look dull and pale
-            dst_color_primaries=ColorPrimaries.BT709 if hdr else None,
+            **_BUS_COLOURS,
+            **(_TO_SDR if hdr else {}),  # or a phone's HDR would look dull and pale
             interpolation=interpolation(frame, width, height),
             threads=1,
         ).planes

@@ -53,7 +53,7 @@ class MotionGate:
         self._seen_at, longest = seconds, _LONGEST_REUSE_IN_A_DOZE if dozing else _LONGEST_REUSE_SECONDS
         masked, restless = (self._mask.blocks, self._mask.restless) if self._mask else (None, None)
         self._stale_before = seconds + step - longest  # by the next frame, that is
-        is_due = self._inferred_at < self._stale_before
+        is_due = min([self._inferred_at, *(at for _, at in self._tiles.values())]) < self._stale_before
         if self._differs(sums, masked):
             self._changed_at = seconds
         elif not is_due and not self._differs(sums, restless):

@@ -30,11 +30,12 @@ class _PerThread(threading.local):
 _own = _PerThread()
 
 
-@dataclass(frozen=True)
+@dataclass
 class HostOriginal:
     frame: VideoFrame
 
     def download(self, placement: Placement) -> Pixels:
+        self.frame = _own.fitter.without_hdr(self.frame)
         return _own.fitter.cut(self.frame, placement)
 
     def write(self, placement: Placement, slot: Writable) -> None:

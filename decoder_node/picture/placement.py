@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from common.geometry import Canvas, Fractions, Rect
 from decoder_node.picture.orientation import Orientation
 
+_THINNEST = 8  # swscale refuses a long sliver
+
 
 @dataclass(frozen=True)
 class Placement:
@@ -44,6 +46,7 @@ class Placement:
 
     def view(self, region: Rect, canvas: Canvas) -> "Placement":
         """Of another region of the same upright frame, to the pixel."""
+        region = region.grown(_THINNEST, self.width, self.height)
         stored = self.orientation.stored_rect(region, self.width, self.height)
         rect = _place(stored, self.pixel_aspect, self.orientation, canvas)
         return Placement(self.width, self.height, canvas, rect, self.orientation, stored, region, self.pixel_aspect)

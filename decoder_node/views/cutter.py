@@ -8,12 +8,15 @@ from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field
 from itertools import count
 
+import av
+
 from common.bus import control, protocol, views
 from common.bus.protocol import Announce
 from common.bus.views import Cut, Order, Piece, Pieces
 from common.errors import FramebusError
 from decoder_node.bus.buffers import Allocate, Writable
 from decoder_node.bus.link import Link
+from decoder_node.errors import DeviceLost
 from decoder_node.picture.original import Original
 from decoder_node.picture.picture import Kept
 from decoder_node.picture.placement import Placement
@@ -31,9 +34,14 @@ class _Kept:
 
 
 class Cutter:
-    """For the stages of the link's present `Welcome`."""
+    """For the stages of the link's present `Welcome`. It breaks the link off after a `failure`.
 
-    def __init__(self, link: Link, allocate: Allocate) -> None:
+    A view that cannot be cut is only reported to the node, unless the GPU is lost under a file, which can try again.
+    """
+
+    def __init__(self, link: Link, allocate: Allocate, live: bool) -> None:
+        self._live = live
+        self.failure: Exception | None = None
         self._link, self._stages, self._allocate = link, link.welcome.stages, allocate
         self._kept: dict[int, _Kept] = {}
         self._slots: dict[tuple[int, int], Writable] = {}
@@ -70,7 +78,8 @@ class Cutter:
                 while data := self._socket.recv(protocol.MAX_MESSAGE_BYTES + 1):
                     self._answer(protocol.decode(views.TO_DECODER, data))
         except Exception as error:  # frames would wait for ever for their views
-            self._link.break_off(f"views cannot be cut: {error!r}")
+            self.failure = error
+            self._link.break_off(f"views cannot be cut: {error}")
 
     def _answer(self, cut: Cut) -> None:
         pieces, began = [], time.monotonic()
@@ -88,7 +97,9 @@ class Cutter:
                     if kept.original:
                         kept.original.write(at, slot)
                         return Piece(order.slot, at.rect)
-            except FramebusError as error:
+            except (FramebusError, av.FFmpegError) as error:
+                if isinstance(error, DeviceLost) and not self._live:
+                    raise
                 if str(error) != self._last_error:
                     log.error("a view cannot be cut: %s", error)
                 self._last_error = str(error)

@@ -29,6 +29,11 @@ class Views:
             raise UsageError("the node is of an earlier release, which has no tiles: upgrade it")
         self.follow_node()
 
+    @property
+    def failure(self) -> Exception | None:
+        """Why the cutter has broken the link off, if it has."""
+        return self._cutter.failure if self._cutter else None
+
     def follow_node(self) -> None:
         """Call it after each new `Welcome`."""
         self._stop()
@@ -36,7 +41,7 @@ class Views:
 
     def lend(self, ready: Ready, position: Position, picture: Picture, unchanged: list[int]) -> None:
         """`unchanged` are the tiles that need no inference."""
-        cutter = self._cutter = self._cutter or Cutter(self._link, self._allocate)
+        cutter = self._cutter = self._cutter or Cutter(self._link, self._allocate, self._pool.live)
         if kept := picture.keep and picture.keep():
             number, whole = cutter.keep(kept), kept.placement
             most = max_kept(whole.width, whole.height, self._pool.live)

@@ -53,7 +53,10 @@ class Cascade:
     def __init__(self, analysis: Analysis, live: bool, owner: Any) -> None:
         self._analysis, self._live = analysis, live
         self.send: Callable[[Cut], None] | None = None
-        self.lanes = [Lane(stage, owner, partial(self._order, index)) for index, stage in enumerate(analysis.stages)]
+        self.lanes = [
+            Lane(stage, owner, partial(self._order, index), live and index != TILES)
+            for index, stage in enumerate(analysis.stages)
+        ]
         self._crops = [Crops(secondary, live) for secondary in analysis.secondary]
         self._tiles: dict[Rect, View] = {}
 

@@ -45,10 +45,13 @@ class View:
 
 
 class Lane:
-    """Its slots are its own, so views that wait for one stage never hold up another. `owner` is its connection."""
+    """Its slots are its own, so views that wait for one stage never hold up another. `owner` is its connection.
 
-    def __init__(self, stage: Stage[Any], owner: Any, order: Callable[[list[Order]], None]) -> None:
-        self.stage, self.owner, self._order = stage, owner, order
+    A camera's crops go `newest_first`. Under overload the oldest would be given up while they are inferred.
+    """
+
+    def __init__(self, stage: Stage[Any], owner: Any, order: Callable[[list[Order]], None], newest_first: bool) -> None:
+        self.stage, self.owner, self._order, self._newest_first = stage, owner, order, newest_first
         self.pool, self.budget = Pool(0), min(_MAX_SLOTS, stage.scheduler.budget(live=False))
         self.queue: ChannelQueue[View] = stage.scheduler.open_for_views(self.budget)
         self._spare = list(reversed(range(self.budget)))  # the last is used first, so the pool grows only on demand
@@ -63,7 +66,7 @@ class Lane:
         """While many views are wanted, slots are gathered first. That saves messages, and the decoder's wake-ups."""
         if not self._wanted or len(self._spare) < min(len(self._wanted), self.budget // 2):
             return
-        orders = []
+        orders, self._wanted = [], self._in_turn(self._wanted)
         while self._wanted and self._spare:
             view = self._wanted.popleft()
             view.slot = self._spare.pop()
@@ -86,6 +89,7 @@ class Lane:
             raise ProtocolError(f"slot {piece.slot} for views was never announced, or does not hold {piece.rect}")
         view.rect = piece.rect
         self.stage.scheduler.offer(self.queue, view, now)
+        self.queue.waiting = self._in_turn(self.queue.waiting)
 
     def finish(self, view: View, result: Any) -> None:
         """Its inference has ended."""
@@ -105,6 +109,9 @@ class Lane:
         self._wanted.clear()
         self.stage.scheduler.close(self.queue)
         self.stage.requests.retire(self.pool)
+
+    def _in_turn(self, views: deque[View]) -> deque[View]:
+        return deque(sorted(views, key=lambda view: -view.picture)) if self._newest_first else views
 
     def _settle(self, view: View) -> None:
         view.settled = True

@@ -80,6 +80,15 @@ def test_a_lost_device_costs_a_file_no_frame_and_a_camera_an_epoch(node, decode,
     assert (status.decoder, status.analysed + status.dropped) == ("vpl", 100)
 
 
+def test_a_file_loses_no_frame_when_the_gpu_fails_under_its_tiles(watch, rig, clip, listener):
+    run = watch([clip(0, 100)], "--decoder", "vpl", "--tiles", "2x2", "--loop", "-fr", 300, env=rig.env)
+    listener.wait_for_frames(0, seconds=90)
+    rig.wedge.touch()
+    wait_for(lambda: run.log.count(" again") > 1)
+    rig.wedge.unlink()
+    assert frames_of(run.wait().results, 0) == list(range(100)) * 3
+
+
 def test_a_wedged_gpu_ends_the_node_and_the_run_goes_on_when_it_heals(watch, rig, clip, listener):
     options = *FAST_PATH, "-bs", 2, "--decoder", "software", "--request-timeout", 1, "--loop", "-fr", 2000
     run = watch([clip(0, 100)], *options, env=rig.env)

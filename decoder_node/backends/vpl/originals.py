@@ -6,13 +6,13 @@ from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
 
 from common.bus.layout import Planes
-from common.geometry import Canvas, Rect, align
+from common.geometry import Canvas, Rect
 from common.gpu.va import Colours, Display, Processor, Surface
 from decoder_node.backends.vpl.session import VplSurface
 from decoder_node.bus.buffers import Writable
 from decoder_node.picture.placement import Placement
 
-_SMALLEST_SIDE = 16  # that the scaler reads
+_THINNEST = 16  # that the scaler reads, on even pixels
 
 
 class Originals:
@@ -47,12 +47,8 @@ class Originals:
     def _scale(self, original: "GpuOriginal", at: Placement, target: Surface) -> None:
         self._processor = self._processor or self._stack.enter_context(Processor(self._display))
         shown, degrees = original.shown, at.orientation.clockwise_degrees or 0
-        part = at.stored_crop or Rect(0, 0, shown.width, shown.height)
-        (x, width), (y, height) = (
-            _readable(part.x, part.width, shown.width),
-            _readable(part.y, part.height, shown.height),
-        )
-        part = Rect(shown.x + x, shown.y + y, width, height)
+        part = (at.stored_crop or Rect(0, 0, shown.width, shown.height)).grown(_THINNEST, shown.width, shown.height)
+        part = Rect(shown.x + part.x // 2 * 2, shown.y + part.y // 2 * 2, part.width // 2 * 2, part.height // 2 * 2)
         self._processor.scale(original.surface, part, self._colours, degrees, target, at.rect, at.canvas.padding)
 
 
@@ -73,9 +69,3 @@ class GpuOriginal:
             self.originals.write(self, placement, slot)
         else:
             slot.write(self.download(placement))
-
-
-def _readable(start: int, size: int, side: int) -> tuple[int, int]:
-    """On even pixels. A span that is too small is grown round its middle."""
-    grown = min(side, max(align(size, 2), _SMALLEST_SIDE))
-    return max(0, min(start - (grown - size) // 2, side - grown)) // 2 * 2, grown

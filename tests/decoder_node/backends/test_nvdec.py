@@ -125,17 +125,22 @@ def test_runs_of_packets_share_one_hardware_decoder(nvidia, tmp_path, gop):
 
 
 @pytest.mark.parametrize(
-    ("size", "spare_cpu", "decoder"),
+    ("size", "spare_cpu", "stages", "decoder"),
     [
-        ("640x360", False, "software"),
-        ("1280x720", False, "nvdec"),
-        ("1920x1080", True, "software"),
-        ("2560x1440", True, "nvdec"),
+        ("640x360", False, 1, "software"),
+        ("1280x720", False, 1, "nvdec"),
+        ("1920x1080", True, 1, "software"),
+        ("1920x1080", True, 2, "nvdec"),
+        ("2560x1440", True, 1, "nvdec"),
     ],
 )
-def test_auto_goes_by_the_size_and_by_the_cpu_that_the_node_has_to_spare(nvidia, tmp_path, size, spare_cpu, decoder):
+def test_auto_goes_by_the_size_and_by_the_cpu_that_the_node_has_to_spare(
+    nvidia, tmp_path, size, spare_cpu, stages, decoder
+):
     collector, path = numbered.playback(), numbered_clip(tmp_path, "bframes=0", count=2, size=size)
-    welcome = Welcome(b"token", collector.canvas, "memfd", None, 2, on_nvidia=True, spare_cpu=spare_cpu)
+    welcome = Welcome(
+        b"token", collector.canvas, "memfd", None, 2, on_nvidia=True, spare_cpu=spare_cpu, stages=(None,) * stages
+    )
     with Video(Source.parse(str(path)), DecoderSettings(), pytest.fail) as video, Backends("auto", welcome) as backends:
         assert [picture.decoder for picture in backends.pictures(video, collector)] == [decoder] * 2
 

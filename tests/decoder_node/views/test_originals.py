@@ -1,14 +1,18 @@
 """A view has the pixels of its region, from every back end and however the frame is stored."""
 
+from unittest.mock import Mock
+
 import av
 import numpy as np
 import pytest
+from av.video.reformatter import ColorTrc
 from hypothesis import given
 from hypothesis import strategies as st
 
 from common.bus.protocol import Welcome
 from common.geometry import Canvas, Rect
 from decoder_node.backends.choice import Backends
+from decoder_node.picture import original
 from decoder_node.picture.collector import PictureCollector
 from decoder_node.picture.fitting import Fitter
 from decoder_node.picture.orientation import Orientation
@@ -52,7 +56,25 @@ def test_kept_pictures_outlive_their_decoder_and_nvdec_has_them_from_the_next_ke
             if slots.keeps_pictures and (own := picture.keep()):
                 kept[index] = own
     assert set(range(26 if backend == "nvdec" else 5, 50)) <= kept.keys()
-    for index, (original, whole) in kept.items():
+    for index, (picture, whole) in kept.items():
         x, y, _, _ = synthetic.square_at(0, index)
-        luma = original.download(whole.view(Rect(x - 8, y, 16, 16), Canvas(16, 16))).arrays().y
+        luma = picture.download(whole.view(Rect(x - 8, y, 16, 16), Canvas(16, 16))).arrays().y
         assert luma[:, :7].max() < 50 < luma[:, 9:].min()
+
+
+def test_a_long_sliver_can_be_cut():
+    frame, canvas = av.VideoFrame.from_ndarray(np.full((2160, 64, 3), 255, np.uint8)), Canvas(94, 24)
+    at = Fitter().place(frame, 1.0, canvas).view(Rect(63, 0, 1, 2070), canvas)
+    assert at.crop == Rect(56, 0, 8, 2070)
+    assert HostOriginal(frame).download(at).arrays().y.min() == 235
+
+
+def test_hdr_is_tone_mapped_once_for_all_of_a_frames_views(monkeypatch):
+    frame, mapped = av.VideoFrame(64, 64, "yuv420p10le"), av.VideoFrame(64, 64, "yuv420p")
+    frame.color_trc, fitter = ColorTrc.ARIB_STD_B67, Fitter()
+    monkeypatch.setattr(fitter, "_tone_mapper", Mock(**{"reformat.return_value": mapped}))
+    monkeypatch.setattr(original._own, "fitter", fitter)
+    whole, kept = fitter.place(frame, 1.0, Canvas(8, 8)), HostOriginal(frame)
+    for side in (20, 30):
+        kept.download(whole.view(Rect(0, 0, side, side), Canvas(8, 8)))
+    assert fitter._tone_mapper.reformat.call_count == 1

@@ -243,3 +243,14 @@ def test_a_tile_that_changed_in_a_frame_that_failed_is_inferred_for_the_next():
         machine.work(6, with_secondary=True)
     first, failed, last = machine.decoders["file"].results.values()
     assert (first.detections.class_ids.tolist(), failed, last.detections.class_ids.tolist()) == ([1, 1], None, [2, 2])
+
+
+def test_a_secondary_model_that_can_do_a_quarter_of_the_crops_does_none_in_vain():
+    machine = Views()
+    machine.start(batch_size=1, every=0, failures=False)
+    for frame in range(200):
+        machine.send("camera", [{0, 1}])
+        machine.work(4, with_secondary=False)
+        if frame % 2:
+            machine.complete(1, 0)
+    assert sum(len(result.answers) for result in machine.decoders["camera"].results.values()) >= 90
