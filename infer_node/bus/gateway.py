@@ -2,13 +2,10 @@
 
 import errno
 import logging
-import secrets
 import selectors
-import socket
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
-from dataclasses import dataclass, field
 from functools import partial
 from typing import Protocol, Self
 
@@ -28,10 +25,8 @@ from common.bus.protocol import (
     Ready,
     Reconfigure,
     Refusal,
-    StageInput,
     ViewsOpen,
     Volunteer,
-    Welcome,
 )
 from common.bus.views import Pieces
 from common.errors import FramebusError, ProtocolError
@@ -39,7 +34,8 @@ from common.process.clock import running_time
 from infer_node.bus.assignment import Assignment
 from infer_node.bus.channels import Channels, TemporaryRefusal
 from infer_node.bus.connection import Connection
-from infer_node.bus.decoding_load import Decoding, has_spare_cpu
+from infer_node.bus.decoding_load import has_spare_cpu
+from infer_node.bus.peer import Peer
 from infer_node.bus.view_socket import ViewSocket
 
 log = logging.getLogger(__name__)
@@ -64,36 +60,6 @@ class Receiver(Protocol):
     def leave(self, connection: Connection, reason: str) -> None: ...
 
 
-@dataclass(eq=False)
-class _Peer:
-    """A decoder that cannot reconfigure is `draining` after an edit: it gets its last results, and is disconnected.
-
-    With `spare_cpu`, it was told that software has room for its channel.
-    """
-
-    sock: socket.socket
-    heard: float = field(default_factory=running_time)
-    since: float = field(default_factory=running_time)
-    token: bytes = field(default_factory=lambda: secrets.token_hex(8).encode())
-    connection: Connection | None = None
-    views: ViewSocket | None = None
-    draining: bool = False
-    spare_cpu: bool = False
-
-    def close_views(self) -> None:
-        if self.views:
-            self.views.close()
-        self.views = None
-
-    def decoding(self, now: float) -> Decoding:
-        """The advice counts until the decoder says what it does."""
-        assert self.connection
-        channel = self.connection.channel
-        online = channel.state == "online"
-        in_software = channel.decoder != "nvdec" if online else self.spare_cpu
-        return Decoding(channel.live, in_software, now - self.since, channel.cpu_seconds, online)
-
-
 class Gateway:
     """Poll `router` for `read_frames`, and the gateway itself for `read_control`. `cpus` is how many we may use."""
 
@@ -107,7 +73,7 @@ class Gateway:
         cpus: float,
     ) -> None:
         self._pipeline, self._assignment, self._on_nvidia, self._cpus = pipeline, assignment, on_nvidia, cpus
-        self._peers: dict[bytes, _Peer] = {}
+        self._peers: dict[bytes, Peer] = {}
         with ExitStack() as stack:
             self.router = stack.enter_context(context.socket(zmq.ROUTER))
             self.router.linger = 0
@@ -198,7 +164,7 @@ class Gateway:
                 self._drop_oldest_unidentified()
             return
         sock.setblocking(False)
-        peer = _Peer(sock)
+        peer = Peer(sock)
         self._peers[peer.token] = peer
         self._selector.register(sock, selectors.EVENT_READ, peer)
         if len(self._peers) > _MAX_PEERS:
@@ -209,7 +175,7 @@ class Gateway:
         if oldest := next((peer for peer in self._peers.values() if peer.connection is None), None):
             self._drop(oldest, "")
 
-    def _read_from(self, peer: _Peer) -> None:
+    def _read_from(self, peer: Peer) -> None:
         if peer.token not in self._peers:
             return
         peer.heard = running_time()
@@ -221,7 +187,7 @@ class Gateway:
         except (EOFError, OSError):
             self._drop(peer, "the decoder went away")
 
-    def _read_views(self, peer: _Peer) -> None:
+    def _read_views(self, peer: Peer) -> None:
         if not (peer.views and peer.connection):
             return
         try:
@@ -234,7 +200,7 @@ class Gateway:
         except FramebusError as error:
             self._refuse(peer, error)
 
-    def _handle(self, peer: _Peer, message: Message, fds: list[int]) -> None:
+    def _handle(self, peer: Peer, message: Message, fds: list[int]) -> None:
         match message, peer.connection:
             case Hello(version=version) | Volunteer(version=version), None if version != protocol.VERSION:
                 raise ProtocolError(
@@ -246,16 +212,16 @@ class Gateway:
             case Hello() as hello, None:
                 peer.spare_cpu = self._on_nvidia and self._has_spare_cpu(hello)
                 peer.connection = self._pipeline.join(hello, partial(self._send_free, peer))
-                control.send(peer.sock, self._welcome(peer, peer.connection))
+                control.send(peer.sock, peer.welcome(self._on_nvidia))
             case Reconfigure(), Connection() as connection:
                 self._pipeline.reconfigure(connection)
                 peer.close_views()
-                control.send(peer.sock, self._welcome(peer, connection))
+                control.send(peer.sock, peer.welcome(self._on_nvidia))
             case Announce() as announce, Connection() as connection:
                 connection.announce(announce, fds[0])
                 control.send(peer.sock, Acknowledge(announce.pool, announce.slot))
             case OpenViews(), Connection() as connection if peer.views is None:
-                peer.views = ViewSocket(fds[0], self._selector, peer)
+                peer.views = ViewSocket(fds[0], self._selector, peer, peer.hang_up)
                 connection.cascade.send = peer.views.send
                 control.send(peer.sock, ViewsOpen())
             case Heartbeat() as heartbeat, Connection() as connection:
@@ -268,28 +234,13 @@ class Gateway:
         others = [peer.decoding(now) for peer in self._peers.values() if peer.connection]
         return has_spare_cpu(hello.live, others, self._cpus - (round(load["other"]) if load else 0))
 
-    def _welcome(self, peer: _Peer, connection: Connection) -> Welcome:
-        importers = [stage.importer for stage in connection.analysis.stages]
-        return Welcome(
-            token=peer.token,
-            canvas=importers[0].canvas,
-            memory=importers[0].memory.kind,
-            render_node=importers[0].memory.render_node,
-            slots=connection.budget,
-            on_nvidia=self._on_nvidia,
-            previews=connection.channel.watched,
-            spare_cpu=peer.spare_cpu,
-            stages=tuple(StageInput(each.canvas, each.memory.kind) for each in importers),
-        )
-
-    def _send_free(self, peer: _Peer, message: Free) -> None:
+    def _send_free(self, peer: Peer, message: Free) -> None:
         try:
             self.router.send_multipart((peer.token, protocol.encode(message)), zmq.DONTWAIT)
-        except zmq.ZMQError:  # it has gone, or does not read; the next turn of the loop finds it closed
-            with suppress(OSError):
-                peer.sock.shutdown(socket.SHUT_RDWR)
+        except zmq.ZMQError:
+            peer.hang_up()
 
-    def _refuse(self, peer: _Peer, error: FramebusError) -> None:
+    def _refuse(self, peer: Peer, error: FramebusError) -> None:
         temporary = isinstance(error, TemporaryRefusal)
         if not temporary:
             who = f"the decoder of channel {peer.connection.channel.name}" if peer.connection else "a decoder"
@@ -298,7 +249,7 @@ class Gateway:
             control.send(peer.sock, Refusal(str(error), temporary))
         self._drop(peer, str(error) if temporary else f"the decoder was refused: {error}")
 
-    def _drop(self, peer: _Peer, reason: str) -> None:
+    def _drop(self, peer: Peer, reason: str) -> None:
         del self._peers[peer.token]
         self._selector.unregister(peer.sock)
         peer.sock.close()

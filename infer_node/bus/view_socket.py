@@ -4,8 +4,7 @@ import os
 import selectors
 import socket
 import stat
-from collections.abc import Generator
-from contextlib import suppress
+from collections.abc import Callable, Generator
 
 from common.bus import control, views
 from common.bus.protocol import Message
@@ -17,18 +16,19 @@ _READS_PER_TURN = 64
 class ViewSocket:
     """It is in the `selector`, with `data`, until either end closes it."""
 
-    def __init__(self, fd: int, selector: selectors.BaseSelector, data: object) -> None:
+    def __init__(self, fd: int, selector: selectors.BaseSelector, data: object, on_jam: Callable[[], None]) -> None:
         if not stat.S_ISSOCK(os.fstat(fd).st_mode):
             raise ProtocolError("the fd for views is no socket")
         self.socket = socket.socket(fileno=os.dup(fd))
         self.socket.setblocking(False)
-        self._selector, self._open = selector, True
+        self._selector, self._on_jam, self._open = selector, on_jam, True
         selector.register(self.socket, selectors.EVENT_READ, data)
 
     def send(self, cut: views.Cut) -> None:
-        """The slots bound what is unread, so this fails only if the decoder is on its way out."""
-        with suppress(OSError):
+        try:
             control.send(self.socket, cut)
+        except OSError:  # an order that vanished would hold its frame for ever
+            self._on_jam()
 
     def messages(self) -> Generator[tuple[Message, list[int]], None, None]:
         """Those that are waiting. A decoder that ends closes this socket just before its control socket."""

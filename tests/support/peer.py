@@ -46,9 +46,9 @@ class Peer:
         finally:
             os.close(fd)
 
-    def lend(self, slot=0, pool=0, frame=0, rect=None):
+    def lend(self, slot=0, pool=0, frame=0, rect=None, **more):
         rect = rect or Rect(0, 0, self.layout.width, self.layout.height)
-        self.frames.send(protocol.encode([Ready(pool, slot, "e", frame, None, time.time(), 64, 48, rect)]))
+        self.frames.send(protocol.encode([Ready(pool, slot, "e", frame, None, time.time(), 64, 48, rect, **more)]))
 
     def freed(self):
         return protocol.decode(protocol.FRAMES_TO_DECODER, self.frames.recv())

@@ -6,7 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from common.bus import memfd, protocol
-from common.bus.protocol import Acknowledge, Announce, Free, Hello
+from common.bus.protocol import Acknowledge, Announce, Free, Hello, OpenViews
 from common.geometry import Rect
 from tests.support.media import assert_own_pixels
 from tests.support.peer import Peer, unsealed
@@ -28,6 +28,11 @@ def lend(peer, *slots, **options):
     return peer.answer()
 
 
+def open_views_on_a_file(peer):
+    with open(os.devnull) as file:
+        return peer.say(OpenViews(), file.fileno())
+
+
 OFFENCES = {
     "sealed against": lambda peer: announce(peer, unsealed(peer.layout.size)),
     "not a memfd": lambda peer: announce(peer, os.open("/dev/null", os.O_RDWR)),
@@ -39,6 +44,8 @@ OFFENCES = {
     "never announced": lambda peer: lend(peer, 1),
     "already on loan": lambda peer: lend(peer, 0, 0),
     "outside the model": lambda peer: lend(peer, 0, rect=Rect(2, 0, peer.layout.width, 2)),
+    "is no socket": open_views_on_a_file,
+    "no socket for its views": lambda peer: lend(peer, 0, kept=0),
     "only once": lambda peer: peer.say(Hello(protocol.VERSION, "again", False, ("memfd",))),
     "malformed": lambda peer: peer.say(b"\xc1"),
     "longer than the limit": lambda peer: peer.say(bytes(protocol.MAX_MESSAGE_BYTES + 1)),
