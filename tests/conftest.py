@@ -31,6 +31,11 @@ def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="Fail any test that would skip for a missing part.")
 
 
+def pytest_collection_modifyitems(items):
+    """The long tests go first, so that short ones keep every worker busy to the end."""
+    items.sort(key=lambda item: {"system", "deployment"}.isdisjoint(item.path.parts[-2:-1]))
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
     report = yield

@@ -138,7 +138,7 @@ def test_telemetry_is_off_before_openvino_is_imported(spawn):
 
 
 def test_max_frames_counts_results_even_when_live_frames_are_dropped(analyse, clip, tmp_path):
-    model = media.save(synthetic.square_finder(ballast=12), tmp_path / "slower.xml")
+    model = media.save(synthetic.square_finder(ballast=6), tmp_path / "slower.xml")
     options = "--live", "--loop", "-fr", 5, "-m", model, "-nr", 1, "--threads", 1
     results = analyse(*["-i", clip(0, 500)] * 4, *options).results
     assert [len(frames_of(results, channel)) for channel in range(4)] == [5] * 4

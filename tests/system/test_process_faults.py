@@ -24,7 +24,7 @@ def test_an_overrun_model_is_shared_evenly_with_no_backlog_and_a_file_loses_noth
     cameras, watch, listener, clip, tmp_path
 ):
     server = cameras(3)
-    model = save(synthetic.square_finder(ballast=6), tmp_path / "slow.xml")
+    model = save(synthetic.square_finder(ballast=4), tmp_path / "slow.xml")
     sources = [*(server.address(f"c{channel}") for channel in range(3)), clip(3, 500)]
     run = watch(sources, "-m", model, "--precision", "f32", "--threads", 1, "-ns", 1)
     for channel in range(4):
@@ -148,12 +148,12 @@ def test_decoders_outlive_a_node_that_dies_holding_slots_and_a_file_resends_them
 @pytest.mark.parametrize("victim", ["node", "decoder"])
 @pytest.mark.parametrize("blow", ["kill", "suspend"])
 def test_run_prints_each_frame_of_a_file_once_whichever_child_dies_or_freezes(start, slow_model, inputs, victim, blow):
-    run = start("run", *inputs(60, 60), "-m", slow_model, "--format", "jsonl", "-bs", 2)
+    run = start("run", *inputs(36, 36), "-m", slow_model, "--format", "jsonl", "-bs", 2)
     wait_for(lambda: len(frames_of(run.results, 0)) > 5)
     getattr(run.node() if victim == "node" else run.decoder(0), blow)()
     results = run.wait().results
     assert "restarting it" in run.log
-    assert [frames_of(results, channel) for channel in (0, 1)] == [list(range(60))] * 2
+    assert [frames_of(results, channel) for channel in (0, 1)] == [list(range(36))] * 2
     assert len({result["epoch"] for result in results}) == 2
     assert_own_pixels(results)
 

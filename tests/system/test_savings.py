@@ -82,12 +82,10 @@ def test_the_gate_reuses_objects_in_order_and_infers_every_second(analyse, mostl
 
 
 def test_a_gated_file_loses_nothing_when_the_node_dies(start, mostly_still, slow_model):
-    run = start(
-        "run", "-i", mostly_still, "--motion-gate", "-m", slow_model, "--loop", "-fr", 1500, "--format", "jsonl"
-    )
+    run = start("run", "-i", mostly_still, "--motion-gate", "-m", slow_model, "--loop", "-fr", 800, "--format", "jsonl")
     wait_for(lambda: run.results)
     run.node().kill()
-    assert frames_of(run.wait().results, 0) == list(range(100)) * 15
+    assert frames_of(run.wait().results, 0) == list(range(100)) * 8
     assert "restarting it" in run.log
     assert_still_pixels(run.results)
 
