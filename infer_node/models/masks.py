@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from framebus.detection import MAX_MASK_SIDE
 from infer_node.models.family import Array
 
-MAX_SIDE = 256
 _STEPS = 8  # of a mask, across one cell of the prototypes: more would show nothing new
 
 Masks = NDArray[np.object_]
@@ -53,7 +53,7 @@ class LazyMasks:
         grid, corners = self.prototypes.shape[:0:-1], boxes.reshape(-1, 2, 2)
         cells = (corners - self.extent[:2]) / (self.extent[2:] - self.extent[:2]) * grid
         finest = np.minimum(corners[:, 1] - corners[:, 0], _STEPS * (cells[:, 1] - cells[:, 0]))
-        sizes = finest.round().clip(1, MAX_SIDE).astype(int).tolist()
+        sizes = finest.round().clip(1, MAX_MASK_SIDE).astype(int).tolist()
         each = map(self._mask, self.coefficients.astype(np.float32), cells.tolist(), sizes)
         return np.fromiter(each, object, len(boxes))
 
@@ -68,7 +68,7 @@ class LazyMasks:
 def join_masks(masks: Masks, boxes: Array, hull: Array) -> Mask:
     """One mask on the box `hull`, from those of the boxes in it. It is as fine as the finest of them."""
     grids, extent = np.array([(mask.width, mask.height) for mask in masks]), hull[2:] - hull[:2]
-    size = (extent * (grids / (boxes[:, 2:] - boxes[:, :2])).max(axis=0)).round().clip(1, MAX_SIDE).astype(int)
+    size = (extent * (grids / (boxes[:, 2:] - boxes[:, :2])).max(axis=0)).round().clip(1, MAX_MASK_SIDE).astype(int)
     places = ((boxes.reshape(-1, 2, 2) - hull[:2]) / extent * size).round().astype(int).tolist()
     joined = np.zeros(size, bool)  # column by column
     for mask, ((left, top), (right, bottom)) in zip(masks, places, strict=True):

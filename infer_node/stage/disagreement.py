@@ -10,6 +10,7 @@ from statistics import fmean
 
 import numpy as np
 
+from infer_node.models.boxes import iou
 from infer_node.models.detections import Detections
 
 # Of `disagreement`. With real models, bf16 and INT8 give up to 0.26, and another picture 0.45 to 1.
@@ -68,7 +69,4 @@ def _overlaps(first: Detections, second: Detections) -> np.ndarray:
         np.hstack([np.minimum(*corners) - 0.005, np.maximum(*corners) + 0.005])
         for corners in (np.hsplit(found.boxes, 2) for found in (first, second))
     )
-    one = one[:, None]
-    shared = (np.minimum(one[..., 2:], other[:, 2:]) - np.maximum(one[..., :2], other[:, :2])).clip(0).prod(axis=-1)
-    areas = (one[..., 2:] - one[..., :2]).prod(axis=-1) + (other[:, 2:] - other[:, :2]).prod(axis=-1)
-    return np.asarray(shared / (areas - shared))
+    return iou(one[:, None], other)

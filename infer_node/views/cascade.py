@@ -13,10 +13,10 @@ from common.errors import ProtocolError
 from common.geometry import Rect
 from infer_node.models.classifiers.classifier import Answer
 from infer_node.models.detections import Detections
-from infer_node.models.merging import merge_tiles
 from infer_node.stage.stage import Analysis
 from infer_node.views.crops import Crops
 from infer_node.views.lane import Lane, View
+from infer_node.views.merging import merge_tiles
 
 
 @dataclass(slots=True)

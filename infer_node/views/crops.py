@@ -5,9 +5,9 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from common.geometry import Rect
+from infer_node.models.boxes import iou
 from infer_node.models.detections import Detections
 from infer_node.stage.stage import Secondary
 from infer_node.views.lane import View
@@ -64,16 +64,10 @@ class Crops:
 
 def _same_objects(found: Detections, earlier: list[_Looked]) -> dict[int, _Looked]:
     """Only pairs that have no rival: of two people side by side, either may now be in the other's place."""
-    overlaps = _iou(found.boxes, np.array([looked.box for looked in earlier]))
+    overlaps = iou(found.boxes[:, None], np.array([looked.box for looked in earlier]))
     close = (overlaps >= _SAME_PLACE) & (found.class_ids[:, None] == [looked.class_id for looked in earlier])
     alone = close & (close.sum(axis=0) == 1) & (close.sum(axis=1, keepdims=True) == 1)
     return {place: earlier[other] for place, other in np.argwhere(alone).tolist()}
-
-
-def _iou(these: NDArray[np.float64], those: NDArray[np.float64]) -> NDArray[np.float64]:
-    (x1, y1, x2, y2), (u1, v1, u2, v2) = these.T[..., None], those.T
-    shared = (np.minimum(x2, u2) - np.maximum(x1, u1)).clip(0) * (np.minimum(y2, v2) - np.maximum(y1, v1)).clip(0)
-    return np.asarray(shared / ((x2 - x1) * (y2 - y1) + (u2 - u1) * (v2 - v1) - shared))
 
 
 def _region(box: list[float]) -> Rect:

@@ -7,7 +7,7 @@ from common.geometry import Canvas, Rect
 from common.tiles import Tiling
 from infer_node.models.detections import NO_DETECTIONS, Detections
 from infer_node.models.masks import Mask
-from infer_node.models.merging import merge_tiles
+from infer_node.views.merging import merge_tiles
 
 PART = Rect(0, 0, 900, 900)
 TILES = Tiling(2, 2).regions(PART, Canvas(640, 640))  # from 0 to 500, and from 400 to 900

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from common.geometry import Rect
+from infer_node.models.boxes import OUTWARDS, area, clip, iou
 from infer_node.models.detections import Detections
 from infer_node.models.family import Array
 from infer_node.models.masks import join_masks
@@ -19,7 +20,6 @@ _AGREE = 0.45  # the IoU of two pieces of one object, where both views show it
 _IDENTICAL = 0.8  # the IoU at which two boxes are one object, whatever their classes
 _WITHIN = 0.8  # the share of a fragment that lies in the object that it belongs to
 _FILLS = 0.5  # the share of a tile beyond which an object is too large for the whole view to miss
-_OUTWARDS = np.array([-1.0, -1.0, 1.0, 1.0])  # times a box, a larger value is further out on every side
 
 
 def merge_tiles(
@@ -30,11 +30,11 @@ def merge_tiles(
     if not any(found for _, found in tiles):
         return whole[:max_objects]
     pieces = _Pieces.of(views, part)
-    first, second, iou = _links(pieces)
+    first, second, overlaps = _links(pieces)
     groups, alike = _Groups(pieces), pieces.found.class_ids[first] == pieces.found.class_ids[second]
     groups.link(first[alike], second[alike])
     fragment = groups.fragments()[groups.ids]
-    renamed = ~alike & (fragment[first] | fragment[second] | (iou >= _IDENTICAL))
+    renamed = ~alike & (fragment[first] | fragment[second] | (overlaps >= _IDENTICAL))
     groups.link(first[renamed], second[renamed])
     objects = groups.objects()
     kept = np.flatnonzero(~groups.strays(objects.boxes) & ~groups.phantoms(part))
@@ -57,7 +57,7 @@ class _Pieces:
         view = np.repeat(np.arange(len(views)), [len(each) for _, each in views])
         bounds = np.array([_corners(rect) for rect, _ in views], float)[view]
         margin = np.tile(_EDGE * (bounds[:, 2:] - bounds[:, :2]), 2)
-        cut = (bounds != _corners(part)) & ((bounds - found.boxes) * _OUTWARDS <= margin)
+        cut = (bounds != _corners(part)) & ((bounds - found.boxes) * OUTWARDS <= margin)
         return cls(found, view, bounds, margin, cut)
 
 
@@ -92,7 +92,7 @@ class _Groups:
     def objects(self) -> Detections:
         """Each group's best complete piece. If it has none, its pieces joined, with the class of the weightiest."""
         found, (hulls, _, complete) = self._pieces.found, self._extents()
-        order = np.lexsort((-found.scores * np.where(complete, 1, _area(found.boxes)), ~complete, self.ids))
+        order = np.lexsort((-found.scores * np.where(complete, 1, area(found.boxes)), ~complete, self.ids))
         starts = np.searchsorted(self.ids[order], np.arange(len(hulls) + 1))
         best = order[starts[:-1]]
         objects, joined = found[best.tolist()], ~complete[best] & (np.diff(starts) > 1)
@@ -108,32 +108,32 @@ class _Groups:
         A model with no NMS may report one piece twice. That tells nothing apart, so a fragment is also a stray if it
         is all that its views show of the larger object.
         """
-        areas, fragments = _area(boxes), np.flatnonzero(self.fragments())
-        inside = _area(_clip(boxes[fragments, None], boxes)) >= _WITHIN * areas[fragments, None]
+        areas, fragments = area(boxes), np.flatnonzero(self.fragments())
+        inside = area(clip(boxes[fragments, None], boxes)) >= _WITHIN * areas[fragments, None]
         rows, larger = np.nonzero(inside & (areas > areas[fragments, None]))
         smaller = fragments[rows]
-        shown = _clip(boxes[larger], self._hulls(self._pieces.bounds)[smaller])
-        twins = _iou(boxes[smaller], shown) >= _IDENTICAL
+        shown = clip(boxes[larger], self._hulls(self._pieces.bounds)[smaller])
+        twins = iou(boxes[smaller], shown) >= _IDENTICAL
         apart = [bool(self._views[one] & self._views[other]) for one, other in zip(smaller, larger, strict=True)]
         return np.bincount(smaller[twins | ~np.array(apart, bool)], minlength=len(boxes)) > 0
 
     def phantoms(self, part: Rect) -> Array:
         """Which groups fill a tile, and are not in the whole view. Some models take an empty tile for one object."""
         pieces = self._pieces
-        fills = _area(pieces.found.boxes) > _FILLS * _area(pieces.bounds)
+        fills = area(pieces.found.boxes) > _FILLS * area(pieces.bounds)
         return self._any(fills) & ~self._any((pieces.bounds == _corners(part)).all(axis=1))
 
     def _extents(self) -> tuple[Array, Array, Array]:
         """The box around each group. For each piece, the sides where that leaves its view, and if it has it all."""
         pieces, hulls = self._pieces, self._hulls(self._pieces.found.boxes)
-        beyond = (hulls[self.ids] - pieces.bounds) * _OUTWARDS > pieces.margin
+        beyond = (hulls[self.ids] - pieces.bounds) * OUTWARDS > pieces.margin
         return hulls, beyond, ~(beyond | pieces.cut).any(axis=1)
 
     def _hulls(self, by_piece: Array) -> Array:
         outermost = np.full((4, len(self._views)), -np.inf)
-        for side, values in zip(outermost, (by_piece * _OUTWARDS).T, strict=True):
+        for side, values in zip(outermost, (by_piece * OUTWARDS).T, strict=True):
             np.maximum.at(side, self.ids, values)
-        return np.asarray(outermost.T * _OUTWARDS)
+        return np.asarray(outermost.T * OUTWARDS)
 
     def _any(self, by_piece: Array) -> Array:
         return np.bincount(self.ids[by_piece], minlength=len(self._views)) > 0
@@ -142,7 +142,7 @@ class _Groups:
         """A keypoint is taken from the piece that is surest of it. One on a cut side was only clipped to there."""
         pieces, own = self._pieces, self._pieces.found[members.tolist()]
         if own.keypoints is not None and objects.keypoints is not None:
-            gaps = (pieces.bounds[members, None] - np.tile(own.keypoints[..., :2], 2)) * _OUTWARDS
+            gaps = (pieces.bounds[members, None] - np.tile(own.keypoints[..., :2], 2)) * OUTWARDS
             clipped = ((gaps <= pieces.margin[members, None]) & pieces.cut[members, None]).any(axis=2)
             surest = (own.keypoints[..., 2] - clipped).argmax(axis=0)
             objects.keypoints[group] = own.keypoints[surest, np.arange(len(surest))]
@@ -156,11 +156,11 @@ def _links(pieces: _Pieces) -> tuple[Array, Array, Array]:
     apart = pieces.view[first] != pieces.view[second]
     first, second = first[apart], second[apart]
     one, other = pieces.found.boxes[first], pieces.found.boxes[second]
-    agreement, iou = _iou(_clip(one, pieces.bounds[second]), _clip(other, pieces.bounds[first])), _iou(one, other)
+    agreement, overlaps = iou(clip(one, pieces.bounds[second]), clip(other, pieces.bounds[first])), iou(one, other)
     cut_sides = (pieces.cut[first] | pieces.cut[second]).sum(axis=1)  # any two boxes agree on those
     likely = np.flatnonzero(agreement >= _AGREE)
     likely = likely[np.argsort((cut_sides / 100 - agreement)[likely], kind="stable")]
-    return first[likely], second[likely], iou[likely]
+    return first[likely], second[likely], overlaps[likely]
 
 
 def _overlapping(boxes: Array) -> tuple[Array, Array]:
@@ -177,16 +177,3 @@ def _overlapping(boxes: Array) -> tuple[Array, Array]:
 
 def _corners(rect: Rect) -> tuple[int, int, int, int]:
     return rect.x, rect.y, rect.x + rect.width, rect.y + rect.height
-
-
-def _clip(boxes: Array, to: Array) -> Array:
-    return np.asarray(np.minimum(boxes * _OUTWARDS, to * _OUTWARDS) * _OUTWARDS)
-
-
-def _iou(one: Array, other: Array) -> Array:
-    shared = _area(_clip(one, other))
-    return np.asarray(shared / (_area(one) + _area(other) - shared))
-
-
-def _area(boxes: Array) -> Array:
-    return np.asarray(np.maximum(boxes[..., 2] - boxes[..., 0], 0) * np.maximum(boxes[..., 3] - boxes[..., 1], 0))
