@@ -74,6 +74,8 @@ class Status(_Message):
         timings: Recent milliseconds a frame, for those of decode, wait, infer and publish that are known.
         load: The whole node's bottleneck and use of the CPU, once they are known.
         unanswered: Crops of published objects that got no answer from a secondary model.
+        removed: It has `ended` because its camera was taken out of `site.yaml`.
+        rejected_edit: Why the newest edit of the node's `site.yaml` is not in force.
     """
 
     state: str
@@ -92,6 +94,8 @@ class Status(_Message):
     timings: Mapping[str, float] = field(default_factory=dict, hash=False)
     load: Mapping[str, Any] = field(default_factory=dict, hash=False)
     unanswered: int = 0
+    removed: bool = False
+    rejected_edit: str = ""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

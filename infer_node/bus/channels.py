@@ -16,6 +16,8 @@ _FINISHED = ("ended", "failed")
 _FINISHED_REPEATS = 60  # a finished channel's status is repeated for a minute
 _MAX_REMEMBERED = 4 * MAX_CHANNELS
 
+State = SourceState | Literal["unassigned"]
+
 
 class TemporaryRefusal(ProtocolError):
     """A refusal whose cause may soon pass."""
@@ -26,10 +28,11 @@ class Channel:
     name: str
     connected: bool = False
     configured: bool = False
+    removed: bool = False
     watched: bool = False
     live: bool = True
     dozing: bool | None = None
-    state: SourceState | Literal["unassigned"] = "unassigned"
+    state: State = "unassigned"
     reason: str = ""
     decoder: str = ""
     model: str = ""
@@ -115,7 +118,7 @@ class Channels:
     def unconfigure(self, name: str) -> None:
         if channel := self._channels.get(name):
             channel.configured = False
-            self._change(channel, "ended", "it was removed from the configuration")
+            self._change(channel, "ended", "it was removed from the configuration", removed=True)
 
     def claim(self, name: str, analysis: Analysis) -> Channel:
         if name in self._channels and self[name].connected:
@@ -163,6 +166,6 @@ class Channels:
             if channel.state in _FINISHED and channel.repeats >= _FINISHED_REPEATS:
                 del self._channels[channel.name]
 
-    def _change(self, channel: Channel, state: SourceState | Literal["unassigned"], reason: str) -> None:
-        channel.state, channel.reason, channel.repeats = state, reason, 0
+    def _change(self, channel: Channel, state: State, reason: str, removed: bool = False) -> None:
+        channel.state, channel.reason, channel.removed, channel.repeats = state, reason, removed, 0
         self._publish(channel)

@@ -49,6 +49,8 @@ class Results:
             "model": channel.model,
             **channel.totals(),
         }
+        if channel.removed:
+            body["removed"] = True
         if channel.warning:
             body["warning"] = channel.warning
         if channel.unanswered is not None:
