@@ -118,6 +118,8 @@ class ViewSettings:
     http: str = option("8555", "Where to serve the page. A bare port is on loopback.", metavar="[ADDRESS:]PORT")
     token: str | None = option(None, "What a browser must show. Default: made up, or none on loopback.", metavar="TEXT")
     config: str | None = option(None, "A site.yaml, whose zones and lines are shown.", "-c", metavar="FILE")
+    state: str | None = option(None, "A tracker's --state, for the history. Default: the site's.", metavar="DIR")
+    snapshots: str | None = option(None, "That tracker's --snapshots. Default: the site's.", metavar="DIR")
 
 
 @dataclass(frozen=True, kw_only=True)

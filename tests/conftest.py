@@ -16,6 +16,7 @@ pytest_plugins = [
     "tests.support.docker",
     "tests.support.nvidia",
     "tests.support.exports",
+    "tests.support.browser",
     "tests.rig.fixtures",
 ]
 

@@ -2,7 +2,6 @@
 
 import io
 import logging
-import re
 from collections import deque
 from collections.abc import Container, Sequence
 from dataclasses import replace
@@ -15,12 +14,11 @@ from PIL import Image
 from common.errors import UsageError
 from framebus import Detection, Frame
 from framebus_tools.analytics.drawing import annotate
+from framebus_tools.analytics.history.schema import SNAPSHOT_NAME
 from framebus_tools.analytics.rules import RuleEvent
 from framebus_tools.site.shapes import Shapes
 
 log = logging.getLogger(__name__)
-
-_SNAPSHOT_NAME = re.compile(r"\d{8}T\d{6}\.\d{3}Z_.+_[0-9a-f]{16}\.jpg")
 
 
 class Sighting(NamedTuple):
@@ -56,7 +54,7 @@ class Snapshots:
         self._failing = self._warned = False
         try:
             self._folder.mkdir(parents=True, exist_ok=True)
-            existing = sorted(path for path in self._folder.iterdir() if _SNAPSHOT_NAME.fullmatch(path.name))
+            existing = sorted(path for path in self._folder.iterdir() if SNAPSHOT_NAME.fullmatch(path.name))
             self._files = deque((path, path.stat().st_size) for path in existing)
         except OSError as error:
             raise UsageError(f"cannot keep snapshots in {folder}: {error.strerror}") from None

@@ -1,5 +1,6 @@
 """The tables of `totals.sqlite`. docs/history.md describes each column."""
 
+import re
 import sqlite3
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -9,6 +10,7 @@ from common.errors import UsageError
 FILE = "totals.sqlite"
 VERSION = 3  # version 1 had only `totals`
 QUARTER = 900  # seconds; in every time zone, hours and days begin on a quarter of an hour
+SNAPSHOT_NAME = re.compile(r"\d{8}T\d{6}\.\d{3}Z_(?P<channel>[^/]+)_[0-9a-f]{16}\.jpg")
 
 _TO_VERSION_2 = """
     CREATE TABLE IF NOT EXISTS totals (channel, name, what, label, total, PRIMARY KEY (channel, name, what, label));

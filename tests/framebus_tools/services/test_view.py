@@ -8,12 +8,13 @@ import urllib.request
 import pytest
 import zmq
 from PIL import Image
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from common.publish.publisher import Publisher
 from framebus_tools.site.reading import read_rules
 from testkit import synthetic
 from testkit.cameras import free_port
+from tests.support.browser import address_of
 from tests.support.processes import FRAMEBUS, connections, listening_addresses, program, wait_for
 from tests.support.scenes import det, person
 
@@ -28,24 +29,6 @@ BOUNDS = """(canvas) => {
 # Whether anything is drawn at these points of a black frame that is 1000 wide.
 LIT = """(canvases, points) => canvases.flatMap((canvas) => points.map((point) =>
   canvas.getContext("2d").getImageData(...point.map((at) => at * canvas.width / 1000), 1, 1).data[1] > 30))"""
-
-
-@pytest.fixture
-def page():
-    with sync_playwright() as playwright:
-        quiet = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
-        browser = playwright.chromium.launch(executable_path=program("chromium"), args=quiet)
-        page, troubles = browser.new_context(permissions=["clipboard-read", "clipboard-write"]).new_page(), []
-        page.on("pageerror", lambda error: troubles.append(error))
-        page.on("request", lambda request: request.url.startswith("http://127.0.0.1:") or troubles.append(request.url))
-        expect.set_options(timeout=60_000)
-        yield page
-        browser.close()
-    assert troubles == []
-
-
-def address_of(view):
-    return re.search(r"open (http\S+)", view.wait_for_log("open http").log)[1].removesuffix("?token=…")
 
 
 def test_boxes_fit_their_picture_a_shape_is_copied_and_a_restart_is_survived(
