@@ -13,6 +13,10 @@ from framebus_tools.analytics.history.schema import FILE, VERSION, migrate, vers
 T = TypeVar("T")
 
 
+class NoHistory(UsageError):
+    """No tracker has written to the folder."""
+
+
 def read_history(folder: Path, read: Callable[[sqlite3.Connection], T]) -> T:
     """Calls `read` on the history as it was at one moment."""
     path = folder / FILE
@@ -30,7 +34,7 @@ def read_history(folder: Path, read: Callable[[sqlite3.Connection], T]) -> T:
                 if file_version(path) == version:
                     raise
     except FileNotFoundError:
-        raise UsageError(f"there is no {path}: give the folder that a tracker had as its --state") from None
+        raise NoHistory(f"there is no {path}: give the folder that a tracker had as its --state") from None
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
     except sqlite3.Error as error:

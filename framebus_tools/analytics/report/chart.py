@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from common.log import printable
-from framebus_tools.analytics.report.counting import PAIRS, PlaceCounts, Report
+from framebus_tools.analytics.report.counting import PlaceCounts, Report
 from framebus_tools.analytics.report.formats import heading
 from framebus_tools.analytics.report.periods import Periods, Times
 
@@ -74,8 +74,7 @@ def _cut(text: str, length: int) -> str:
 
 def _draw_panel(panel: Element, title: str, periods: Periods, ticks: list[Tick], each: PlaceCounts) -> None:
     """The plot's top is at y = 0. All labels are added up."""
-    place = each.place
-    counts = {what: np.sum([one.counts[what] for one in each.labels], axis=0) for what in PAIRS[place.kind]}
+    counts = each.pair()
     step = _step(max(int(series.max()) for series in counts.values()))
     scale = _PLOT / (2 * step)
 

@@ -15,8 +15,6 @@ from framebus_tools.analytics.report.periods import Question
 from framebus_tools.printing import write_last
 from framebus_tools.settings import ReportSettings
 
-_HOURLY_CHART_SECONDS = 4 * 86400
-
 
 def print_report(folder: Path, settings: ReportSettings) -> None:
     question = _question_of(settings)
@@ -28,8 +26,7 @@ def print_report(folder: Path, settings: ReportSettings) -> None:
         report = make_report(database, question)
         if question.by or not settings.chart:
             return report, report
-        is_short = report.periods.until - report.periods.since <= _HOURLY_CHART_SECONDS
-        return report, make_report(database, replace(question, by="hour" if is_short else "day"))
+        return report, make_report(database, replace(question, by=report.periods.chart_unit))
 
     printed, drawn = read_history(folder, read)
     if settings.chart:

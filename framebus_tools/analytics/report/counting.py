@@ -45,6 +45,10 @@ class PlaceCounts:
     watched: Watched
     missed_frames: Counts
 
+    def pair(self) -> dict[str, Counts]:
+        """A line's `in` and `out`, or a zone's `enter` and `exit`, with all labels added up."""
+        return {what: np.sum([one.counts[what] for one in self.labels], axis=0) for what in PAIRS[self.place.kind]}
+
 
 @dataclass(frozen=True)
 class Report:
@@ -65,19 +69,24 @@ def make_report(database: sqlite3.Connection, question: Question) -> Report:
 class _Counting:
     def __init__(self, database: sqlite3.Connection, question: Question) -> None:
         self._database, self._question, self._periods = database, question, periods_of(database, question)
-        self._migrated = {tuple(key): total for *key, total in database.execute("SELECT * FROM migrated")}
-        self._undated = {channel for (channel,) in database.execute(_UNDATED)}
+        self._migrated: dict[tuple[str | None, ...], int] = {
+            (channel, name, what, label): total
+            for channel, name, what, label, total in database.execute("SELECT * FROM migrated")
+            if question.selection.has(channel, name, label)
+        }
+        self._undated = {each for (each,) in database.execute(_UNDATED) if question.selection.has_channel(each)}
         self._rows, self._uncertain, self._expired, self._lacks_figures = 0, 0, 0, False
         self._sums = cache(self._series)
 
     def report(self) -> Report:
-        watched = watched_places(self._database, self._periods)
+        selection, watched = self._question.selection, watched_places(self._database, self._periods)
         labels: dict[Place, set[str]] = defaultdict(set, {place: set() for place in watched})
         for channel, name, what, label in self._database.execute("SELECT channel, name, what, label FROM totals"):
-            labels[Place(channel, name, "line" if what in PAIRS["line"] else "zone")].add(label)
+            if selection.has(channel, name, label):
+                labels[Place(channel, name, "line" if what in PAIRS["line"] else "zone")].add(label)
         missed = cache(lambda channel: MissedFrames(self._database, self._periods, channel).counts())
         places = []
-        for place in natsorted(sorted(labels)):
+        for place in natsorted(sorted(each for each in labels if selection.has_place(each.channel, each.name))):
             spans = watched.get(place) or Watched.union([])
             ordered = natsorted(sorted(labels[place]))
             every = (self._label(place, label, spans, each) for label in ordered for each in self._groups(place, label))

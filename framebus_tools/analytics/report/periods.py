@@ -3,20 +3,26 @@
 import math
 import sqlite3
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 import numpy as np
 from numpy.typing import NDArray
 
 from common.errors import UsageError
+from framebus_tools.analytics.history.selection import Selection
 from framebus_tools.analytics.report.clock import SECONDS, YEARS, Clock, Unit
 
 Times = NDArray[np.float64]
 Counts = NDArray[np.int64]
 
 MAX_ROWS = 2_000_000
+_HOURLY_CHART_SECONDS = 4 * 86400
 _EARLIEST, _LATEST = (datetime(year, 1, 1, tzinfo=UTC).timestamp() for year in (YEARS.start, YEARS.stop))
+
+
+class TooLarge(UsageError):
+    """A shorter time would do."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +32,7 @@ class Question:
     since: float | None = None
     until: float | None = None
     attribute: str | None = None
+    selection: Selection = field(default_factory=Selection)
 
     @property
     def is_for_totals(self) -> bool:
@@ -49,6 +56,11 @@ class Periods:
     @property
     def until(self) -> float:
         return float(self.edges[-1])
+
+    @property
+    def chart_unit(self) -> Unit:
+        """The one that suits a chart of this length."""
+        return "hour" if self.until - self.since <= _HOURLY_CHART_SECONDS else "day"
 
     def index(self, times: Times) -> NDArray[np.intp]:
         """The period of each time: -1 before the first, and `len(self)` after the last."""
@@ -79,7 +91,7 @@ def periods_of(database: sqlite3.Connection, question: Question) -> Periods:
 
 def check_size(rows: float) -> None:
     if rows > MAX_ROWS:
-        raise UsageError(f"the report would pass the limit of {MAX_ROWS:,} rows: use --since and --until, or --by day")
+        raise TooLarge(f"the report would pass the limit of {MAX_ROWS:,} rows: use --since and --until, or --by day")
 
 
 def _range_of(database: sqlite3.Connection, question: Question) -> tuple[float, float]:
@@ -92,7 +104,7 @@ def _range_of(database: sqlite3.Connection, question: Question) -> tuple[float, 
     if since is None:
         since = min(first, until)
     if since < _EARLIEST or until > _LATEST:
-        raise UsageError(f"the history has times outside the years {YEARS[0]} to {YEARS[-1]}: use --since and --until")
+        raise TooLarge(f"the history has times outside the years {YEARS[0]} to {YEARS[-1]}: use --since and --until")
     return since, until
 
 

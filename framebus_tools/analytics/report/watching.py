@@ -65,6 +65,12 @@ def watched_places(database: sqlite3.Connection, periods: Periods) -> dict[Place
     return {place: Watched.union(each) for place, each in spans.items()}
 
 
+def all_places(database: sqlite3.Connection) -> set[Place]:
+    """Those that were ever watched, or were to be."""
+    query = "SELECT DISTINCT channel, zones, lines FROM watched JOIN stretches ON stretches.id = stretch"
+    return {place for row in database.execute(query) for place in _places_of(*row)}
+
+
 def _places_of(channel: str, zones: str, lines: str) -> list[Place]:
     return [
         *(Place(channel, name, "zone") for name in json.loads(zones)),

@@ -18,6 +18,7 @@ from aiohttp.typedefs import Handler
 from common.errors import FramebusError
 from common.http_address import listen_on
 from framebus_tools.services.listening import subscribed
+from framebus_tools.services.view.history import History
 from framebus_tools.services.view.page_state import PageState
 from framebus_tools.settings import ListenSettings, ViewSettings
 from framebus_tools.site.watching import RuleWatcher
@@ -28,7 +29,7 @@ MAX_VIEWERS = 64
 _PAGE = Path(__file__).with_name("page")
 _POLL_SECONDS = 0.03
 _HEADERS = {
-    "Content-Security-Policy": "default-src 'self'; img-src data:; frame-ancestors 'none'",
+    "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'",
     "Cache-Control": "no-store",
     "Referrer-Policy": "no-referrer",
     "X-Content-Type-Options": "nosniff",
@@ -46,6 +47,7 @@ def serve(listen: ListenSettings, settings: ViewSettings) -> None:
             "open http://%s:%d/%s", shown, port, f"?token={made_up}" if made_up else "?token=…" * bool(settings.token)
         )
         app = _application(state, settings.token or made_up, f"framebus-{port}")
+        app.add_routes(History(settings.state, settings.snapshots, listen.channels).routes())
         asyncio.run(_run(app, sock, partial(state.follow_states, subscriber), state.follow_pictures))
 
 
@@ -75,10 +77,13 @@ def _application(state: PageState, token: str | None, cookie: str) -> web.Applic
         return await handler(request)
 
     async def file(request: web.Request) -> web.StreamResponse:
-        return web.FileResponse(_PAGE / request.match_info.get("name", "index.html"), headers=_HEADERS)
+        return web.FileResponse(
+            _PAGE / request.match_info.get("name", f"{request.path[1:] or 'index'}.html"), headers=_HEADERS
+        )
 
     app = web.Application(middlewares=[guard])
     app.router.add_get("/", file)
+    app.router.add_get("/history", file)
     app.router.add_get(r"/{name:[a-z]+\.(?:js|css)}", file)
     app.router.add_get("/stream", partial(_stream, state, asyncio.Semaphore(MAX_VIEWERS)))
     return app

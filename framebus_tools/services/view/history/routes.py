@@ -1,17 +1,35 @@
-"""The history's HTTP routes."""
+"""The history's HTTP routes. An error's body is one sentence, which the page shows."""
 
+import asyncio
+import os
 import sqlite3
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from concurrent.futures import Executor, ThreadPoolExecutor
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import msgspec
 from aiohttp import web
 
 from common.errors import FramebusError
+from common.log import printable
 from framebus_tools.analytics.history.listing import Listing
-from framebus_tools.analytics.history.reading import read_history
+from framebus_tools.analytics.history.reading import NoHistory, read_history
+from framebus_tools.analytics.history.schema import SNAPSHOT_NAME
 from framebus_tools.analytics.history.selection import Selection
+from framebus_tools.services.view.history import content
+from framebus_tools.services.view.history.downloads import counts_csv, events_csv
+from framebus_tools.services.view.history.query import BadQuery, Query
+
+_MODULES = Path(__file__).parents[1] / "page" / "history"
+_NO_STATE = (
+    "this view has no history. Give the tracker a folder for it, with --state DIR or `state: DIR` in site.yaml, and "
+    "start the view with the same. For pictures of the events, add --snapshots DIR and --previews"
+)
+
+Reader = Callable[[sqlite3.Connection, Query], bytes]
 
 
 class History:
@@ -21,7 +39,15 @@ class History:
         self._state, self._snapshots, self._channels = state, snapshots, channels
 
     def routes(self) -> list[web.RouteDef]:
-        return []
+        pages = partial(self._answer, ThreadPoolExecutor(2), "application/json")
+        downloads = partial(self._answer, ThreadPoolExecutor(1), "text/csv")  # a long one holds no page up
+        return [
+            web.get("/history/content", partial(pages, self._content)),
+            web.get("/history/events.csv", partial(downloads, lambda db, query: events_csv(db, query.question))),
+            web.get("/history/counts.csv", partial(downloads, lambda db, query: counts_csv(db, query.question))),
+            web.get(r"/history/{name:[a-z]+\.js}", _module),
+            web.get("/snapshots/{name}", self._snapshot),
+        ]
 
     def latest(self, count: int, channels: Collection[str]) -> list[dict[str, Any]]:
         """The newest events as messages, newest first. If there is no history to read, the history page says why."""
@@ -33,3 +59,46 @@ class History:
             return read_history(Path(self._state), read) if self._state else []
         except FramebusError:
             return []
+
+    async def _answer(self, threads: Executor, media_type: str, read: Reader, request: web.Request) -> web.Response:
+        if not self._state:
+            raise web.HTTPNotFound(text=_NO_STATE)
+        try:
+            query = Query.parse(request.query.items(), self._channels)
+            reading = threads.submit(read_history, Path(self._state), lambda database: read(database, query))
+            return web.Response(body=await asyncio.wrap_future(reading), content_type=media_type, charset="utf-8")
+        except BadQuery as error:
+            raise web.HTTPBadRequest(text=str(error)) from None
+        except NoHistory:
+            text = f"there is no history in {self._state} yet. It begins when a tracker has that folder as its --state"
+            raise web.HTTPNotFound(text=printable(text)) from None
+        except FramebusError as error:
+            raise web.HTTPServiceUnavailable(text=printable(str(error))) from None
+
+    def _content(self, database: sqlite3.Connection, query: Query) -> bytes:
+        return msgspec.json.encode(
+            {
+                "since": query.question.since,
+                "until": query.question.until,
+                "serves_snapshots": bool(self._snapshots),
+                "choices": content.choices(database, self._channels, query.question.selection),
+                "events": content.events(database, query, lambda name: bool(self._snapshot_file(name))),
+                "charts": content.charts(database, query.question, query.charts),
+            }
+        )
+
+    async def _snapshot(self, request: web.Request) -> web.FileResponse:
+        if path := await asyncio.to_thread(self._snapshot_file, request.match_info["name"]):
+            return web.FileResponse(path)
+        raise web.HTTPNotFound(text="there is no such snapshot")
+
+    def _snapshot_file(self, name: str) -> Path | None:
+        match = SNAPSHOT_NAME.fullmatch(name)
+        if not (self._snapshots and match and Selection(self._channels).has_channel(match["channel"])):
+            return None
+        path = Path(self._snapshots, name)
+        return path if os.path.isfile(path) and not os.path.islink(path) else None
+
+
+async def _module(request: web.Request) -> web.FileResponse:
+    return web.FileResponse(_MODULES / request.match_info["name"])

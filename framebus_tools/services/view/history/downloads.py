@@ -1,0 +1,45 @@
+"""The history page's CSV files. Each is made whole before it is sent, so that a failure cannot cut it short."""
+
+import csv
+import io
+import sqlite3
+
+from framebus_tools.analytics.history.listing import Listing, StoredEvent
+from framebus_tools.analytics.report.clock import Clock
+from framebus_tools.analytics.report.counting import make_report
+from framebus_tools.analytics.report.formats import as_csv
+from framebus_tools.analytics.report.periods import Question, TooLarge
+from framebus_tools.analytics.spreadsheet import as_text
+from framebus_tools.services.view.history.content import TOO_LARGE
+from framebus_tools.services.view.history.query import BadQuery
+
+MAX_EVENTS = 1_000_000  # a spreadsheet drops the rows after 1,048,576
+_ENCODING = "utf-8-sig"  # Excel needs the byte order mark
+_KEYS = ("channel", "name", "type", "direction", "label", "track_id", "dwell", "reason", "attributes", "snapshot", "id")
+
+
+def events_csv(database: sqlite3.Connection, question: Question) -> bytes:
+    listing = Listing(database, question.selection, question.since, question.until)
+    if (count := listing.count()) > MAX_EVENTS:
+        raise BadQuery(f"{count:,} events pass the limit of {MAX_EVENTS:,}: choose a shorter time, or one camera")
+    with io.TextIOWrapper(file := io.BytesIO(), _ENCODING, newline="") as text:
+        writer = csv.writer(text)
+        writer.writerow(("local_time", "time", *_KEYS))
+        writer.writerows(_row(event, question.clock) for event in listing.newest_first())
+        text.flush()
+        return file.getvalue()
+
+
+def counts_csv(database: sqlite3.Connection, question: Question) -> bytes:
+    try:
+        return as_csv(make_report(database, question)).encode(_ENCODING)
+    except TooLarge:
+        raise BadQuery(TOO_LARGE) from None
+
+
+def _row(event: StoredEvent, clock: Clock) -> list[object]:
+    """A spreadsheet takes the first time for a date. The second tells the two passes of a repeated hour apart."""
+    exact = clock.local(event.position.at).isoformat(timespec="milliseconds")
+    attributes = "; ".join(f"{name}: {each['label']}" for name, each in event.message.get("attributes", {}).items())
+    cells = map((event.message | {"attributes": attributes}).get, _KEYS)
+    return [exact[:19].replace("T", " "), exact, *(as_text(cell) if isinstance(cell, str) else cell for cell in cells)]
