@@ -3,7 +3,7 @@
 import heapq
 import math
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import msgspec
@@ -45,11 +45,16 @@ class Listing:
         ]
 
     def newest_first(self, before: Position | None = None) -> Iterator[StoredEvent]:
+        rows = self.rows(_ALWAYS + _OPTIONAL, before)
+        return (StoredEvent(Position(*row[:2]), _message(row[2:])) for row in rows)
+
+    def rows(self, columns: Sequence[str], before: Position | None = None) -> Iterable[tuple[Any, ...]]:
+        """Newest first. Each has the two fields of its position, and then those columns."""
         at, row = min(Position(self._until), before or Position(math.inf))
-        query = f"""SELECT at, rowid, {", ".join(_ALWAYS + _OPTIONAL)} FROM events
+        query = f"""SELECT at, rowid, {", ".join(columns)} FROM events
                     WHERE {_KEY} AND at BETWEEN ? AND ? AND (at < ? OR rowid < ?) ORDER BY at DESC, rowid DESC"""
         kinds = (self._database.execute(query, (*kind, self._since, at, at, row)) for kind in self._kinds)
-        return (StoredEvent(Position(*each[:2]), _message(each[2:])) for each in heapq.merge(*kinds, reverse=True))
+        return heapq.merge(*kinds, reverse=True)
 
     def count(self) -> int:
         return self._sum(f"SELECT count(*) FROM events WHERE {_KEY} AND at >= ? AND at < ?")

@@ -3,8 +3,12 @@
 import csv
 import io
 import sqlite3
+from collections.abc import Iterator
+from functools import cache
 
-from framebus_tools.analytics.history.listing import Listing, StoredEvent
+import msgspec
+
+from framebus_tools.analytics.history.listing import Listing
 from framebus_tools.analytics.report.clock import Clock
 from framebus_tools.analytics.report.counting import make_report
 from framebus_tools.analytics.report.formats import as_csv
@@ -15,7 +19,8 @@ from framebus_tools.services.view.history.query import BadQuery
 
 MAX_EVENTS = 1_000_000  # a spreadsheet drops the rows after 1,048,576
 _ENCODING = "utf-8-sig"  # Excel needs the byte order mark
-_KEYS = ("channel", "name", "type", "direction", "label", "track_id", "dwell", "reason", "attributes", "snapshot", "id")
+_PLAIN = ("type", "direction", "track_id", "dwell", "reason", "snapshot", "id")  # users cannot choose how these begin
+_COLUMNS = ("channel", "name", "label", *_PLAIN, "attributes")
 
 
 def events_csv(database: sqlite3.Connection, question: Question) -> bytes:
@@ -24,8 +29,8 @@ def events_csv(database: sqlite3.Connection, question: Question) -> bytes:
         raise BadQuery(f"{count:,} events pass the limit of {MAX_EVENTS:,}: choose a shorter time, or one camera")
     with io.TextIOWrapper(file := io.BytesIO(), _ENCODING, newline="") as text:
         writer = csv.writer(text)
-        writer.writerow(("local_time", "time", *_KEYS))
-        writer.writerows(_row(event, question.clock) for event in listing.newest_first())
+        writer.writerow(("local_time", "time", *_COLUMNS))
+        writer.writerows(_rows(listing, question.clock))
         text.flush()
         return file.getvalue()
 
@@ -37,9 +42,14 @@ def counts_csv(database: sqlite3.Connection, question: Question) -> bytes:
         raise BadQuery(TOO_LARGE) from None
 
 
-def _row(event: StoredEvent, clock: Clock) -> list[object]:
+def _rows(listing: Listing, clock: Clock) -> Iterator[tuple[object, ...]]:
     """A spreadsheet takes the first time for a date. The second tells the two passes of a repeated hour apart."""
-    exact = clock.local(event.position.at).isoformat(timespec="milliseconds")
-    attributes = "; ".join(f"{name}: {each['label']}" for name, each in event.message.get("attributes", {}).items())
-    cells = map((event.message | {"attributes": attributes}).get, _KEYS)
-    return [exact[:19].replace("T", " "), exact, *(as_text(cell) if isinstance(cell, str) else cell for cell in cells)]
+    name_cell = cache(as_text)
+    for at, _, channel, name, label, *plain, attributes in listing.rows(_COLUMNS):
+        exact = clock.local(at).isoformat(timespec="milliseconds")
+        names = name_cell(channel), name_cell(name), name_cell(label)
+        yield exact[:19].replace("T", " "), exact, *names, *plain, attributes and _attributes_cell(attributes)
+
+
+def _attributes_cell(stored: str) -> str:
+    return as_text("; ".join(f"{name}: {each['label']}" for name, each in msgspec.json.decode(stored).items()))

@@ -115,7 +115,7 @@ $("history").onclick = async (event) => {
   event.preventDefault();
   const heading = link.closest("section")?.querySelector("h2");
   await go(link.href);
-  (heading ?? field("channel")).focus();
+  if (!link.matches("#charts-pages [href]")) (heading ?? field("channel")).focus();
 };
 
 for (const button of document.querySelectorAll("[data-download]")) {
@@ -135,6 +135,7 @@ for (const button of document.querySelectorAll("[data-download]")) {
   };
 }
 
+$("skip").onclick = () => $("list-title").focus();
 $("timezone").textContent = `Times are in this browser's time zone, ${TIME_ZONE}.`;
 addEventListener("popstate", showAddress);
 document.addEventListener("visibilitychange", () => document.hidden || refresh());

@@ -102,8 +102,9 @@ function* drawing({ counts, watched, unwatched, missed }, by, edges) {
   }
   for (const [time, text] of ticks(by, edges)) {
     const { x } = across(edges, time, time);
+    if (parseFloat(x) > 96) break;  // no room for its text
     yield shape("line", { class: "axis", x1: x, x2: x, y1: HEIGHT, y2: HEIGHT + 8 });
-    yield shape("text", { x, y: HEIGHT + 20, "text-anchor": parseFloat(x) > 95 ? "end" : "middle" }, text);
+    yield shape("text", { x, y: HEIGHT + 20, "text-anchor": "middle" }, text);
   }
 }
 

@@ -47,6 +47,7 @@ export const clockTime = timeFormat({ ...MINUTE, second: "2-digit" });
 
 export function duration(seconds) {
   const whole = Math.round(seconds), minutes = Math.floor(whole / 60), hours = Math.floor(minutes / 60);
-  const parts = hours ? [[hours, "h"], [minutes % 60, "min"]] : [[minutes, "min"], [whole % 60, "s"]];
-  return parts.filter(([count]) => count).map((part) => part.join(" ")).join(" ") || "under 1 s";
+  const parts = [[Math.floor(hours / 24), "d"], [hours % 24, "h"], [minutes % 60, "min"], [whole % 60, "s"]];
+  const largest = parts.findIndex(([count]) => count);
+  return parts.slice(largest, largest + 2).filter(([count]) => count).map((part) => part.join(" ")).join(" ") || "under 1 s";
 }
