@@ -63,7 +63,7 @@ def test_an_operator_looks_through_a_night_in_which_the_clocks_change(page, star
     with page.expect_download() as download:
         page.get_by_text("Events as CSV").click()
     [_, row] = Path(download.value.path()).read_text().splitlines()
-    assert row.startswith(f"2025-10-26 02:00:30,2025-10-26T02:00:30.000+01:00,cam2,{LINE},cross,in,dog")
+    assert row.startswith(f"2025-10-26 02:00:30,2025-10-26T02:00:30.000+01:00,cam2,{LINE},dog,cross,in")
     page.go_back()
     expect(events).to_have_count(13)
     page.locator("[name=label]").select_option("dog")
