@@ -19,6 +19,8 @@ _SECRET = re.compile(
     """,
     re.VERBOSE | re.DOTALL,
 )
+_ADDRESS = re.compile(r":/+[^/]|.@.")
+_MAX_PUBLISHED = 1000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,6 +39,12 @@ def redact(text: str) -> str:
         return text
     scheme, separator, rest = text.partition("://") if re.match(r"\w+://", text) else ("", "", text)
     return scheme + separator + _SECRET.sub("…", rest)
+
+
+def for_publishing(error: object) -> str:
+    """An error about a file that the user has edited, where an address may stand under any key."""
+    words = ("<an address>" if _ADDRESS.search(word) else word for word in str(error).split(" "))
+    return printable(" ".join(words))[:_MAX_PUBLISHED]
 
 
 class _Formatter(logging.Formatter):

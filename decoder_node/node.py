@@ -68,10 +68,9 @@ def serve(
                 position, failure = player.resume_from(), views.failure
                 time.sleep(backoff.next_pause() if failure else 0)
                 continue
-            except FramebusError as error:
+            except FramebusError:
                 with suppress(LinkLost, Refused):
                     pool.wait_for_all()
-                link.report("failed", str(error))
                 raise
             link.report("ended")
             if player.damage:
@@ -125,10 +124,9 @@ def _prepare(camera: Camera, bus: Bus, given: Mapping[str, Any]) -> tuple[Source
     try:
         settings = settings_for(camera, given)
         return Source.of_camera(camera.source, settings), settings
-    except FramebusError as error:  # such as a file that this container lacks; the channel must show why
-        with Link(bus, _hello(camera.name, True, camera.revision), protocol.SILENCE_SECONDS) as link:
-            link.report("failed", str(error))
-        raise
+    except FramebusError:  # such as a file that this container lacks; the channel must show why
+        with Link(bus, _hello(camera.name, True, camera.revision), protocol.SILENCE_SECONDS):
+            raise
 
 
 def _hello(channel: str, live: bool, revision: str, wants_boxes: bool = False) -> Hello:

@@ -11,12 +11,14 @@ import zmq
 
 from common.process.signals import StopSignal
 from common.publish.publisher import Publisher
+from infer_node.bus.assignment import Assignment
 from infer_node.bus.gateway import Gateway
 from infer_node.monitoring.health import Health
 from infer_node.monitoring.load import LoadMeter
+from infer_node.notices import Outcome, Rejection, Watched
 from infer_node.pipeline import Pipeline
 from infer_node.publish.feed import Feed
-from infer_node.stage.loader import Loader
+from infer_node.stage.loader import Loaded, Loader
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +30,7 @@ _TICKS_PER_STATUS = 4
 class Loop:
     gateway: Gateway
     pipeline: Pipeline
+    assignment: Assignment
     loader: Loader
     publisher: Publisher
     feed: Feed | None
@@ -38,6 +41,8 @@ class Loop:
 
     def run(self) -> None:
         self.publisher.read_subscriptions()  # before any decoder is told whether previews are wanted
+        if self.feed:
+            self._take_notices(self.feed)
         while True:
             self._tick()
             if not self._serve_until(time.monotonic() + _TICK_SECONDS):
@@ -51,9 +56,11 @@ class Loop:
             poller.register(source, zmq.POLLIN)
         while (now := time.monotonic()) < deadline:
             if feed:
-                poller.register(feed.fileno(), zmq.POLLOUT if feed.backlog else 0)
+                poller.register(feed.fileno(), zmq.POLLIN | (zmq.POLLOUT if feed.backlog else 0))
             woken = dict(poller.poll(math.ceil(max(0.0, min(deadline, pipeline.due()) - now) * 1000)))
             now = time.monotonic()
+            if feed and woken.get(feed.fileno(), 0) & zmq.POLLIN:  # first: it was sent before a decoder's start or end
+                self._take_notices(feed)
             if self.stop.fileno() in woken:
                 return False
             if gateway.fileno() in woken:
@@ -74,7 +81,11 @@ class Loop:
         self.health.note_tick(self.pipeline)
         self.gateway.drop_silent_and_drained()
         self.pipeline.give_up_late_crops(time.monotonic())
-        self._apply_edits()
+        for edit in self.loader.take():
+            if isinstance(edit, Rejection):
+                self._reject(edit)
+            else:
+                self._apply(edit)
         if self.pipeline.close_unused_stages():
             return_spare_memory()
         if self.feed and self.feed.backlog:
@@ -84,16 +95,31 @@ class Loop:
             self.publisher.publish_alive()
         self._ticks += 1
 
-    def _apply_edits(self) -> None:
-        for loaded in self.loader.take():
-            for stage in loaded.stages:
-                if stage not in self.pipeline.stages:
-                    log.info("loaded %s", stage.summary)
-            self.pipeline.configure(loaded)
-            self.meter.restart()
-            if self.feed:
-                self.feed.report_configuration(loaded.configuration.serial)
-            self.gateway.follow_edit()
+    def _take_notices(self, feed: Feed) -> None:
+        for notice in feed.notices():
+            match notice:
+                case Outcome():
+                    self.assignment.conclude(notice)
+                case Rejection():
+                    self.pipeline.channels.judge_edit(notice.serial, notice.reason)
+                case Watched():
+                    feed.watched = notice.prefixes
+                    self.pipeline.follow_subscriptions()
+
+    def _apply(self, loaded: Loaded) -> None:
+        for stage in loaded.stages:
+            if stage not in self.pipeline.stages:
+                log.info("loaded %s", stage.summary)
+        self.pipeline.configure(loaded)
+        self.meter.restart()
+        if self.feed:
+            self.feed.report_configuration(loaded.configuration.serial)
+        self.gateway.follow_edit()
+
+    def _reject(self, rejection: Rejection) -> None:
+        self.pipeline.channels.judge_edit(rejection.serial, rejection.reason)
+        if self.feed:
+            self.feed.report_rejection(rejection)
 
 
 def return_spare_memory() -> None:

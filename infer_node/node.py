@@ -21,6 +21,7 @@ from infer_node.monitoring.health import Health
 from infer_node.monitoring.load import LoadMeter
 from infer_node.monitoring.processors import Processors
 from infer_node.monitoring.watchdog import start_watchdog
+from infer_node.notices import Rejection
 from infer_node.pipeline import Pipeline
 from infer_node.publish.feed import Feed
 from infer_node.publish.results import Results
@@ -32,7 +33,10 @@ log = logging.getLogger(__name__)
 
 
 def serve(
-    settings: NodeSettings, configuration: Configuration, edits: Iterable[Configuration], feed: Feed | None = None
+    settings: NodeSettings,
+    configuration: Configuration,
+    edits: Iterable[Configuration | Rejection],
+    feed: Feed | None = None,
 ) -> None:
     """Run until SIGINT or SIGTERM. `edits` is read on another thread, so it may block."""
     stop, bus, health = StopSignal(), Bus(settings.bus), Health(settings.request_timeout)
@@ -50,9 +54,11 @@ def serve(
             from infer_node.monitoring.http import start_http
 
             start_http(settings.http, health)
+        if feed:
+            sockets.callback(feed.finish)
         results = Results(publisher, feed, settings.previews)
-        channels = Channels(results.publish_status)
-        assignment = Assignment(channels, launched=feed is not None)
+        channels = Channels(results.publish_status, launched=feed is not None)
+        assignment = Assignment(channels)
 
         device = models.enter_context(Device(settings))
         start_watchdog(health, device.checking)
@@ -72,4 +78,5 @@ def serve(
         if feed:
             feed.report_configuration(configuration.serial)
         loader.follow(edits)
-        Loop(gateway, pipeline, loader, publisher, feed, health, LoadMeter(pipeline, settings.threads), stop).run()
+        meter = LoadMeter(pipeline, settings.threads)
+        Loop(gateway, pipeline, assignment, loader, publisher, feed, health, meter, stop).run()

@@ -47,6 +47,7 @@ class Pipeline:
         for stage in loaded.stages:
             if isinstance(stage.network, Detector) and stage.network.has_masks:
                 stage.requests.read_ahead = partial(read_outputs, stage)
+        self.channels.judge_edit(loaded.configuration.serial, loaded.complaint)
         self._assignment.update(loaded)
         for connection in self._fds:
             self._note_missing_views(connection)
@@ -102,7 +103,7 @@ class Pipeline:
     def follow_subscriptions(self) -> None:
         for connection in self._fds:
             channel, has_sent = connection.channel, connection.latest is not None  # so its socket is connected
-            if channel.dozing and has_sent and not channel.watched and self._outlet.is_watched(channel.name):
+            if has_sent and not channel.watched and self._outlet.is_watched(channel.name):
                 connection.start_previews()
 
     def due(self) -> float:

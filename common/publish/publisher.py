@@ -6,7 +6,7 @@ import os
 import secrets
 import socket
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Self
@@ -83,9 +83,7 @@ class Publisher:
             self._send(messages.ALIVE_TOPIC, "", {})
 
     def is_watched(self, channel: str) -> bool:
-        """Someone who subscribes to everything has not asked for pictures."""
-        topic = messages.topic("preview", channel)
-        return any(prefix.startswith(b"preview/") and topic.startswith(prefix) for prefix in self.subscriptions)
+        return asks_for_previews(self.subscriptions, channel)
 
     def wait_for_subscriber(self, *stop_fds: int) -> bool:
         """Block until someone subscribes to detections. False if one of `stop_fds` becomes readable first."""
@@ -128,6 +126,12 @@ class Publisher:
                     raise zmq.ZMQError(errno.EEXIST)
         self.socket.ipv6 = "[" in endpoint
         self.socket.bind(endpoint.replace("tcp://localhost:", "tcp://127.0.0.1:"))
+
+
+def asks_for_previews(prefixes: Iterable[bytes], channel: str) -> bool:
+    """Someone who subscribes to everything has not asked for pictures."""
+    topic = messages.topic("preview", channel)
+    return any(prefix.startswith(b"preview/") and topic.startswith(prefix) for prefix in prefixes)
 
 
 def _ipc_path(endpoint: str) -> Path | None:

@@ -29,6 +29,7 @@ from common.bus.protocol import (
     ViewsOpen,
     Welcome,
 )
+from common.errors import FramebusError
 from decoder_node import watchdog
 from decoder_node.bus.handshake import LinkLost, Refused, handshake, read_answer
 
@@ -43,6 +44,7 @@ class Link:
     """Waits for a node, however long that takes. A thread sends heartbeats, also while the source blocks.
 
     `outdated` turns true when the node has another model or filter for this channel. Then call `reconfigure`.
+    An error that ends its `with` block is reported as the reason for which the channel has failed.
     """
 
     def __init__(self, bus: Bus, hello: Hello, stall_timeout: float) -> None:
@@ -156,7 +158,9 @@ class Link:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        if isinstance(error, FramebusError):
+            self.report("failed", str(error))
         self._close()
 
     def _ask(self, message: Message, *fds: int) -> Message:

@@ -16,6 +16,7 @@ from decoder_node.settings import DecoderSettings, settings_for
 from decoder_node.sources.source import Source
 from framebus_tools.run.job import Job
 from infer_node.configuration import Configuration
+from infer_node.notices import Rejection
 
 
 class SiteJobs:
@@ -23,19 +24,19 @@ class SiteJobs:
 
     def __init__(self, configuration: Configuration, given: Mapping[str, Any]) -> None:
         self._given = for_decoders(given)
-        self._edits: SimpleQueue[Configuration] = SimpleQueue()
+        self._edits: SimpleQueue[Configuration | Rejection] = SimpleQueue()
         self._configuration, self._edited = configuration, False
         self._first_jobs = self.jobs = self._jobs_for(configuration, keep=[])
         self._open_ended = any(job.runs_for_ever for job in self.jobs)  # more than a batch of files, now or earlier
 
-    def watch(self, edits: Iterable[Configuration]) -> None:
+    def watch(self, edits: Iterable[Configuration | Rejection]) -> None:
         def collect() -> None:
             for edit in edits:
                 self._edits.put(edit)
 
         threading.Thread(target=collect, name="site", daemon=True).start()
 
-    def next_edit(self) -> Configuration | None:
+    def next_edit(self) -> Configuration | Rejection | None:
         return None if self._edits.empty() else self._edits.get()
 
     def jobs_for(self, configuration: Configuration) -> list[Job]:
@@ -51,6 +52,9 @@ class SiteJobs:
         if not edited and len(keep) == len(before):
             return False
         self.jobs = self._jobs_for(in_force, keep)
+        errors = {(job.channel, job.revision): job.error for job in before if job.error}
+        for job in self.jobs:
+            job.earlier_error = errors.get((job.channel, job.revision), job.earlier_error)
         self._open_ended |= any(job.runs_for_ever for job in self.jobs) or all(job.done for job in self.jobs)
         return self.jobs != before
 
@@ -60,7 +64,7 @@ class SiteJobs:
         return not self.jobs or (self._edited and (self._open_ended or any(map(self._broken_by_edit, self.jobs))))
 
     def _jobs_for(self, configuration: Configuration, keep: list[Job]) -> list[Job]:
-        known = {(job.channel, job.camera.revision): job for job in keep if job.camera}
+        known = {(job.channel, job.revision): job for job in keep}
         cameras = (configuration.cameras or {}).values()
         return [known.get((camera.name, camera.revision)) or self._new_job(camera) for camera in cameras]
 

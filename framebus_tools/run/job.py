@@ -24,6 +24,7 @@ class Job:
     position: Position = field(default_factory=Position)
     camera: SiteCamera | None = None
     fault: FramebusError | None = None  # why a camera could not be opened when its job was made
+    earlier_error: FramebusError | None = None  # of the job that this one tries again
     lost: int = 0
     damage: int = 0
     error: FramebusError | None = None
@@ -40,6 +41,10 @@ class Job:
     @property
     def runs_for_ever(self) -> bool:
         return self.endless and not self.settings.max_frames
+
+    @property
+    def revision(self) -> str:
+        return self.camera.revision if self.camera else ""
 
     @property
     def orders(self) -> OwnSource | SiteCamera:

@@ -6,14 +6,15 @@ import select
 import tempfile
 import time
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from typing import Protocol, Self
 
 from common.bus.directory import MAX_PATH_BYTES, Bus
-from common.bus.protocol import MAX_CHANNELS
+from common.bus.protocol import MAX_CHANNELS, MAX_REASON, SourceState
 from common.errors import FramebusError, UsageError
+from common.log import printable
 from common.process.fd_limits import BASE_FDS, FDS_PER_CHANNEL, require_fds
 from decoder_node.errors import IsRecording
 from decoder_node.sources.pipe import READ_ONCE
@@ -24,6 +25,7 @@ from framebus_tools.run.fork_server import ForkServer
 from framebus_tools.run.job import Job
 from framebus_tools.run.node import MAX_CRASHES, NodeProcess
 from infer_node.configuration import Configuration
+from infer_node.notices import Notice, Outcome, Rejection, Watched
 from infer_node.publish.feed import Record
 from infer_node.settings import NodeSettings
 
@@ -31,6 +33,7 @@ log = logging.getLogger(__name__)
 
 _ROUND_SECONDS = 0.25
 _PAUSE_SECONDS = 0.02  # waking for every result would take a few per cent of two cores
+_MOST_THAT_STAY = 100  # a longer list of sources is an archive, whose finished files need no status for good
 
 
 class Sink(Protocol):
@@ -43,6 +46,10 @@ class Sink(Protocol):
 
 class Relay(Protocol):
     """Publishes in the node's place."""
+
+    @property
+    def watched(self) -> frozenset[bytes]:
+        """The topic prefixes of the previews that it wants."""
 
     def heard(self, kind: str, body: Result) -> None:
         """Take a status or a preview. They come in order with the results."""
@@ -67,6 +74,7 @@ class Supervisor:
         self._decoders: dict[Job, Child] = {}
         self._jobs: dict[str, Job] = {}
         self._active: list[Job] = []
+        self._watched, self._followed = Watched(frozenset()), configuration
         self._at_once = max(1, files_at_once(jobs, at_once))
         self._forks = ForkServer()
         self._adopt(jobs)
@@ -77,7 +85,8 @@ class Supervisor:
                 settings = replace(
                     settings, publish=None, wait_for_subscriber=False, secret_key=None, allowed_keys=None
                 )
-            self.node = stack.enter_context(NodeProcess(replace(settings, bus=self._bus), configuration, bool(relay)))
+            settings = replace(settings, bus=self._bus)
+            self.node = stack.enter_context(NodeProcess(settings, configuration, self._standing, bool(relay)))
             stack.enter_context(self._forks)
             self._hangups = stack.enter_context(select.epoll())  # one fd to poll, however many decoders there are
             self._close = stack.pop_all().close
@@ -103,8 +112,33 @@ class Supervisor:
         return self
 
     def __exit__(self, *_: object) -> None:
-        end_all(self._decoders.values())
-        self._close()
+        try:
+            self.node.tell(*(self._outcome(job, "offline", "the run was stopped") for job in self._active))
+            end_all(self._decoders.values())
+            for status in self.node.stop():
+                if self._relay:
+                    self._relay.heard(Record.STATUS, status)
+        finally:
+            self._close()
+
+    def _standing(self) -> Iterator[Notice]:
+        yield self._watched
+        for job in self._active:
+            if job.earlier_error and not job.position.sent:
+                yield self._outcome(job, "failed", str(job.earlier_error))
+        yield from self._endings()
+
+    def _endings(self) -> list[Outcome]:
+        return [self._ending_of(job) for job in self._jobs.values() if job.done and self._stays(job)]
+
+    def _stays(self, job: Job) -> bool:
+        return bool(job.camera) or len(self._jobs) <= _MOST_THAT_STAY
+
+    def _ending_of(self, job: Job) -> Outcome:
+        return self._outcome(job, "failed", str(job.error)) if job.error else self._outcome(job, "ended", "")
+
+    def _outcome(self, job: Job, state: SourceState, reason: str) -> Outcome:
+        return Outcome(job.channel, state, printable(reason)[:MAX_REASON], job.revision, self._stays(job))
 
     def _adopt(self, jobs: Sequence[Job]) -> None:
         started, left = set(self._active), [job for job in jobs if not job.done]
@@ -117,15 +151,21 @@ class Supervisor:
     def _follow(self, site: SiteJobs) -> None:
         """An edit goes to the node first. Decoders start and stop only once the node has accepted it."""
         while edit := site.next_edit():
+            if isinstance(edit, Rejection):
+                self.node.reject(edit)
+                continue
             try:
                 files_at_once(site.jobs_for(edit), self._most_at_once)
                 self.node.propose(edit)
             except UsageError as error:
-                log.error("the configuration stays as it was: %s", error)
+                self.node.reject(Rejection.logged(edit.serial, error))
         if site.follow(self.node.in_force):
             with suppress(UsageError):  # the edit was within the limits, but a camera may since have been retried
                 self._at_once = max(1, files_at_once(site.jobs, self._most_at_once))
             self._adopt(site.jobs)
+        if self.node.in_force is not self._followed:  # two edits that cancel out keep a job, but reset its status
+            self._followed = self.node.in_force
+            self.node.tell(*self._endings())
 
     def _pass_on_for(self, seconds: float) -> None:
         """Pass results on until the time is up or a decoder hangs up. Their heartbeats can wait for the next round."""
@@ -144,6 +184,9 @@ class Supervisor:
     def _pass_results_on(self) -> None:
         if self._relay:
             self._relay.tick(self._jobs, self.node.in_force.serial)
+            if (watched := Watched(self._relay.watched)) != self._watched:
+                self._watched = watched
+                self.node.tell(watched)
         for kind, results in self.node.records():
             if self._relay and kind in (Record.STATUS, Record.PREVIEW):
                 self._relay.heard(kind, *results)
@@ -193,11 +236,13 @@ class Supervisor:
             self._fail(job, f"its decoder {ending}, and has failed {MAX_CRASHES} times with no result: giving up")
         job.done, job.ended_at = True, time.monotonic()
         self._active.remove(job)
+        self.node.tell(self._ending_of(job))
         for sink in self._sinks:
             sink.finished(job)
 
     def _requeue(self, job: Job, recording: IsRecording) -> None:
         job.become_file(recording)
+        self.node.tell(self._outcome(job, "starting", "it is a recording, and waits for its turn"))
         self._active.remove(job)
         self._at_once = max(1, files_at_once(self.jobs, self._most_at_once))
         self._adopt(self.jobs)

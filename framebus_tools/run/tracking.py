@@ -13,6 +13,7 @@ from common.process.clock import running_time
 from common.process.signals import uninterrupted
 from common.publish.publisher import Publisher
 from framebus.checks import checked_message
+from framebus.messages import topic
 from framebus_tools.analytics.counting.channels import Body, Counting
 from framebus_tools.analytics.counting.live import LiveTracker, open_tracker
 from framebus_tools.analytics.counting.recount import Recount
@@ -48,6 +49,11 @@ class Tracking:
         self._jobs: Mapping[str, Job] = {}
         self._serial = 0
         self._ticked, self.wants_previews = time.monotonic(), tracker.wants_previews
+        self._for_snapshots = self._previews_for_snapshots()
+
+    @property
+    def watched(self) -> frozenset[bytes]:
+        return self._for_snapshots | self._outlet.publisher.subscriptions
 
     def count_again(self, stored: Mapping[Job, Path]) -> None:
         """Counts the inputs that `--resume` skips. The run that analysed them may have had no tracker."""
@@ -82,12 +88,17 @@ class Tracking:
         if serial != self._serial:  # an edit that the node refuses must not change the rules either
             self._serial = serial
             self._tracker.reread_site()
+            self._for_snapshots = self._previews_for_snapshots()
         self._outlet.publisher.read_subscriptions()
         if time.monotonic() - self._ticked >= 1:
             self._ticked = time.monotonic()
             with uninterrupted():
                 self._tracker.tick(now)
             self._outlet.publisher.publish_alive()
+
+    def _previews_for_snapshots(self) -> frozenset[bytes]:
+        cameras = self._tracker.site.rules.cameras if self.wants_previews else {}
+        return frozenset(topic("preview", name) for name, rules in cameras.items() if rules.has_shapes)
 
     def _source_of(self, result: Result) -> str | None:
         """A file that loops counts anew each time, like a camera."""

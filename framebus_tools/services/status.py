@@ -36,6 +36,8 @@ def show(subscriber: Subscriber, once: bool) -> int:
         tables = [_table(lines, subscriber.silent, wide), *([] if wide else [_timings_table(lines)])]
         heard = [line.status for line in lines if line.status and line.state != "silent"]
         summary = [Text(printable(text)) for text in summarise(heard)]
+        rejections = dict.fromkeys(status.rejected_edit for status in heard if status.rejected_edit)
+        summary += [Text(printable(f"An edit was rejected: {reason}"), "bold red") for reason in rejections]
         return Group(*summary, *tables) if updates else Group(*tables, *summary)  # a terminal cuts a long table's end
 
     if not updates:

@@ -9,12 +9,14 @@ from typing import Any
 
 from common.errors import FramebusError, UsageError
 from common.files import FileVersion, file_version
+from common.log import for_publishing
 from common.process.isolated import call_isolated
 from framebus_tools.site.configuration import configure
 from framebus_tools.site.keys import ANALYSIS_KEYS, DECODER_KEYS, TRACKER_KEYS
 from framebus_tools.site.reading import Site, read_rules, read_site
 from framebus_tools.site.sharding import Shard
 from infer_node.configuration import Configuration
+from infer_node.notices import Rejection
 
 log = logging.getLogger(__name__)
 
@@ -36,8 +38,8 @@ class SiteWatcher:
         self.first = configure(site, given, self._shard)
         site.require_sound()
 
-    def edits(self) -> Iterator[Configuration]:
-        """Blocks until the next sound edit. Parsing runs in a subprocess, where it holds no GIL that frames need."""
+    def edits(self) -> Iterator[Configuration | Rejection]:
+        """Blocks until the next edit. Parsing runs in a subprocess, where it holds no GIL that frames need."""
         files = _WatchedFiles(self._site.files)
         for serial in count(1):
             while not (files.have_changed() or self._asked):
@@ -49,7 +51,7 @@ class SiteWatcher:
                 files = _WatchedFiles(site.files)
                 site.require_sound()
             except FramebusError as error:
-                log.error("the configuration stays as it was: %s", error)
+                yield Rejection.logged(serial, error)
                 continue
             log.info("read %s again", site.path)
             self._warn_of_fixed_options(site)
@@ -64,21 +66,26 @@ class SiteWatcher:
 
 
 class RuleWatcher:
-    """Each camera's zones, lines and tracker options. `given` holds flags and the environment."""
+    """Each camera's zones, lines and tracker options. `given` holds flags and the environment.
+
+    Attributes:
+        rejected_edit: Why `rules` are not those of the last reading, if they are not.
+    """
 
     def __init__(self, path: str | None, given: Mapping[str, Any]) -> None:
         self._path, self._given = path, given
         self._files = _WatchedFiles({path: file_version(path)} if path else {})
-        self.rules = read_rules(path, given)
+        self.rules, self.rejected_edit = read_rules(path, given), ""
 
     def has_changed(self) -> bool:
         return self._files.have_changed()
 
     def reread(self) -> None:
         try:
-            self.rules = read_rules(self._path, self._given)
+            self.rules, self.rejected_edit = read_rules(self._path, self._given), ""
         except UsageError as error:
             log.error("the zones and lines stay as they were: %s", error)
+            self.rejected_edit = for_publishing(error)
 
 
 class _WatchedFiles:

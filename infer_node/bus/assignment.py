@@ -10,6 +10,7 @@ from common.bus.protocol import RETRY_FAILED_SECONDS, Camera, Hello, Volunteer
 from common.errors import ProtocolError
 from common.tiles import Tiling
 from infer_node.bus.channels import Channels, TemporaryRefusal
+from infer_node.notices import Outcome
 from infer_node.stage.loader import Loaded
 from infer_node.stage.stage import Analysis
 
@@ -20,10 +21,8 @@ _NAMES_LOGGED = 20
 
 
 class Assignment:
-    """With `launched`, `framebus run` starts a decoder for each camera, so none waits for a spare decoder."""
-
-    def __init__(self, channels: Channels, launched: bool = False) -> None:
-        self._channels, self._launched = channels, launched
+    def __init__(self, channels: Channels) -> None:
+        self._channels = channels
         self._cameras: Mapping[str, Camera] | None = None
         self._analyses: Mapping[str, Analysis] = {}
         self._default: Analysis | None = None
@@ -45,8 +44,14 @@ class Assignment:
         for name in affected:
             if name not in cameras:
                 self._channels.unconfigure(name)
-            elif not self._launched:
+            else:
                 self._channels.configure(name, loaded.analyses[name], before.get(name) != cameras[name])
+
+    def conclude(self, outcome: Outcome) -> None:
+        """Unless its camera has been edited or removed since."""
+        camera = (self._cameras or {}).get(outcome.channel)
+        if outcome.revision == (camera.revision if camera else ""):
+            self._channels.conclude(outcome, self._analyses.get(outcome.channel, self._default))
 
     def offer(self, request: Volunteer, now: float) -> Camera:
         """The camera that was asked for, or else the free one that was offered longest ago.
@@ -55,7 +60,7 @@ class Assignment:
         """
         if request.channel:
             return self.require_current(request.channel, request.revision)
-        if self._cameras is None or self._launched:
+        if self._cameras is None or self._channels.launched:
             raise ProtocolError("the node has no cameras to hand out: start it with -c, or the decoder with -i")
         for name, offered in self._offered.items():
             channel = self._channels[name]

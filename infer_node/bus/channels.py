@@ -9,12 +9,14 @@ from msgspec.structs import asdict
 from common.bus.protocol import MAX_CHANNELS, Counters, Heartbeat, SourceState
 from common.errors import ProtocolError
 from infer_node.histogram import AGE_BOUNDS, Histogram
+from infer_node.notices import Outcome, Rejection
 from infer_node.stage.stage import Analysis
 from infer_node.timings import Timings
 
 _FINISHED = ("ended", "failed")
-_FINISHED_REPEATS = 60  # a finished channel's status is repeated for a minute
+_FINISHED_REPEATS = 60  # a finished channel's status is repeated for a minute, unless it is configured or stays
 _MAX_REMEMBERED = 4 * MAX_CHANNELS
+NODE_STOPPED = "the node stopped"
 
 State = SourceState | Literal["unassigned"]
 
@@ -29,6 +31,8 @@ class Channel:
     connected: bool = False
     configured: bool = False
     removed: bool = False
+    stays: bool = False
+    outcome: Outcome | None = None  # which came before its decoder's last messages had been read
     watched: bool = False
     live: bool = True
     dozing: bool | None = None
@@ -50,6 +54,7 @@ class Channel:
     ages: Histogram = field(default_factory=lambda: Histogram(AGE_BOUNDS))
     timings: Timings = field(default_factory=Timings)
     load: Mapping[str, Any] | None = None  # the whole node's
+    rejected_edit: str = ""  # likewise
     # At the present decoder's last heartbeat. One of an earlier release reports no CPU time.
     cpu_seconds: float | None = None
     main_thread_seconds: float = 0.0
@@ -94,8 +99,11 @@ class Channel:
 
 
 class Channels:
-    def __init__(self, publish: Callable[[Channel], None]) -> None:
-        self._publish = publish
+    """If they are `launched`, `framebus run` starts a decoder for each camera, so none is ever `unassigned`."""
+
+    def __init__(self, publish: Callable[[Channel], None], launched: bool = False) -> None:
+        self._send, self.launched, self._stopped = publish, launched, False
+        self._verdict = Rejection(0, "")
         self._channels: dict[str, Channel] = {}
         self.decoder_seconds = 0.0
         self.load: Mapping[str, Any] | None = None
@@ -108,17 +116,37 @@ class Channels:
 
     def configure(self, name: str, analysis: Analysis, reopen: bool) -> None:
         """The camera is new, or has changed. With `reopen`, it needs a decoder even if it has ended."""
-        channel = self._channels.setdefault(name, Channel(name))
+        state: State = "starting" if self.launched else "unassigned"
+        reason = "it waits for its decoder" if self.launched else "it has no decoder: start one more"
+        is_new = name not in self._channels  # then it is not published at once, since `run` may have its outcome
+        channel = self._channels.setdefault(name, Channel(name, state=state, reason=reason))
         channel.configured = True
         if not channel.connected:
             channel.use(analysis)
-            if reopen:
-                self._change(channel, "unassigned", "it has no decoder: start one more")
+        if reopen and not is_new:
+            channel.outcome = None
+            if not channel.connected or channel.state in _FINISHED:
+                self._change(channel, state, reason)
 
     def unconfigure(self, name: str) -> None:
         if channel := self._channels.get(name):
-            channel.configured = False
+            channel.configured, channel.stays, channel.outcome = False, False, None
             self._change(channel, "ended", "it was removed from the configuration", removed=True)
+
+    def conclude(self, outcome: Outcome, analysis: Analysis | None) -> None:
+        channel = self._channels.setdefault(outcome.channel, Channel(outcome.channel))
+        channel.stays = outcome.stays
+        if channel.connected:
+            channel.outcome = outcome
+            return
+        if analysis and not channel.model:
+            channel.use(analysis)
+        self._settle(channel, outcome)
+
+    def judge_edit(self, serial: int, complaint: str) -> None:
+        """With no `complaint`, it is in force. A slow model's verdict may come after that of a later edit."""
+        if serial >= self._verdict.serial:
+            self._verdict = Rejection(serial, complaint)
 
     def claim(self, name: str, analysis: Analysis) -> Channel:
         if name in self._channels and self[name].connected:
@@ -130,9 +158,9 @@ class Channels:
             del self._channels[departed[0]]
         channel = self._channels.setdefault(name, Channel(name))
         channel.tally.reconnects += channel.joins > 0
-        channel.connected, channel.joins = True, channel.joins + 1
+        channel.connected, channel.joins, channel.outcome = True, channel.joins + 1, None
         channel.use(analysis)
-        self._change(channel, "starting", "")
+        self._change(channel, *self._shown(channel, "starting", ""))
         return channel
 
     def move(self, channel: Channel, analysis: Analysis) -> None:
@@ -146,14 +174,25 @@ class Channels:
         channel.dozing = heartbeat.dozing and heartbeat.state == "online"
         channel.decoder, channel.decoder_warning = heartbeat.decoder, heartbeat.warning
         channel.reported = heartbeat.counters
-        if before != (heartbeat.state, heartbeat.reason, heartbeat.decoder, heartbeat.warning, channel.dozing):
-            self._change(channel, heartbeat.state, heartbeat.reason)
+        state, reason = self._shown(channel, heartbeat.state, heartbeat.reason)
+        if before != (state, reason, heartbeat.decoder, heartbeat.warning, channel.dozing):
+            self._change(channel, state, reason)
 
     def release(self, channel: Channel, reason: str) -> None:
         channel.connected, channel.dozing, channel.cpu_seconds = False, None, None
         channel.reported, channel.tally = Counters(), Counters(**channel.of_decoders())
-        if channel.state not in _FINISHED:
-            self._change(channel, "unassigned" if channel.configured else "offline", reason)
+        if channel.outcome:
+            self._settle(channel, channel.outcome)
+        elif channel.state not in _FINISHED:
+            is_free = channel.configured and not (self.launched or self._stopped)
+            self._change(channel, "unassigned" if is_free else "offline", reason)
+
+    def stop(self) -> None:
+        """The node is about to release every channel, and exit."""
+        self._stopped = True
+        for channel in self:
+            if not channel.connected and channel.state in ("unassigned", "starting"):
+                self._change(channel, "offline", NODE_STOPPED)
 
     def repeat(self, load: Mapping[str, Any] | None) -> None:
         """Call it once a second. It publishes every status again, with the node's `load`."""
@@ -162,9 +201,23 @@ class Channels:
             channel.load = load
             channel.timings.fade()
             self._publish(channel)
-            channel.repeats += not channel.connected and not channel.configured
+            channel.repeats += not (channel.connected or channel.configured or channel.stays)
             if channel.state in _FINISHED and channel.repeats >= _FINISHED_REPEATS:
                 del self._channels[channel.name]
+
+    def _shown(self, channel: Channel, state: SourceState, reason: str) -> tuple[State, str]:
+        """A channel that is tried again stays as it was, until its new decoder has something to tell."""
+        is_retry = (channel.configured and channel.state == "failed") or (self.launched and channel.state == "offline")
+        return (channel.state, channel.reason) if is_retry and (state, reason) == ("starting", "") else (state, reason)
+
+    def _settle(self, channel: Channel, outcome: Outcome) -> None:
+        channel.outcome = None
+        if (channel.state, channel.reason) != (outcome.state, outcome.reason):
+            self._change(channel, outcome.state, outcome.reason)
+
+    def _publish(self, channel: Channel) -> None:
+        channel.rejected_edit = self._verdict.reason
+        self._send(channel)
 
     def _change(self, channel: Channel, state: State, reason: str, removed: bool = False) -> None:
         channel.state, channel.reason, channel.removed, channel.repeats = state, reason, removed, 0

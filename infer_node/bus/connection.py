@@ -133,7 +133,7 @@ class Connection:
             self._send(Free(self.pool.generation, slots, self.channel.watched, int(unused), boxes))
 
     def start_previews(self) -> None:
-        """A decoder learns of them with its next slot, which in a doze would cost the viewer one more key frame."""
+        """A decoder learns of them with its next slot, which would cost the viewer a slow camera's next picture."""
         self.channel.watched = True
         self._send(Free(self.pool.generation, [], previews=True))
 

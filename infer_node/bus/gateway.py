@@ -32,11 +32,12 @@ from common.bus.views import Pieces
 from common.errors import FramebusError, ProtocolError
 from common.process.clock import running_time
 from infer_node.bus.assignment import Assignment
-from infer_node.bus.channels import Channels, TemporaryRefusal
+from infer_node.bus.channels import NODE_STOPPED, Channels, TemporaryRefusal
 from infer_node.bus.connection import Connection
 from infer_node.bus.decoding_load import has_spare_cpu
 from infer_node.bus.peer import Peer
 from infer_node.bus.view_socket import ViewSocket
+from infer_node.notices import Outcome
 
 log = logging.getLogger(__name__)
 
@@ -152,8 +153,9 @@ class Gateway:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._pipeline.channels.stop()
         for peer in list(self._peers.values()):
-            self._drop(peer, "the node stopped")
+            self._drop(peer, NODE_STOPPED)
         self._close()
 
     def _accept(self) -> None:
@@ -211,7 +213,7 @@ class Gateway:
                 control.send(peer.sock, self._assignment.offer(request, peer.heard))
             case Hello() as hello, None:
                 peer.spare_cpu = self._on_nvidia and self._has_spare_cpu(hello)
-                peer.connection = self._pipeline.join(hello, partial(self._send_free, peer))
+                peer.connection = self._join(peer, hello)
                 control.send(peer.sock, peer.welcome(self._on_nvidia))
             case Reconfigure(), Connection() as connection:
                 self._pipeline.reconfigure(connection)
@@ -228,6 +230,15 @@ class Gateway:
                 self._pipeline.channels.update(connection.channel, heartbeat)
             case _:
                 raise ProtocolError("Hello must come first, and only once")
+
+    def _join(self, peer: Peer, hello: Hello) -> Connection:
+        try:
+            return self._pipeline.join(hello, partial(self._send_free, peer))
+        except FramebusError as error:
+            if hello.revision and not isinstance(error, TemporaryRefusal):  # one more decoder would not help
+                reason = f"the node refused this decoder: {error}"
+                self._assignment.conclude(Outcome(hello.channel, "failed", reason, hello.revision, stays=True))
+            raise
 
     def _has_spare_cpu(self, hello: Hello) -> bool:
         now, load = running_time(), self._pipeline.channels.load

@@ -1,21 +1,28 @@
 """The lossless stream of results from the node to the `framebus run` that started it.
 
 Each record is a msgpack array: its kind, then a map for each frame of the batch. `configured` has the serial
-number of the configuration that has come into force, and comes before any frame.
+number of the configuration that has come into force, and comes before any frame. `rejected` has that of an edit
+that has not, and the reason.
 """
 
 import os
 from collections import deque
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from enum import StrEnum
 
 import msgpack
+import msgspec
+
+from infer_node.notices import Notice, Rejection
 
 _MAX_BACKLOG = 10_000
+_READ_BYTES = 1 << 16
 
 
 class Record(StrEnum):
     CONFIGURED = "configured"
+    REJECTED = "rejected"
     ANALYSED = "analysed"
     LOST = "lost"
     STATUS = "status"
@@ -25,13 +32,14 @@ class Record(StrEnum):
 class Feed:
     """Never blocks. A slow reader delays `then`, and so the return of slots, which holds the decoders back.
 
-    It `relays` statuses and previews too, if `run` publishes in the node's place.
+    It `relays` statuses and previews too, if `run` publishes in the node's place. `watched` is its last `Watched`.
     """
 
     def __init__(self, fd: int, relays: bool = False) -> None:
         os.set_blocking(fd, False)
         self._fd, self.relays = fd, relays
-        self._packer = msgpack.Packer()
+        self._packer, self._unpacker = msgpack.Packer(), msgpack.Unpacker()
+        self.watched: frozenset[bytes] = frozenset()
         self.backlog: deque[tuple[bytearray, Callable[[], None]]] = deque()
 
     def fileno(self) -> int:
@@ -50,12 +58,28 @@ class Feed:
     def report_configuration(self, serial: int) -> None:
         self.send(Record.CONFIGURED, [self._packer.pack(serial)])
 
+    def report_rejection(self, rejection: Rejection) -> None:
+        self.send(Record.REJECTED, [self._packer.pack(rejection.serial), self._packer.pack(rejection.reason)])
+
+    def notices(self) -> list[Notice]:
+        """Those that have come since the last call."""
+        with suppress(BlockingIOError, ConnectionError):
+            while data := os.read(self._fd, _READ_BYTES):
+                self._unpacker.feed(data)
+        return msgspec.convert(list(self._unpacker), list[Notice])
+
+    def finish(self) -> None:
+        """Waits until the last statuses are out. No slot goes back any more."""
+        os.set_blocking(self._fd, True)
+        with suppress(ConnectionError), open(self._fd, "wb", closefd=False) as stream:
+            stream.writelines(data for data, _ in self.backlog)
+
     def flush(self) -> None:
         while self.backlog:
             data, then = self.backlog[0]
             try:
                 del data[: os.write(self._fd, data)]
-            except (BlockingIOError, BrokenPipeError):  # if the reader is gone, we are about to be stopped
+            except (BlockingIOError, ConnectionError):  # if the reader is gone, we are about to be stopped
                 return
             if not data:
                 self.backlog.popleft()

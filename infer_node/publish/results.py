@@ -9,7 +9,7 @@ from typing import Any
 import msgpack
 from msgspec import UNSET
 
-from common.publish.publisher import Publisher
+from common.publish.publisher import Publisher, asks_for_previews
 from infer_node.bus.channels import Channel
 from infer_node.bus.connection import Frame
 from infer_node.models.detections import Detections
@@ -25,7 +25,8 @@ class Results:
     previews: bool
 
     def is_watched(self, channel: str) -> bool:
-        return self.previews and (bool(self.feed and self.feed.relays) or self.publisher.is_watched(channel))
+        prefixes = self.feed.watched if self.feed and self.feed.relays else self.publisher.subscriptions
+        return self.previews and asks_for_previews(prefixes, channel)
 
     def deliver(self, frames: list[Frame], then: Callable[[], None]) -> None:
         """Frames with and without a result stay in order, since `run` takes each for its channel's progress."""
@@ -51,6 +52,8 @@ class Results:
         }
         if channel.removed:
             body["removed"] = True
+        if channel.rejected_edit:
+            body["rejected_edit"] = channel.rejected_edit
         if channel.warning:
             body["warning"] = channel.warning
         if channel.unanswered is not None:

@@ -11,9 +11,11 @@ from typing import Any, NamedTuple, Self
 
 from common.errors import FramebusError
 from common.files import FileVersion, file_version
+from common.log import for_publishing
 from infer_node.configuration import AnalysisSettings, Configuration
 from infer_node.models.files import catalogue
 from infer_node.models.files.companions import companion_files
+from infer_node.notices import Rejection
 from infer_node.settings import ModelSettings
 from infer_node.stage.device import Device
 from infer_node.stage.stage import Analysis, Stage
@@ -23,12 +25,13 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Loaded:
-    """A configuration whose models are ready to run."""
+    """A configuration whose models are ready to run. `complaint` names any that stay as they were loaded."""
 
     configuration: Configuration
     default: Analysis | None
     analyses: Mapping[str, Analysis]
     stages: list[Stage[Any]]
+    complaint: str = ""
 
 
 class _StageKey(NamedTuple):
@@ -52,14 +55,15 @@ class Loader:
     def __init__(self, device: Device) -> None:
         self._device = device
         self._stages: dict[ModelSettings, tuple[_StageKey, Stage[Any]]] = {}  # those of the latest configuration
-        self._loaded: deque[Loaded] = deque()
+        self._loaded: deque[Loaded | Rejection] = deque()
+        self._complaints: list[str] = []  # of the present load
         self._busy = threading.Lock()
 
     def load(self, configuration: Configuration, serving: bool = False) -> Loaded:
         """If anything fails, no stage is left open for it. `serving` says that other stages are at work."""
         stages: dict[ModelSettings, tuple[_StageKey, Stage[Any]]] = {}
         analyses: dict[AnalysisSettings, Analysis] = {}
-        reusable = dict(self._stages.values())
+        reusable, self._complaints = dict(self._stages.values()), []
         with ExitStack() as undo:
             for settings in dict.fromkeys(configuration.all_analyses):
                 for key, model in settings.models:
@@ -75,13 +79,14 @@ class Loader:
         self._stages = stages
         by_camera = {name: analyses[settings] for name, settings in configuration.analyses.items()}
         default = analyses[configuration.default] if configuration.default else None
-        return Loaded(configuration, default, by_camera, list(dict(stages.values()).values()))
+        complaint = for_publishing("; ".join(self._complaints))
+        return Loaded(configuration, default, by_camera, list(dict(stages.values()).values()), complaint)
 
-    def follow(self, edits: Iterable[Configuration]) -> None:
+    def follow(self, edits: Iterable[Configuration | Rejection]) -> None:
         threading.Thread(target=self._load_each, args=[edits], name="loader", daemon=True).start()
 
-    def take(self) -> Iterator[Loaded]:
-        """The edits that have become ready, in order."""
+    def take(self) -> Iterator[Loaded | Rejection]:
+        """The edits that have become ready or were rejected, in order."""
         while self._loaded:
             yield self._loaded.popleft()
 
@@ -105,14 +110,15 @@ class Loader:
             if model not in self._stages:
                 raise
             key, stage = self._stages[model]
-            log.error("%s stays as it was loaded: %s", stage.network.name, error)
+            self._complaints.append(f"{stage.network.name} stays as it was loaded: {error}")
+            log.error("%s", self._complaints[-1])
         return key, reusable[key]
 
-    def _load_each(self, edits: Iterable[Configuration]) -> None:
-        for configuration in edits:
+    def _load_each(self, edits: Iterable[Configuration | Rejection]) -> None:
+        for edit in edits:
             with self._busy:
                 try:
-                    self._loaded.append(self.load(configuration, serving=True))
+                    self._loaded.append(edit if isinstance(edit, Rejection) else self.load(edit, serving=True))
                 except Exception as error:  # a family plug-in may raise anything, and the next edit must still be read
                     cause = error if isinstance(error, FramebusError) else repr(error)
-                    log.error("the configuration stays as it was: %s", cause)
+                    self._loaded.append(Rejection.logged(edit.serial, cause))

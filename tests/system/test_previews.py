@@ -42,6 +42,24 @@ def test_noise_still_fits_on_the_bus(watch, listener, listen, tmp_path):
     assert "refused" not in run.log
 
 
+def test_under_a_tracker_too_and_at_once(start, site, bus, listener, tmp_path):
+    """Snapshots need only the pictures of `door`."""
+    path = site(door={"fps": 1, "lines": {"in": [[0, 0], [1, 1]]}})
+    options = "--track", "--snapshots", tmp_path, "--bus", bus, "--publish", listener.endpoint
+    start("run", "-c", path, *options)
+    listener.wait_for_state("door", "online")
+    with Peer(bus) as gate, Peer(bus) as yard:
+        for name, peer in ("gate", gate), ("yard", yard):
+            peer.join(name).announce()
+            peer.lend()
+            assert peer.freed() == Free(0, [0], False)
+        with Subscriber(listener.endpoint, ["gate"], topics=["preview"]):
+            assert gate.freed() == Free(0, [], True)  # before its next frame
+            yard.lend()
+            assert yard.freed() == Free(0, [0], False)
+        wait_for(lambda: gate.lend() or not gate.freed().previews)
+
+
 @pytest.mark.parametrize("allowed", [False, True])
 def test_decoders_are_asked_for_pictures_only_while_someone_wants_theirs(node, bus, listener, allowed):
     infer = node(*["--previews"] * allowed)
@@ -52,7 +70,9 @@ def test_decoders_are_asked_for_pictures_only_while_someone_wants_theirs(node, b
 
         def asked():
             peer.lend()
-            return peer.freed() == Free(0, [0], True)
+            while not (free := peer.freed()).slots:  # news of a subscriber
+                pass
+            return free == Free(0, [0], True)
 
         with Subscriber(listener.endpoint, ["yard"], topics=["preview"]):
             wait_for(lambda: connections(infer.pid) == 3)

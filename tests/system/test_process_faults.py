@@ -88,7 +88,7 @@ def test_an_inference_that_raises_costs_only_its_own_frames(watch, listener, cli
     assert frames_of(run.results, 0) == [index for index in range(20) if index != 5]
     assert frames_of(run.results, 1) == list(range(25))
     assert "blue.mp4: inference failed on 1 frames" in run.log
-    assert listener.wait_for_state(0, "ended").errors == 1
+    assert listener.wait_for_state(0, "failed").errors == 1
 
 
 def test_a_hung_inference_ends_the_node_and_run_gives_up_if_it_never_heals(analyse, tmp_path):

@@ -23,12 +23,16 @@ def test_an_edit_restarts_only_its_cameras_and_a_bad_one_none(command, start, si
 
     path.write_text("cameras: {kept: {fsp: 1}}")
     assert "did you mean fps?" in main.wait_for_log("the configuration stays as it was").log
+    wait_for(lambda: "line 1: cameras.kept.fsp is no key" in listener.statuses[-1].rejected_edit)
     site(kept={"classes": ["cat"]})
     main.wait_for_log("cameras.kept.classes is wrong")
+    wait_for(lambda: "line 1: cameras.kept.classes is wrong" in listener.statuses[-1].rejected_edit)
     listener.wait_for_frames("removed")
 
     site(kept=0, changed=3, added=4)
-    assert "removed from the configuration" in listener.wait_for_state("removed", "ended").reason
+    removed = listener.wait_for_state("removed", "ended")
+    assert (removed.removed, removed.rejected_edit) == (True, "")
+    assert "removed from the configuration" in removed.reason
     assert_own_pixels(listener.wait_for_frames("added"), 4)
     assert_own_pixels(listener.wait_for_frames("changed"), 3)
     assert [listener.history(name)[-1].reconnects for name in ("kept", "changed")] == [0, 1]
@@ -62,6 +66,35 @@ def test_run_waits_for_the_next_edit_if_one_leaves_it_nothing_to_do(start, site,
     listener.wait_for_state("gate", "failed" if cameras else "ended")
     site(yard=1)
     assert_own_pixels(listener.wait_for_frames("yard"), 1)
+
+
+@pytest.mark.parametrize("options", [[], ["--track"]], ids=["the node publishes", "the tracker does"])
+def test_statuses_stay_true_through_a_nodes_restart_and_to_the_end(start, site, clip, listener, tmp_path, options):
+    def said(name):
+        return [(status.state, status.reason.rpartition(": ")[2]) for status in listener.history(name)]
+
+    cameras = {"gone": {"source": "gone.mp4"}, "short": {"source": str(clip(0, 3)), "loop": False}, "on": 0}
+    run = start("run", "-c", site({"fps": 5}, **cameras), "--publish", listener.endpoint, *options)
+    listener.wait_for_state("gone", "failed"), listener.wait_for_state("short", "ended")
+    wait_for(lambda: len(run.decoders()) == 1)
+    site({"model": "rtsp://admin:sesame@gate.example/"}, **cameras)
+    rejection = wait_for(lambda: listener.statuses[-1].rejected_edit)
+    assert "line 1: model is wrong" in rejection
+    assert "sesame" not in rejection
+    assert "gate.example" not in rejection
+
+    listener.wait_for_frames("on", 1)
+    epoch = listener.frames[-1]["epoch"]
+    listener.statuses.clear()
+    run.node().kill()
+    wait_for(lambda: listener.frames[-1]["epoch"] != epoch)
+    heard = len(said("gone"))
+    wait_for(lambda: len(said("gone")) > heard)
+    run.signal(signal.SIGTERM)
+    run.wait(1)
+    wait_for(lambda: said("on")[-1] == ("offline", "the run was stopped"))
+    assert (set(said("gone")), set(said("short"))) == ({("failed", "no such file")}, {("ended", "")})
+    assert {status.rejected_edit for status in listener.history("on")[1:]} == {rejection}
 
 
 def test_a_spare_decoder_takes_over_and_a_camera_without_one_says_so(node, start, decode, site, clip, bus, listener):

@@ -18,6 +18,7 @@ from framebus_tools.settings import HistorySettings
 from framebus_tools.site.watching import RuleWatcher
 
 _RECONNECT_SECONDS = 0.5
+_SILENCE_SECONDS = 2.5
 
 
 class LiveTracker:
@@ -28,8 +29,10 @@ class LiveTracker:
     ) -> None:
         self.store, self.site, self._publish, self.wants_previews = store, site, publish, snapshots is not None
         self._counting = Counting(store, site.rules, publish, snapshots)
-        self._following = Following(self._counting, subscribed)
+        self._following, self._subscribed = Following(self._counting, subscribed), subscribed
         self._known: set[str] = set()
+        self._removed: set[str] = set()
+        self._owner_heard: dict[str, float] = {}
 
     def start(self) -> None:
         """Objects that a killed tracker left in their zones exit them."""
@@ -44,15 +47,17 @@ class LiveTracker:
             rules = self.site.rules.of(channel)
             if isinstance(message, Status) and rules.has_shapes:
                 self.store.expect(channel, rules.zones, rules.lines)
-        passes_on = isinstance(message, Status) and self._following.is_from_owner(message)
+        is_from_owner = not self._subscribed or self._following.is_from_owner(message)  # `run` has only one node
         was_counted = self._counting.last_frame(channel) is not None
         self._following.take(message, now, source)
-        if passes_on:
-            if was_counted and message.raw["state"] in ("ended", "failed"):
+        if not isinstance(message, Status):
+            return
+        if is_from_owner:
+            self._owner_heard[channel] = now
+            if was_counted and message.state in ("ended", "failed") and channel not in self._removed:
                 self._counting.publish_counts(channel)
-            doubts = self._following.warning(channel), OUTRUN if self._counting.is_outrun(channel) else ""
-            warning = "; ".join(filter(None, (message.raw.get("warning"), *doubts)))
-            self._publish("status", channel, {**message.raw, "warning": warning} if warning else message.raw)
+        if is_from_owner or now - self._owner_heard.get(channel, now) > _SILENCE_SECONDS:  # then it has been replaced
+            self._pass_on(message)
 
     def end(self, channel: str, reason: Reason) -> None:
         self._following.end(channel, reason)
@@ -72,8 +77,18 @@ class LiveTracker:
         self._following.finish("stopped")
         self._publish_counts()
 
+    def _pass_on(self, status: Status) -> None:
+        channel = status.channel
+        (self._removed.add if status.removed else self._removed.discard)(channel)
+        doubts = self._following.warning(channel), OUTRUN if self._counting.is_outrun(channel) else ""
+        ours = {
+            "warning": "; ".join(filter(None, (status.warning, *doubts))),
+            "rejected_edit": status.rejected_edit or self.site.rejected_edit,
+        }
+        self._publish("status", channel, {**status.raw, **{key: text for key, text in ours.items() if text}})
+
     def _publish_counts(self) -> None:
-        for channel in self._known & self.site.rules.cameras.keys():
+        for channel in (self._known - self._removed) & self.site.rules.cameras.keys():
             self._counting.publish_counts(channel)
 
 

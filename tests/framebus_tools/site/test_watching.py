@@ -9,6 +9,7 @@ import pytest
 
 from framebus_tools.site import watching
 from framebus_tools.site.reading import read_site
+from infer_node.notices import Rejection
 from tests.support.processes import wait_for
 
 
@@ -40,7 +41,8 @@ class Watched:
         for edit in self._watcher.edits():
             if self._closed:
                 return
-            self._edits.put(edit)
+            if not isinstance(edit, Rejection):
+                self._edits.put(edit)
 
 
 @pytest.fixture

@@ -91,6 +91,32 @@ def test_an_edit_is_followed_and_a_bad_one_changes_nothing(yard, caplog):
     assert (yard.told, "no zones or lines any more" in caplog.text) == (["enter", "exit stopped"], True)
 
 
+def test_its_own_rejection_of_an_edit_shows_unless_the_node_has_one(yard):
+    for text, own in ("cameras:\n gate:", {}), ("cameras:\n gate:", {"rejected_edit": "the node's"}), (SITE, {}):
+        yard.path.write_text(text)
+        yard.tracker.reread_site()
+        yard.take(status("online", **own))
+    ours = f"{yard.path}, line 2: a camera needs a source, or zones or lines"
+    assert [body.get("rejected_edit") for body in yard.of("status")] == [ours, "the node's", None]
+
+
+def test_a_new_node_speaks_for_a_camera_once_the_old_one_is_silent(yard):
+    yard.take(*walk([700] * 3), status("online"))
+    for now in 1, 3:
+        yard.take(status("offline", node="restarted", reason=f"at {now}"), now=now)
+    assert [body["reason"] for body in yard.of("status")] == ["", "at 3"]
+
+
+def test_a_removed_camera_has_no_counts_until_it_is_back(yard):
+    yard.take(*walk([700] * 3), status("ended", removed=True))
+    yard.sent.clear()
+    yard.take(*walk([700], first=3), status("ended", removed=True))  # a frame that was with the model
+    yard.tracker.tick(0)
+    assert yard.of("count") == []
+    yard.take(status("starting"))
+    assert yard.counts()["zones"]["right"]["enter"] == 1
+
+
 @pytest.mark.parametrize(
     ("site", "given", "tracked"),
     [

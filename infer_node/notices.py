@@ -1,0 +1,44 @@
+"""What `framebus run` knows and its node does not, and must publish. Notices go back up the feed, in msgpack."""
+
+import logging
+
+from msgspec import Struct
+
+from common.bus.protocol import SourceState
+from common.log import for_publishing
+
+log = logging.getLogger(__name__)
+
+
+class Outcome(Struct, frozen=True, tag=True):
+    """The state of a channel whose decoder has exited, or never ran.
+
+    `revision` is that of its camera, if it is a site's. The status of one that `stays` is repeated for good.
+    """
+
+    channel: str
+    state: SourceState
+    reason: str
+    revision: str
+    stays: bool
+
+
+class Rejection(Struct, frozen=True, tag=True):
+    """Why the edit with this serial number is not in force."""
+
+    serial: int
+    reason: str
+
+    @classmethod
+    def logged(cls, serial: int, cause: object) -> "Rejection":
+        log.error("the configuration stays as it was: %s", cause)
+        return cls(serial, for_publishing(cause))
+
+
+class Watched(Struct, frozen=True, tag=True):
+    """The topic prefixes of the previews that are wanted, while `run` publishes in the node's place."""
+
+    prefixes: frozenset[bytes]
+
+
+Notice = Outcome | Rejection | Watched
