@@ -120,6 +120,7 @@ class ViewSettings:
     config: str | None = option(None, "A site.yaml, whose zones and lines are shown.", "-c", metavar="FILE")
     state: str | None = option(None, "A tracker's --state, for the history. Default: the site's.", metavar="DIR")
     snapshots: str | None = option(None, "That tracker's --snapshots. Default: the site's.", metavar="DIR")
+    shard: str | None = option(None, "Expect only this share of the site's cameras.", metavar="I/N")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,73 +1,164 @@
-"""Each channel's state, rate and age, as `framebus status` and `framebus view` show them."""
+"""Each channel's state and pace, and their age, as `framebus status` and `framebus view` show them."""
 
 import statistics
 import time
 from collections import deque
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from natsort import natsorted
 
 from framebus import Frame, Status
 from framebus.messages import Message
+from framebus_tools.analytics.tracked_frames import is_tracked
 
-WINDOW_SECONDS = 3.5  # for rates and ages, and long enough for silence to show
-_FORGET_SECONDS = 60.0
+WINDOW_SECONDS = 3.5  # for rates and latencies, and long enough for silence to show
+FINISHED = ("ended", "failed")
+MAX_PAST_FILES = 256  # an archive may have a channel for each of 100,000 files
+FORGET_SECONDS = 24 * 3600.0
+_LEAST_PATIENCE, _DOZING_PATIENCE, _FIRST_PATIENCE = 5.0, 15.0, 30.0
+_MISSED_RESULTS = 2.5
+_GAPS_KEPT = 5
 
 
 @dataclass(frozen=True)
 class Line:
-    """`state` is `silent` if the status has stopped coming. A replay may have frames and no status."""
+    """What is known of a channel. A replay may have frames and no status.
+
+    Attributes:
+        state: The status's own, or `silent` if the statuses have stopped, or `stalled` if only the results have.
+        latency: The seconds that its results take to arrive.
+        heard_ago: The seconds since its last status.
+        result_ago: Likewise since its last result.
+        patience: A result or a picture that is older than this is overdue, at the channel's own pace.
+    """
 
     channel: str
     status: Status | None
     state: str
-    rate: float
-    age: float | None
+    rate: float = 0.0
+    latency: float | None = None
+    heard_ago: float | None = None
+    result_ago: float | None = None
+    patience: float = _FIRST_PATIENCE
+
+    @property
+    def is_heard(self) -> bool:
+        return self.heard_ago is not None and self.heard_ago < WINDOW_SECONDS
 
     @property
     def dozing(self) -> bool:
-        """Its results then come with its key frames, so `rate` and `age` say nothing of its health."""
+        """Its results then come with its key frames, so `rate` and `latency` say nothing of its health."""
         return bool(self.state == "online" and self.status and self.status.dozing)
 
 
 class _Arrival(NamedTuple):
-    """`at` is by our monotonic clock, and `time` is the frame's own."""
+    """`at` is by our clock, and `time` is the frame's own."""
 
     at: float
     identity: tuple[str, int]
     time: float
-    age: float
+    latency: float
+
+
+class _Channel:
+    """A node and its tracker may both tell of it, and so may two nodes, when a camera has moved."""
+
+    def __init__(self, now: float) -> None:
+        self._statuses: dict[str, tuple[float, Status]] = {}
+        self._tracker = ""
+        self._arrivals: deque[_Arrival] = deque()
+        self._latest: _Arrival | None = None
+        self._gaps: deque[float] = deque(maxlen=_GAPS_KEPT)
+        self._awaited_since = now
+
+    def note_status(self, status: Status, now: float) -> None:
+        self._statuses = {node: each for node, each in self._statuses.items() if now - each[0] < WINDOW_SECONDS}
+        if not any(earlier.state == "online" for _, earlier in self._statuses.values()):
+            self._awaited_since = now
+        self._statuses[status.node] = now, status
+
+    def note_frame(self, frame: Frame, now: float) -> None:
+        if is_tracked(frame):
+            self._tracker = frame.node
+        arrival, latest = _Arrival(now, (frame.epoch, frame.frame), frame.time, time.time() - frame.time), self._latest
+        self._arrivals.append(arrival)
+        if latest and latest.identity[0] == frame.epoch:
+            if frame.frame <= latest.identity[1] and not frame.replayed:
+                return  # a tracker's copy
+            self._gaps.append(now - latest.at)
+        self._latest, self._awaited_since = arrival, now
+
+    def line(self, name: str, now: float) -> Line:
+        heard, status = self._best_status(now)
+        latencies, patience = self._recent_latencies(status, now), self._patience(status)
+        result_ago = now - self._latest.at if self._latest else None
+        if status is None:
+            state = "online" if now - heard < patience else "silent"
+        elif now - heard >= WINDOW_SECONDS and status.state not in FINISHED:
+            state = "silent"
+        else:
+            state = "stalled" if status.state == "online" and now - self._awaited_since > patience else status.state
+        latency = statistics.median(latencies) if latencies else None
+        return Line(name, status, state, len(latencies) / WINDOW_SECONDS, latency, now - heard, result_ago, patience)
+
+    def _best_status(self, now: float) -> tuple[float, Status | None]:
+        """The state is that of the node that has the camera now. A tracker may be late, but adds its own complaints."""
+        fresh = [each for each in self._statuses.values() if now - each[0] < WINDOW_SECONDS]
+        if not fresh:
+            return max(self._statuses.values(), key=lambda each: each[0], default=(self._awaited_since, None))
+        heard, status = max(
+            fresh, key=lambda each: (each[1].state not in FINISHED, each[1].node != self._tracker, each[0])
+        )
+        warning = max((each.warning for _, each in fresh), key=len)
+        rejected_edit = status.rejected_edit or max(each.rejected_edit for _, each in fresh)
+        return heard, replace(status, warning=warning, rejected_edit=rejected_edit)
+
+    def _recent_latencies(self, status: Status | None, now: float) -> list[float]:
+        while self._arrivals and self._arrivals[0].at < now - WINDOW_SECONDS:
+            self._arrivals.popleft()
+        arrivals = list(self._arrivals)
+        if status and status.dozing is not None:  # what it catches up on when it wakes is no part of its rate
+            arrivals = [each for each in arrivals if each.time > arrivals[-1].time - WINDOW_SECONDS]
+        return list({each.identity: each.latency for each in arrivals}.values())
+
+    def _patience(self, status: Status | None) -> float:
+        if not self._gaps:
+            return _FIRST_PATIENCE
+        least = _DOZING_PATIENCE if status and status.dozing is not None else _LEAST_PATIENCE
+        return max(least, _MISSED_RESULTS * statistics.median_low(self._gaps))
 
 
 class ChannelTable:
-    def __init__(self) -> None:
-        self._statuses: dict[str, tuple[float, Status]] = {}
-        self._frames: dict[str, deque[_Arrival]] = {}
+    """A channel stays for a day after its last message, so that a dead one is seen. A removed camera does not."""
+
+    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
+        self._clock = clock
+        self._channels: dict[str, _Channel] = {}
 
     def note(self, message: Message) -> None:
+        if not isinstance(message, Status | Frame):
+            return
+        now = self._clock()
+        channel = self._channels.get(message.channel) or self._channels.setdefault(message.channel, _Channel(now))
         if isinstance(message, Status):
-            self._statuses[message.channel] = time.monotonic(), message
-        elif isinstance(message, Frame):
-            identity = message.epoch, message.frame
-            arrival = _Arrival(time.monotonic(), identity, message.time, time.time() - message.time)
-            self._frames.setdefault(message.channel, deque()).append(arrival)
+            channel.note_status(message, now)
+        else:
+            channel.note_frame(message, now)
+
+    def forget(self, name: str) -> None:
+        self._channels.pop(name, None)
 
     def lines(self) -> list[Line]:
-        now = time.monotonic()
-        self._statuses = {name: entry for name, entry in self._statuses.items() if now - entry[0] < _FORGET_SECONDS}
-        for frames in self._frames.values():
-            while frames and frames[0].at < now - WINDOW_SECONDS:
-                frames.popleft()
-        self._frames = {name: frames for name, frames in self._frames.items() if frames}
-        lines = []
-        for name in natsorted(sorted({*self._statuses, *self._frames})):
-            heard, status = self._statuses.get(name, (now, None))
-            arrivals = list(self._frames.get(name, ()))
-            if status and status.dozing is not None:  # what it catches up on when it wakes is no part of its rate
-                arrivals = [each for each in arrivals if each.time > arrivals[-1].time - WINDOW_SECONDS]
-            ages = {each.identity: each.age for each in arrivals}  # a tracker sends each frame again
-            state = "silent" if now - heard >= WINDOW_SECONDS else status.state if status else "online"
-            age = statistics.median(ages.values()) if ages else None
-            lines.append(Line(name, status, state, len(ages) / WINDOW_SECONDS, age))
-        return lines
+        now = self._clock()
+        lines = [channel.line(name, now) for name, channel in self._channels.items()]
+        unheard = sorted((line for line in lines if not line.is_heard), key=lambda line: line.heard_ago or 0)
+        gone = [
+            line for line in unheard if (line.heard_ago or 0) > FORGET_SECONDS or (line.status and line.status.removed)
+        ]
+        for state in FINISHED:
+            gone += [line for line in unheard if line.state == state][MAX_PAST_FILES:]
+        for line in gone:
+            self.forget(line.channel)
+        return natsorted((line for line in lines if line.channel in self._channels), lambda line: line.channel)

@@ -34,7 +34,7 @@ def show(subscriber: Subscriber, once: bool) -> int:
         lines = channel_table.lines()
         wide = console.width >= _WIDE
         tables = [_table(lines, subscriber.silent, wide), *([] if wide else [_timings_table(lines)])]
-        heard = [line.status for line in lines if line.status and line.state != "silent"]
+        heard = [line.status for line in lines if line.status and line.is_heard]
         summary = [Text(printable(text)) for text in summarise(heard)]
         rejections = dict.fromkeys(status.rejected_edit for status in heard if status.rejected_edit)
         summary += [Text(printable(f"An edit was rejected: {reason}"), "bold red") for reason in rejections]
@@ -58,7 +58,7 @@ def _table(lines: list[Line], silent: list[str], with_timings: bool) -> Table:
         table.add_column(f"{'/'.join(_STEPS)} ms", justify="right", no_wrap=True)
     table.add_column("decoder, frames, reason", overflow="fold")
     for line in lines:
-        pace = f"{line.rate:.1f}", "" if line.age is None else f"{1000 * line.age:.0f}"
+        pace = f"{line.rate:.1f}", "" if line.latency is None else f"{1000 * line.latency:.0f}"
         state = Text(f"{line.state}, dozing" if line.dozing else line.state, _COLOURS.get(line.state, "red"))
         cells = [Text(line.channel), state, *map(Text, ("", "") if line.dozing else pace)]
         if status := line.status:

@@ -57,7 +57,10 @@ class Document:
             raise UsageError(first + f" ({len(more)} more: `framebus check` lists them)" * bool(more))
 
     def parse(self) -> "Value":
-        if len(text := read_text(self.path)) > MAX_CHARACTERS:
+        return self.parse_text(read_text(self.path))
+
+    def parse_text(self, text: str) -> "Value":
+        if len(text) > MAX_CHARACTERS:
             raise Fault(f"{self.path} is larger than the limit of {MAX_CHARACTERS >> 20} MiB")
         text = re.sub(r"(?m)[ \t]+(?=\r?$)", "", text)  # PyYAML takes a tab at the end of a line for an error
         try:

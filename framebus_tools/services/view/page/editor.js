@@ -1,81 +1,131 @@
-// The editor: shows one channel enlarged, to draw a zone or a line and copy it as YAML.
+// The editor's tools, and the YAML that the server makes of a draft. A channel keeps its draft until the page is left.
 
+import { setText } from "./cards.js";
+import { Draft, KINDS, isComplete } from "./draft.js";
+import { Refusal, ask } from "./feed.js";
+import { showHandles } from "./handles.js";
 import { paint } from "./paint.js";
 
 const $ = (id) => document.getElementById(id);
-const KINDS = {
-  zones: { button: "zone", name: "zone", fewest: 3, most: 256, hint: "Click the zone's corners, three or more." },
-  lines: { button: "line", name: "line", fewest: 2, most: 2, hint: "Click the line's two ends." },
-};
-let channel = null, kind = null, points = [];
+const SETTLE_MS = 150, SNIPPET_TIMEOUT_MS = 60_000;
+let channel, draft, askedFor, settling;
 
-export function enlarge(chosen) {
+export function edit(chosen) {
   channel = chosen;
-  $("title").textContent = channel.name;
-  $("editor").showModal();
-  begin(null);
+  draft = channel.draft ??= new Draft(channel.shapes);
+  askedFor = undefined;
+  setText($("outcome"), "");
+  followSite();
+  update();
 }
 
-export function repaint(changed = channel) {
-  if (changed !== channel || !$("editor").open) return;
-  if (channel.shot) $("large").style.setProperty("--aspect", channel.shot.width / channel.shot.height);
-  paint($("large"), channel.shot, channel.shapes, kind && { [kind]: { [name()]: points } });
+// A draft gives way to site.yaml once it has been pasted there, or if it has no changes of its own.
+export function followSite() {
+  const hasMoved = JSON.stringify(channel.shapes) !== draft.base, isPasted = hasMoved && draft.equals(channel.shapes);
+  if (isPasted || (hasMoved && !draft.isChanged && !draft.isDrawing)) {
+    startAgain();
+    setText($("outcome"), isPasted ? "site.yaml has these shapes now." : "");
+  }
+  $("conflict").hidden = JSON.stringify(channel.shapes) === draft.base;
 }
 
-function name() {
-  return $("name").value.trim() || KINDS[kind].name;
+export function paintEdited() {
+  if (channel.shot) $("stage").style.setProperty("--aspect", channel.shot.width / channel.shot.height);
+  paint($("large"), channel.shot, draft.asSite());
 }
 
-function begin(chosen) {
-  kind = chosen;
-  points = [];
+function startAgain() {
+  draft = channel.draft = new Draft(channel.shapes);
   update();
 }
 
 function update() {
-  const complete = kind !== null && points.length >= KINDS[kind].fewest;
-  for (const [key, { button }] of Object.entries(KINDS)) $(button).ariaPressed = key === kind;
-  $("undo").disabled = points.length === 0;
-  $("copy").disabled = !complete;
-  $("hint").textContent = complete
-    ? `Put this under the camera ${channel.name} in site.yaml.`
-    : (KINDS[kind]?.hint ?? "An object counts where it stands: at the middle of its box's lower edge.");
-  $("yaml").textContent = complete ? yaml() : "";
-  repaint();
+  const { selected, shapes } = draft;
+  let areas = 0;
+  const titles = shapes.map(({ kind, name }) => (kind === "ignore" ? `${KINDS[kind].word} ${++areas}` : `${name} (${KINDS[kind].word})`));
+  $("shape").replaceChildren(new Option(shapes.length ? "Choose a shape" : "No shapes yet"), ...titles.map((title) => new Option(title)));
+  $("shape").selectedIndex = draft.index + 1;
+  if (document.activeElement !== $("name")) $("name").value = selected?.name ?? "";
+  $("name").disabled = !selected || selected.kind === "ignore";
+  $("finish").disabled = !(draft.isDrawing && isComplete(selected));
+  $("reverse").disabled = !(selected?.kind === "lines" && isComplete(selected));
+  $("remove").disabled = !selected;
+  $("undo").disabled = $("reset").disabled = !draft.canUndo;
+  setText($("help"), help());
+  showHandles(draft, update);
+  paintEdited();
+  updateSnippet();
 }
 
-// Includes the channel's existing shapes, because YAML allows the key `zones` or `lines` only once.
-function yaml() {
-  const shapes = { ...channel.shapes?.[kind], [name()]: points };
-  const quoted = (text) => (/^[A-Za-z]\w*$/.test(text) ? text : JSON.stringify(text).replaceAll("${", () => "$${"));
-  const lines = Object.entries(shapes).map(([key, value]) => `      ${quoted(key)}: ${JSON.stringify(value).replaceAll(",", ", ")}\n`);
-  return `    ${kind}:\n${lines.join("")}`;
+function help() {
+  if (!draft.selected) return "An object counts where it stands: at the middle of its box's lower edge.";
+  if (draft.isDrawing) return `Click ${draft.selected.kind === "lines" ? "its two ends" : "its corners, three or more"}. Or move the cross with the arrow keys, and press Enter.`;
+  return `Drag a point, or move it with the arrow keys.${draft.selected.kind === "lines" ? "" : " A small dot adds a point, and Delete or a double click removes one."}`;
 }
 
-$("large").onclick = (click) => {
-  if (kind === null) return;
-  const area = $("large").getBoundingClientRect();
-  // Snap to the frame's edge, because the position of a clipped box is exactly on that edge.
-  const fraction = (value) => (value < 0.02 ? 0 : value > 0.98 ? 1 : Number(value.toFixed(3)));
-  const point = [fraction((click.clientX - area.left) / area.width), fraction((click.clientY - area.top) / area.height)];
-  if (points.length === KINDS[kind].most) points = [];
-  if (!points.some((other) => String(other) === String(point))) points.push(point);
-  update();
-};
+// What is shown is always of the draft as it is now, so that old YAML cannot be copied.
+function updateSnippet() {
+  const wanted = draft.isChanged ? JSON.stringify(draft.asRequest()) : "";
+  if (wanted === askedFor) return;
+  askedFor = wanted;
+  clearTimeout(settling);
+  $("copy").disabled = true;
+  $("snippet").classList.add("stale");
+  if (!wanted) return showSnippet({ hint: "", yaml: "" });
+  setText($("outcome"), "");
+  const { name } = channel;
+  settling = setTimeout(async () => {
+    const snippet = await ask(`snippet/${encodeURIComponent(name)}`, JSON.parse(wanted), SNIPPET_TIMEOUT_MS).catch(failure);
+    if (wanted !== askedFor || name !== channel.name) return;
+    showSnippet(snippet);
+    if (!snippet.isFault) return;
+    settling = setTimeout(() => {  // the fault may be the file's, or the server's
+      askedFor = undefined;
+      if ($("enlarged").open) updateSnippet();
+    }, 2000);
+  }, SETTLE_MS);
+}
+
+function failure(error) {
+  const isOurs = error instanceof Refusal && error.status === 400;
+  return { hint: `No YAML yet: ${isOurs ? error.message : "framebus view does not answer"}`, yaml: "", isFault: true };
+}
+
+function showSnippet({ hint, yaml, isFault = false }) {
+  const code = (textContent) => Object.assign(document.createElement("code"), { textContent });
+  $("hint").replaceChildren(...hint.split("`").map((part, index) => (index % 2 ? code(part) : part)).filter(Boolean));
+  setText($("yaml"), yaml);
+  $("hint").classList.toggle("fault", isFault);
+  $("snippet").classList.remove("stale");
+  $("copy").disabled = !yaml;
+}
 
 $("copy").onclick = async () => {
-  try {
-    await navigator.clipboard.writeText(yaml());
-  } catch {  // the clipboard API needs HTTPS or localhost
-    getSelection().selectAllChildren($("yaml"));
+  const yaml = $("yaml").textContent;
+  if (navigator.clipboard) await navigator.clipboard.writeText(yaml);
+  else {  // the clipboard API needs HTTPS or localhost
+    document.addEventListener("copy", (event) => (event.clipboardData.setData("text/plain", yaml), event.preventDefault()), { once: true });
     document.execCommand("copy");
   }
-  $("hint").textContent = `Copied. Put it under the camera ${channel.name} in site.yaml.`;
+  setText($("outcome"), "Copied.");
 };
 
-$("undo").onclick = () => {
-  points.pop();
-  update();
-};
-$("name").oninput = update;
-for (const [key, { button }] of Object.entries(KINDS)) $(button).onclick = () => begin(key);
+function on(id, event, action, thenFocus) {
+  $(id).addEventListener(event, () => {
+    action();
+    update();
+    if (thenFocus) $(thenFocus).focus({ preventScroll: true });
+  });
+}
+
+for (const kind of Object.keys(KINDS)) on(`add-${kind}`, "click", () => draft.begin(kind), "large");
+on("shape", "change", () => draft.select(draft.shapes[$("shape").selectedIndex - 1]));
+on("name", "input", () => {
+  draft.remember();
+  draft.selected.name = $("name").value.trim();
+});
+on("finish", "click", () => draft.select(draft.selected), "name");
+on("reverse", "click", () => draft.reverse());
+on("remove", "click", () => draft.removeShape(), "shape");
+on("undo", "click", () => draft.undo());
+on("reset", "click", startAgain, "shape");

@@ -1,104 +1,114 @@
-// The grid of channels and the list of events, fed by the server's stream. Text is never inserted as HTML.
+// The live page. Answers only update what is known. All that is shown follows from that and its age, four times a second.
 
-import { enlarge, repaint } from "./editor.js";
-import { attributeWords, paint } from "./paint.js";
+import { addCard, paintCard, setLines, setText, showCards } from "./cards.js";
+import { FRESH_SECONDS, duration, stateOf } from "./condition.js";
+import { enlarge, enlarged, paintEnlarged, showEnlarged } from "./enlarged.js";
+import { eventWords } from "./events.js";
+import { ageOf, followOverview, followPictures, now } from "./feed.js";
 
 const $ = (id) => document.getElementById(id);
-const PREVIEW_TIMEOUT_MS = 5000;
+const MAX_NAMED = 12;
 const channels = new Map();
-let stream = null, lastOverviewAt = 0;
+let overview = { channels: [], events: [], silent: [], rejected_edits: [], headroom: {} };
+let knownAt = now(), hasConnected = false, refusal, picturesRefusal;
 
-function connect() {
-  stream?.close();
-  if (document.hidden) return;  // with no viewer, the decoders stop making previews
-  lastOverviewAt = performance.now();
-  stream = new EventSource("stream");
-  stream.addEventListener("overview", ({ data }) => showOverview(JSON.parse(data)));
-  stream.addEventListener("picture", ({ data }) => showPicture(JSON.parse(data)));
+// A channel keeps its object for as long as it is shown, so that an enlarged one goes on after any outage.
+function takeOverview(latest, at) {
+  [overview, knownAt, hasConnected, refusal] = [latest, at, true, undefined];
+  for (const channel of channels.values()) channel.isGone = true;
+  for (const told of overview.channels) Object.assign(channels.get(told.name) ?? addChannel(told.name), told, { knownAt, isGone: false });
+  for (const channel of channels.values()) if (channel.isGone && channel !== enlarged()) channels.delete(channel.name);
+  show();
 }
 
-function showOverview({ channels: all, events, silent }) {
-  lastOverviewAt = performance.now();
-  const names = all.map(({ name }) => name);
-  if (String(names) !== String([...channels.keys()])) {
-    const kept = names.map((name) => [name, channels.get(name) ?? newChannel(name)]);
-    channels.clear();
-    for (const [name, channel] of kept) channels.set(name, channel);
-    $("channels").replaceChildren(...kept.map(([, { card }]) => card));
-  }
-  all.forEach(showChannel);
-  const online = all.filter(({ state }) => state === "online").length;
-  const rate = all.reduce((sum, channel) => sum + channel.rate, 0);
-  showSummary(silent.length ? `No word from ${silent.join(", ")}` : `${online} of ${all.length} channels online · ${rate.toFixed(0)} results/s`, silent.length > 0);
-  $("events").parentElement.hidden = events.length === 0 && !all.some(({ count }) => count);
-  if ($("events").dataset.latest !== events[0]?.id) $("events").replaceChildren(...events.map(describe));
-  $("events").dataset.latest = events[0]?.id;
-}
-
-function newChannel(name) {
-  const card = $("card").content.firstElementChild.cloneNode(true);
-  const channel = { name, card, part: (selector) => card.querySelector(selector), since: performance.now() };
-  channel.part(".name").textContent = name;
-  card.onclick = () => enlarge(channel);
+function addChannel(name) {
+  const channel = { name };
+  addCard(channel, () => open(channel));
+  channels.set(name, channel);
   return channel;
 }
 
-function showChannel({ name, state, dozing, reason, rate, age, shapes, count }) {
-  const channel = channels.get(name);
-  channel.shapes = shapes;
-  if (rate === 0 || dozing) channel.since = performance.now();
-  const noPreviews = !channel.shot && performance.now() - channel.since > PREVIEW_TIMEOUT_MS;
-  channel.part(".state").textContent = channel.part(".state").dataset.state = state;
-  channel.part(".pace").textContent = dozing ? "dozing" : age === null ? "" : `${rate.toFixed(1)}/s · ${age < 10 ? `${(1000 * age).toFixed(0)} ms` : "over 10 s"} old`;
-  const awaited = dozing && !channel.shot ? "A picture comes with the next key frame, if the node has --previews" : "";
-  channel.part(".notice").textContent =
-    state === "online" ? (noPreviews ? "No pictures: start the node with --previews" : awaited) : state === "ended" ? "" : reason || state;
-  channel.part(".totals").textContent = [
-    ...Object.entries(count?.lines ?? {}).map(([line, total]) => `${line}: ${total.in} in, ${total.out} out`),
-    ...Object.entries(count?.zones ?? {}).map(([zone, total]) => `${zone}: ${total.inside} now, ${total.enter} in all`),
-  ].join(" · ");
+function open(channel) {
+  enlarge(channel);
+  show();
 }
 
-async function showPicture(shot) {
+function takePicture(shot) {
   const channel = channels.get(shot.channel);
-  if (!channel || channel.decoding) return;
-  channel.decoding = true;
-  try {
-    shot.image = await createImageBitmap(new Blob([Uint8Array.from(atob(shot.jpeg), (c) => c.charCodeAt(0))]));
-  } finally {
-    channel.decoding = false;
-  }
+  if (!channel) return;
   channel.shot?.image.close();
   channel.shot = shot;
-  paint(channel.part("canvas"), shot, channel.shapes);
-  repaint(channel);
+  paintCard(channel);
+  paintEnlarged(channel);
 }
 
-function describe({ channel, label, track_id, type, name, direction, dwell, reason, time, attributes }) {
-  const stay = `${dwell?.toFixed(1)} s`, why = reason && reason !== "left" ? ` (${reason})` : "";
-  const actions = {
-    enter: `entered ${name}`,
-    dwell: `has been in ${name} for ${stay}`,
-    exit: `left ${name} after ${stay}${why}`,
-    cross: `crossed ${name} (${direction})`,
-  };
-  const item = document.createElement("li"), clock = document.createElement("time");
-  clock.textContent = new Date(1000 * time).toLocaleTimeString([], { hour12: false });
-  const words = attributeWords(attributes).join(", ");
-  item.append(clock, `${channel}: ${label} #${track_id}${words && ` (${words})`} ${actions[type] ?? type}`);
+function inSight() {
+  const wanted = new Map(), large = enlarged();
+  for (const channel of channels.values()) {
+    const isWanted = large ? channel === large : channel.isInSight;
+    channel.wantedAt = isWanted ? (channel.wantedAt ?? now()) : undefined;
+    if (isWanted) wanted.set(channel.name, channel.shot?.id ?? "");
+  }
+  return wanted;
+}
+
+function show() {
+  const listed = overview.channels.map(({ name }) => channels.get(name)), isCurrent = ageOf(knownAt) <= FRESH_SECONDS;
+  const troubled = isCurrent ? listed.filter((channel) => ["bad", "doubtful"].includes(stateOf(channel).tone)) : [];
+  showCards(listed);
+  showEnlarged(overview.headroom, troubled);
+  showSummary(listed, troubled, isCurrent);
+  showTroubled(troubled);
+  showEvents(listed, isCurrent);
+  const rejections = overview.rejected_edits.map((why) => `An edit of site.yaml was rejected, and is not in force: ${why}`);
+  for (const banner of document.querySelectorAll(".rejected")) setLines(banner, rejections);
+}
+
+function showSummary(listed, troubled, isCurrent) {
+  const online = listed.filter((channel) => stateOf(channel).tone === "good");
+  const rate = online.reduce((sum, channel) => sum + channel.rate, 0);
+  const lost = refusal === 401 ? "The token is no longer right: load the page again." : "No answer from framebus view. Trying again…";
+  const alarms = [
+    !isCurrent && `${hasConnected ? "All of this is out of date. " : ""}${lost}`,
+    isCurrent && overview.silent.length > 0 && `No word from ${overview.silent.join(", ")}.`,
+    isCurrent && picturesRefusal === 503 && "The view has too many viewers to send pictures.",
+  ].filter(Boolean);
+  setText($("summary"), !hasConnected ? "Connecting…" : isCurrent ? `${online.length} of ${listed.length} channels online` : "");
+  setText($("rate"), !hasConnected ? "" : isCurrent ? `${rate.toFixed(0)} results/s` : `Last answer ${duration(ageOf(knownAt))} ago`);
+  setLines($("alarms"), alarms);
+  document.title = document.hidden ? "framebus" : !isCurrent ? "Out of date · framebus" : troubled.length ? `${troubled.length} down · framebus` : "framebus";
+}
+
+function showTroubled(troubled) {
+  const named = troubled.slice(0, MAX_NAMED).map((channel) => [channel, `${channel.name}: ${stateOf(channel).word}`]);
+  const more = troubled.length > MAX_NAMED ? `and ${troubled.length - MAX_NAMED} more` : "";
+  if ($("troubled").textContent === named.map(([, text]) => text).join("") + more) return;
+  const button = ([channel, textContent]) => Object.assign(document.createElement("button"), { textContent, onclick: () => open(channel) });
+  $("troubled").replaceChildren(...named.map(button), ...[more].filter(Boolean));
+}
+
+function showEvents(listed, isCurrent) {
+  const { events } = overview, list = $("events");
+  const isCounting = isCurrent && listed.some((channel) => channel.count && channel.count_ago <= FRESH_SECONDS);
+  list.parentElement.hidden = events.length === 0 && !listed.some(({ count }) => count);
+  setText($("events-doubt"), isCounting ? "" : "Out of date: no tracker is heard");
+  const showing = `${events[0]?.id} ${new Date().toDateString()}`;
+  if (list.dataset.showing !== showing) list.replaceChildren(...events.map(eventItem));
+  list.dataset.showing = showing;
+}
+
+function eventItem(event) {
+  const item = document.createElement("li"), clock = document.createElement("time"), moment = new Date(1000 * (event.recorded ?? event.time));
+  const day = moment.toDateString() === new Date().toDateString() ? "" : `${moment.toLocaleDateString()}\n`;
+  clock.textContent = day + moment.toLocaleTimeString([], { hourCycle: "h23" });
+  item.append(clock, eventWords(event));
   return item;
 }
 
-function showSummary(text, trouble) {
-  $("summary").textContent = text;
-  $("summary").classList.toggle("trouble", trouble);
-}
-
-// An overview comes twice a second, so silence means a dead connection, whether or not the browser has noticed.
-setInterval(() => {
-  if (document.hidden || performance.now() - lastOverviewAt < 3000) return;
-  showSummary("No connection to framebus view. Trying again…", true);
-  connect();
-}, 500);
-document.addEventListener("visibilitychange", connect);
-connect();
+document.addEventListener("visibilitychange", () => {
+  for (const channel of channels.values()) channel.wantedAt = undefined;
+  show();
+});
+setInterval(show, 250);
+followOverview(takeOverview, (status) => (refusal = status));
+followPictures(inSight, takePicture, (status) => (picturesRefusal = status));

@@ -1,4 +1,4 @@
-// Draws a picture with its boxes, masks, skeletons, zones and lines. Shapes are in fractions of the frame.
+// Draws a picture with its boxes, masks, skeletons, zones, lines and ignored areas. Shapes are in fractions of the frame.
 
 const COLOURS = ["#ffd166", "#06d6a0", "#ff7b9c", "#4cc9f0", "#c8a2ff", "#ff9f45", "#b5e853"];
 // The skeleton of COCO's 17 keypoints, as in drawing.py.
@@ -10,9 +10,9 @@ export function attributeWords(attributes) {
   return Object.entries(attributes ?? {}).map(([name, { label }]) => (label === "yes" ? name : label === "no" ? "" : label)).filter(Boolean);
 }
 
-export function paint(canvas, shot, ...shapeSets) {
+export function paint(canvas, shot, shapes) {
   const aspect = shot ? shot.width / shot.height : 16 / 9;
-  const width = canvas.clientWidth || 640, height = width / aspect;
+  const width = Math.min(canvas.clientWidth, canvas.clientHeight * aspect) || 640, height = width / aspect;
   canvas.width = Math.round(width * devicePixelRatio);
   canvas.height = Math.round(height * devicePixelRatio);
   const pen = canvas.getContext("2d");
@@ -30,15 +30,13 @@ export function paint(canvas, shot, ...shapeSets) {
     pen.fillText(text, x + 4, y + 9);
   };
 
-  for (const shapes of shapeSets) {
-    for (const kind of ["zones", "lines"]) {
-      for (const [name, fractions] of Object.entries(shapes?.[kind] ?? {})) {
-        const points = fractions.map(([x, y]) => [x * width, y * height]);
-        if (points.length === 0) continue;
-        outline(pen, points);
-        if (kind === "lines" && points.length === 2) tag("in", ...markInSide(pen, points), "#fff");
-        tag(name, points[0][0] + 6, points[0][1] - 4, "#fff");
-      }
+  for (const kind of ["ignore", "zones", "lines"]) {
+    for (const [name, fractions] of Object.entries(shapes[kind])) {
+      const points = fractions.map(([x, y]) => [x * width, y * height]);
+      if (points.length === 0) continue;
+      outline(pen, points, kind === "ignore");
+      if (kind === "lines" && points.length === 2) tag("in", ...markInSide(pen, points), "#fff");
+      tag(kind === "ignore" ? "ignored" : name, points[0][0] + 6, points[0][1] - 4, kind === "ignore" ? "#bbb" : "#fff");
     }
   }
   const objects = shot?.objects.toReversed() ?? [], scaled = (length) => (length * width) / shot.width;
@@ -94,14 +92,16 @@ function wrap(words) {
   return lines.length > ATTRIBUTE_LINES ? [...lines.slice(0, ATTRIBUTE_LINES - 1), "…"] : lines;
 }
 
-function outline(pen, points) {
+function outline(pen, points, isIgnored) {
   pen.beginPath();
   for (const point of points) pen.lineTo(...point);
   pen.closePath();
-  pen.fillStyle = "#fff3";
+  pen.fillStyle = isIgnored ? "#0009" : "#fff3";
   pen.fill();
   pen.strokeStyle = pen.fillStyle = "#fff";
+  pen.setLineDash(isIgnored ? [6, 4] : []);
   pen.stroke();
+  pen.setLineDash([]);
   for (const [x, y] of points) pen.fillRect(x - 3, y - 3, 6, 6);
 }
 

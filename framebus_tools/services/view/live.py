@@ -1,0 +1,115 @@
+"""The live page's routes.
+
+The page asks, and nothing is pushed to it. So nothing old can queue up on a slow line or in a proxy, and it knows that
+an answer is no older than its question.
+"""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager, suppress
+from typing import NamedTuple, NoReturn
+
+import msgspec
+from aiohttp import web
+
+from framebus import Subscriber
+from framebus_tools.services.listening import messages_for
+from framebus_tools.services.view.overview import Overview
+from framebus_tools.services.view.pictures import Picture, Pictures
+from framebus_tools.site.watching import RuleWatcher
+
+MAX_VIEWERS = 64
+_ROUND_SECONDS = 0.25
+_POLL_SECONDS, _WAIT_SECONDS = 0.03, 1.0
+
+
+class _Summary(NamedTuple):
+    made_at: float
+    json: bytes
+    channels: frozenset[str]
+
+
+class Live:
+    def __init__(self, overview: Overview, pictures: Pictures, site: RuleWatcher) -> None:
+        self._overview, self._pictures, self._site = overview, pictures, site
+        self._seats = asyncio.Semaphore(MAX_VIEWERS)
+        self._overview.follow(site.rules)
+        self._summary = self._summarise([])
+
+    def routes(self) -> list[web.RouteDef]:
+        return [
+            web.get("/overview", self._send_overview),
+            web.post("/pictures", self._send_pictures),
+            web.get("/stream", self._stream),
+        ]
+
+    def follow(self, subscriber: Subscriber) -> NoReturn:
+        """Runs in a thread of its own, and only ever replaces the summary whole."""
+        while True:
+            for message in messages_for(subscriber, _ROUND_SECONDS):
+                self._overview.note(message)
+            self._summary = self._summarise(subscriber.silent)
+            if self._site.has_changed():
+                self._site.reread()
+                self._overview.follow(self._site.rules)
+
+    def _summarise(self, silent: list[str]) -> _Summary:
+        made_at, summary = time.monotonic(), self._overview.summary(silent)
+        return _Summary(made_at, msgspec.json.encode(summary), frozenset(each["name"] for each in summary["channels"]))
+
+    async def _send_overview(self, request: web.Request) -> web.Response:
+        summary = self._summary
+        response = _json({"ago": time.monotonic() - summary.made_at, "overview": msgspec.Raw(summary.json)})
+        response.enable_compression()
+        return response
+
+    async def _send_pictures(self, request: web.Request) -> web.Response:
+        """The page names the channels in sight, each with the id of the picture that it has. Waits for newer ones."""
+        asked_at = time.monotonic()
+        try:
+            shown = msgspec.json.decode(await request.read(), type=dict[str, str])
+        except msgspec.DecodeError as error:
+            raise web.HTTPBadRequest(text=f"Send a map from channels to their pictures' ids: {error}") from None
+        async with self._seat():
+            while not (newer := self._newer_than(shown)) and time.monotonic() - asked_at < _WAIT_SECONDS:
+                await asyncio.sleep(_POLL_SECONDS)
+        return _json(
+            [
+                {"id": each.id, "ago": asked_at - each.taken_at, "shot": msgspec.Raw(each.json)}
+                for each in newer.values()
+            ]
+        )
+
+    async def _stream(self, request: web.Request) -> web.StreamResponse:
+        """Server-sent events, for programs: the newest overview and every channel's picture, as fast as they read."""
+        response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
+        summary, sent = None, dict[str, str]()
+        async with self._seat():
+            with suppress(ConnectionError):
+                await response.prepare(request)
+                while True:
+                    if summary is not self._summary:
+                        summary = self._summary
+                        await response.write(b"event: overview\ndata: %b\n\n" % summary.json)
+                    for name, picture in self._newer_than(dict.fromkeys(summary.channels, "") | sent).items():
+                        sent[name] = picture.id
+                        await response.write(b"event: picture\ndata: %b\n\n" % picture.json)
+                    await asyncio.sleep(_POLL_SECONDS)
+        return response
+
+    def _newer_than(self, shown: Mapping[str, str]) -> dict[str, Picture]:
+        self._pictures.want(channels := shown.keys() & self._summary.channels)
+        latest = self._pictures.latest
+        return {name: latest[name] for name in channels & latest.keys() if latest[name].id != shown[name]}
+
+    @asynccontextmanager
+    async def _seat(self) -> AsyncIterator[None]:
+        if self._seats.locked():
+            raise web.HTTPServiceUnavailable(text=f"The limit is {MAX_VIEWERS} viewers.")
+        async with self._seats:
+            yield
+
+
+def _json(body: object) -> web.Response:
+    return web.Response(body=msgspec.json.encode(body), content_type="application/json")

@@ -1,0 +1,103 @@
+"""All that the live page shows but the pictures, each thing with its age in seconds."""
+
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import asdict
+from typing import Any
+
+from natsort import natsorted
+
+from framebus import Count, Event, Frame, Status
+from framebus.messages import Message
+from framebus_tools.analytics.tracked_frames import is_tracked
+from framebus_tools.services.channel_table import WINDOW_SECONDS, ChannelTable, Line
+from framebus_tools.services.load_summary import summarise
+from framebus_tools.site.reading import SiteRules
+from framebus_tools.site.shapes import Rules
+
+EVENTS_KEPT = 50
+_COUNTERS = ("analysed", "dropped", "errors", "reconnects")
+
+Json = Mapping[str, Any]
+
+
+class Overview:
+    """`is_ours` says whether a camera of the site should be heard of here. `events` are the latest, newest first."""
+
+    def __init__(
+        self, is_ours: Callable[[str], bool], events: Iterable[Json] = (), clock: Callable[[], float] = time.monotonic
+    ) -> None:
+        self._is_ours, self._clock, self._table = is_ours, clock, ChannelTable(clock)
+        self._events = deque(events, maxlen=EVENTS_KEPT)
+        self._counts: dict[str, tuple[float, Json]] = {}
+        self._site, self._cameras = SiteRules(), set[str]()
+
+    def note(self, message: Message) -> None:
+        self._table.note(message)
+        if isinstance(message, Event):
+            if not any(event["id"] == message.id for event in self._events):
+                self._events.appendleft(message.raw)
+        elif isinstance(message, Count):
+            self._counts[message.channel] = self._clock(), message.raw
+        elif isinstance(message, Frame) and is_tracked(message) and self._count_ago(message.channel) > WINDOW_SECONDS:
+            self._counts.pop(message.channel, None)  # the tracker runs, so the camera has lost its zones and lines
+
+    def follow(self, site: SiteRules) -> None:
+        """A camera that was taken out of the site goes, even if its node is not there to say so."""
+        cameras = set(filter(self._is_ours, site.cameras))
+        for name in self._cameras - cameras:
+            self._table.forget(name)
+        self._site, self._cameras = site, cameras
+
+    def summary(self, silent: Sequence[str], rejected_edit: str = "") -> Json:
+        """`silent` are the endpoints that say nothing, and `rejected_edit` is our own fault with the site."""
+        heard = {line.channel: line for line in self._table.lines()}
+        self._counts = {name: count for name, count in self._counts.items() if name in heard}
+        lines = [heard.get(name) or Line(name, None, "silent") for name in natsorted(heard.keys() | self._cameras)]
+        current = [line.status for line in lines if line.status and line.is_heard]
+        rejections = {status.rejected_edit for status in current} - {""}
+        return {
+            "channels": [self._channel(line, self._site.of(line.channel)) for line in lines],
+            "events": list(self._events),
+            "silent": silent,
+            "rejected_edits": sorted(rejections or {rejected_edit} - {""}),
+            "headroom": _headroom(current),
+        }
+
+    def _channel(self, line: Line, rules: Rules) -> Json:
+        status, count = line.status, self._counts.get(line.channel)
+        return {
+            "name": line.channel,
+            "state": line.state,
+            "dozing": line.dozing,
+            "reason": status.reason if status else "",
+            "rate": line.rate,
+            "age": line.latency,
+            "heard_ago": line.heard_ago,
+            "result_ago": line.result_ago,
+            "patience": line.patience,
+            "shapes": {**asdict(rules.shapes), "ignore": rules.ignore},
+            "count": count and count[1],
+            "count_ago": count and self._count_ago(line.channel),
+            "status": status and _details(status),
+        }
+
+    def _count_ago(self, channel: str) -> float:
+        return self._clock() - self._counts[channel][0] if channel in self._counts else 0.0
+
+
+def _details(status: Status) -> Json:
+    keys = "state", "warning", "model", "decoder", "timings", *_COUNTERS
+    return {key: getattr(status, key) for key in keys} | {"node": _node_of(status)}
+
+
+def _headroom(statuses: Sequence[Status]) -> Mapping[str, list[str]]:
+    nodes: dict[str, list[Status]] = {}
+    for status in statuses:
+        nodes.setdefault(_node_of(status), []).append(status)
+    return {node: list(summarise(channels)) for node, channels in nodes.items()}
+
+
+def _node_of(status: Status) -> str:
+    return str(status.load.get("id", ""))
