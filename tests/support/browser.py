@@ -25,3 +25,23 @@ def page():
 
 def address_of(view):
     return re.search(r"open (http\S+)", view.wait_for_log("open http").log)[1].removesuffix("?token=…")
+
+
+def pasted(text, hint, yaml):
+    """site.yaml, after someone has done just what the editor's hint says. A key's lines end where its indent does."""
+    hint, lines = hint.replace("`", ""), text.splitlines(keepends=True)
+    for number in sorted(map(int, re.findall(r"\(line (\d+)\)", hint)), reverse=True):
+        indent = re.match(" *", lines.pop(number - 1))[0]
+        while lines[number - 1 :] and lines[number - 1].startswith(indent + " "):
+            del lines[number - 1]
+    index = int(re.search(r"(?:on|below) line (\d+)", hint)[1]) - 1
+    before, rest = "".join(lines[:index]), "".join(lines[index:])
+    key = '"?' + re.search(r"([\w.-]+):", hint.rpartition("site.yaml")[2])[1] + '"?:'
+    patterns = {
+        "just below line": (r"(.*\n)()", ""),
+        "just after the {": (rf"({key}\s*\{{)()", ""),
+        "the cursor just after": (rf"({key})()", ""),
+        "just before the value": (rf"({key}\s*)('.*?'|\S+)", "}"),
+    }
+    pattern, end = next(each for words, each in patterns.items() if words in hint)
+    return before + re.sub(pattern, lambda match: match[1] + yaml + match[2] + end, rest, count=1)

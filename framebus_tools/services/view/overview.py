@@ -1,5 +1,6 @@
 """All that the live page shows but the pictures, each thing with its age in seconds."""
 
+import re
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -18,6 +19,8 @@ from framebus_tools.site.shapes import Rules
 
 EVENTS_KEPT = 50
 _COUNTERS = ("analysed", "dropped", "errors", "reconnects")
+_LEADING_SOURCE = re.compile(r"\A(/.*?|\S*/\S*|[^:]*\.\w{1,5}): ")
+_ADDRESS = re.compile(r"\w+://\S+?(?=[:,;]?(\s|\Z))")
 
 Json = Mapping[str, Any]
 
@@ -71,7 +74,7 @@ class Overview:
             "name": line.channel,
             "state": line.state,
             "dozing": line.dozing,
-            "reason": status.reason if status else "",
+            "reason": without_source(status.reason) if status else "",
             "rate": line.rate,
             "age": line.latency,
             "heard_ago": line.heard_ago,
@@ -87,9 +90,14 @@ class Overview:
         return self._clock() - self._counts[channel][0] if channel in self._counts else 0.0
 
 
+def without_source(reason: str) -> str:
+    """A decoder's error starts with its source's path or address, which is not for everyone who sees the page."""
+    return _ADDRESS.sub("its address", _LEADING_SOURCE.sub("", reason))
+
+
 def _details(status: Status) -> Json:
-    keys = "state", "warning", "model", "decoder", "timings", *_COUNTERS
-    return {key: getattr(status, key) for key in keys} | {"node": _node_of(status)}
+    details = {key: getattr(status, key) for key in ("state", "model", "decoder", "timings", *_COUNTERS)}
+    return details | {"warning": without_source(status.warning), "node": _node_of(status)}
 
 
 def _headroom(statuses: Sequence[Status]) -> Mapping[str, list[str]]:
