@@ -59,7 +59,9 @@ def test_shapes_that_were_merged_in_can_be_deleted(tmp_path):
 def test_a_moved_and_renamed_zone_keeps_its_rules(tmp_path, monkeypatch):
     monkeypatch.setenv("PLATE", "AB123")
     rules = "classes: [car, 'a, b', 3], min-seconds: 2, dwell_seconds:, where: {color: [red, no], plate: '${PLATE}'}"
-    text = f"cameras:\n  gate:\n    source: {SOURCE}\n    zones:\n      a: {{points: [[0, 1], [1, 0], [1, 1]], {rules}}}\n"  # noqa: E501
+    text = (
+        f"cameras:\n  gate:\n    source: {SOURCE}\n    zones:\n      a: {{points: [[0, 1], [1, 0], [1, 1]], {rules}}}\n"
+    )
     before, after = paste(path := tmp_path / "site.yaml", text, Draft([Shape("b", TRIANGLE, was="a")], [], []))
     assert after.zones == {"b": replace(before.zones["a"], points=tuple(TRIANGLE))}
     assert "AB123" not in path.read_text()
