@@ -7,6 +7,9 @@ from common.bus.protocol import MAX_CHANNELS
 from common.errors import UsageError
 from common.options import option
 
+VIEW_PORT = "8555"
+_TOKEN_HELP = "What a browser must show. Default: made up, or none on loopback."
+
 
 @dataclass(frozen=True, kw_only=True)
 class SiteSettings:
@@ -31,6 +34,9 @@ class RunSettings:
     output_dir: str | None = option(None, "Write a JSON Lines file for each input, and a manifest.", metavar="DIR")
     resume: bool = option(False, "Skip the inputs that --output-dir already has.")
     track: bool = option(False, "Also follow objects, and count them in the site's zones and over its lines.")
+    view: bool = option(False, "Also serve the page of `framebus view`. It turns --previews on.")
+    view_http: str = option(VIEW_PORT, "Where to serve it. A bare port is on loopback.", metavar="[ADDRESS:]PORT")
+    token: str | None = option(None, _TOKEN_HELP, metavar="TEXT")
 
     def check(self) -> None:
         if self.resume and not self.output_dir:
@@ -115,8 +121,8 @@ class PublishSettings:
 
 @dataclass(frozen=True, kw_only=True)
 class ViewSettings:
-    http: str = option("8555", "Where to serve the page. A bare port is on loopback.", metavar="[ADDRESS:]PORT")
-    token: str | None = option(None, "What a browser must show. Default: made up, or none on loopback.", metavar="TEXT")
+    http: str = option(VIEW_PORT, "Where to serve the page. A bare port is on loopback.", metavar="[ADDRESS:]PORT")
+    token: str | None = option(None, _TOKEN_HELP, metavar="TEXT")
     config: str | None = option(None, "A site.yaml, whose zones and lines are shown.", "-c", metavar="FILE")
     state: str | None = option(None, "A tracker's --state, for the history. Default: the site's.", metavar="DIR")
     snapshots: str | None = option(None, "That tracker's --snapshots. Default: the site's.", metavar="DIR")

@@ -69,6 +69,8 @@ def serve(
         return_spare_memory()
         if settings.wait_for_subscriber and not publisher.wait_for_subscriber(stop.fileno()):
             return  # decoders wait too, since the bus has no sockets yet
+        if settings.private_endpoint:
+            publisher.bind_private(settings.private_endpoint)
 
         processors = Processors(os.sched_getaffinity(0))
         cpus = min(processors.threads, processors.quota.cpus) if processors.quota else processors.threads

@@ -106,6 +106,7 @@ class NodeSettings(ChainSettings, FilterSettings, ModelSettings):
     http: str | None = option(
         None, "Serve /metrics, /healthz and /readyz. A bare port is on loopback.", metavar="[ADDRESS:]PORT"
     )
+    private_endpoint: str | None = None  # where the view of `run --view` subscribes
 
     def check(self) -> None:
         if self.wait_for_subscriber and not self.publish:

@@ -35,7 +35,7 @@ class Publisher:
         secret_key: str | None = None,
         allowed_keys: str | None = None,
     ) -> None:
-        self._endpoint = endpoint
+        self._endpoint, self._is_bound = endpoint, False
         self._node = self._node_prefix + secrets.token_hex(6)
         self._sent: Counter[bytes] = Counter()
         self._pack = msgpack.Packer().pack
@@ -62,6 +62,14 @@ class Publisher:
     def _configure(self) -> None:
         self.socket.sndhwm, self.socket.linger = QUEUE_LIMIT, _LINGER_MS
 
+    def bind_private(self, endpoint: str) -> None:
+        """Also publish on an ipc:// endpoint in a private folder, unencrypted. Call it after `wait_for_subscriber`.
+
+        An endpoint keeps the options that the socket had when it was bound, so the public one stays encrypted.
+        """
+        self.socket.curve_server = False
+        self._bind(endpoint)
+
     def publish(self, kind: str, channel: str, body: Mapping[str, object]) -> bytes:
         """Send a message, and return its payload. Any header that `body` has is replaced by our own."""
         return self._send(messages.topic(kind, channel), channel, body)
@@ -70,7 +78,7 @@ class Publisher:
         header = {"v": messages.VERSION, "channel": channel, "node": self._node, "seq": self._sent[topic]}
         self._sent[topic] += 1
         payload: bytes = self._pack({**header, **body, **header})
-        if self._endpoint:
+        if self._is_bound:
             self._transmit((topic, payload))
         return payload
 
@@ -126,6 +134,7 @@ class Publisher:
                     raise zmq.ZMQError(errno.EEXIST)
         self.socket.ipv6 = "[" in endpoint
         self.socket.bind(endpoint.replace("tcp://localhost:", "tcp://127.0.0.1:"))
+        self._is_bound = True
 
 
 def asks_for_previews(prefixes: Iterable[bytes], channel: str) -> bool:

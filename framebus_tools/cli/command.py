@@ -37,7 +37,7 @@ if TYPE_CHECKING:
     from framebus_tools.site.watching import SiteWatcher
 
 _DEVICE_OPTIONS = ("device", "threads", "precision")
-_SITE_RUN_OPTIONS = ("jobs", "format", "output_dir", "resume", "track")
+_SITE_RUN_OPTIONS = ("jobs", "format", "output_dir", "resume", "track", "view", "view_http", "token")
 _TRACK_SETTINGS = TrackerSettings, HistorySettings
 _FOOTAGE_OPTIONS = ("device", "max_frames", "crop", "user", "password", "password_file")
 
@@ -57,18 +57,21 @@ def run(**values: Any) -> NoReturn:
 
     \b
     framebus run -i gate.mp4,yard.mp4 -m vehicle-detection-0200
-    framebus run -c site.yaml --track --state counts
+    framebus run -c site.yaml --track --state counts --view
     """
     from framebus_tools.run.command import run_sources
 
     options = Options(values)
-    if values["password"] or values["ffmpeg_option"] or any("://" in source for source in values["input"]):
+    secrets = values["password"], values["token"], values["ffmpeg_option"]
+    if any(secrets) or any("://" in source for source in values["input"]):
         show_in_ps("framebus run")
     watcher = _watch_site(options)
     if options.values["track"]:
         require_extra("track", "scipy")
     elif unused := [name for name in option_names(*_TRACK_SETTINGS) if name in options.given]:
         logging.warning("%s has no effect without --track", flag_of(unused[0]))
+    if "view_http" in options.given and not options.values["view"]:
+        logging.warning("--view-http has no effect without --view")
     sys.exit(run_sources(options.values, options.given, watcher))
 
 

@@ -141,6 +141,9 @@ class SiteCheck:
         with self._blaming("bus"):
             if node.bus:
                 _try_bus(Path(node.bus).absolute())
+        with self._blaming("view_http"), suppress(AddressInUse):
+            if self._run.view:
+                listen_on(self._run.view_http).close()
         http = None
         with self._blaming("http"), suppress(AddressInUse):
             if node.http:

@@ -22,7 +22,8 @@ from framebus_tools.run.job import Job
 from framebus_tools.run.node import Reported
 from framebus_tools.run.progress import Progress
 from framebus_tools.run.supervisor import Relay, Sink, Supervisor
-from framebus_tools.settings import RunSettings
+from framebus_tools.run.view import viewing, with_fixed_address
+from framebus_tools.settings import RunSettings, ViewSettings
 from infer_node.configuration import Configuration
 from infer_node.models.files import catalogue
 from infer_node.settings import NodeSettings
@@ -57,6 +58,10 @@ def run_sources(options: Mapping[str, Any], given: Mapping[str, Any], watcher: "
         raise UsageError("--model is missing")
     elif watcher:
         logging.warning("-i and --input-list replace the site's cameras, so only its options are used")
+    page = None
+    if run.view:
+        own = {"http": run.view_http} | ({} if site else {"config": None})  # or the page would miss the site's cameras
+        page = with_fixed_address(pick(ViewSettings, {**options, **own}), node.http)
     jobs = site.jobs if site else inputs.gather(run, pick(DecoderSettings, options))
     recordings.find(jobs, run)
     for job in jobs:
@@ -74,6 +79,9 @@ def run_sources(options: Mapping[str, Any], given: Mapping[str, Any], watcher: "
     with ExitStack() as stack:
         sinks: list[Sink] = [printer]
         stored: dict[Job, Path] = {}
+        if page:
+            node, history = stack.enter_context(viewing(page, node, run.track, options["keep_days"]))
+            given = {**given, **history}
         if run.output_dir:
             folder = OutputFolder(run.output_dir, run.resume, jobs, options, configuration)
             sinks.append(stack.enter_context(folder))

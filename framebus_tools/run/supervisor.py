@@ -80,11 +80,10 @@ class Supervisor:
         self._adopt(jobs)
         self._pause = _PAUSE_SECONDS if settings.mode == "throughput" else 0.0
         with ExitStack() as stack:
-            self._bus = str(Bus(settings.bus or stack.enter_context(_temporary_bus())).directory)
+            self._bus = str(Bus(settings.bus or stack.enter_context(folder_for_sockets())).directory)
             if relay:
-                settings = replace(
-                    settings, publish=None, wait_for_subscriber=False, secret_key=None, allowed_keys=None
-                )
+                settings = replace(settings, publish=None, private_endpoint=None, wait_for_subscriber=False)
+                settings = replace(settings, secret_key=None, allowed_keys=None)
             settings = replace(settings, bus=self._bus)
             self.node = stack.enter_context(NodeProcess(settings, configuration, self._standing, bool(relay)))
             stack.enter_context(self._forks)
@@ -263,6 +262,7 @@ def files_at_once(jobs: Sequence[Job], most: int | None) -> int:
     return at_once
 
 
-def _temporary_bus() -> "tempfile.TemporaryDirectory[str]":
+def folder_for_sockets() -> "tempfile.TemporaryDirectory[str]":
+    """Private, and with a path that is short enough."""
     roomy = len(tempfile.gettempdir().encode(errors="replace")) + len("/framebus-XXXXXXXX") <= MAX_PATH_BYTES
     return tempfile.TemporaryDirectory(prefix="framebus-", dir=None if roomy else "/tmp")

@@ -123,6 +123,8 @@ def open_tracking(
             log.info("the tracker is publishing on %s", node.publish)
         if node.wait_for_subscriber:
             publisher.wait_for_subscriber()
+        if node.private_endpoint:
+            publisher.bind_private(node.private_endpoint)
         tracker.start()
         try:
             yield Tracking(tracker, outlet, printer)
