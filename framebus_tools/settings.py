@@ -175,6 +175,9 @@ class BridgeSettings:
     ca_file: str | None = option(None, "Who signed the broker's certificate. Default: the system's.", metavar="FILE")
     prefix: str = option("framebus", "What every MQTT topic starts with.", metavar="TOPIC")
     no_detections: bool = option(False, "Send only states, events and counts.")
+    home_assistant: bool = option(False, "Announce each camera to Home Assistant, as a device.")
+    discovery_prefix: str = option("homeassistant", "Home Assistant's discovery prefix.", metavar="TOPIC")
+    snapshots: str | None = option(None, "The tracker's --snapshots, to show in Home Assistant.", metavar="DIR")
 
 
 @dataclass(frozen=True, kw_only=True)

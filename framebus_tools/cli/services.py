@@ -115,11 +115,15 @@ def bridge(**values: Any) -> None:
 
     \b
     framebus bridge --from tcp://127.0.0.1:5556 --broker mqtts://broker.example --mqtt-user framebus
+    framebus bridge --from tcp://127.0.0.1:5556 --broker mqtt://homeassistant.local --home-assistant
     """
-    from framebus_tools.services.bridge import serve
+    from framebus_tools.services.bridge.service import serve
 
     options, listen = _start(values)
-    serve(listen, options.of(BridgeSettings))
+    settings = options.of(BridgeSettings)
+    if not settings.home_assistant and (was_typed("snapshots") or was_typed("discovery_prefix")):
+        raise UsageError("--snapshots and --discovery-prefix need --home-assistant")
+    serve(listen, settings)
 
 
 @click.command(params=flags(ListenSettings, RecordSettings, LogSettings))

@@ -82,6 +82,7 @@ class LiveTracker:
         (self._removed.add if status.removed else self._removed.discard)(channel)
         doubts = self._following.warning(channel), OUTRUN if self._counting.is_outrun(channel) else ""
         ours = {
+            "origin": status.raw.get("origin", status.node),
             "warning": "; ".join(filter(None, (status.warning, *doubts))),
             "rejected_edit": status.rejected_edit or self.site.rejected_edit,
         }

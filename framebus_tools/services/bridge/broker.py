@@ -1,0 +1,175 @@
+"""The connection to the broker. Paho's threads only queue calls, and `exchange` makes them."""
+
+import logging
+import socket
+import ssl
+import time
+from collections.abc import Callable
+from functools import partial
+from queue import SimpleQueue
+from urllib.parse import urlsplit
+
+from paho.mqtt.client import Client
+from paho.mqtt.enums import CallbackAPIVersion
+from paho.mqtt.reasoncodes import ReasonCode
+
+from common.errors import UsageError
+from common.process.clock import running_time
+from common.text import read_secret
+from framebus_tools.services.bridge.core import Bridge
+from framebus_tools.services.bridge.outbox import Kind, Publication
+from framebus_tools.services.bridge.topics import CLEARED, OFFLINE
+from framebus_tools.settings import BridgeSettings
+
+log = logging.getLogger(__name__)
+
+_PORTS = {"mqtt": 1883, "mqtts": 8883}
+_KEEPALIVE_SECONDS = 15
+_RETRY_SECONDS = 1, 4
+
+
+class Login:
+    """Makes clients for the broker of the settings."""
+
+    def __init__(self, settings: BridgeSettings) -> None:
+        try:
+            url = urlsplit(settings.broker if "://" in settings.broker else f"mqtt://{settings.broker}")
+            self.address = url.hostname or "", url.port or _PORTS[url.scheme]
+            if not url.hostname or url.username or url.scheme not in _PORTS:
+                raise ValueError
+        except (KeyError, ValueError):
+            raise UsageError(
+                "--broker must be mqtt://HOST[:PORT] or mqtts://…, with the login given separately"
+            ) from None
+        if settings.ca_file and url.scheme != "mqtts":
+            raise UsageError("--ca-file needs a --broker that starts with mqtts://")
+        self._user = settings.mqtt_user
+        self._password = read_secret(settings.mqtt_password_file, settings.mqtt_password) if self._user else None
+        try:
+            self._tls = ssl.create_default_context(cafile=settings.ca_file) if url.scheme == "mqtts" else None
+        except OSError as error:
+            raise UsageError(f"cannot read {settings.ca_file}: {error.strerror}") from None
+
+    def client(self, name: str, will: tuple[str, bytes], reconnects: bool) -> Client:
+        """A connection replaces an earlier one of that name, whose last will would otherwise come much later."""
+        client = Client(CallbackAPIVersion.VERSION2, name, reconnect_on_failure=reconnects)
+        if self._user:
+            client.username_pw_set(self._user, self._password)
+        if self._tls:
+            client.tls_set_context(self._tls)
+        client.will_set(*will, qos=1, retain=True)
+        client.reconnect_delay_set(*_RETRY_SECONDS)
+        client.max_inflight_messages_set(0)  # the outbox limits them
+        client.on_socket_open = lambda _c, _u, sock: sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # type: ignore[attr-defined]
+        client.connect_async(*self.address, _KEEPALIVE_SECONDS)
+        return client
+
+
+class Broker:
+    """Each connection has a new client, since Paho would send the old one's outdated values again.
+
+    A connection has only one last will, and `availability` is shared by all bridges of a prefix. So the bridge's own
+    presence has a second connection, which carries nothing else.
+    """
+
+    def __init__(self, settings: BridgeSettings, bridge: Bridge) -> None:
+        self._login, self._bridge = Login(settings), bridge
+        self._calls: SimpleQueue[tuple[Client, Callable[[], object]]] = SimpleQueue()
+        self._unconfirmed: dict[int | None, list[Publication]] = {}
+        self._read_marker: int | None = None
+        self._retry_at, self._retry_seconds = 0.0, _RETRY_SECONDS[0]
+        self._has_connected, self._refusal, self._last_warning = False, "", ""
+        self._client: Client | None = self._new_client()
+        try:
+            self._client.reconnect()
+        except ssl.SSLCertVerificationError as error:
+            raise UsageError(
+                f"the broker's certificate is not trusted ({error.verify_message}): see --ca-file"
+            ) from None
+        except OSError:
+            self._client = self._new_client()
+        self._client.loop_start()
+        self._witness = None
+        if bridge.presence:
+            self._witness = self._login.client(f"framebus{bridge.name}w", (bridge.presence, CLEARED), reconnects=True)
+            self._witness.loop_start()
+
+    def exchange(self) -> None:
+        """Tells the bridge what has happened, and sends what is due. Raises if the first login was refused."""
+        for _ in range(self._calls.qsize()):
+            client, call = self._calls.get()
+            if client is self._client:
+                call()
+        self._bridge.is_present = bool(self._witness and self._witness.is_connected())
+        if self._client:
+            self._send(self._client)
+        elif time.monotonic() >= self._retry_at:
+            self._client = self._new_client()
+            self._client.loop_start()
+
+    def _send(self, client: Client) -> None:
+        unacknowledged = []
+        for each in self._bridge.take(running_time()):
+            qos = int(each.kind not in (Kind.FRAME, Kind.TRIGGER))
+            sent = client.publish(each.topic, each.payload, qos, retain=each.kind is Kind.RETAINED)
+            if qos:
+                self._unconfirmed[sent.mid] = [each]
+            else:
+                unacknowledged.append(each)
+        if unacknowledged:
+            self._unconfirmed[self._mark(client)] = unacknowledged
+
+    def _mark(self, client: Client) -> int | None:
+        """A request that changes nothing. Its answer shows that the broker has dealt with all that went before."""
+        return client.unsubscribe(self._bridge.topics.presence("none/none"))[1]
+
+    def _new_client(self) -> Client:
+        bridge = self._bridge
+        client = self._login.client(f"framebus{bridge.name}", (bridge.topics.availability, OFFLINE), reconnects=False)
+
+        client.on_connect = lambda c, _u, _f, reason, _p: self._later(c, self._on_connect, c, reason)
+        client.on_connect_fail = lambda c, _u: self._give_up(c)
+        client.on_disconnect = lambda c, *_: self._later(c, self._on_disconnect, "lost the broker")
+        client.on_subscribe = lambda c, _u, _m, reasons, _p: self._later(c, self._on_subscribe, reasons)
+        client.on_message = lambda c, _u, m: self._later(c, bridge.received, m.topic, m.payload, running_time())
+        client.on_publish = lambda c, _u, mid, *_: self._later(c, self._on_ack, mid, running_time())
+        client.on_unsubscribe = client.on_publish
+        return client
+
+    def _later(self, client: Client, call: Callable[..., object], *arguments: object) -> None:
+        self._calls.put((client, partial(call, *arguments)))
+
+    def _give_up(self, client: Client) -> None:
+        client.loop_stop()
+        self._later(client, self._on_disconnect, "cannot reach the broker")
+
+    def _on_connect(self, client: Client, reason: ReasonCode) -> None:
+        self._refusal = f"the broker refused us ({reason})" if reason.is_failure else ""
+        if self._refusal and not self._has_connected:
+            raise UsageError(f"{self._refusal}: check --mqtt-user and its password")
+        if not self._refusal:
+            self._has_connected, self._last_warning, self._retry_seconds = True, "", _RETRY_SECONDS[0]
+            log.info("connected to the broker")
+            self._bridge.connected()
+            client.subscribe([(topic, 0) for topic in self._bridge.subscriptions])
+            self._read_marker = self._mark(client)
+
+    def _on_subscribe(self, reasons: list[ReasonCode]) -> None:
+        if refused := [t for t, reason in zip(self._bridge.subscriptions, reasons, strict=False) if reason.is_failure]:
+            log.warning("the broker does not let us read %s, so outdated values may stay there", refused[0])
+
+    def _on_ack(self, mid: int, at: float) -> None:
+        if mid == self._read_marker:
+            self._read_marker = None
+            self._bridge.has_read_retained()
+        self._bridge.outbox.confirm(self._unconfirmed.pop(mid, ()), at)
+
+    def _on_disconnect(self, cause: str) -> None:
+        if (problem := self._refusal or cause) != self._last_warning:
+            log.warning("%s; trying again", problem)
+        self._last_warning, self._refusal = problem, ""
+        self._bridge.disconnected()
+        self._client, self._unconfirmed, self._retry_at = None, {}, time.monotonic() + self._retry_seconds
+        self._retry_seconds = min(2 * self._retry_seconds, _RETRY_SECONDS[1])
+        if self._witness and self._witness.is_connected() and self._bridge.presence:
+            self._witness.publish(self._bridge.presence, CLEARED, retain=True)

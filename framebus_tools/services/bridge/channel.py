@@ -1,0 +1,108 @@
+"""What the bridge has heard of one channel."""
+
+import math
+from collections.abc import Mapping
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+from framebus import Count, Status
+
+SILENCE_SECONDS = 3.5
+REFRESH_SECONDS = 10.0
+_UNCOUNTED_SECONDS = 5.0
+_NEWS = "node", "state", "reason", "warning", "decoder", "frames", "model", "reconnects", "dozing", "removed"
+
+Body = Mapping[str, Any]
+
+
+class Claim(IntEnum):
+    """Of two bridges that know a channel, the one with the higher claim writes its retained values."""
+
+    SILENT = 0
+    REMOVED = 1
+    HEARD = 2
+    ONLINE = 3
+    COUNTED = 4
+
+
+class _Report(NamedTuple):
+    at: float
+    status: Status
+
+
+class Channel:
+    """It may be heard from a node and from its tracker, or from two nodes while the camera moves.
+
+    Attributes:
+        status: The one to retain: the latest with news, or one with fresher counters every `REFRESH_SECONDS`.
+        count: The latest, without `seq`.
+        has_no_shapes: Its tracker says nothing of zones or lines.
+    """
+
+    def __init__(self) -> None:
+        self.status: Status | None = None
+        self.count: Body | None = None
+        self.snapshot: bytes | None = None
+        self.has_no_shapes = False
+        self.heard = self._framed = self._counted = self._refreshed = self._tracked = -math.inf
+        self._uncounted_since = math.inf
+        self._reports: dict[tuple[str, str], _Report] = {}
+        self._former_nodes: set[str] = set()
+
+    def note_frame(self, now: float) -> None:
+        """A replay may have frames and no status."""
+        self._framed = now
+
+    def note_count(self, count: Count, now: float) -> None:
+        self.count = {key: value for key, value in count.raw.items() if key != "seq"}
+        self._counted, self._uncounted_since, self.has_no_shapes = now, now, False
+
+    def note_status(self, status: Status, now: float) -> None:
+        if not status.removed:
+            self._former_nodes.discard(node_of(status))
+        elif node_of(status) in self._former_nodes:
+            return
+        self.heard, self._reports[status.node, node_of(status)] = now, _Report(now, status)
+        if self._is_from_tracker(status):
+            self._note_tracker(now)
+
+    def update(self, now: float) -> None:
+        """Chooses `status`. After silence it is the very last, so that its counters are final."""
+        recent = {key: report for key, report in self._reports.items() if now - report.at < SILENCE_SECONDS}
+        if not recent:
+            self.status = max(self._reports.values(), key=lambda r: r.at).status if self._reports else self.status
+        else:
+            statuses = [report.status for report in recent.values()]
+            best = max(statuses, key=lambda s: (not s.removed, s.state == "online", self._is_from_tracker(s), s.node))
+            if not best.removed:
+                self._former_nodes |= {node_of(each) for each in statuses if each.removed} - {node_of(best)}
+            if self.status is None or _news(best) != _news(self.status) or now - self._refreshed >= REFRESH_SECONDS:
+                self.status, self._refreshed = best, now
+        self._reports = recent
+
+    def claim(self, now: float) -> Claim:
+        if now - (self.heard if self.status else self._framed) >= SILENCE_SECONDS:
+            return Claim.SILENT
+        if self.status and self.status.state != "online":
+            return Claim.REMOVED if self.status.removed else Claim.HEARD
+        return Claim.COUNTED if now - self._counted < SILENCE_SECONDS else Claim.ONLINE
+
+    def _is_from_tracker(self, status: Status) -> bool:
+        return "origin" in status.raw or bool(self.count and self.count["node"] == status.node)
+
+    def _note_tracker(self, now: float) -> None:
+        """A tracker sends a count every second, unless the channel has no zone and no line."""
+        if now - self._tracked >= SILENCE_SECONDS:
+            self._uncounted_since = now
+        self._tracked = now
+        if now - self._uncounted_since >= _UNCOUNTED_SECONDS:
+            self.count, self.has_no_shapes = None, True
+
+
+def node_of(status: Status) -> str:
+    """The node's own id, also behind a tracker. That of an earlier release sends no `origin`."""
+    return str(status.raw.get("origin") or status.load.get("id") or status.node)
+
+
+def _news(status: Status) -> list[object]:
+    return [status.rejected_edit, *(getattr(status, key) for key in _NEWS)]

@@ -1,0 +1,201 @@
+"""The rule for what the broker should retain. It is applied again and again, so any difference gets repaired."""
+
+import math
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec.json import decode, encode
+from msgspec.structs import replace
+
+from framebus_tools.services.bridge.channel import Body, Channel, Claim, node_of
+from framebus_tools.services.bridge.home_assistant import Discovery, Shapes
+from framebus_tools.services.bridge.peers import Peers
+from framebus_tools.services.bridge.sites import Origin, Sites
+from framebus_tools.services.bridge.topics import CLEARED, OFFLINE, ONLINE, Topics
+
+_FORGET_SECONDS = 600.0
+_SILENT = {"state": "offline", "reason": "no bridge hears from its node"}
+_DROPPED = {"state": "ended", "reason": "its node no longer has it"}
+_LIVE_ONLY = "timings", "load", "dozing", "rejected_edit"
+
+T = TypeVar("T")
+Values = dict[str, bytes]
+
+
+class Record(msgspec.Struct, frozen=True):
+    """`CHANNEL/bridge`: the availability of Home Assistant's entities, and what a later bridge needs to know."""
+
+    bridge: str = ""
+    heard: bool = False
+    online: bool = False
+    counted: bool = False
+    origin: Origin | None = None
+
+
+class Retained:
+    """A channel's values come from what we have heard, or else from what another process left at the broker.
+
+    Attributes:
+        may_withdraw: False while Home Assistant is away, since it would miss a withdrawal and keep the entity.
+    """
+
+    def __init__(
+        self, bridge: str, topics: Topics, sites: Sites, discovery: Discovery | None, only: Collection[str]
+    ) -> None:
+        self._bridge, self._topics, self._sites, self._discovery, self._only = bridge, topics, sites, discovery, only
+        self.channels: defaultdict[str, Channel] = defaultdict(Channel)
+        self._origins: dict[str, Origin] = {}
+        self._dropped: set[str] = set()
+        self.connect({})
+
+    def connect(self, at_broker: Mapping[str, bytes]) -> None:
+        self.peers, self.may_withdraw, self._at_broker = Peers(self._bridge), True, at_broker
+        self._configs: defaultdict[str, set[str]] = defaultdict(set)  # of every channel that the broker has
+        self._presences: set[str] = set()
+
+    def note(self, topic: str, payload: bytes, now: float) -> None:
+        """Call it with each value from the broker, before `at_broker` has it."""
+        if is_foreign := self._at_broker.get(topic) != payload:
+            self.peers.note_activity(topic)
+        if topic.startswith(self._topics.presence("")):
+            self._presences.add(topic)
+        elif name := self._topics.channel_in(topic):
+            self._configs.setdefault(name, set())
+        elif self._discovery and (name := self._discovery.channel_in(topic)):
+            self._configs[name].add(topic)
+            if is_foreign and not payload and name in self.channels and self.channels[name].claim(now) is Claim.SILENT:
+                self._forget(name)  # its device was deleted in Home Assistant
+
+    def wanted(self, now: float) -> Values:
+        names = dict.fromkeys([*self.channels, *self._configs])
+        self._sites.update(((origin, self._node(n, now)) for n in names if (origin := self._origin(n))), now)
+        values = {topic: CLEARED for topic in self._presences if self._has_died(topic)}
+        for name in names:
+            values |= self._of_channel(name, now)
+        return values
+
+    def our_configs(self) -> list[str]:
+        ours = (name for name in self._configs if name in self.channels or self._is_ours(name))
+        return [topic for name in ours for topic in self._configs[name] if self._at_broker[topic]]
+
+    def _of_channel(self, name: str, now: float) -> Values:
+        channel = self.channels.get(name)
+        claim = channel.claim(now) if channel else Claim.SILENT
+        if self.peers.outrank(name, claim if channel else -1):
+            if claim is Claim.SILENT:
+                self._forget(name)
+            return {}
+        if channel and claim is not Claim.SILENT:
+            return self._of_heard(name, channel, claim)
+        if self._may_be_anothers(name):
+            return self._configs_left(name) if self._is_ours(name) else {}
+        return self._of_silent(name, channel, now)
+
+    def _of_heard(self, name: str, channel: Channel, claim: Claim) -> Values:
+        self._dropped.discard(name)
+        status = channel.status
+        if status and status.removed:
+            return self._of_removed(name, status.raw)
+        if origin := (status and self._sites.origin_of(status)) or self._origin(name):
+            self._origins[name] = origin
+        record = Record(self._bridge, True, claim >= Claim.ONLINE, claim is Claim.COUNTED, origin)
+        return self._values(name, channel, status.raw if status else None, record) | self._configs_of(name, channel)
+
+    def _of_silent(self, name: str, channel: Channel | None, now: float) -> Values:
+        heard, origin = channel.heard if channel else -math.inf, self._origin(name)
+        status = channel.status.raw if channel and channel.status else self._read(name, "status", dict[str, Any])
+        is_finished = bool(status and status.get("state") in ("ended", "failed"))
+        if status:
+            status = {key: value for key, value in status.items() if key not in _LIVE_ONLY}
+        if name in self._dropped or (origin and self._is_ours(name) and self._sites.has_dropped(origin, heard)):
+            self._dropped.update([name] if channel else [])
+            status = {**(status or {"channel": name}), **({} if is_finished else _DROPPED), "removed": True}
+        if status and status.get("removed"):
+            if now - heard > _FORGET_SECONDS:
+                self._forget(name)
+            return self._of_removed(name, status)
+        status = status if is_finished or not status else {**status, **_SILENT}
+        if channel:
+            record = Record(self._bridge, origin=origin)
+            return self._values(name, channel, status, record) | self._configs_of(name, channel)
+        record = replace(self._record(name) or Record(), heard=False, online=False, counted=False)
+        left = self._values(name, Channel(), status, record)
+        return {topic: payload for topic, payload in left.items() if self._at_broker.get(topic)} | self._configs_left(
+            name
+        )
+
+    def _of_removed(self, name: str, status: Body) -> Values:
+        """The status stays, to say so. Snapshots are not read back, so one is cleared along with the record."""
+        topic, configs = self._topics.of, self._configs.get(name, ()) if self.may_withdraw else ()
+        gone = [*configs, topic(name, "count"), topic(name, "bridge")]
+        values = {topic(name, "availability"): OFFLINE, topic(name, "status"): encode(status)}
+        values |= {each: CLEARED for each in gone if self._at_broker.get(each)}
+        if self._discovery and (self._record(name) or self._at_broker.get(topic(name, "snapshot"))):
+            values = {topic(name, "snapshot"): CLEARED} | values
+        return values
+
+    def _values(self, name: str, channel: Channel, status: Body | None, record: Record) -> Values:
+        no_count = CLEARED if channel.has_no_shapes and self._at_broker.get(self._topics.of(name, "count")) else None
+        values = {
+            "availability": ONLINE if record.online else OFFLINE,
+            "count": encode(channel.count) if channel.count else no_count,
+            "bridge": encode(record),
+            "status": encode(status) if status else None,
+            "snapshot": channel.snapshot,
+        }
+        return {self._topics.of(name, kind): payload for kind, payload in values.items() if payload is not None}
+
+    def _configs_of(self, name: str, channel: Channel) -> Values:
+        """Until a tracker has said which zones and lines there are, their entities stay as they were.
+
+        A camera is announced only once its record has an origin, by which a later bridge can withdraw it.
+        """
+        if not (discovery := self._discovery) or not (channel.status and self._origin(name)):
+            return self._configs_left(name)
+        count = channel.count
+        configs = discovery.configs(name, Shapes(tuple(count["zones"]), tuple(count["lines"])) if count else Shapes())
+        others = {topic: payload for topic, payload in self._configs_left(name).items() if topic not in configs}
+        for topic in others if self.may_withdraw else ():
+            if count or channel.has_no_shapes or not discovery.is_of_shape(topic):
+                others[topic] = CLEARED
+        return configs | others
+
+    def _configs_left(self, name: str) -> Values:
+        return {topic: self._at_broker[topic] for topic in self._configs.get(name, ()) if self._at_broker[topic]}
+
+    def _may_be_anothers(self, name: str) -> bool:
+        """A living bridge gets time to claim it. One of an earlier release claims nothing, but keeps writing."""
+        record = self._record(name)
+        topics = (self._topics.of(name, kind) for kind in ("status", "availability", "bridge"))
+        return not (record and record.bridge == self._bridge) and any(map(self.peers.is_active, topics))
+
+    def _has_died(self, presence: str) -> bool:
+        bridge = presence.removeprefix(self._topics.presence(""))
+        return bridge != self._bridge and not self.peers.is_active(bridge) and not self.peers.is_active(presence)
+
+    def _is_ours(self, name: str) -> bool:
+        origin = self._origin(name)
+        return bool(origin and self._sites.is_ours(origin) and (not self._only or name in self._only))
+
+    def _node(self, name: str, now: float) -> str | None:
+        channel = self.channels.get(name)
+        return node_of(channel.status) if channel and channel.status and channel.claim(now) >= Claim.HEARD else None
+
+    def _origin(self, name: str) -> Origin | None:
+        return self._origins.get(name) or (self._record(name) or Record()).origin
+
+    def _record(self, name: str) -> Record | None:
+        return self._read(name, "bridge", Record)
+
+    def _read(self, name: str, kind: str, shape: type[T]) -> T | None:
+        with suppress(msgspec.DecodeError, UnicodeError, RecursionError):
+            return decode(self._at_broker.get(self._topics.of(name, kind), CLEARED), type=shape)
+        return None
+
+    def _forget(self, name: str) -> None:
+        self.channels.pop(name, None)
+        self._origins.pop(name, None)
+        self._dropped.discard(name)

@@ -1,0 +1,50 @@
+"""The bridge's loop."""
+
+import logging
+import secrets
+import socket
+from typing import NoReturn
+
+from common.process.clock import running_time
+from framebus import Frame
+from framebus.checks import checked_message
+from framebus.messages import Message, check_channel, kind_of
+from framebus_tools.services.bridge.broker import Broker
+from framebus_tools.services.bridge.core import Bridge
+from framebus_tools.services.bridge.snapshots import LatestSnapshots
+from framebus_tools.services.listening import messages_for, subscribed
+from framebus_tools.settings import BridgeSettings, ListenSettings
+
+log = logging.getLogger(__name__)
+
+_EXCHANGE_SECONDS, _EXCHANGES_PER_TICK = 0.025, 10
+
+
+def serve(listen: ListenSettings, settings: BridgeSettings) -> NoReturn:
+    bridge = Bridge(secrets.token_hex(6), socket.gethostname(), listen, settings)
+    broker = Broker(settings, bridge)
+    snapshots = LatestSnapshots(settings.snapshots) if settings.home_assistant and settings.snapshots else None
+    with subscribed(listen, ("status", "event", "count", *["det"] * (not settings.no_detections))) as subscriber:
+        while True:
+            for _ in range(_EXCHANGES_PER_TICK):
+                for message in filter(_is_valid, messages_for(subscriber, _EXCHANGE_SECONDS)):
+                    bridge.note(message, running_time())
+                    if snapshots:
+                        snapshots.note(message)
+                broker.exchange()
+            for channel, jpeg in snapshots.read() if snapshots else ():
+                bridge.note_snapshot(channel, jpeg)
+            bridge.tick(running_time())
+
+
+def _is_valid(message: Message) -> bool:
+    """Of a frame, only the channel is used."""
+    try:
+        if isinstance(message, Frame):
+            check_channel(message.channel)
+        else:
+            checked_message(kind_of(message), dict(message.raw))
+    except (TypeError, ValueError) as error:
+        log.warning("a message is left out: %s", error)
+        return False
+    return True

@@ -1,0 +1,52 @@
+"""The names of the bridge's MQTT topics, and the payloads that several modules share."""
+
+import hashlib
+import re
+from dataclasses import dataclass
+
+from common.errors import UsageError
+from framebus.messages import CHANNEL_PATTERN
+
+ONLINE, OFFLINE, CLEARED = b"online", b"offline", b""
+_READ_BACK = ("availability", "status", "count", "bridge")
+
+
+@dataclass(frozen=True)
+class Topics:
+    prefix: str
+
+    @property
+    def availability(self) -> str:
+        return f"{self.prefix}/availability"
+
+    @property
+    def heartbeat(self) -> str:
+        return f"{self.prefix}/heartbeat"
+
+    @property
+    def subscriptions(self) -> list[str]:
+        return [self.availability, self.heartbeat, self.presence("+"), *(self.of("+", kind) for kind in _READ_BACK)]
+
+    def presence(self, bridge: str) -> str:
+        """No channel's name has an @."""
+        return f"{self.prefix}/@bridge/{bridge}"
+
+    def of(self, channel: str, kind: str) -> str:
+        return f"{self.prefix}/{channel}/{kind}"
+
+    def channel_in(self, topic: str) -> str | None:
+        channel, _, kind = topic.removeprefix(f"{self.prefix}/").partition("/")
+        is_ours = topic == self.of(channel, kind) and kind in _READ_BACK and re.match(CHANNEL_PATTERN, channel)
+        return channel if is_ours else None
+
+
+def checked_prefix(prefix: str, flag: str) -> str:
+    prefix = prefix.rstrip("/")
+    if not (0 < len(prefix) <= 200 and prefix.isprintable()) or set("+#$") & set(prefix):
+        raise UsageError(f"{flag} must be a plain MQTT topic of up to 200 characters, with no + # or $")
+    return prefix
+
+
+def digest(text: str) -> str:
+    """Stands for any text in a topic or an id."""
+    return hashlib.sha256(text.encode()).hexdigest()[:12]
