@@ -25,8 +25,8 @@ from framebus_tools.services.view.history.query import BadQuery, Query
 
 _MODULES = Path(__file__).parents[1] / "page" / "history"
 _NO_STATE = (
-    "this view has no history. Give the tracker a folder for it, with --state DIR or `state: DIR` in site.yaml, and "
-    "start the view with the same. For pictures of the events, add --snapshots DIR and --previews"
+    "this view has no history. Give the tracker a folder for it, with --state DIR or the key state of site.yaml, "
+    "and start the view with the same. For pictures of the events, add --snapshots DIR and --previews"
 )
 
 Reader = Callable[[sqlite3.Connection, Query], bytes]

@@ -135,7 +135,10 @@ for (const button of document.querySelectorAll("[data-download]")) {
   };
 }
 
-$("skip").onclick = () => $("list-title").focus();
+$("skip").onclick = () => {
+  $("list-title").scrollIntoView();
+  $("list-title").focus();
+};
 $("timezone").textContent = `Times are in this browser's time zone, ${TIME_ZONE}.`;
 addEventListener("popstate", showAddress);
 document.addEventListener("visibilitychange", () => document.hidden || refresh());
