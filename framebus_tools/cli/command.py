@@ -155,11 +155,13 @@ def keygen(name: Path) -> None:
 @framebus.command(params=flags(NodeSettings, model="detr-resnet-50", threshold=0.95))
 @click.argument("picture", default="demo.jpg", type=click.Path(dir_okay=False, path_type=Path))
 def demo(picture: Path, **values: Any) -> NoReturn:
-    """Analyse four channels of street footage, and save an annotated PICTURE. Needs the extra `demo`.
+    """Count in four channels of street footage, and save an annotated PICTURE. Needs the extra `demo`.
 
     \b
     framebus demo demo.jpg
     """
+    require_extra("demo", "skvideo")
+    require_extra("demo", "scipy")
     from framebus_tools.cli.demo import show
 
     sys.exit(show(Options(values).of(NodeSettings), picture))

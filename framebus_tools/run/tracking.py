@@ -64,6 +64,11 @@ class Tracking:
                 recount.read(file, sources[file.parent].get(file.name))
                 recount.finish()
 
+    def counts(self, channel: str) -> Body:
+        """The totals so far, as in a `count/` message but with nobody `inside`."""
+        rules = self._tracker.site.rules.of(channel)
+        return self._tracker.store.counts(channel, rules.zones, rules.lines, {})
+
     def analysed(self, batch: Sequence[Result]) -> None:
         with uninterrupted():
             for result in batch:
