@@ -55,7 +55,7 @@ class Live:
                 self._overview.follow(self._site.rules)
 
     def _summarise(self, silent: list[str]) -> _Summary:
-        made_at, summary = time.monotonic(), self._overview.summary(silent)
+        made_at, summary = time.monotonic(), self._overview.summary(silent, self._site.rejected_edit)
         return _Summary(made_at, msgspec.json.encode(summary), frozenset(each["name"] for each in summary["channels"]))
 
     async def _send_overview(self, request: web.Request) -> web.Response:

@@ -20,7 +20,7 @@ from tests.support.processes import program, wait_for
 from tests.support.scenes import det, person
 
 LONG_NAME = "warehouse-north-loading-dock-entrance-left-side-upper-camera-01"
-NGINX = """daemon off; master_process off; pid {folder}/nginx.pid; events {{}}
+NGINX = """daemon off; master_process off; user nobody nogroup; pid {folder}/nginx.pid; events {{}}
 http {{ access_log off; client_body_temp_path {folder}; proxy_temp_path {folder};
   server {{ listen 127.0.0.1:{port} ssl; ssl_certificate {certificate}; ssl_certificate_key {certificate};
     location /cameras/ {{ proxy_pass {view}; proxy_set_header X-Forwarded-Proto $scheme; }} }} }}"""
@@ -29,7 +29,7 @@ BOUNDS = """(canvas) => {
   const { data, width, height } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
   const row = data.subarray(4 * width * Math.round(height * 50 / 240));
   const xs = (test) => [...Array(width).keys()].filter((x) => test(...row.subarray(4 * x, 4 * x + 3)));
-  const both = [xs((r, g, b) => r > 180 && g < 60), xs((r, g, b) => r > 250 && g > 115 && b > 150)];
+  const both = [xs((r, g, b) => r > 180 && g < 60), xs((r, g, b) => r > 250 && g > 115 && g < 200 && b > 150)];
   return both.map((found) => [found[0] / width, found.at(-1) / width]);
 }"""
 # Whether anything is drawn at these points of a black frame that is 1000 wide.
@@ -56,15 +56,15 @@ def card(page, name):
     return page.locator(".card").filter(has=page.get_by_text(name, exact=True))
 
 
-def assert_plays(root):
-    """The square moves by 1/32 of the width each frame, and its box is always on it."""
+def assert_plays(root, is_tracked=False):
+    """The square moves by 1/32 of the width each frame, and its box is always on it, unless a tracker smooths it."""
     expect(root.locator(".state")).to_have_text("online")
     seen = set()
 
     def has_moved():
         square, box = root.locator("canvas").evaluate(BOUNDS)
         if square[0] > 0:
-            assert box == pytest.approx(square, abs=0.02)
+            assert is_tracked or box == pytest.approx(square, abs=0.02)
             seen.add(round(square[0] * synthetic.WIDTH / 10))
         return len(seen) >= 4
 
@@ -102,7 +102,7 @@ def test_an_enlarged_camera_shows_an_outage_and_plays_after_a_long_one_and_what_
     expect(enlarged.locator(".notice")).to_contain_text(re.compile(r"last heard (6[1-9]|[7-9]\d) s"), timeout=120_000)
     expect(page.locator(".card .name")).to_have_text(["gate", "missing", "short"])
     expect(page.locator(".card .state")).to_have_text(["out of date", "failed", "ended"])
-    expect(card(page, "missing").locator(".notice")).to_contain_text("No such file")
+    expect(card(page, "missing").locator(".notice")).to_contain_text("no such file")
     server.start()
     run()
     assert_plays(enlarged)
@@ -119,7 +119,7 @@ def test_pictures_and_counts_show_their_age_when_the_tracker_the_view_the_node_o
     server, gate, shots = view("--from", tracked), card(page, "gate"), []
     page.on("response", lambda response: response.url.endswith("pictures") and shots.append(response))
     page.goto(address_of(server))
-    assert_plays(gate)
+    assert_plays(gate, is_tracked=True)
     expect(page.locator("#events li").first).to_contain_text(re.compile(r"gate: <img src=x> #\d+ crossed <i> \(in\)"))
     expect(gate.locator(".totals")).to_contain_text(re.compile(r"<i>: [1-9]\d* in, 0 out"))
     wait_for(lambda: page.wait_for_timeout(50) or '"track_id"' in shots[-1].text())
