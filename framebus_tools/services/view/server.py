@@ -65,8 +65,8 @@ def _application(sock: socket.socket, token: str | None) -> web.Application:
     app.on_response_prepare.append(_add_headers)
     app.router.add_get("/", partial(_send_file, "index.html"))
     app.router.add_get("/history", partial(_send_file, "history.html"))
-    for path in (*_PAGE.glob("*.js"), *_PAGE.glob("*.css")):
-        app.router.add_get(f"/{path.name}", partial(_send_file, path.name))
+    for name in (str(path.relative_to(_PAGE)) for path in _PAGE.rglob("*") if path.suffix in (".js", ".css")):
+        app.router.add_get(f"/{name}", partial(_send_file, name))
     return app
 
 

@@ -23,7 +23,6 @@ from framebus_tools.services.view.history import content
 from framebus_tools.services.view.history.downloads import counts_csv, events_csv
 from framebus_tools.services.view.history.query import BadQuery, Query
 
-_MODULES = Path(__file__).parents[1] / "page" / "history"
 _NO_STATE = (
     "this view has no history. Give the tracker a folder for it, with --state DIR or the key state of site.yaml, "
     "and start the view with the same. For pictures of the events, add --snapshots DIR and --previews"
@@ -45,7 +44,6 @@ class History:
             web.get("/history/content", partial(pages, self._content)),
             web.get("/history/events.csv", partial(downloads, lambda db, query: events_csv(db, query.question))),
             web.get("/history/counts.csv", partial(downloads, lambda db, query: counts_csv(db, query.question))),
-            web.get(r"/history/{name:[a-z]+\.js}", _module),
             web.get("/snapshots/{name}", self._snapshot),
         ]
 
@@ -98,7 +96,3 @@ class History:
             return None
         path = Path(self._snapshots, name)
         return path if os.path.isfile(path) and not os.path.islink(path) else None
-
-
-async def _module(request: web.Request) -> web.FileResponse:
-    return web.FileResponse(_MODULES / request.match_info["name"])

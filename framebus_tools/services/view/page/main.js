@@ -1,10 +1,10 @@
 // The live page. Answers only update what is known. All that is shown follows from that and its age, four times a second.
 
-import { addCard, paintCard, setLines, setText, showCards } from "./cards.js";
-import { FRESH_SECONDS, duration, stateOf } from "./condition.js";
-import { enlarge, enlarged, paintEnlarged, showEnlarged } from "./enlarged.js";
+import { addCard, paintCard, setLines, setText, showCards } from "./live/cards.js";
+import { FRESH_SECONDS, duration, stateOf } from "./live/condition.js";
+import { enlarge, enlarged, paintEnlarged, showEnlarged } from "./live/enlarged.js";
 import { eventWords } from "./events.js";
-import { ageOf, followOverview, followPictures, now } from "./feed.js";
+import { ageOf, followOverview, followPictures, now } from "./live/feed.js";
 
 const $ = (id) => document.getElementById(id);
 const MAX_NAMED = 12;

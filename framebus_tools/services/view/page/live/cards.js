@@ -1,7 +1,7 @@
 // The grid of channels. Text is never inserted as HTML.
 
 import { conditionOf, countsOf, paceOf, stateOf } from "./condition.js";
-import { paint } from "./paint.js";
+import { paint } from "../paint.js";
 
 const grid = document.getElementById("channels");
 const RANKS = { bad: 0, doubtful: 0, good: 1, over: 2 };

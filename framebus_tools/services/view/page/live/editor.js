@@ -4,7 +4,7 @@ import { setText } from "./cards.js";
 import { Draft, KINDS, isComplete } from "./draft.js";
 import { Refusal, ask } from "./feed.js";
 import { showHandles } from "./handles.js";
-import { paint } from "./paint.js";
+import { paint } from "../paint.js";
 
 const $ = (id) => document.getElementById(id);
 const SETTLE_MS = 150, SNIPPET_TIMEOUT_MS = 60_000;
