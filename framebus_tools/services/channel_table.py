@@ -20,6 +20,7 @@ FORGET_SECONDS = 24 * 3600.0
 _LEAST_PATIENCE, _DOZING_PATIENCE, _FIRST_PATIENCE = 5.0, 15.0, 30.0
 _MISSED_RESULTS = 2.5
 _GAPS_KEPT = 5
+_SLOW_SECONDS = 0.9  # between results: the window would hold too few of them for a rate
 
 
 @dataclass(frozen=True)
@@ -100,8 +101,10 @@ class _Channel:
             state = "silent"
         else:
             state = "stalled" if status.state == "online" and now - self._awaited_since > patience else status.state
-        latency = statistics.median(latencies) if latencies else None
-        return Line(name, status, state, len(latencies) / WINDOW_SECONDS, latency, now - heard, result_ago, patience)
+        rate, latency = len(latencies) / WINDOW_SECONDS, statistics.median(latencies) if latencies else None
+        if state == "online" and self._latest and self._gaps and (gap := statistics.median(self._gaps)) > _SLOW_SECONDS:
+            rate, latency = 1 / gap, self._latest.latency
+        return Line(name, status, state, rate, latency, now - heard, result_ago, patience)
 
     def _best_status(self, now: float) -> tuple[float, Status | None]:
         """The state is that of the node that has the camera now. A tracker may be late, but adds its own complaints."""

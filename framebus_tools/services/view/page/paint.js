@@ -4,6 +4,7 @@ const COLOURS = ["#ffd166", "#06d6a0", "#ff7b9c", "#4cc9f0", "#c8a2ff", "#ff9f45
 // The skeleton of COCO's 17 keypoints, as in drawing.py.
 const CHAINS = [[5, 3, 1, 0, 2, 4, 6], [1, 2], [9, 7, 5, 6, 8, 10], [15, 13, 11, 12, 14, 16], [5, 11], [6, 12]];
 const VISIBLE = 0.5, ATTRIBUTE_COLUMNS = 24, ATTRIBUTE_LINES = 5;
+const NARROW = 280; // pixels: whole labels would hide such a picture
 
 // Of a yes or no, only a yes is shown, by its name.
 export function attributeWords(attributes) {
@@ -49,7 +50,8 @@ export function paint(canvas, shot, shapes) {
     pen.strokeStyle = colourOf(item);
     skeleton(pen, keypoints?.map(([x, y, sure]) => sure >= VISIBLE && [scaled(x), scaled(y)]) ?? []);
     pen.strokeRect(x1, y1, x2 - x1, y2 - y1);
-    tag(`${label} ${track_id ? `#${track_id}` : score.toFixed(2)}`, x1 - 1, y1, pen.strokeStyle);
+    const id = track_id ? `#${track_id}` : score.toFixed(2);
+    tag(width < NARROW ? id : `${label} ${id}`, x1 - 1, y1, pen.strokeStyle);
     const lines = wrap(attributeWords(attributes)), top = Math.min(y2, height - 17 * lines.length);
     lines.forEach((line, index) => tag(line, x1 - 1, top + 17 * (index + 1), pen.strokeStyle));
   }

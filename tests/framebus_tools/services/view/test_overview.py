@@ -64,6 +64,11 @@ def test_results_are_overdue_by_the_channels_own_pace(interval, dozing, patience
     assert timeline.hear(det(1000, [])).gate("state") == ("online",)
 
 
+def test_a_slow_camera_has_a_steady_rate():
+    timeline = Timeline().hear(status("online"), every(5), seconds=20)
+    assert {timeline.hear(status("online"), seconds=1).gate("rate") for _ in range(4)} == {(0.2,)}
+
+
 def test_a_channel_that_never_gives_a_result_is_not_online_for_long():
     assert Timeline().hear(status("online"), seconds=31).gate("state", "result_ago") == ("stalled", None)
 
