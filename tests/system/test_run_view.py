@@ -61,13 +61,14 @@ def test_one_command_serves_counts_and_history_beside_an_encrypted_endpoint(star
 def test_it_is_not_the_subscriber_that_a_run_waits_for(start, model, clip, listen):
     port, endpoint = free_port(), f"tcp://127.0.0.1:{free_port()}"
     options = "--view", "--view-http", port, "--publish", endpoint, "--wait-for-subscriber"
-    run = start("run", "-i", clip(), "-m", model, *options).wait_for_log("waiting for a subscriber")
+    run = start("run", "-i", clip(), "--loop", "--live", "-m", model, *options)
+    run.wait_for_log("waiting for a subscriber")
     wait_for(lambda: get(port, "/")[0] == 200)
-    with build_opener().open(f"http://127.0.0.1:{port}/stream", timeout=60) as stream:
-        listener = listen(["det"], endpoint)
-        assert any(b'"ended"' in line for line in stream)
-    run.wait()
-    assert [result["frame"] for result in listener.results(0)] == list(range(25))
+    assert "ready" not in run.log
+    listener = listen(["det"], endpoint)
+    wait_for(lambda: sees(build_opener(), f"http://127.0.0.1:{port}/stream", "event: picture"))
+    listener.wait_for_frames(0, 1)
+    assert listener.frames[0]["seq"] == 0
 
 
 def test_a_busy_port_is_an_error_before_any_work(start):
