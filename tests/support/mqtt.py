@@ -4,13 +4,16 @@ import contextlib
 import getpass
 import itertools
 import json
+import queue
 import socket
 import threading
 from dataclasses import dataclass, field
 
+import zmq
 from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion
 
+from common.publish.publisher import Publisher
 from testkit.cameras import free_port
 from tests.support.processes import program
 
@@ -171,3 +174,26 @@ class Proxy:
         self.flowing.wait()
         with contextlib.suppress(OSError):
             sink.shutdown(socket.SHUT_RDWR)
+
+
+class Speaker:
+    """Publishes a site's messages every second, as its tracker would, until it is closed."""
+
+    def __init__(self, site, endpoint):
+        self.site, self.endpoint, self.events = site, endpoint, queue.SimpleQueue()
+        self._closed, self._thread = threading.Event(), threading.Thread(target=self._speak)
+        self._thread.start()
+
+    def close(self):
+        self._closed.set()
+        self._thread.join()
+
+    def _speak(self):
+        with zmq.Context() as context, Publisher(context, self.endpoint) as publisher:
+            for tenth in itertools.count():
+                if self._closed.wait(0.1):
+                    return
+                for message in self.site.second() if tenth % 10 == 0 else ():
+                    publisher.publish(*message)
+                while not self.events.empty():
+                    publisher.publish("event", *self.events.get())

@@ -1,1 +1,1 @@
-"""`framebus bridge`: republishes messages to an MQTT broker. Only `broker` and `service` have sockets."""
+"""`framebus bridge`: republishes messages to an MQTT broker. `core` is all of it but the sockets."""

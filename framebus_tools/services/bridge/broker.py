@@ -17,7 +17,7 @@ from common.errors import UsageError
 from common.process.clock import running_time
 from common.text import read_secret
 from framebus_tools.services.bridge.core import Bridge
-from framebus_tools.services.bridge.outbox import Kind, Publication
+from framebus_tools.services.bridge.session import Session
 from framebus_tools.services.bridge.topics import CLEARED, OFFLINE
 from framebus_tools.settings import BridgeSettings
 
@@ -75,10 +75,9 @@ class Broker:
     def __init__(self, settings: BridgeSettings, bridge: Bridge) -> None:
         self._login, self._bridge = Login(settings), bridge
         self._calls: SimpleQueue[tuple[Client, Callable[[], object]]] = SimpleQueue()
-        self._unconfirmed: dict[int | None, list[Publication]] = {}
-        self._read_marker: int | None = None
         self._retry_at, self._retry_seconds = 0.0, _RETRY_SECONDS[0]
         self._has_connected, self._refusal, self._last_warning = False, "", ""
+        self._session: Session | None = None
         self._client: Client | None = self._new_client()
         try:
             self._client.reconnect()
@@ -101,27 +100,11 @@ class Broker:
             if client is self._client:
                 call()
         self._bridge.is_present = bool(self._witness and self._witness.is_connected())
-        if self._client:
-            self._send(self._client)
-        elif time.monotonic() >= self._retry_at:
+        if self._session:
+            self._session.send(running_time())
+        elif not self._client and time.monotonic() >= self._retry_at:
             self._client = self._new_client()
             self._client.loop_start()
-
-    def _send(self, client: Client) -> None:
-        unacknowledged = []
-        for each in self._bridge.take(running_time()):
-            qos = int(each.kind not in (Kind.FRAME, Kind.TRIGGER))
-            sent = client.publish(each.topic, each.payload, qos, retain=each.kind is Kind.RETAINED)
-            if qos:
-                self._unconfirmed[sent.mid] = [each]
-            else:
-                unacknowledged.append(each)
-        if unacknowledged:
-            self._unconfirmed[self._mark(client)] = unacknowledged
-
-    def _mark(self, client: Client) -> int | None:
-        """A request that changes nothing. Its answer shows that the broker has dealt with all that went before."""
-        return client.unsubscribe(self._bridge.topics.presence("none/none"))[1]
 
     def _new_client(self) -> Client:
         bridge = self._bridge
@@ -130,10 +113,6 @@ class Broker:
         client.on_connect = lambda c, _u, _f, reason, _p: self._later(c, self._on_connect, c, reason)
         client.on_connect_fail = lambda c, _u: self._give_up(c)
         client.on_disconnect = lambda c, *_: self._later(c, self._on_disconnect, "lost the broker")
-        client.on_subscribe = lambda c, _u, _m, reasons, _p: self._later(c, self._on_subscribe, reasons)
-        client.on_message = lambda c, _u, m: self._later(c, bridge.received, m.topic, m.payload, running_time())
-        client.on_publish = lambda c, _u, mid, *_: self._later(c, self._on_ack, mid, running_time())
-        client.on_unsubscribe = client.on_publish
         return client
 
     def _later(self, client: Client, call: Callable[..., object], *arguments: object) -> None:
@@ -150,26 +129,15 @@ class Broker:
         if not self._refusal:
             self._has_connected, self._last_warning, self._retry_seconds = True, "", _RETRY_SECONDS[0]
             log.info("connected to the broker")
-            self._bridge.connected()
-            client.subscribe([(topic, 0) for topic in self._bridge.subscriptions])
-            self._read_marker = self._mark(client)
-
-    def _on_subscribe(self, reasons: list[ReasonCode]) -> None:
-        if refused := [t for t, reason in zip(self._bridge.subscriptions, reasons, strict=False) if reason.is_failure]:
-            log.warning("the broker does not let us read %s, so outdated values may stay there", refused[0])
-
-    def _on_ack(self, mid: int, at: float) -> None:
-        if mid == self._read_marker:
-            self._read_marker = None
-            self._bridge.has_read_retained()
-        self._bridge.outbox.confirm(self._unconfirmed.pop(mid, ()), at)
+            self._session = Session(client, self._bridge, self._later)
 
     def _on_disconnect(self, cause: str) -> None:
         if (problem := self._refusal or cause) != self._last_warning:
             log.warning("%s; trying again", problem)
         self._last_warning, self._refusal = problem, ""
-        self._bridge.disconnected()
-        self._client, self._unconfirmed, self._retry_at = None, {}, time.monotonic() + self._retry_seconds
+        if self._session:
+            self._session.close()
+        self._client, self._session, self._retry_at = None, None, time.monotonic() + self._retry_seconds
         self._retry_seconds = min(2 * self._retry_seconds, _RETRY_SECONDS[1])
         if self._witness and self._witness.is_connected() and self._bridge.presence:
             self._witness.publish(self._bridge.presence, CLEARED, retain=True)

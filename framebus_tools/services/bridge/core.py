@@ -88,13 +88,10 @@ class Bridge:
         channels = self._retained.channels
         for channel in channels.values():
             channel.update(now)
-        if not self._has_read:
-            return
-        own = {self.topics.availability: ONLINE} | (
-            {self.presence: ONLINE} if self.presence and self.is_present else {}
-        )
-        self.outbox.retain(self._retained.wanted(now) | own)
-        if now - self._beaten >= BEAT_SECONDS:
+        if self._has_read:
+            own = [self.topics.availability, *([self.presence] if self.presence and self.is_present else [])]
+            self.outbox.retain(self._retained.wanted(now) | dict.fromkeys(own, ONLINE))
+        if self._is_connected and now - self._beaten >= BEAT_SECONDS:
             heartbeat = Heartbeat(self.name, {name: channel.claim(now) for name, channel in channels.items()})
             self.outbox.put(Publication(Kind.HEARTBEAT, self.topics.heartbeat, encode(heartbeat)))
             self._beaten = now

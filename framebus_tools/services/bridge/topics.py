@@ -25,7 +25,7 @@ class Topics:
 
     @property
     def subscriptions(self) -> list[str]:
-        return [self.availability, self.heartbeat, self.presence("+"), *(self.of("+", kind) for kind in _READ_BACK)]
+        return [self.heartbeat, self.availability, self.presence("+"), *(self.of("+", kind) for kind in _READ_BACK)]
 
     def presence(self, bridge: str) -> str:
         """No channel's name has an @."""

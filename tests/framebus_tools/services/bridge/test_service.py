@@ -1,6 +1,5 @@
 """Against a real Mosquitto."""
 
-import getpass
 import json
 import signal
 
@@ -8,25 +7,20 @@ import pytest
 import zmq
 
 from common.publish.publisher import Publisher
-from testkit.cameras import free_port
 from tests.support.docker import call
+from tests.support.mqtt import Mosquitto
 from tests.support.processes import program, wait_for
 
 
-class Mosquitto:
-    """With TLS and a login. It keeps nothing over a restart."""
+class SecureMosquitto(Mosquitto):
+    """With TLS and a login."""
 
     def __init__(self, spawn, folder):
-        self._spawn, self.port = spawn, free_port()
+        super().__init__(spawn, folder, "certfile ca.pem", "keyfile key.pem", "password_file passwords")
         subject = "-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1"
         call(program("openssl"), "req", "-x509", "-nodes", *subject, "-keyout", "key.pem", "-out", "ca.pem", cwd=folder)
         call(program("mosquitto_passwd"), "-b", "-c", "passwords", "bus", "p@ss w", cwd=folder)
-        lines = [f"listener {self.port} 127.0.0.1", "certfile ca.pem", "keyfile key.pem", "password_file passwords"]
-        (folder / "mosquitto.conf").write_text("\n".join([*lines, f"user {getpass.getuser()}", ""]))
         self.options = "--broker", f"mqtts://127.0.0.1:{self.port}", "--mqtt-user", "bus"
-
-    def start(self):
-        self.process = self._spawn(program("mosquitto"), "-c", "mosquitto.conf").wait_for_log("running")
 
     def subscribe(self):
         """Returns a function that gives the payloads so far on a topic."""
@@ -38,7 +32,7 @@ class Mosquitto:
 
 @pytest.fixture
 def broker(spawn, tmp_path):
-    return Mosquitto(spawn, tmp_path)
+    return SecureMosquitto(spawn, tmp_path)
 
 
 @pytest.fixture
@@ -99,6 +93,8 @@ def test_counts_and_events_outlast_a_restart_of_the_broker(broker, bridge, bus):
         ([], "certificate is not trusted"),
         (["--broker", "mqtt://bus:hunter2@127.0.0.1"], "login given separately"),
         (["--prefix", "a/#"], "plain MQTT topic"),
+        (["--home-assistant", "--discovery-prefix", "+"], "--discovery-prefix must be"),
+        (["--snapshots", "."], "need --home-assistant"),
     ],
 )
 def test_what_cannot_work_ends_it_with_the_cause(broker, bridge, bus, options, complaint):

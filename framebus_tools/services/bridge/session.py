@@ -1,0 +1,91 @@
+"""One connection's traffic: reads the retained values, sends what is due, and reports what the broker has confirmed."""
+
+import logging
+from collections import deque
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+from paho.mqtt.client import Client
+from paho.mqtt.reasoncodes import ReasonCode
+
+from common.process.clock import running_time
+from framebus_tools.services.bridge.core import Bridge
+from framebus_tools.services.bridge.outbox import Kind, Publication
+
+log = logging.getLogger(__name__)
+
+_MARK_AGAIN_SECONDS, _LOST_SECONDS = 2.0, 30.0
+
+
+class _Marker(NamedTuple):
+    mid: int | None
+    sent: float
+    then: Callable[[float], None]
+
+
+class Session:
+    """A marker is a request that changes nothing. Its answer shows that the broker has dealt with all before it.
+
+    Mosquitto drops what it would send us, answers too, once 1000 packets wait. So we subscribe to one filter at a
+    time, and count on no single answer. `later(client, call, *arguments)` makes a call on the main thread.
+    """
+
+    def __init__(self, client: Client, bridge: Bridge, later: Callable[..., None]) -> None:
+        self._client, self._bridge = client, bridge
+        self._unread = deque(bridge.subscriptions)
+        self._unacknowledged: dict[int, tuple[float, Publication]] = {}
+        self._markers: deque[_Marker] = deque()
+        self._is_refused = False
+        client.on_message = lambda c, _u, m: later(c, bridge.received, m.topic, m.payload, running_time())
+        client.on_subscribe = lambda c, _u, _m, reasons, _p: later(c, self._on_subscribe, reasons[0])
+        client.on_publish = lambda c, _u, mid, *_: later(c, self._on_publish, mid, running_time())
+        client.on_unsubscribe = lambda c, _u, mid, *_: later(c, self._on_marker, mid, running_time())
+        bridge.connected()
+        self._read_on(running_time())
+
+    def send(self, now: float) -> None:
+        unmarked = []
+        for each in self._bridge.take(now):
+            if each.kind in (Kind.EVENT, Kind.RETAINED):
+                sent = self._client.publish(each.topic, each.payload, qos=1, retain=each.kind is Kind.RETAINED)
+                self._unacknowledged[sent.mid] = now, each
+            else:
+                self._client.publish(each.topic, each.payload)
+                unmarked.append(each)
+        if unmarked or (self._markers and now - self._markers[-1].sent > _MARK_AGAIN_SECONDS):
+            self._mark(now, partial(self._bridge.outbox.confirm, unmarked))
+
+    def close(self) -> None:
+        """Frees the client, and with it its descriptors, without waiting for the garbage collector."""
+        self._client.on_subscribe = self._client.on_publish = self._client.on_unsubscribe = None
+        self._markers.clear()
+        self._bridge.disconnected()
+
+    def _read_on(self, now: float) -> None:
+        if self._unread:
+            self._client.subscribe(self._unread.popleft())
+            self._mark(now, self._read_on)
+        else:
+            self._bridge.has_read_retained()
+
+    def _mark(self, now: float, then: Callable[[float], None]) -> None:
+        self._markers.append(_Marker(self._client.unsubscribe(self._bridge.topics.presence("none"))[1], now, then))
+
+    def _on_marker(self, mid: int, at: float) -> None:
+        while any(marker.mid == mid for marker in self._markers):
+            (marker := self._markers.popleft()).then(at)
+            oldest, _ = next(iter(self._unacknowledged.values()), (marker.sent, None))
+            if marker.sent - oldest > _LOST_SECONDS:
+                self._client.disconnect()
+
+    def _on_publish(self, mid: int, at: float) -> None:
+        if mid in self._unacknowledged:
+            self._bridge.outbox.confirm([self._unacknowledged.pop(mid)[1]], at)
+
+    def _on_subscribe(self, reason: ReasonCode) -> None:
+        if reason.is_failure and not self._is_refused:
+            log.warning(
+                "the broker refuses a subscription, so outdated values may stay: let this login read its topics"
+            )
+        self._is_refused |= reason.is_failure
