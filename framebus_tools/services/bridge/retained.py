@@ -92,7 +92,13 @@ class Retained:
             return self._of_heard(name, channel, claim)
         if self._may_be_anothers(name):
             return self._configs_left(name) if self._is_ours(name) else {}
-        return self._of_silent(name, channel, now)
+        values = self._of_silent(name, channel, now)
+        if (
+            not (channel or self._origin(name) or self._configs_left(name))
+            and values.items() <= self._at_broker.items()
+        ):
+            self._configs.pop(name, None)  # a folder's files may have left thousands, and nothing more is to be done
+        return values
 
     def _of_heard(self, name: str, channel: Channel, claim: Claim) -> Values:
         self._dropped.discard(name)
@@ -122,10 +128,8 @@ class Retained:
             record = Record(self._bridge, origin=origin)
             return self._values(name, channel, status, record) | self._configs_of(name, channel)
         record = replace(self._record(name) or Record(), heard=False, online=False, counted=False)
-        left = self._values(name, Channel(), status, record)
-        return {topic: payload for topic, payload in left.items() if self._at_broker.get(topic)} | self._configs_left(
-            name
-        )
+        values = self._values(name, Channel(), status, record) | self._configs_left(name)
+        return {topic: payload for topic, payload in values.items() if self._at_broker.get(topic)}
 
     def _of_removed(self, name: str, status: Body) -> Values:
         """The status stays, to say so. Snapshots are not read back, so one is cleared along with the record."""
