@@ -185,11 +185,12 @@ def swapping(start, site, models, route, listener):
 
     def swaps(run, live):
         for count, name in enumerate(itertools.cycle(["large", "small"]), 1):
-            listener.wait_for_frames("a", seconds=120), listener.wait_for_frames("b")
+            wait_for(lambda: all(len(listener.results(camera)) >= 3 for camera in "ab"), 120)
             yield
-            listener.frames.clear()
             edit(name, live)
+            run.signal(signal.SIGHUP)  # or it would wait for the file to settle
             wait_for(lambda count=count: run.log.count("unloaded") == count, 120)
+            listener.frames.clear()
 
     def begin(live):
         options = *route.options, "--publish", listener.endpoint, "--format", "jsonl"
