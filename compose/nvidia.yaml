@@ -1,17 +1,19 @@
-# docker compose -f compose.yaml -f nvidia.yaml up. The host needs the NVIDIA Container Toolkit.
+# In .env: COMPOSE_FILE=compose.yaml:nvidia.yaml. The host needs the NVIDIA Container Toolkit.
 x-gpu: &gpu
   image: framebus:nvidia
   deploy:
     resources: {reservations: {devices: [{driver: nvidia, count: 1, capabilities: [gpu, compute, utility, video]}]}}
 
 services:
-  node:
+  node: &node
     <<: *gpu
-    build: {args: {GPU: nvidia}}
+    build: &build {args: {GPU: nvidia}}
     environment: {FRAMEBUS_DEVICE: GPU}
+  check: *node
   decoder: *gpu
   subscriber: &same-image {image: "framebus:nvidia"}
   view: *same-image
   bridge: *same-image
   record: *same-image
   replay: *same-image
+  report: {<<: *same-image, build: *build}

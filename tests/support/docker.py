@@ -1,7 +1,9 @@
-"""A Docker engine of our own, and a base image for it that needs no registry."""
+"""A Docker engine of our own, a base image for it that needs no registry, and a user's copy of compose/."""
 
 import json
 import os
+import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -10,13 +12,17 @@ from pathlib import Path
 
 import pytest
 
+from testkit.cameras import free_port
 from tests.support.media import ROOT
 from tests.support.processes import program, wait_for
 
+MANUAL = (ROOT / "docs/deployment.md").read_text()
+MIRROR = "http://deb.debian.org/debian"
 
-def call(*command, **options):
+
+def call(*command, status=0, **options):
     done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
-    assert done.returncode == 0, f"{command}\n{done.stdout[-3000:]}\n{done.stderr[-3000:]}"
+    assert done.returncode == status, f"{command}\n{done.stdout[-3000:]}\n{done.stderr[-3000:]}"
     return done.stdout
 
 
@@ -43,19 +49,10 @@ class Engine:
         root, wheels = self.folder / "root", self.folder / "wheels"
         tools = "hatchling", "scikit-video"
         pip = [sys.executable, "-m", "pip", "download", "-q", "--python-version", "3.11", "--only-binary", ":all:"]
-        with subprocess.Popen(
-            ["debootstrap", "--variant=minbase", "bookworm", root], stdout=subprocess.DEVNULL
-        ) as base:
-            call(
-                *pip,
-                "-c",
-                ROOT / "constraints.txt",
-                "-d",
-                wheels,
-                f"{ROOT}[track]",
-                *tools,
-                env=os.environ | {"PYTHONWARNINGS": ""},
-            )
+        debian = ["mmdebstrap", "--quiet", "--variant=minbase", "--dpkgopt=force-unsafe-io", "bookworm", root, MIRROR]
+        with subprocess.Popen(debian, stdin=subprocess.DEVNULL) as base:
+            wanted = "-c", ROOT / "constraints.txt", f"{ROOT}[track]", *tools
+            call(*pip, "-d", wheels, *wanted, env=os.environ | {"PYTHONWARNINGS": ""})
         assert base.returncode == 0
         shutil.move(wheels, root / "wheels")
         with subprocess.Popen(["tar", "-C", root, "-c", "."], stdout=subprocess.PIPE) as tar:
@@ -75,7 +72,7 @@ class Engine:
 
 @pytest.fixture(scope="module")
 def docker():
-    for name in ("docker", "dockerd", "docker-compose", "debootstrap"):
+    for name in ("docker", "dockerd", "docker-compose", "mmdebstrap"):
         program(name)
     if os.geteuid():
         pytest.skip("needs root, to start a Docker engine")
@@ -91,9 +88,48 @@ def docker():
         assert daemon.poll() is None, (folder / "log").read_text()
         engine.make_base()
         engine.build("framebus:cpu")
+        engine.build("framebus:track", "EXTRAS=track")
         yield engine
     finally:
         daemon.terminate()
         daemon.wait()
         subprocess.run(["umount", "--lazy", "--recursive", folder], capture_output=True)
         shutil.rmtree(folder, ignore_errors=True)
+
+
+def documented(words):
+    """The manual's first block of code that has these words."""
+    return next(block for block in re.findall(r"```\w+\n(.*?)```", MANUAL, re.DOTALL) if words in block)
+
+
+class Compose:
+    """Runs `docker compose` in a copy of compose/. Its settings come only from the `.env` there."""
+
+    def __init__(self, folder):
+        self.folder, self.env = folder, {}
+        shutil.copytree(ROOT / "compose", folder, ignore=shutil.ignore_patterns(".env", "secrets*"))
+        (folder / "secrets/passwords").mkdir(parents=True)
+        shutil.copy(ROOT / "compose/secrets/passwords/.gitignore", folder / "secrets/passwords")
+        self.ports = {name: free_port() for name in ("PUBLISH", "HTTP", "TRACK", "VIEW", "REPLAY")}
+        self.set(*(f"{name}_PORT={port}" for name, port in self.ports.items()))
+
+    def __call__(self, command, **options):
+        words = shlex.split(command.removeprefix("docker compose"))
+        env = {"PATH": os.environ["PATH"], **self.env}
+        return call(program("docker-compose"), *words, cwd=self.folder, env=env, stdin=subprocess.DEVNULL, **options)
+
+    def set(self, *lines):
+        """Adds to `.env`, where the last line for a name counts."""
+        with (self.folder / ".env").open("a") as file:
+            print(*lines, sep="\n", file=file)
+
+    def endpoint(self, name):
+        return f"tcp://127.0.0.1:{self.ports[name]}"
+
+    def services(self):
+        return json.loads(self("config --format json"))["services"]
+
+
+@pytest.fixture
+def compose(tmp_path):
+    return Compose(tmp_path / "compose")

@@ -67,9 +67,11 @@ spec:
             capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: site, mountPath: /etc/framebus, readOnly: true}
+            - {name: passwords, mountPath: /etc/passwords, readOnly: true}
             - {name: models, mountPath: /var/cache/framebus}
             - {name: tmp, mountPath: /tmp}
       volumes:
         - {name: site, configMap: {name: framebus-site}}
+        - {name: passwords, secret: {secretName: framebus-password-files, optional: true}}
         - {name: models, emptyDir: {}} # no claim, which could tie the pod to a dead host
         - {name: tmp, emptyDir: {}}
