@@ -11,7 +11,6 @@ from natsort import natsorted
 
 from framebus import Frame, Status
 from framebus.messages import Message
-from framebus_tools.analytics.tracked_frames import is_tracked
 
 WINDOW_SECONDS = 3.5  # for rates and latencies, and long enough for silence to show
 FINISHED = ("ended", "failed")
@@ -68,7 +67,6 @@ class _Channel:
 
     def __init__(self, now: float) -> None:
         self._statuses: dict[str, tuple[float, Status]] = {}
-        self._tracker = ""
         self._arrivals: deque[_Arrival] = deque()
         self._latest: _Arrival | None = None
         self._gaps: deque[float] = deque(maxlen=_GAPS_KEPT)
@@ -81,8 +79,6 @@ class _Channel:
         self._statuses[status.node] = now, status
 
     def note_frame(self, frame: Frame, now: float) -> None:
-        if is_tracked(frame):
-            self._tracker = frame.node
         arrival, latest = _Arrival(now, (frame.epoch, frame.frame), frame.time, time.time() - frame.time), self._latest
         self._arrivals.append(arrival)
         if latest and latest.identity[0] == frame.epoch:
@@ -107,12 +103,12 @@ class _Channel:
         return Line(name, status, state, rate, latency, now - heard, result_ago, patience)
 
     def _best_status(self, now: float) -> tuple[float, Status | None]:
-        """The state is that of the node that has the camera now. A tracker may be late, but adds its own complaints."""
+        """The state is that of the node that has the camera now. A tracker's copy may be late, but has more to say."""
         fresh = [each for each in self._statuses.values() if now - each[0] < WINDOW_SECONDS]
         if not fresh:
             return max(self._statuses.values(), key=lambda each: each[0], default=(self._awaited_since, None))
         heard, status = max(
-            fresh, key=lambda each: (each[1].state not in FINISHED, each[1].node != self._tracker, each[0])
+            fresh, key=lambda each: (each[1].state not in FINISHED, "origin" not in each[1].raw, each[0])
         )
         warning = max((each.warning for _, each in fresh), key=len)
         rejected_edit = status.rejected_edit or max(each.rejected_edit for _, each in fresh)

@@ -72,10 +72,12 @@ class RuleWatcher:
         rejected_edit: Why `rules` are not those of the last reading, if they are not.
     """
 
-    def __init__(self, path: str | None, given: Mapping[str, Any]) -> None:
+    def __init__(self, path: str | None, given: Mapping[str, Any], must_be_sound: bool = True) -> None:
         self._path, self._given = path, given
         self._files = _WatchedFiles({path: file_version(path)} if path else {})
-        self.rules, self.rejected_edit = read_rules(path, given), ""
+        self.rules, self.rejected_edit = read_rules(path if must_be_sound else None, given), ""
+        if not must_be_sound:
+            self.reread()
 
     def has_changed(self) -> bool:
         return self._files.have_changed()

@@ -46,9 +46,11 @@ def test_one_command_serves_counts_and_history_beside_an_encrypted_endpoint(star
     assert "sesame" not in json.dumps([view.cmdline(), view.environ()])
     view.suspend()
     listener.wait_for_frames("gate")
+    path.write_text("cameras: [")
     view.kill()
     with Subscriber(listener.endpoint) as stranger:
         wait_for(lambda: sees(browser, f"{address}stream", '"inside"'))
+        wait_for(lambda: sees(browser, f"{address}overview", "this is not YAML"))
         with pytest.raises(TimeoutError):
             stranger.receive(0.2)
 

@@ -8,7 +8,7 @@ from framebus_tools.settings import ListenSettings, ViewSettings
 def _work(listen: ListenSettings, settings: ViewSettings) -> None:
     from framebus_tools.services.view.server import serve  # slow, so not before the heartbeats have started
 
-    serve(listen, settings)
+    serve(listen, settings, is_child=True)
 
 
 start_logging("framebus view")

@@ -39,10 +39,11 @@ _HEADERS = {
 }
 
 
-def serve(listen: ListenSettings, settings: ViewSettings) -> None:
+def serve(listen: ListenSettings, settings: ViewSettings, is_child: bool = False) -> None:
+    """As a child of `run`, it may be restarted while an edit of the site is rejected."""
     logging.getLogger("framebus").disabled = True  # the page says who is silent
-    site, shard, channels = RuleWatcher(settings.config, {}), Shard.parse(settings.shard), listen.channels
-    of_site = site.rules.options
+    site = RuleWatcher(settings.config, {}, must_be_sound=not is_child)
+    of_site, shard, channels = site.rules.options, Shard.parse(settings.shard), listen.channels
     history = History(settings.state or of_site.get("state"), settings.snapshots or of_site.get("snapshots"), channels)
     with listen_on(settings.http) as sock, subscribed(listen, ("det", "status", "event", "count")) as subscriber:
         events = history.latest(EVENTS_KEPT, channels)

@@ -85,8 +85,8 @@ def test_a_tracker_that_is_catching_up_does_not_hide_that_results_have_stopped()
 
 
 def test_the_state_is_the_nodes_and_the_warning_also_the_trackers():
-    late = status("online", node="t", warning="too slow", rejected_edit="no")
-    timeline = Timeline().hear(det(0, [], node="t", untracked=[]))
+    late = status("online", node="t", origin="n", warning="too slow", rejected_edit="no")
+    timeline = Timeline()
     for messages in ([status("offline"), late], [late, status("offline")]):
         state, details = timeline.hear(*messages).gate("state", "status")
         assert (state, details["warning"]) == ("offline", "too slow")
