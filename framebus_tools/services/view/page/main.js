@@ -76,7 +76,8 @@ function showSummary(listed, troubled, isCurrent) {
   setText($("summary"), !hasConnected ? "Connecting…" : isCurrent ? `${online.length} of ${listed.length} channels online` : "");
   setText($("rate"), !hasConnected ? "" : isCurrent ? `${rate.toFixed(0)} results/s` : `Last answer ${duration(ageOf(knownAt))} ago`);
   setLines($("alarms"), alarms);
-  document.title = document.hidden ? "framebus" : !isCurrent ? "Out of date · framebus" : troubled.length ? `${troubled.length} down · framebus` : "framebus";
+  const news = document.hidden ? "" : !isCurrent ? "Out of date · " : troubled.length ? `${troubled.length} down · ` : "";
+  setText(document.querySelector("title"), `${news}framebus`);
 }
 
 function showTroubled(troubled) {

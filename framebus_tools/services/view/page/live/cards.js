@@ -52,7 +52,7 @@ export function paintCard({ card, shot, shapes }) {
 export function showCondition(root, channel) {
   const part = (name) => root.querySelector(`.${name}`);
   const { word, tone, reason, isStale, age } = conditionOf(channel), counts = countsOf(channel);
-  root.dataset.tone = tone;
+  if (root.dataset.tone !== tone) root.dataset.tone = tone;
   part("picture").classList.toggle("stale", isStale);
   setLines(part("notice"), tone === "good" ? [reason].filter(Boolean) : [word, reason].filter(Boolean));
   setText(part("age"), age);

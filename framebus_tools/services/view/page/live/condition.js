@@ -38,7 +38,7 @@ export function conditionOf(channel) {
   const condition = { ...state, isStale, age: shot && (isStale || age >= AGE_SHOWN_SECONDS) ? `picture ${duration(age)} old` : "" };
   if (state.tone !== "good") return condition;
   if (!shot) {
-    const reason = awaited > patience ? "No pictures: start the node with --previews" : "A picture comes with its next result";
+    const reason = awaited > patience ? "No picture has come. Does the node have --previews?" : "A picture comes with its next result";
     return { ...condition, reason: awaited > FIRST_PICTURE_SECONDS ? reason : "" };
   }
   if (isStale && awaited > FIRST_PICTURE_SECONDS) return { ...condition, word: "old picture", tone: "doubtful", reason: "It is online, but no current picture has come." };
