@@ -10,7 +10,7 @@ from typing import NamedTuple
 from natsort import natsorted
 
 from framebus import Frame, Status
-from framebus.messages import Message
+from framebus.messages import REPLAY_PREFIX, Message
 
 WINDOW_SECONDS = 3.5  # for rates and latencies, and long enough for silence to show
 FINISHED = ("ended", "failed")
@@ -42,6 +42,7 @@ class Line:
     heard_ago: float | None = None
     result_ago: float | None = None
     patience: float = _FIRST_PATIENCE
+    replayed: bool = False
 
     @property
     def is_heard(self) -> bool:
@@ -70,7 +71,7 @@ class _Channel:
         self._arrivals: deque[_Arrival] = deque()
         self._latest: _Arrival | None = None
         self._gaps: deque[float] = deque(maxlen=_GAPS_KEPT)
-        self._awaited_since = now
+        self._awaited_since, self._replayed = now, False
 
     def note_status(self, status: Status, now: float) -> None:
         self._statuses = {node: each for node, each in self._statuses.items() if now - each[0] < WINDOW_SECONDS}
@@ -79,12 +80,15 @@ class _Channel:
         self._statuses[status.node] = now, status
 
     def note_frame(self, frame: Frame, now: float) -> None:
+        self._replayed = frame.replayed
         arrival, latest = _Arrival(now, (frame.epoch, frame.frame), frame.time, time.time() - frame.time), self._latest
         self._arrivals.append(arrival)
-        if latest and latest.identity[0] == frame.epoch:
-            if frame.frame <= latest.identity[1] and not frame.replayed:
-                return  # a tracker's copy
+        if not latest or latest.identity[0] != frame.epoch:
+            self._gaps.clear()  # it may have been reopened for another --fps
+        elif frame.frame > latest.identity[1] or frame.replayed:
             self._gaps.append(now - latest.at)
+        else:
+            return  # a tracker's copy
         self._latest, self._awaited_since = arrival, now
 
     def line(self, name: str, now: float) -> Line:
@@ -100,7 +104,8 @@ class _Channel:
         rate, latency = len(latencies) / WINDOW_SECONDS, statistics.median(latencies) if latencies else None
         if state == "online" and self._latest and self._gaps and (gap := statistics.median(self._gaps)) > _SLOW_SECONDS:
             rate, latency = 1 / gap, self._latest.latency
-        return Line(name, status, state, rate, latency, now - heard, result_ago, patience)
+        replayed = str(status.raw.get("origin", status.node)).startswith(REPLAY_PREFIX) if status else self._replayed
+        return Line(name, status, state, rate, latency, now - heard, result_ago, patience, replayed)
 
     def _best_status(self, now: float) -> tuple[float, Status | None]:
         """The state is that of the node that has the camera now. A tracker's copy may be late, but has more to say."""

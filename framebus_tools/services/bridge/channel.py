@@ -85,7 +85,10 @@ class Channel:
             return Claim.SILENT
         if self.status and self.status.state != "online":
             return Claim.REMOVED if self.status.removed else Claim.HEARD
-        return Claim.COUNTED if now - self._counted < SILENCE_SECONDS else Claim.ONLINE
+        counted = (
+            min(self._counted, self._tracked) if self.status else self._counted
+        )  # a tracker may have lost its node
+        return Claim.COUNTED if now - counted < SILENCE_SECONDS else Claim.ONLINE
 
     def _is_from_tracker(self, status: Status) -> bool:
         return "origin" in status.raw or bool(self.count and self.count["node"] == status.node)

@@ -8,7 +8,8 @@ import asyncio
 import time
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
-from typing import NamedTuple, NoReturn
+from itertools import islice
+from typing import Annotated, NamedTuple, NoReturn
 
 import msgspec
 from aiohttp import web
@@ -30,11 +31,19 @@ class _Summary(NamedTuple):
     channels: frozenset[str]
 
 
+class _Wanted(msgspec.Struct):
+    """`shown` has each channel in sight with the id of the picture that the page has, the most urgent first."""
+
+    shown: list[tuple[str, str]]
+    most: Annotated[int, msgspec.Meta(ge=1, le=1024)]
+
+
 class Live:
     def __init__(self, overview: Overview, pictures: Pictures, site: RuleWatcher) -> None:
         self._overview, self._pictures, self._site = overview, pictures, site
         self._seats = asyncio.Semaphore(MAX_VIEWERS)
         self._overview.follow(site.rules)
+        self._site_read_at = time.time()
         self._summary = self._summarise([])
 
     def routes(self) -> list[web.RouteDef]:
@@ -53,9 +62,11 @@ class Live:
             if self._site.has_changed():
                 self._site.reread()
                 self._overview.follow(self._site.rules)
+                self._site_read_at = time.time()
 
     def _summarise(self, silent: list[str]) -> _Summary:
-        made_at, summary = time.monotonic(), self._overview.summary(silent, self._site.rejected_edit)
+        made_at = time.monotonic()
+        summary = {**self._overview.summary(silent, self._site.rejected_edit), "site_read_at": self._site_read_at}
         return _Summary(made_at, msgspec.json.encode(summary), frozenset(each["name"] for each in summary["channels"]))
 
     async def _send_overview(self, request: web.Request) -> web.Response:
@@ -65,19 +76,20 @@ class Live:
         return response
 
     async def _send_pictures(self, request: web.Request) -> web.Response:
-        """The page names the channels in sight, each with the id of the picture that it has. Waits for newer ones."""
+        """Waits a little for newer pictures than the page has."""
         asked_at = time.monotonic()
         try:
-            shown = msgspec.json.decode(await request.read(), type=dict[str, str])
+            wanted = msgspec.json.decode(await request.read(), type=_Wanted)
         except msgspec.DecodeError as error:
-            raise web.HTTPBadRequest(text=f"Send a map from channels to their pictures' ids: {error}") from None
+            raise web.HTTPBadRequest(text=str(error)) from None
+        shown = dict(wanted.shown)
         async with self._seat():
             while not (newer := self._newer_than(shown)) and time.monotonic() - asked_at < _WAIT_SECONDS:
                 await asyncio.sleep(_POLL_SECONDS)
         return _json(
             [
                 {"id": each.id, "ago": asked_at - each.taken_at, "shot": msgspec.Raw(each.json)}
-                for each in newer.values()
+                for each in islice(newer.values(), wanted.most)
             ]
         )
 
@@ -99,9 +111,9 @@ class Live:
         return response
 
     def _newer_than(self, shown: Mapping[str, str]) -> dict[str, Picture]:
-        self._pictures.want(channels := shown.keys() & self._summary.channels)
+        self._pictures.want(shown.keys() & self._summary.channels)
         latest = self._pictures.latest
-        return {name: latest[name] for name in channels & latest.keys() if latest[name].id != shown[name]}
+        return {name: latest[name] for name, has in shown.items() if name in latest and latest[name].id != has}
 
     @asynccontextmanager
     async def _seat(self) -> AsyncIterator[None]:

@@ -4,7 +4,7 @@ import re
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from natsort import natsorted
@@ -25,6 +25,15 @@ _ADDRESS = re.compile(r"\w+://\S+?(?=[:,;]?(\s|\Z))")
 Json = Mapping[str, Any]
 
 
+@dataclass
+class _Totals:
+    """A tracker that has lost its node goes on sending counts. `fed_at` is when it last passed anything else on."""
+
+    count: Count
+    counted_at: float
+    fed_at: float
+
+
 class Overview:
     """`is_ours` says whether a camera of the site should be heard of here. `events` are the latest, newest first."""
 
@@ -33,18 +42,21 @@ class Overview:
     ) -> None:
         self._is_ours, self._clock, self._table = is_ours, clock, ChannelTable(clock)
         self._events = deque(events, maxlen=EVENTS_KEPT)
-        self._counts: dict[str, tuple[float, Json]] = {}
+        self._counts: dict[str, _Totals] = {}
         self._site, self._cameras = SiteRules(), set[str]()
 
     def note(self, message: Message) -> None:
         self._table.note(message)
+        now, totals = self._clock(), self._counts.get(message.channel)
         if isinstance(message, Event):
             if not any(event["id"] == message.id for event in self._events):
                 self._events.appendleft(message.raw)
         elif isinstance(message, Count):
-            self._counts[message.channel] = self._clock(), message.raw
-        elif isinstance(message, Frame) and is_tracked(message) and self._count_ago(message.channel) > WINDOW_SECONDS:
-            self._counts.pop(message.channel, None)  # the tracker runs, so the camera has lost its zones and lines
+            self._counts[message.channel] = _Totals(message, now, totals.fed_at if totals else now)
+        elif totals and isinstance(message, Frame) and is_tracked(message) and now - totals.counted_at > WINDOW_SECONDS:
+            del self._counts[message.channel]  # the tracker runs, so the camera has lost its zones and lines
+        elif totals and message.node == totals.count.node:
+            totals.fed_at = now
 
     def follow(self, site: SiteRules) -> None:
         """A camera that was taken out of the site goes, even if its node is not there to say so."""
@@ -65,15 +77,17 @@ class Overview:
             "events": list(self._events),
             "silent": silent,
             "rejected_edits": sorted(rejections or {rejected_edit} - {""}),
+            "shapes_in_doubt": bool(rejections and self._cameras and not rejected_edit),
             "headroom": _headroom(current),
         }
 
     def _channel(self, line: Line, rules: Rules) -> Json:
-        status, count = line.status, self._counts.get(line.channel)
+        status, totals = line.status, self._counts.get(line.channel)
         return {
             "name": line.channel,
             "state": line.state,
             "dozing": line.dozing,
+            "replayed": line.replayed,
             "reason": without_source(status.reason) if status else "",
             "rate": line.rate,
             "age": line.latency,
@@ -81,13 +95,10 @@ class Overview:
             "result_ago": line.result_ago,
             "patience": line.patience,
             "shapes": {**asdict(rules.shapes), "ignore": rules.ignore},
-            "count": count and count[1],
-            "count_ago": count and self._count_ago(line.channel),
+            "count": totals and totals.count.raw,
+            "count_ago": totals and self._clock() - min(totals.counted_at, totals.fed_at),
             "status": status and _details(status),
         }
-
-    def _count_ago(self, channel: str) -> float:
-        return self._clock() - self._counts[channel][0] if channel in self._counts else 0.0
 
 
 def without_source(reason: str) -> str:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import msgspec
@@ -56,7 +56,7 @@ def snippet_for(draft: Draft, camera: str, path: str | None) -> Snippet:
             _block(written, 4),
         )
     hint, text = _placed(written, camera, key, value, bool(getattr(cameras.node, "flow_style", False)))
-    return Snippet(f"In {path}, {hint}.{_warning_of_anchors(key, value)}", text)
+    return Snippet(" ".join([f"In {path}, {hint}.", *_cautions(draft, key, value)]), text)
 
 
 def _placed(written: Mapping[str, Any], camera: str, key: yaml.Node, value: Value, in_braces: bool) -> tuple[str, str]:
@@ -72,23 +72,32 @@ def _placed(written: Mapping[str, Any], camera: str, key: yaml.Node, value: Valu
         indent = node.value[0][0].start_mark.column
         return f"{first}paste this as new lines just below line {line}, `{camera}:`", _block(written, indent)
     rest = "<<:" if value.is_mapping else "source:"
-    if in_braces or (not is_alias and node.start_mark.line != key.start_mark.line):
+    if in_braces:
         hint = f"paste this just before the value of `{camera}:` on line {line}, and put a `}}` after that value"
         return hint, f"{{{_inline(written)}{rest} "
-    indent = key.start_mark.column + 2
+    is_folded = not is_alias and node.end_mark.line > key.start_mark.line
+    indent = key.start_mark.column + (1 if is_folded else 2)  # a value on later lines must stay further in
     hint = (
         f"put the cursor just after `{camera}:` on line {line}, and paste this. The rest of that line then follows it"
     )
     return hint, f"\n{_block(written, indent)}{' ' * indent}{rest}"
 
 
-def _warning_of_anchors(key: yaml.Node, value: Value) -> str:
-    """An anchor is in the text between a node's start and its first child's, or its end."""
-    first, last = key.start_mark.index, value.node.end_mark.index
-    tokens = yaml.scan(key.start_mark.buffer[:-1], yaml.BaseLoader)  # type: ignore[index]
-    if any(isinstance(token, yaml.AnchorToken) and first < token.start_mark.index < last for token in tokens):
-        return " This camera has an anchor (&), so other cameras may take its shapes too, or need the ones that it has."
-    return ""
+def _cautions(draft: Draft, key: yaml.Node, value: Value) -> Iterator[str]:
+    for token in yaml.scan(str(key.start_mark.buffer).rstrip("\0"), yaml.BaseLoader):
+        if (
+            isinstance(token, yaml.AnchorToken)
+            and key.start_mark.index < token.start_mark.index < value.node.end_mark.index
+        ):
+            if token.start_mark.index > value.node.start_mark.index:
+                yield f"If you delete `&{token.value}`, first copy what it stands for to each `*{token.value}`."
+            elif value.is_mapping:
+                yield f"Every camera that uses `*{token.value}` gets these shapes too."
+    for kind in ("zones", "lines"):
+        in_file = old.entries() if value.is_mapping and (old := value.entries().get(kind)) else {}
+        for shape in getattr(draft, kind):
+            if shape.was is not None and shape.was not in in_file:
+                yield f"The file no longer has {shape.was}, so its rules, such as `classes`, are not in this."
 
 
 def _with_rules(shape: Shape, shapes: Value | None) -> str:

@@ -37,30 +37,31 @@ function takePicture(shot) {
   const channel = channels.get(shot.channel);
   if (!channel) return;
   channel.shot?.image.close();
-  channel.shot = shot;
+  Object.assign(channel, { shot, servedAt: now() });
   paintCard(channel);
   paintEnlarged(channel);
 }
 
 function inSight() {
-  const wanted = new Map(), large = enlarged();
+  const wanted = [], large = enlarged();
   for (const channel of channels.values()) {
     const isWanted = large ? channel === large : channel.isInSight;
     channel.wantedAt = isWanted ? (channel.wantedAt ?? now()) : undefined;
-    if (isWanted) wanted.set(channel.name, channel.shot?.id ?? "");
+    if (isWanted) wanted.push(channel);
   }
-  return wanted;
+  return wanted.sort((a, b) => (a.servedAt ?? 0) - (b.servedAt ?? 0)).map(({ name, shot }) => [name, shot?.id ?? ""]);
 }
 
 function show() {
   const listed = overview.channels.map(({ name }) => channels.get(name)), isCurrent = ageOf(knownAt) <= FRESH_SECONDS;
   const troubled = isCurrent ? listed.filter((channel) => ["bad", "doubtful"].includes(stateOf(channel).tone)) : [];
   showCards(listed);
-  showEnlarged(overview.headroom, troubled);
+  showEnlarged(overview, troubled);
   showSummary(listed, troubled, isCurrent);
   showTroubled(troubled);
   showEvents(listed, isCurrent);
   const rejections = overview.rejected_edits.map((why) => `An edit of site.yaml was rejected, and is not in force: ${why}`);
+  if (overview.shapes_in_doubt) rejections.push("The zones and lines on this page are the file's, so they may not be those that count.");
   for (const banner of document.querySelectorAll(".rejected")) setLines(banner, rejections);
 }
 
@@ -73,7 +74,7 @@ function showSummary(listed, troubled, isCurrent) {
     isCurrent && overview.silent.length > 0 && `No word from ${overview.silent.join(", ")}.`,
     isCurrent && picturesRefusal === 503 && "The view has too many viewers to send pictures.",
   ].filter(Boolean);
-  setText($("summary"), !hasConnected ? "Connecting…" : isCurrent ? `${online.length} of ${listed.length} channels online` : "");
+  setText($("summary"), !hasConnected ? "Connecting…" : isCurrent ? `${online.length} of ${listed.length} channels ${listed.some(({ replayed }) => replayed) ? "playing, from a replay" : "online"}` : "");
   setText($("rate"), !hasConnected ? "" : isCurrent ? `${rate.toFixed(0)} results/s` : `Last answer ${duration(ageOf(knownAt))} ago`);
   setLines($("alarms"), alarms);
   const news = document.hidden ? "" : !isCurrent ? "Out of date · " : troubled.length ? `${troubled.length} down · ` : "";

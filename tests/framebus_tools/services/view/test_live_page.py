@@ -240,6 +240,9 @@ def test_shapes_are_drawn_and_edited_on_a_still_picture_and_count_once_pasted(
     page.mouse.down()
     page.mouse.move(*at(0.25, 0.05))
     page.mouse.up()
+    expect(page.locator("#hint")).to_contain_text("just below line 4")
+    path.write_text("# one more line\n" + path.read_text())
+    expect(page.locator("#hint")).to_contain_text("just below line 5")
     assert paste() == drawn | {0: (*drawn[0], 0.4, 0.95), name: (0.25, 0.05, *drawn[name][2:])}
 
     sound, banner = path.read_text(), page.locator("#enlarged .rejected")
@@ -249,6 +252,8 @@ def test_shapes_are_drawn_and_edited_on_a_still_picture_and_count_once_pasted(
     press("Escape")
     expect(page.locator("#top .rejected")).to_be_visible()
     expect(card(page, "gate")).to_be_focused()
+    path.write_text(sound.replace(str(model), "missing.xml"))
+    expect(page.locator("#top .rejected")).to_contain_text(re.compile("missing.xml.*may not be those that count"))
     path.write_text(sound)
     expect(page.locator("#top .rejected")).to_be_hidden()
 

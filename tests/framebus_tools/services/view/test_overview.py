@@ -129,6 +129,26 @@ def test_a_count_ages_unless_the_tracker_shows_that_there_is_none():
     assert timeline.hear(det(10, [], untracked=[])).gate("count") == (None,)
 
 
+def test_counts_age_when_their_tracker_has_lost_its_node():
+    timeline = Timeline().hear(COUNT, status("online"), status("online", node="t"), every(1), seconds=9)
+    assert timeline.gate("count_ago") == (0,)
+    assert timeline.hear(COUNT, status("online"), every(1), seconds=9).gate("state", "count_ago") == ("online", 9)
+
+
+def test_a_camera_that_is_reopened_at_a_lower_rate_is_not_overdue():
+    timeline = Timeline().hear(status("online"), every(1), seconds=19)
+    timeline.hear(seconds=1)
+    slow = status("online"), lambda now: now % 10 == 0 and det(now, [], epoch="b")
+    assert {timeline.hear(*slow, seconds=1).gate("state") for _ in range(40)} == {("online",)}
+
+
+@pytest.mark.parametrize(
+    "message", [status("online", node="replay-1"), status("online", origin="replay-1"), det(0, [], node="replay-1")]
+)
+def test_a_replay_is_known_as_one(message):
+    assert [Timeline().hear(each).gate("replayed") for each in (message, status("online"))] == [(True,), (False,)]
+
+
 @pytest.mark.parametrize(
     ("reason", "shown"),
     [

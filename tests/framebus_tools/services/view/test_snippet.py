@@ -18,6 +18,8 @@ YARD = "yard: rtsp://yard.example/a"
 SITES = {
     "an address": f"cameras:\n  gate: {SOURCE}  # the main one\n  {YARD}\n",
     "an address on the next line": f"cameras:\n  gate:\n    {SOURCE}\n  {YARD}\n",
+    "a query on the next line": f"cameras:\n  gate:\n    {SOURCE}?channel=1&a=[0],{{b}}\n  {YARD}\n",
+    "a folded address": f"cameras:\n  gate: >-\n    {SOURCE}\n  {YARD}\n",
     "a block": f"cameras:\n  {YARD}\n  gate:  # the main one\n    source: {SOURCE}\n    fps: 5",
     "wide indents": f"cameras:\n    gate:\n\n        source: {SOURCE}\n    {YARD}\n",
     "a block with shapes": f"cameras:\n  gate:\n    lines:\n      a: [[0, 0], [1, 1]]\n    source: {SOURCE}\n    ignore:\n  {YARD}",  # noqa: E501
@@ -93,4 +95,7 @@ def test_the_hint_says_what_it_cannot_know(tmp_path):
     assert "has no site.yaml" in snippet_for(DRAFT, "gate", None).hint
     (path := tmp_path / "site.yaml").write_text(f"cameras:\n  gate: &a {{source: '{SOURCE}'}}\n  yard: *a\n")
     hints = [snippet_for(DRAFT, camera, str(path)).hint for camera in ("gate", "yard", "roof")]
-    assert [("anchor" in hint, "has no camera" in hint) for hint in hints] == [(1, 0), (0, 0), (0, 1)]
+    assert [("uses `*a`" in hint, "has no camera" in hint) for hint in hints] == [(1, 0), (0, 0), (0, 1)]
+    path.write_text("cameras:\n  gate: {zones: &z {}}\n  yard: {zones: *z}\n")
+    hint = snippet_for(Draft([Shape("a", TRIANGLE, was="old")], [], []), "gate", str(path)).hint
+    assert ("If you delete `&z`" in hint, "no longer has old" in hint) == (True, True)

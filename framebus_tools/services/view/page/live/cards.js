@@ -53,6 +53,7 @@ export function showCondition(root, channel) {
   const part = (name) => root.querySelector(`.${name}`);
   const { word, tone, reason, isStale, age } = conditionOf(channel), counts = countsOf(channel);
   if (root.dataset.tone !== tone) root.dataset.tone = tone;
+  root.classList.toggle("replay", word === "replay");
   part("picture").classList.toggle("stale", isStale);
   setLines(part("notice"), tone === "good" ? [reason].filter(Boolean) : [word, reason].filter(Boolean));
   setText(part("age"), age);

@@ -25,7 +25,7 @@ export function stateOf(channel) {
   if (state === "stalled") {
     return { word: "no results", tone: "bad", reason: `Its node says that it is online, but ${result_ago === null ? "no result has come" : `its last result was ${duration(result_ago + since)} ago`}.` };
   }
-  if (state === "online") return { word: state, tone: "good", reason: "" };
+  if (state === "online") return { word: channel.replayed ? "replay" : state, tone: "good", reason: "" };
   const tone = { ended: "over", starting: "doubtful" }[state] ?? "bad";
   return { word: state, tone, reason: heard_ago > FRESH_SECONDS ? `${reason} (last heard ${heard})`.trim() : reason };
 }
@@ -38,7 +38,7 @@ export function conditionOf(channel) {
   const condition = { ...state, isStale, age: shot && (isStale || age >= AGE_SHOWN_SECONDS) ? `picture ${duration(age)} old` : "" };
   if (state.tone !== "good") return condition;
   if (!shot) {
-    const reason = awaited > patience ? "No picture has come. Does the node have --previews?" : "A picture comes with its next result";
+    const reason = awaited > patience ? "No picture has come: the node has no --previews, or the line is slow" : "A picture comes with its next result";
     return { ...condition, reason: awaited > FIRST_PICTURE_SECONDS ? reason : "" };
   }
   if (isStale && awaited > FIRST_PICTURE_SECONDS) return { ...condition, word: "old picture", tone: "doubtful", reason: "It is online, but no current picture has come." };
@@ -48,7 +48,7 @@ export function conditionOf(channel) {
 export function paceOf(channel) {
   const { dozing, rate, age } = channel;
   if (stateOf(channel).tone !== "good") return "";
-  return dozing ? "dozing" : age === null ? "" : `${rate.toFixed(1)}/s · ${age < 10 ? `${(1000 * age).toFixed(0)} ms` : "over 10 s"} delay`;
+  return channel.replayed ? `${rate.toFixed(1)}/s` : dozing ? "dozing" : age === null ? "" : `${rate.toFixed(1)}/s · ${age < 10 ? `${(1000 * age).toFixed(0)} ms` : "over 10 s"} delay`;
 }
 
 // A tracker goes on publishing a dead camera's totals, so they are current only while the camera is.

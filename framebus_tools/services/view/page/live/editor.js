@@ -7,25 +7,30 @@ import { showHandles } from "./handles.js";
 import { paint } from "../paint.js";
 
 const $ = (id) => document.getElementById(id);
-const SETTLE_MS = 150, SNIPPET_TIMEOUT_MS = 60_000;
-let channel, draft, askedFor, settling;
+const SETTLE_MS = 150, RETRY_MS = 2000, SNIPPET_TIMEOUT_MS = 60_000;
+const PASTED = "site.yaml has these shapes now.";
+let channel, draft, askedFor, settling, siteReadAt;
 
 export function edit(chosen) {
   channel = chosen;
   draft = channel.draft ??= new Draft(channel.shapes);
   askedFor = undefined;
   setText($("outcome"), "");
-  followSite();
   update();
 }
 
-// A draft gives way to site.yaml once it has been pasted there, or if it has no changes of its own.
-export function followSite() {
+// A draft gives way to site.yaml once it has been pasted there, or if it has no changes of its own. Any other edit of the
+// file may have changed the lines that the hint names, or the rules that the YAML keeps.
+export function followSite(readAt, isRejected) {
   const hasMoved = JSON.stringify(channel.shapes) !== draft.base, isPasted = hasMoved && draft.equals(channel.shapes);
   if (isPasted || (hasMoved && !draft.isChanged && !draft.isDrawing)) {
     startAgain();
-    setText($("outcome"), isPasted ? "site.yaml has these shapes now." : "");
+    setText($("outcome"), isPasted ? PASTED : "");
   }
+  if (readAt !== siteReadAt && draft.isChanged) askedFor = undefined;
+  siteReadAt = readAt;
+  updateSnippet();
+  $("outcome").hidden = isRejected && $("outcome").textContent === PASTED;
   $("conflict").hidden = JSON.stringify(channel.shapes) === draft.base;
 }
 
@@ -73,22 +78,18 @@ function updateSnippet() {
   $("snippet").classList.add("stale");
   if (!wanted) return showSnippet({ hint: "", yaml: "" });
   setText($("outcome"), "");
-  const { name } = channel;
+  const { name } = channel, readAt = siteReadAt;
   settling = setTimeout(async () => {
     const snippet = await ask(`snippet/${encodeURIComponent(name)}`, JSON.parse(wanted), SNIPPET_TIMEOUT_MS).catch(failure);
-    if (wanted !== askedFor || name !== channel.name) return;
+    if (wanted !== askedFor || name !== channel.name || readAt !== siteReadAt) return;
     showSnippet(snippet);
-    if (!snippet.isFault) return;
-    settling = setTimeout(() => {  // the fault may be the file's, or the server's
-      askedFor = undefined;
-      if ($("enlarged").open) updateSnippet();
-    }, 2000);
+    if (snippet.mayPass) settling = setTimeout(() => (askedFor = undefined), RETRY_MS);
   }, SETTLE_MS);
 }
 
 function failure(error) {
   const isOurs = error instanceof Refusal && error.status === 400;
-  return { hint: `No YAML yet: ${isOurs ? error.message : "framebus view does not answer"}`, yaml: "", isFault: true };
+  return { hint: `No YAML yet: ${isOurs ? error.message : "framebus view does not answer"}`, yaml: "", isFault: true, mayPass: !isOurs };
 }
 
 function showSnippet({ hint, yaml, isFault = false }) {

@@ -18,10 +18,10 @@ export function enlarge(chosen) {
   edit(channel);
 }
 
-export function showEnlarged(headroom, troubled) {
+export function showEnlarged({ headroom, site_read_at, rejected_edits }, troubled) {
   if (!enlarged()) return;
   showCondition($("enlarged"), channel);
-  followSite();
+  followSite(site_read_at, rejected_edits.length > 0);
   const others = troubled.filter((each) => each !== channel).length;
   setText($("others"), others ? `${others} other ${others === 1 ? "channel is" : "channels are"} in trouble` : "");
   const { status } = channel, isCurrent = stateOf(channel).tone === "good";

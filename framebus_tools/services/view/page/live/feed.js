@@ -2,6 +2,7 @@
 // counted from the question, so that nothing can seem newer than it is.
 
 const OVERVIEW_PAUSE_MS = 500, RETRY_MS = 1000, OVERVIEW_TIMEOUT_MS = 5000, PICTURES_TIMEOUT_MS = 20_000;
+const SLOW_SECONDS = 1.5, MOST_PICTURES = 32;
 const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
 // Not performance.now(), which stands still while a laptop sleeps.
@@ -38,12 +39,19 @@ export function followOverview(show, onRefusal) {
   }, OVERVIEW_PAUSE_MS, onRefusal);
 }
 
-// `wanted` gives a map from each channel in sight to the id of the picture that it has.
+// `wanted` lists each channel in sight with the id of the picture that it has, the most urgent first. On a slow line,
+// an answer holds only a few, so that they are still new when they arrive.
 export function followPictures(wanted, show, onRefusal) {
+  let most = 2;
   repeat(async () => {
     const asked = now(), shown = wanted();
-    if (shown.size === 0) return pause(100);
-    const pictures = await ask("pictures", Object.fromEntries(shown), PICTURES_TIMEOUT_MS);
+    if (shown.length === 0) return pause(100);
+    const pictures = await ask("pictures", { shown, most }, PICTURES_TIMEOUT_MS).catch((error) => {
+      most = 1;
+      throw error;
+    });
+    if (ageOf(asked) > SLOW_SECONDS) most = Math.ceil(most / 2);
+    else if (pictures.length === most) most = Math.min(2 * most, MOST_PICTURES);
     await Promise.all(pictures.map(async ({ id, ago, shot }) => show({ ...shot, id, at: asked - ago, image: await decode(shot.jpeg), jpeg: null })));
     onRefusal(undefined);
   }, 0, onRefusal);
