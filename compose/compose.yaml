@@ -113,7 +113,7 @@ services:
     <<: *framebus
     profiles: [bridge]
     entrypoint: *listen
-    command: bridge ${BRIDGE_OPTIONS:-}
+    command: bridge -c /etc/framebus/site.yaml ${BRIDGE_OPTIONS:-}
     environment:
       <<: *common
       FRAMEBUS_BROKER:

@@ -175,6 +175,9 @@ class BridgeSettings:
     ca_file: str | None = option(None, "Who signed the broker's certificate. Default: the system's.", metavar="FILE")
     prefix: str = option("framebus", "What every MQTT topic starts with.", metavar="TOPIC")
     no_detections: bool = option(False, "Send only states, events and counts.")
+    config: str | None = option(
+        None, "The site.yaml, to notice cameras that are removed from it.", "-c", metavar="FILE"
+    )
     home_assistant: bool = option(False, "Announce each camera to Home Assistant, as a device.")
     discovery_prefix: str = option("homeassistant", "Home Assistant's discovery prefix.", metavar="TOPIC")
     snapshots: str | None = option(None, "The tracker's --snapshots, to show in Home Assistant.", metavar="DIR")

@@ -44,7 +44,7 @@ def own_site(stack, model, clip):
     def write(**cameras):
         site = {"model": model.name, "previews": True, "live": True, "loop": True, "fps": 12, "cameras": cameras}
         (folder / "site.yaml").write_text(json.dumps(site))
-        call("sh", "-ec", documented("chmod"), cwd=stack.folder)
+        call("sh", "-ec", documented("chmod") + "\nchmod -R a+rX site", cwd=stack.folder)
 
     return write
 

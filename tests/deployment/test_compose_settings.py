@@ -94,7 +94,7 @@ def test_the_bridge_listens_to_the_tracker_if_there_is_one(compose, tmp_path, se
     bridge = compose.services()["bridge"]
     (tmp_path / "framebus").symlink_to(shutil.which("echo"))
     words = (word.replace("$$", "$") for word in bridge["entrypoint"] + bridge["command"])
-    assert call(*words, env={"PATH": f"{tmp_path}:/bin"}) == f"bridge {endpoints}\n"
+    assert call(*words, env={"PATH": f"{tmp_path}:/bin"}) == f"bridge -c /etc/framebus/site.yaml {endpoints}\n"
 
 
 def test_the_site_may_be_in_another_folder(compose, tmp_path):

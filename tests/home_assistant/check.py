@@ -32,7 +32,7 @@ def test_entities_follow_the_site_through_restarts_of_everything(spawn, start, b
 
     def start_bridge():
         options = "--broker", f"127.0.0.1:{broker.port}", "--home-assistant", "--snapshots", tmp_path
-        return start("bridge", speaker.endpoint, *options)
+        return start("bridge", speaker.endpoint, *options, "-c", site.write(tmp_path / "site.yaml"))
 
     def now():
         return json.loads(cores[-1].stdout.split("\n")[-2])

@@ -45,6 +45,11 @@ class Site:
         del self.cameras[name]
         self.removals[name] = repeats
 
+    def write(self, path):
+        """Its site.yaml, for a bridge."""
+        path.write_text(json.dumps({"cameras": dict.fromkeys(self.cameras, "clip.mp4")}))
+        return path
+
     def second(self):
         """The kind, channel and body of each message of the next second."""
         self.seconds += 1
@@ -99,7 +104,9 @@ def untruths(retained, sites, ever):
             truths = {
                 "availability": state == (b"online" if is_online else b"offline"),
                 "status": status.get("state") == camera.state,
-                "count": count.items() >= totals(camera).items() if is_counted else not count,
+                "count": count.items() >= totals(camera).items()
+                if is_counted
+                else not any(map(count.get, ("zones", "lines"))),
                 "record": (record.get("online"), record.get("counted")) == (is_online, is_online and is_counted),
                 "entities": announced.keys() - {"Snapshot"} == {"Connectivity", "Event", *names},
                 "presence": all(each["availability"][0]["topic"] in retained for each in announced.values()),
@@ -142,9 +149,10 @@ class Mosquitto:
 
 
 class Proxy:
-    """Holds what passes through it while `flowing` is clear."""
+    """Holds what passes through it while `flowing` is clear. It hangs up on data that is `refused`."""
 
-    def __init__(self, port):
+    def __init__(self, port, refused=lambda data: False):
+        self._refused = refused
         self._target, self._server = port, socket.create_server(("127.0.0.1", 0))
         self.port, self.flowing = self._server.getsockname()[1], threading.Event()
         self.flowing.set()
@@ -168,7 +176,7 @@ class Proxy:
 
     def _forward(self, source, sink):
         with contextlib.suppress(OSError):
-            while data := source.recv(1 << 16):
+            while (data := source.recv(1 << 16)) and not self._refused(data):
                 self.flowing.wait()
                 sink.sendall(data)
         self.flowing.wait()

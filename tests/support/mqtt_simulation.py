@@ -8,7 +8,7 @@ from paho.mqtt.client import topic_matches_sub
 from framebus.checks import checked_message
 from framebus_tools.services.bridge.core import Bridge
 from framebus_tools.services.bridge.outbox import Kind
-from framebus_tools.settings import BridgeSettings, ListenSettings
+from framebus_tools.settings import BridgeSettings
 
 STEP_SECONDS = 0.5
 _matches = functools.cache(topic_matches_sub)
@@ -29,16 +29,16 @@ class Connection:
 class Host:
     """Runs one bridge after another, for the same sites."""
 
-    def __init__(self, name, sites, **listen):
-        self.name, self.sites, self._listen = name, sites, ListenSettings(**listen)
-        self._starts, self.connection = 0, None
+    def __init__(self, name, sites, channel=(), has_site_file=True):
+        self.name, self.sites, self._channels, self.has_site_file = name, sites, channel, has_site_file
+        self._starts, self.connection, self.now = 0, None, 0.0
         self.start()
 
     def start(self):
         self.kill()
         self._starts += 1
         settings = BridgeSettings(home_assistant=True, snapshots="snapshots")
-        self.bridge = Bridge(f"{self.name}{self._starts}", self.name, self._listen, settings)
+        self.bridge = Bridge(f"{self.name}{self._starts}", settings)
 
     def kill(self):
         self.hang_up()
@@ -47,10 +47,10 @@ class Host:
     def hang_up(self):
         if self.connection:
             self.connection.is_closed, self.connection = True, None
-            self.bridge.disconnected()
+            self.bridge.disconnected(self.now)
 
     def hears(self, channel):
-        return self.bridge and channel in (self._listen.channels or [channel])
+        return self.bridge and channel in (self._channels or [channel])
 
 
 class Simulation:
@@ -107,6 +107,9 @@ class Simulation:
                         host.bridge.note(sent, self.now)
 
     def _step(self, host):
+        host.now = self.now
+        if host.bridge and host.has_site_file:
+            host.bridge.site.follow([name for site in host.sites for name in site.cameras], self.now)
         if host.bridge and not host.connection and self.is_up and not self.is_stalled:
             host.connection = Connection(host.bridge)
             self._connections[host.connection] = None
@@ -128,7 +131,7 @@ class Simulation:
         while connection.up:
             each = connection.up.popleft()
             self.publish(each.topic, each.payload, each.kind is Kind.RETAINED)
-            connection.down.append(functools.partial(bridge.outbox.confirm, [each]))
+            connection.down.append(functools.partial(bridge.confirm, [each]))
         if connection.is_closed:
             del self._connections[connection]
             self.publish(bridge.topics.availability, b"offline", retain=True)

@@ -26,6 +26,7 @@ log = logging.getLogger(__name__)
 _PORTS = {"mqtt": 1883, "mqtts": 8883}
 _KEEPALIVE_SECONDS = 15
 _RETRY_SECONDS = 1, 4
+_SHORT_SECONDS, _MOST_SHORT_SESSIONS = 2.0, 3
 
 
 class Login:
@@ -78,6 +79,7 @@ class Broker:
         self._retry_at, self._retry_seconds = 0.0, _RETRY_SECONDS[0]
         self._has_connected, self._refusal, self._last_warning = False, "", ""
         self._session: Session | None = None
+        self._short_sessions = 0
         self._client: Client | None = self._new_client()
         try:
             self._client.reconnect()
@@ -88,10 +90,10 @@ class Broker:
         except OSError:
             self._client = self._new_client()
         self._client.loop_start()
-        self._witness = None
+        self._presence = None
         if bridge.presence:
-            self._witness = self._login.client(f"framebus{bridge.name}w", (bridge.presence, CLEARED), reconnects=True)
-            self._witness.loop_start()
+            self._presence = self._login.client(f"framebus{bridge.name}w", (bridge.presence, CLEARED), reconnects=True)
+            self._presence.loop_start()
 
     def exchange(self) -> None:
         """Tells the bridge what has happened, and sends what is due. Raises if the first login was refused."""
@@ -99,7 +101,7 @@ class Broker:
             client, call = self._calls.get()
             if client is self._client:
                 call()
-        self._bridge.is_present = bool(self._witness and self._witness.is_connected())
+        self._bridge.is_present = bool(self._presence and self._presence.is_connected())
         if self._session:
             self._session.send(running_time())
         elif not self._client and time.monotonic() >= self._retry_at:
@@ -129,15 +131,19 @@ class Broker:
         if not self._refusal:
             self._has_connected, self._last_warning, self._retry_seconds = True, "", _RETRY_SECONDS[0]
             log.info("connected to the broker")
-            self._session = Session(client, self._bridge, self._later)
+            if only_writes := self._short_sessions >= _MOST_SHORT_SESSIONS:  # some brokers refuse by hanging up
+                log.warning("the broker keeps hanging up, so we only write, and outdated values may stay there")
+            self._session = Session(client, self._bridge, self._later, only_writes)
 
     def _on_disconnect(self, cause: str) -> None:
         if (problem := self._refusal or cause) != self._last_warning:
             log.warning("%s; trying again", problem)
         self._last_warning, self._refusal = problem, ""
         if self._session:
+            is_short = running_time() - self._session.began < _SHORT_SECONDS
+            self._short_sessions = self._short_sessions + 1 if is_short else 0
             self._session.close()
         self._client, self._session, self._retry_at = None, None, time.monotonic() + self._retry_seconds
         self._retry_seconds = min(2 * self._retry_seconds, _RETRY_SECONDS[1])
-        if self._witness and self._witness.is_connected() and self._bridge.presence:
-            self._witness.publish(self._bridge.presence, CLEARED, retain=True)
+        if self._presence and self._presence.is_connected() and self._bridge.presence:
+            self._presence.publish(self._bridge.presence, CLEARED, retain=True)

@@ -6,11 +6,12 @@ from enum import IntEnum
 from typing import Any, NamedTuple
 
 from framebus import Count, Status
+from framebus.messages import REPLAY_PREFIX
 
 SILENCE_SECONDS = 3.5
 REFRESH_SECONDS = 10.0
 _UNCOUNTED_SECONDS = 5.0
-_NEWS = "node", "state", "reason", "warning", "decoder", "frames", "model", "reconnects", "dozing", "removed"
+_SENT_AT_ONCE = "node", "state", "reason", "warning", "decoder", "frames", "model", "reconnects", "dozing", "removed"
 
 Body = Mapping[str, Any]
 
@@ -44,18 +45,22 @@ class Channel:
         self.count: Body | None = None
         self.snapshot: bytes | None = None
         self.has_no_shapes = False
-        self.heard = self._framed = self._counted = self._refreshed = self._tracked = -math.inf
+        self.heard = self._frame_at = self._count_at = self._refreshed_at = self._tracker_at = -math.inf
         self._uncounted_since = math.inf
         self._reports: dict[tuple[str, str], _Report] = {}
         self._former_nodes: set[str] = set()
 
+    @property
+    def is_replayed(self) -> bool:
+        return bool(self.status and (self.status.replayed or node_of(self.status).startswith(REPLAY_PREFIX)))
+
     def note_frame(self, now: float) -> None:
         """A replay may have frames and no status."""
-        self._framed = now
+        self._frame_at = now
 
     def note_count(self, count: Count, now: float) -> None:
         self.count = {key: value for key, value in count.raw.items() if key != "seq"}
-        self._counted, self._uncounted_since, self.has_no_shapes = now, now, False
+        self._count_at, self._uncounted_since, self.has_no_shapes = now, now, False
 
     def note_status(self, status: Status, now: float) -> None:
         if not status.removed:
@@ -76,18 +81,17 @@ class Channel:
             best = max(statuses, key=lambda s: (not s.removed, s.state == "online", self._is_from_tracker(s), s.node))
             if not best.removed:
                 self._former_nodes |= {node_of(each) for each in statuses if each.removed} - {node_of(best)}
-            if self.status is None or _news(best) != _news(self.status) or now - self._refreshed >= REFRESH_SECONDS:
-                self.status, self._refreshed = best, now
+            if self.status is None or _news(best) != _news(self.status) or now - self._refreshed_at >= REFRESH_SECONDS:
+                self.status, self._refreshed_at = best, now
         self._reports = recent
 
     def claim(self, now: float) -> Claim:
-        if now - (self.heard if self.status else self._framed) >= SILENCE_SECONDS:
+        if now - (self.heard if self.status else self._frame_at) >= SILENCE_SECONDS:
             return Claim.SILENT
         if self.status and self.status.state != "online":
             return Claim.REMOVED if self.status.removed else Claim.HEARD
-        counted = (
-            min(self._counted, self._tracked) if self.status else self._counted
-        )  # a tracker may have lost its node
+        # A tracker that has lost its node goes on sending counts, but no statuses.
+        counted = min(self._count_at, self._tracker_at) if self.status else self._count_at
         return Claim.COUNTED if now - counted < SILENCE_SECONDS else Claim.ONLINE
 
     def _is_from_tracker(self, status: Status) -> bool:
@@ -95,9 +99,9 @@ class Channel:
 
     def _note_tracker(self, now: float) -> None:
         """A tracker sends a count every second, unless the channel has no zone and no line."""
-        if now - self._tracked >= SILENCE_SECONDS:
+        if now - self._tracker_at >= SILENCE_SECONDS:
             self._uncounted_since = now
-        self._tracked = now
+        self._tracker_at = now
         if now - self._uncounted_since >= _UNCOUNTED_SECONDS:
             self.count, self.has_no_shapes = None, True
 
@@ -108,4 +112,4 @@ def node_of(status: Status) -> str:
 
 
 def _news(status: Status) -> list[object]:
-    return [status.rejected_edit, *(getattr(status, key) for key in _NEWS)]
+    return [status.rejected_edit, *(getattr(status, key) for key in _SENT_AT_ONCE)]

@@ -7,6 +7,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
 
+from framebus_tools.services.bridge.topics import is_snapshot
+
 log = logging.getLogger(__name__)
 
 MAX_QUEUED_EVENTS, MAX_QUEUED_FRAMES = 10_000, 1000
@@ -68,6 +70,10 @@ class Outbox:
         self._bytes, self._messages, self._busy = Counter[Kind](), Counter[Kind](), set[str]()
         self._window, self._overflows = Window(), False
 
+    @property
+    def has_snapshot_in_flight(self) -> bool:
+        return any(is_snapshot(each.topic, each.payload) for each in self._in_flight)
+
     def put(self, publication: Publication) -> None:
         if publication.kind is Kind.FRAME:
             self._frames.append(publication)
@@ -77,10 +83,11 @@ class Outbox:
             self._put_event(publication)
 
     def retain(self, wanted: Mapping[str, bytes]) -> None:
-        """Replaces all that waits. A topic keeps its place in the queue, but availabilities go ahead."""
+        """Replaces all that waits. A topic keeps its place, but availabilities go first, and snapshots last."""
         due = {t: payload for t, payload in wanted.items() if self.at_broker.get(t) != payload or t in self._repeats}
         order = dict.fromkeys([*(topic for topic in self._retained if topic in due), *due])
-        self._retained = {topic: due[topic] for topic in sorted(order, key=lambda t: not t.endswith("/availability"))}
+        ranked = sorted(order, key=lambda topic: is_snapshot(topic, due[topic]) - topic.endswith("/availability"))
+        self._retained = {topic: due[topic] for topic in ranked}
         self._repeats &= due.keys()
 
     def repeat(self, topics: Iterable[str]) -> None:

@@ -14,19 +14,20 @@ class Heartbeat(msgspec.Struct):
 
 
 class Peers:
-    """Time is counted in our own heartbeats that the broker has sent back, so a stalled broker makes nobody dead."""
+    """Time is counted in our own heartbeats that the broker has confirmed, so a stalled broker makes nobody dead."""
 
     def __init__(self, bridge: str) -> None:
         self._bridge, self._beats = bridge, 0
         self._heartbeats: dict[str, Heartbeat] = {}
         self._last_seen: dict[str, int] = {}
 
+    def note_own_beat(self) -> None:
+        self._beats += 1
+        self._last_seen = {key: at for key, at in self._last_seen.items() if self._beats - at < _PATIENCE_BEATS}
+        self._heartbeats = {key: each for key, each in self._heartbeats.items() if self.is_active(key)}
+
     def note_heartbeat(self, heartbeat: Heartbeat) -> None:
-        if heartbeat.bridge == self._bridge:
-            self._beats += 1
-            self._last_seen = {key: at for key, at in self._last_seen.items() if self._beats - at < _PATIENCE_BEATS}
-            self._heartbeats = {key: each for key, each in self._heartbeats.items() if self.is_active(key)}
-        else:
+        if heartbeat.bridge != self._bridge:
             self._heartbeats[heartbeat.bridge] = heartbeat
             self.note_activity(heartbeat.bridge)
 

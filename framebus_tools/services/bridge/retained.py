@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, TypeVar
 
@@ -10,15 +10,15 @@ import msgspec
 from msgspec.json import decode, encode
 from msgspec.structs import replace
 
-from framebus_tools.services.bridge.channel import Body, Channel, Claim, node_of
+from framebus_tools.services.bridge.channel import Body, Channel, Claim
 from framebus_tools.services.bridge.home_assistant import Discovery, Shapes
 from framebus_tools.services.bridge.peers import Peers
-from framebus_tools.services.bridge.sites import Origin, Sites
+from framebus_tools.services.bridge.site import Site
 from framebus_tools.services.bridge.topics import CLEARED, OFFLINE, ONLINE, Topics
 
 _FORGET_SECONDS = 600.0
 _SILENT = {"state": "offline", "reason": "no bridge hears from its node"}
-_DROPPED = {"state": "ended", "reason": "its node no longer has it"}
+_REMOVED = {"state": "ended", "reason": "it was removed from the configuration", "removed": True}
 _LIVE_ONLY = "timings", "load", "dozing", "rejected_edit"
 
 T = TypeVar("T")
@@ -32,7 +32,7 @@ class Record(msgspec.Struct, frozen=True):
     heard: bool = False
     online: bool = False
     counted: bool = False
-    origin: Origin | None = None
+    neighbours: tuple[str, ...] = ()
 
 
 class Retained:
@@ -42,13 +42,9 @@ class Retained:
         may_withdraw: False while Home Assistant is away, since it would miss a withdrawal and keep the entity.
     """
 
-    def __init__(
-        self, bridge: str, topics: Topics, sites: Sites, discovery: Discovery | None, only: Collection[str]
-    ) -> None:
-        self._bridge, self._topics, self._sites, self._discovery, self._only = bridge, topics, sites, discovery, only
+    def __init__(self, bridge: str, topics: Topics, site: Site, discovery: Discovery | None) -> None:
+        self._bridge, self._topics, self._site, self._discovery = bridge, topics, site, discovery
         self.channels: defaultdict[str, Channel] = defaultdict(Channel)
-        self._origins: dict[str, Origin] = {}
-        self._dropped: set[str] = set()
         self.connect({})
 
     def connect(self, at_broker: Mapping[str, bytes]) -> None:
@@ -67,82 +63,79 @@ class Retained:
         elif self._discovery and (name := self._discovery.channel_in(topic)):
             self._configs[name].add(topic)
             if is_foreign and not payload and name in self.channels and self.channels[name].claim(now) is Claim.SILENT:
-                self._forget(name)  # its device was deleted in Home Assistant
+                self.channels.pop(name, None)  # its device was deleted in Home Assistant
 
     def wanted(self, now: float) -> Values:
         names = dict.fromkeys([*self.channels, *self._configs])
-        self._sites.update(((origin, self._node(n, now)) for n in names if (origin := self._origin(n))), now)
         values = {topic: CLEARED for topic in self._presences if self._has_died(topic)}
         for name in names:
             values |= self._of_channel(name, now)
         return values
 
     def our_configs(self) -> list[str]:
-        ours = (name for name in self._configs if name in self.channels or self._is_ours(name))
-        return [topic for name in ours for topic in self._configs[name] if self._at_broker[topic]]
+        return [topic for name in self._configs if self._is_ours(name) for topic in self._configs_at_broker(name)]
 
     def _of_channel(self, name: str, now: float) -> Values:
         channel = self.channels.get(name)
         claim = channel.claim(now) if channel else Claim.SILENT
         if self.peers.outrank(name, claim if channel else -1):
             if claim is Claim.SILENT:
-                self._forget(name)
+                self.channels.pop(name, None)
             return {}
         if channel and claim is not Claim.SILENT:
             return self._of_heard(name, channel, claim)
-        if self._may_be_anothers(name):
-            return self._configs_left(name) if self._is_ours(name) else {}
+        if self._may_belong_to_a_peer(name):
+            return self._configs_at_broker(name) if self._is_ours(name) else {}
         values = self._of_silent(name, channel, now)
-        if (
-            not (channel or self._origin(name) or self._configs_left(name))
-            and values.items() <= self._at_broker.items()
+        is_settled = values.items() <= self._at_broker.items()
+        if is_settled and not (
+            self._is_ours(name) or self._neighbours_at_broker(name) or self._configs_at_broker(name)
         ):
             self._configs.pop(name, None)  # a folder's files may have left thousands, and nothing more is to be done
         return values
 
     def _of_heard(self, name: str, channel: Channel, claim: Claim) -> Values:
-        self._dropped.discard(name)
         status = channel.status
         if status and status.removed:
             return self._of_removed(name, status.raw)
-        if origin := (status and self._sites.origin_of(status)) or self._origin(name):
-            self._origins[name] = origin
-        record = Record(self._bridge, True, claim >= Claim.ONLINE, claim is Claim.COUNTED, origin)
+        self._site.note_heard(name, channel.heard)
+        is_counted = claim is Claim.COUNTED and not channel.is_replayed  # Home Assistant would add up the old totals
+        record = Record(self._bridge, True, claim >= Claim.ONLINE, is_counted, self._site.neighbours_of(name))
         return self._values(name, channel, status.raw if status else None, record) | self._configs_of(name, channel)
 
     def _of_silent(self, name: str, channel: Channel | None, now: float) -> Values:
-        heard, origin = channel.heard if channel else -math.inf, self._origin(name)
+        heard = channel.heard if channel else -math.inf
         status = channel.status.raw if channel and channel.status else self._read(name, "status", dict[str, Any])
-        is_finished = bool(status and status.get("state") in ("ended", "failed"))
         if status:
             status = {key: value for key, value in status.items() if key not in _LIVE_ONLY}
-        if name in self._dropped or (origin and self._is_ours(name) and self._sites.has_dropped(origin, heard)):
-            self._dropped.update([name] if channel else [])
-            status = {**(status or {"channel": name}), **({} if is_finished else _DROPPED), "removed": True}
+        if self._site.has_removed(name, self._neighbours_at_broker(name)):
+            status = {**(status or {"channel": name}), **_REMOVED}
         if status and status.get("removed"):
             if now - heard > _FORGET_SECONDS:
-                self._forget(name)
+                self.channels.pop(name, None)
             return self._of_removed(name, status)
-        status = status if is_finished or not status else {**status, **_SILENT}
+        if status and status.get("state") not in ("offline", "ended", "failed"):
+            status = {**status, **_SILENT}
         if channel:
-            record = Record(self._bridge, origin=origin)
+            record = Record(self._bridge, neighbours=self._site.neighbours_of(name))
             return self._values(name, channel, status, record) | self._configs_of(name, channel)
         record = replace(self._record(name) or Record(), heard=False, online=False, counted=False)
-        values = self._values(name, Channel(), status, record) | self._configs_left(name)
+        values = self._values(name, Channel(), status, record) | self._configs_at_broker(name)
         return {topic: payload for topic, payload in values.items() if self._at_broker.get(topic)}
 
     def _of_removed(self, name: str, status: Body) -> Values:
         """The status stays, to say so. Snapshots are not read back, so one is cleared along with the record."""
         topic, configs = self._topics.of, self._configs.get(name, ()) if self.may_withdraw else ()
-        gone = [*configs, topic(name, "count"), topic(name, "bridge")]
         values = {topic(name, "availability"): OFFLINE, topic(name, "status"): encode(status)}
-        values |= {each: CLEARED for each in gone if self._at_broker.get(each)}
+        values |= {each: CLEARED for each in (*configs, topic(name, "bridge")) if self._at_broker.get(each)}
+        if count := self._emptied_count(name):
+            values[topic(name, "count")] = count
         if self._discovery and (self._record(name) or self._at_broker.get(topic(name, "snapshot"))):
             values = {topic(name, "snapshot"): CLEARED} | values
         return values
 
     def _values(self, name: str, channel: Channel, status: Body | None, record: Record) -> Values:
-        no_count = CLEARED if channel.has_no_shapes and self._at_broker.get(self._topics.of(name, "count")) else None
+        no_count = self._emptied_count(name) if channel.has_no_shapes else None
         values = {
             "availability": ONLINE if record.online else OFFLINE,
             "count": encode(channel.count) if channel.count else no_count,
@@ -152,25 +145,28 @@ class Retained:
         }
         return {self._topics.of(name, kind): payload for kind, payload in values.items() if payload is not None}
 
-    def _configs_of(self, name: str, channel: Channel) -> Values:
-        """Until a tracker has said which zones and lines there are, their entities stay as they were.
+    def _emptied_count(self, name: str) -> bytes | None:
+        """Not cleared, since subscribers expect JSON."""
+        count = self._read(name, "count", dict[str, Any])
+        return encode({**count, "zones": {}, "lines": {}}) if count else None
 
-        A camera is announced only once its record has an origin, by which a later bridge can withdraw it.
-        """
-        if not (discovery := self._discovery) or not (channel.status and self._origin(name)):
-            return self._configs_left(name)
+    def _configs_of(self, name: str, channel: Channel) -> Values:
+        """Until a tracker has said which zones and lines there are, their entities stay as they were."""
+        if not (discovery := self._discovery) or not channel.status:
+            return self._configs_at_broker(name)
         count = channel.count
         configs = discovery.configs(name, Shapes(tuple(count["zones"]), tuple(count["lines"])) if count else Shapes())
-        others = {topic: payload for topic, payload in self._configs_left(name).items() if topic not in configs}
+        self._configs[name].update(configs)  # a login that may only write gets no echo of them
+        others = {topic: payload for topic, payload in self._configs_at_broker(name).items() if topic not in configs}
         for topic in others if self.may_withdraw else ():
             if count or channel.has_no_shapes or not discovery.is_of_shape(topic):
                 others[topic] = CLEARED
         return configs | others
 
-    def _configs_left(self, name: str) -> Values:
-        return {topic: self._at_broker[topic] for topic in self._configs.get(name, ()) if self._at_broker[topic]}
+    def _configs_at_broker(self, name: str) -> Values:
+        return {topic: self._at_broker[topic] for topic in self._configs.get(name, ()) if self._at_broker.get(topic)}
 
-    def _may_be_anothers(self, name: str) -> bool:
+    def _may_belong_to_a_peer(self, name: str) -> bool:
         """A living bridge gets time to claim it. One of an earlier release claims nothing, but keeps writing."""
         record = self._record(name)
         topics = (self._topics.of(name, kind) for kind in ("status", "availability", "bridge"))
@@ -181,15 +177,10 @@ class Retained:
         return bridge != self._bridge and not self.peers.is_active(bridge) and not self.peers.is_active(presence)
 
     def _is_ours(self, name: str) -> bool:
-        origin = self._origin(name)
-        return bool(origin and self._sites.is_ours(origin) and (not self._only or name in self._only))
+        return name in self.channels or name in self._site.cameras
 
-    def _node(self, name: str, now: float) -> str | None:
-        channel = self.channels.get(name)
-        return node_of(channel.status) if channel and channel.status and channel.claim(now) >= Claim.HEARD else None
-
-    def _origin(self, name: str) -> Origin | None:
-        return self._origins.get(name) or (self._record(name) or Record()).origin
+    def _neighbours_at_broker(self, name: str) -> tuple[str, ...]:
+        return (self._record(name) or Record()).neighbours
 
     def _record(self, name: str) -> Record | None:
         return self._read(name, "bridge", Record)
@@ -198,8 +189,3 @@ class Retained:
         with suppress(msgspec.DecodeError, UnicodeError, RecursionError):
             return decode(self._at_broker.get(self._topics.of(name, kind), CLEARED), type=shape)
         return None
-
-    def _forget(self, name: str) -> None:
-        self.channels.pop(name, None)
-        self._origins.pop(name, None)
-        self._dropped.discard(name)

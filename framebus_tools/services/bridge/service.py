@@ -1,8 +1,8 @@
 """The bridge's loop."""
 
 import logging
+import os
 import secrets
-import socket
 from typing import NoReturn
 
 from common.process.clock import running_time
@@ -14,6 +14,7 @@ from framebus_tools.services.bridge.core import Bridge
 from framebus_tools.services.bridge.snapshots import LatestSnapshots
 from framebus_tools.services.listening import messages_for, subscribed
 from framebus_tools.settings import BridgeSettings, ListenSettings
+from framebus_tools.site.watching import RuleWatcher
 
 log = logging.getLogger(__name__)
 
@@ -21,7 +22,10 @@ _EXCHANGE_SECONDS, _EXCHANGES_PER_TICK = 0.025, 10
 
 
 def serve(listen: ListenSettings, settings: BridgeSettings) -> NoReturn:
-    bridge = Bridge(secrets.token_hex(6), socket.gethostname(), listen, settings)
+    bridge = Bridge(secrets.token_hex(6), settings)
+    is_there = bool(settings.config and os.path.isfile(settings.config))
+    site = RuleWatcher(settings.config, {}, must_be_sound=not is_there)  # a node outlives a bad edit, and so must we
+    bridge.site.follow(site.rules.cameras, running_time())
     broker = Broker(settings, bridge)
     snapshots = LatestSnapshots(settings.snapshots) if settings.home_assistant and settings.snapshots else None
     with subscribed(listen, ("status", "event", "count", *["det"] * (not settings.no_detections))) as subscriber:
@@ -34,6 +38,9 @@ def serve(listen: ListenSettings, settings: BridgeSettings) -> NoReturn:
                 broker.exchange()
             for channel, jpeg in snapshots.read() if snapshots else ():
                 bridge.note_snapshot(channel, jpeg)
+            if site.has_changed():
+                site.reread()
+                bridge.site.follow(site.rules.cameras, running_time())
             bridge.tick(running_time())
 
 

@@ -31,9 +31,10 @@ class Session:
     time, and count on no single answer. `later(client, call, *arguments)` makes a call on the main thread.
     """
 
-    def __init__(self, client: Client, bridge: Bridge, later: Callable[..., None]) -> None:
+    def __init__(self, client: Client, bridge: Bridge, later: Callable[..., None], only_writes: bool) -> None:
         self._client, self._bridge = client, bridge
-        self._unread = deque(bridge.subscriptions)
+        self.began = running_time()
+        self._unread = deque(() if only_writes else bridge.subscriptions)
         self._unacknowledged: dict[int, tuple[float, Publication]] = {}
         self._markers: deque[_Marker] = deque()
         self._is_refused = False
@@ -41,8 +42,8 @@ class Session:
         client.on_subscribe = lambda c, _u, _m, reasons, _p: later(c, self._on_subscribe, reasons[0])
         client.on_publish = lambda c, _u, mid, *_: later(c, self._on_publish, mid, running_time())
         client.on_unsubscribe = lambda c, _u, mid, *_: later(c, self._on_marker, mid, running_time())
-        bridge.connected()
-        self._read_on(running_time())
+        bridge.connected(only_writes)
+        self._subscribe_to_next(self.began)
 
     def send(self, now: float) -> None:
         unmarked = []
@@ -54,23 +55,24 @@ class Session:
                 self._client.publish(each.topic, each.payload)
                 unmarked.append(each)
         if unmarked or (self._markers and now - self._markers[-1].sent > _MARK_AGAIN_SECONDS):
-            self._mark(now, partial(self._bridge.outbox.confirm, unmarked))
+            self._mark(now, partial(self._bridge.confirm, unmarked))
 
     def close(self) -> None:
         """Frees the client, and with it its descriptors, without waiting for the garbage collector."""
         self._client.on_subscribe = self._client.on_publish = self._client.on_unsubscribe = None
         self._markers.clear()
-        self._bridge.disconnected()
+        self._bridge.disconnected(running_time())
 
-    def _read_on(self, now: float) -> None:
+    def _subscribe_to_next(self, now: float) -> None:
         if self._unread:
             self._client.subscribe(self._unread.popleft())
-            self._mark(now, self._read_on)
+            self._mark(now, self._subscribe_to_next)
         else:
             self._bridge.has_read_retained()
 
     def _mark(self, now: float, then: Callable[[float], None]) -> None:
-        self._markers.append(_Marker(self._client.unsubscribe(self._bridge.topics.presence("none"))[1], now, then))
+        _, mid = self._client.unsubscribe(self._bridge.topics.presence("never-subscribed"))
+        self._markers.append(_Marker(mid, now, then))
 
     def _on_marker(self, mid: int, at: float) -> None:
         while any(marker.mid == mid for marker in self._markers):
@@ -81,7 +83,7 @@ class Session:
 
     def _on_publish(self, mid: int, at: float) -> None:
         if mid in self._unacknowledged:
-            self._bridge.outbox.confirm([self._unacknowledged.pop(mid)[1]], at)
+            self._bridge.confirm([self._unacknowledged.pop(mid)[1]], at)
 
     def _on_subscribe(self, reason: ReasonCode) -> None:
         if reason.is_failure and not self._is_refused:

@@ -40,6 +40,10 @@ class Topics:
         return channel if is_ours else None
 
 
+def is_snapshot(topic: str, payload: bytes) -> bool:
+    return bool(payload) and topic.endswith("/snapshot")
+
+
 def checked_prefix(prefix: str, flag: str) -> str:
     prefix = prefix.rstrip("/")
     if not (0 < len(prefix) <= 200 and prefix.isprintable()) or set("+#$") & set(prefix):

@@ -15,7 +15,8 @@ RANDOM_FAULTS = int(os.environ.get("MIX_FAULTS", 0))
 class Rig:
     """Two sites, each with a bridge. Faults strike the first, whose bridge is behind the proxy, or else the broker."""
 
-    def __init__(self, start, broker, proxy, speakers):
+    def __init__(self, start, broker, proxy, speakers, folder):
+        self._folder = folder
         self._start, self.broker, self._proxy, self._speakers = start, broker, proxy, speakers
         self.sites = [speaker.site for speaker in speakers]
         self.ever = {name for site in self.sites for name in site.cameras}
@@ -63,6 +64,7 @@ class Rig:
         self.sites[0].remove(list(self.sites[0].cameras)[-1])
         self.sites[0].cameras[name := f"new.{len(self.ever)}"] = Camera()
         self.ever.add(name)
+        self.sites[0].write(self._folder / "0.yaml")
 
     def change_camera(self):
         camera = self.sites[0].cameras["gate"]
@@ -79,7 +81,8 @@ class Rig:
         print(f"true after {time.monotonic() - began:.1f} s")
 
     def _start_bridge(self, site, port):
-        return self._start("bridge", self._speakers[site].endpoint, "--broker", f"127.0.0.1:{port}", "--home-assistant")
+        options = "--broker", f"127.0.0.1:{port}", "-c", self.sites[site].write(self._folder / f"{site}.yaml")
+        return self._start("bridge", self._speakers[site].endpoint, *options, "--home-assistant")
 
 
 FAULTS = [name for name in vars(Rig) if not name.startswith(("_", "assert"))]
@@ -91,7 +94,7 @@ def test_the_retained_values_end_up_true(spawn, start, bus, tmp_path):
     with contextlib.ExitStack() as stack:
         close = lambda each: stack.enter_context(contextlib.closing(each))  # noqa: E731
         speakers = [close(Speaker(site, f"ipc://{bus}/{site.node}")) for site in sites]
-        rig = Rig(start, broker, close(Proxy(broker.port)), speakers)
+        rig = Rig(start, broker, close(Proxy(broker.port)), speakers, tmp_path)
         wait_for(lambda: broker.retained().get("framebus/yard/availability") == b"online")
         for name in "restart_broker", "hold", "kill_bridge", "kill_node", "stall_broker", "roll_broker_back":
             getattr(rig, name)()

@@ -31,7 +31,7 @@ def withdrawn(world):
 
 @pytest.mark.parametrize("seed", range(SEEDS))
 def test_after_any_mix_of_faults_the_retained_values_are_true_and_no_event_is_lost_or_triggers_twice(seed):
-    """Two bridges with the same `--from`, as in Compose on two hosts. Each site keeps its first camera."""
+    """Two bridges, as in Compose on two hosts. Each site keeps its first camera."""
     chance, sites = random.Random(seed), [site("a.0", "a.1", "a.2"), site("b.0", "b.1")]
     world = started(*(Host(name, [each]) for name, each in zip("ab", sites, strict=True)))
     saved, ever, removed, owed = {}, {"a.0", "a.1", "a.2", "b.0", "b.1"}, set(), {"a": [], "b": []}
@@ -138,12 +138,11 @@ def test_what_an_earlier_release_left_is_corrected_unless_it_is_still_being_writ
     assert status(world, "dead") == {"state": "offline", "decoded": 7, "reason": "no bridge hears from its node"}
 
 
-@pytest.mark.parametrize("split", ["hosts", "endpoints", "channels"])
+@pytest.mark.parametrize("split", ["hosts", "channels"])
 def test_a_bridge_leaves_anothers_cameras_alone_while_that_runs_and_never_withdraws_them(split):
     both = site("gate", "hall")
     ours, theirs = {
         "hosts": (Host("a", [site("gate")]), Host("b", [site("hall")])),
-        "endpoints": (Host("a", [site("gate")], from_=("ipc://1",)), Host("b", [site("hall")], from_=("ipc://2",))),
         "channels": (Host("a", [both], channel=("gate",)), Host("b", [both], channel=("hall",))),
     }[split]
     world = started(ours, theirs)
@@ -179,30 +178,50 @@ def test_two_bridges_with_the_same_camera_do_not_fight_and_trigger_once():
 
 
 @pytest.mark.parametrize(
-    ("before", "after"), [(["gate", "hall"], ["hall"]), (["gate"], ["renamed"])], ids=["removed", "renamed"]
+    ("before", "after", "bridge_is_down"),
+    [(["gate", "hall"], ["hall"], False), (["gate", "hall"], ["hall"], True), (["gate"], ["renamed"], False)],
 )
-@pytest.mark.parametrize("bridge_is_down", [False, True])
-def test_a_camera_that_a_restarted_node_lacks_is_withdrawn(before, after, bridge_is_down):
+def test_a_camera_that_is_removed_while_its_node_is_down_is_withdrawn(before, after, bridge_is_down):
     world = started(host := Host("a", [place := site(*before)]))
     host.bridge.note_snapshot("gate", b"jpeg")
-    world.run(1)
+    place.is_up = False
     bridge_is_down and host.start()
     place.cameras = site(*after).cameras
     place.restart()
-    assert untruths(world.run(15).retained, [place], before + after) == []
-    assert [topic for topic in world.retained if "gate" in topic] == [
-        "framebus/gate/availability",
-        "framebus/gate/status",
-    ]
+    assert untruths(world.run(20).retained, [place], before + after) == []
+    left = {topic.removeprefix("framebus/gate/"): each for topic, each in world.retained.items() if "gate" in topic}
+    assert (left.keys(), json.loads(left["count"])["zones"]) == ({"availability", "status", "count"}, {})
     assert status(world, "gate").items() >= {"state": "ended", "removed": True}.items()
 
 
-def test_a_site_that_is_split_in_two_keeps_the_cameras_of_the_half_that_then_goes_away():
-    world = started(host := Host("a", [site("gate", "hall")]))
-    host.sites = [site("gate"), site("hall")]
-    world.run(10)
-    host.sites[1].is_up = False
-    assert withdrawn(world.run(SETTLED)) == set()
+@pytest.mark.parametrize("has_site_file", [False, True])
+def test_a_node_that_runs_without_a_camera_does_not_remove_it(has_site_file):
+    """Its decoder may be late, a tracker may leave it out, or someone may try a clip on the same endpoint."""
+    world = started(host := Host("a", [place := site("gate", "hall")], has_site_file=has_site_file))
+    place.is_up = False
+    host.sites.append(site("hall", "0"))
+    assert withdrawn(world.run(60)) == set()
+    assert json.loads(world.retained["framebus/gate/count"])["zones"].keys() == {"yard"}
+
+
+def test_a_silent_channel_keeps_the_reason_for_which_it_was_offline():
+    world = started(Host("a", [place := Site({"gate": Camera("offline")})]))
+    before, place.is_up = status(world, "gate")["reason"], False
+    assert status(world.run(10), "gate")["reason"] == before
+
+
+def test_a_replay_starts_no_automation_and_feeds_no_counter():
+    world = started(host := Host("a", [Site({"gate": Camera()}, node="replay-1")]))
+    host.bridge.note(message("event", "gate", event("1")), world.now)
+    assert [len(world.run(2).sent(f"framebus/gate/{kind}")) for kind in ("event", "trigger")] == [1, 0]
+    assert json.loads(world.retained["framebus/gate/bridge"]).items() >= {"online": True, "counted": False}.items()
+
+
+def test_leftovers_are_corrected_where_the_login_may_not_use_the_heartbeat():
+    world = Simulation(host := Host("a", [site("hall")]))
+    host.bridge.subscriptions.remove("framebus/heartbeat")
+    world.publish("framebus/dead/availability", b"online", retain=True)
+    assert world.run(SETTLED).retained["framebus/dead/availability"] == b"offline"
 
 
 def test_home_assistants_birth_brings_every_config_again_and_the_withdrawals_that_it_would_have_missed():
@@ -227,8 +246,10 @@ def test_a_silent_cameras_device_stays_deleted_when_the_user_deletes_it():
 
 
 def test_a_login_that_may_only_publish_still_gets_true_values():
-    world = Simulation(Host("a", [place := site("gate")]))
+    world = Simulation(Host("a", [place := site("gate", "hall")]))
     world.echoes = False
-    assert untruths(world.run(10).retained, [place], ["gate"]) == []
+    world.run(10)
+    place.remove("hall")
+    assert untruths(world.run(10).retained, [place], ["gate", "hall"]) == []
     place.is_up = False
     assert untruths(world.run(5).retained, [place], ["gate"]) == []

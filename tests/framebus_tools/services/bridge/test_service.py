@@ -1,5 +1,6 @@
 """Against a real Mosquitto."""
 
+import contextlib
 import json
 import signal
 
@@ -8,7 +9,7 @@ import zmq
 
 from common.publish.publisher import Publisher
 from tests.support.docker import call
-from tests.support.mqtt import Mosquitto
+from tests.support.mqtt import Camera, Mosquitto, Proxy, Site, Speaker, event
 from tests.support.processes import program, wait_for
 
 
@@ -84,6 +85,31 @@ def test_counts_and_events_outlast_a_restart_of_the_broker(broker, bridge, bus):
         ours.signal(signal.SIGCONT)
         assert json.loads(wait_for(lambda: heard("gate/event"))[0]).items() >= event.items()
         assert json.loads(wait_for(lambda: heard("gate/count"))[0])["lines"] == {"door": {"in": 3}}
+
+
+def test_a_broker_that_hangs_up_on_all_but_the_plain_topics_gets_those(spawn, start, bus, tmp_path):
+    broker = Mosquitto(spawn, tmp_path).start()
+    with (
+        contextlib.closing(Proxy(broker.port, lambda data: b"/heartbeat" in data or b"/bridge" in data)) as proxy,
+        contextlib.closing(Speaker(Site({"gate": Camera()}), f"ipc://{bus}/out")) as speaker,
+    ):
+        start("bridge", speaker.endpoint, "--broker", f"127.0.0.1:{proxy.port}").wait_for_log("we only write")
+        wait_for(lambda: broker.retained().get("framebus/gate/availability") == b"online")
+        assert broker.retained()["framebus/availability"] == b"online"
+
+
+def test_a_snapshot_that_is_too_large_for_the_broker_holds_nothing_else_up(spawn, start, bus, tmp_path):
+    broker = Mosquitto(spawn, tmp_path, "allow_anonymous true", "max_packet_size 8000").start()
+    (snapshot := tmp_path / "20260101T000000.000Z_gate_0123456789abcdef.jpg").write_bytes(bytes(30_000))
+    with contextlib.closing(Speaker(site := Site({"gate": Camera()}), f"ipc://{bus}/out")) as speaker:
+        options = "--broker", f"127.0.0.1:{broker.port}", "--home-assistant", "--snapshots", tmp_path
+        ours = start("bridge", speaker.endpoint, *options)
+        wait_for(lambda: "framebus/gate/status" in broker.retained())
+        speaker.events.put(("gate", event("1", snapshot=snapshot.name)))
+        ours.wait_for_log("hangs up on snapshots")
+        site.cameras["gate"].state = "failed"
+        wait_for(lambda: b"failed" in broker.retained()["framebus/gate/status"])
+        assert "we only write" not in ours.log
 
 
 @pytest.mark.parametrize(
