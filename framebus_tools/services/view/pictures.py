@@ -33,7 +33,9 @@ class Picture:
         objects = [*frame.raw["objects"], *frame.raw.get("untracked", ())]
         shown = {key: frame.raw[key] for key in ("channel", "frame", "width", "height")}
         shown["objects"] = [{**item, "embedding": None} for item in objects]  # large, and not drawn
-        taken_at = pair.at if pair.preview.replayed else min(pair.at, time.monotonic() - (time.time() - frame.time))
+        taken_at = pair.at
+        if frame.file is None and not pair.preview.replayed:  # a file is read ahead, and is no less current for that
+            taken_at = min(pair.at, time.monotonic() - (time.time() - frame.time))
         name = f"{pair.preview.node}/{pair.preview.seq}/{is_tracked(frame)}"
         return cls(name, taken_at, msgspec.json.encode({**shown, "jpeg": pair.preview.jpeg}))
 

@@ -71,7 +71,7 @@ function showSummary(listed, troubled, isCurrent) {
   const lost = refusal === 401 ? "The token is no longer right: load the page again." : "No answer from framebus view. Trying again…";
   const alarms = [
     !isCurrent && `${hasConnected ? "All of this is out of date. " : ""}${lost}`,
-    isCurrent && overview.silent.length > 0 && `No word from ${overview.silent.join(", ")}.`,
+    isCurrent && overview.silent.length > 0 && `No word from ${overview.silent.join(", ")}: a node or tracker is down, or is starting.`,
     isCurrent && picturesRefusal === 503 && "The view has too many viewers to send pictures.",
   ].filter(Boolean);
   setText($("summary"), !hasConnected ? "Connecting…" : isCurrent ? `${online.length} of ${listed.length} channels ${listed.some(({ replayed }) => replayed) ? "playing, from a replay" : "online"}` : "");

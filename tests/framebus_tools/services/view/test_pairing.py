@@ -1,10 +1,13 @@
 """Which picture is shown with which boxes, whatever the order of their arrival."""
 
+import time
+
 import pytest
 
 from framebus import Preview
 from framebus_tools.analytics.tracked_frames import is_tracked
-from framebus_tools.services.view.pairing import Pairing
+from framebus_tools.services.view.pairing import Pair, Pairing
+from framebus_tools.services.view.pictures import Picture
 from tests.support.scenes import det
 
 MESSAGES = {
@@ -34,3 +37,10 @@ def test_pairs(arrivals, shown):
             assert pair.preview.frame == pair.frame.frame
             taken.append(f"{'dt'[is_tracked(pair.frame)]}{pair.frame.frame}")
     assert taken == shown.split()
+
+
+@pytest.mark.parametrize(("node", "changes", "age"), [("n", {}, 60), ("n", {"file": "a.mp4"}, 0), ("replay-1", {}, 0)])
+def test_only_a_cameras_picture_is_as_old_as_its_frame(node, changes, age):
+    preview = Preview(channel="gate", node=node, seq=0, epoch="a", frame=0, jpeg=b"")
+    pair = Pair(time.monotonic(), preview, det(0, [], time=time.time() - 60, **changes))
+    assert pair.at - Picture.of(pair).taken_at == pytest.approx(age, abs=5)

@@ -17,10 +17,10 @@ export function stateOf(channel) {
   if (channel.isGone) return { word: "removed", tone: "over", reason: "It is no longer among the channels." };
   if (since > FRESH_SECONDS) return { word: "out of date", tone: "bad", reason: `It was ${state} ${duration(since)} ago. This page has heard nothing since.` };
   const heard = `${duration(heard_ago + since)} ago`;
+  if (heard_ago === null) return { word: "not heard", tone: "bad", reason: "It is in site.yaml, but no node has told of it. Its node may still be starting." };
   if (state === "silent") {
-    const last = status && [status.state, reason].filter(Boolean).join(": ");
-    const why = heard_ago === null ? "It is in site.yaml, but no node has told of it." : `Its node was last heard ${heard}.${last ? ` It was ${last}` : ""}`;
-    return { word: "out of date", tone: "bad", reason: why };
+    const last = status ? ` It was ${[status.state, reason].filter(Boolean).join(": ")}` : "";
+    return { word: "out of date", tone: "bad", reason: `Its node was last heard ${heard}.${last}` };
   }
   if (state === "stalled") {
     return { word: "no results", tone: "bad", reason: `Its node says that it is online, but ${result_ago === null ? "no result has come" : `its last result was ${duration(result_ago + since)} ago`}.` };
