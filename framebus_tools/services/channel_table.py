@@ -43,6 +43,7 @@ class Line:
     result_ago: float | None = None
     patience: float = _FIRST_PATIENCE
     replayed: bool = False
+    is_file: bool = False
 
     @property
     def is_heard(self) -> bool:
@@ -71,7 +72,7 @@ class _Channel:
         self._arrivals: deque[_Arrival] = deque()
         self._latest: _Arrival | None = None
         self._gaps: deque[float] = deque(maxlen=_GAPS_KEPT)
-        self._awaited_since, self._replayed = now, False
+        self._awaited_since, self._replayed, self._is_file = now, False, False
 
     def note_status(self, status: Status, now: float) -> None:
         self._statuses = {node: each for node, each in self._statuses.items() if now - each[0] < WINDOW_SECONDS}
@@ -80,7 +81,7 @@ class _Channel:
         self._statuses[status.node] = now, status
 
     def note_frame(self, frame: Frame, now: float) -> None:
-        self._replayed = frame.replayed
+        self._replayed, self._is_file = frame.replayed, frame.file is not None
         arrival, latest = _Arrival(now, (frame.epoch, frame.frame), frame.time, time.time() - frame.time), self._latest
         self._arrivals.append(arrival)
         if not latest or latest.identity[0] != frame.epoch:
@@ -105,7 +106,7 @@ class _Channel:
         if state == "online" and self._latest and self._gaps and (gap := statistics.median(self._gaps)) > _SLOW_SECONDS:
             rate, latency = 1 / gap, self._latest.latency
         replayed = str(status.raw.get("origin", status.node)).startswith(REPLAY_PREFIX) if status else self._replayed
-        return Line(name, status, state, rate, latency, now - heard, result_ago, patience, replayed)
+        return Line(name, status, state, rate, latency, now - heard, result_ago, patience, replayed, self._is_file)
 
     def _best_status(self, now: float) -> tuple[float, Status | None]:
         """The state is that of the node that has the camera now. A tracker's copy may be late, but has more to say."""

@@ -88,6 +88,7 @@ class Overview:
             "state": line.state,
             "dozing": line.dozing,
             "replayed": line.replayed,
+            "is_file": line.is_file,
             "reason": without_source(status.reason) if status else "",
             "rate": line.rate,
             "age": line.latency,

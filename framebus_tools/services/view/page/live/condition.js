@@ -48,7 +48,10 @@ export function conditionOf(channel) {
 export function paceOf(channel) {
   const { dozing, rate, age } = channel;
   if (stateOf(channel).tone !== "good") return "";
-  return channel.replayed ? `${rate.toFixed(1)}/s` : dozing ? "dozing" : age === null ? "" : `${rate.toFixed(1)}/s · ${age < 10 ? `${(1000 * age).toFixed(0)} ms` : "over 10 s"} delay`;
+  if (dozing) return "dozing";
+  if (age === null) return "";
+  const delay = channel.replayed || channel.is_file ? "" : ` · ${age < 10 ? `${(1000 * age).toFixed(0)} ms` : "over 10 s"} delay`;
+  return `${rate.toFixed(1)}/s${delay}`;
 }
 
 // A tracker goes on publishing a dead camera's totals, so they are current only while the camera is.
