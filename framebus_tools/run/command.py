@@ -80,7 +80,9 @@ def run_sources(options: Mapping[str, Any], given: Mapping[str, Any], watcher: "
         sinks: list[Sink] = [printer]
         stored: dict[Job, Path] = {}
         if page:
-            node, history = stack.enter_context(viewing(page, node, run.track, options["keep_days"]))
+            node, history = stack.enter_context(
+                viewing(page, node, run.track, options["keep_days"], not run.output_dir)
+            )
             given = {**given, **history}
         if run.output_dir:
             folder = OutputFolder(run.output_dir, run.resume, jobs, options, configuration)

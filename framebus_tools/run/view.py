@@ -43,7 +43,7 @@ def with_fixed_address(settings: ViewSettings, metrics: str | None) -> ViewSetti
 
 @contextmanager
 def viewing(
-    settings: ViewSettings, node: NodeSettings, tracks: bool, keep_days: float | None = None
+    settings: ViewSettings, node: NodeSettings, tracks: bool, keep_days: float | None = None, follows_edits: bool = True
 ) -> Iterator[tuple[NodeSettings, Mapping[str, Any]]]:
     """Gives the settings of a node that feeds the view, and options for the tracker, if the run `tracks`.
 
@@ -54,7 +54,7 @@ def viewing(
         if tracks and not settings.state:
             settings = replace(settings, state=f"{folder}/state")
             history = {"state": settings.state, "keep_days": keep_days or _TEMPORARY_DAYS}
-        arguments, stop = (ListenSettings(from_=(endpoint,)), settings), threading.Event()
+        arguments, stop = (ListenSettings(from_=(endpoint,)), settings, follows_edits), threading.Event()
         keeper = threading.Thread(target=_keep_going, args=[arguments, stop], name="view", daemon=True)
         keeper.start()
         try:

@@ -16,7 +16,7 @@ from common.polygons import Polygon
 from common.text import read_secret
 from decoder_node.settings import DecoderSettings
 from decoder_node.sources import address
-from framebus.messages import check_channel
+from framebus.messages import CHANNEL_PATTERN, check_channel
 from framebus_tools.settings import HistorySettings, TrackerSettings
 from framebus_tools.site import keys
 from framebus_tools.site.document import PASSWORD_KEY, Document, Fault, Value
@@ -81,6 +81,11 @@ class SiteRules:
     cameras: dict[str, Rules] = field(default_factory=dict)
     default: Rules = field(default_factory=Rules)
     options: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def channels(self) -> list[str]:
+        """The cameras that a node would take. Any other name is a mistake, and may be an address with a password."""
+        return [name for name in self.cameras if re.match(CHANNEL_PATTERN, name)]
 
     def of(self, channel: str) -> Rules:
         return self.cameras.get(channel, self.default)

@@ -73,6 +73,15 @@ def test_it_is_not_the_subscriber_that_a_run_waits_for(start, model, clip, liste
     assert listener.frames[0]["seq"] == 0
 
 
+def test_the_page_says_that_a_run_which_stores_results_takes_no_edit(start, site):
+    port, browser = free_port(), build_opener()
+    start("run", "-c", site(gate=0), "--view", "--view-http", port, "--output-dir", "results")
+    wait_for(lambda: get(port, "/")[0] == 200)
+    site(gate={"lines": {"door": [[0.5, 0], [0.5, 1]]}})
+    wait_for(lambda: sees(browser, f"http://127.0.0.1:{port}/overview", "takes edits only when"))
+    assert "door" not in get(port, "/overview")[1]
+
+
 def test_a_busy_port_is_an_error_before_any_work(start):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         run = start("run", "-i", "a.mp4", "-m", "a.xml", "--view", "--view-http", taken.getsockname()[1]).wait(2)

@@ -27,6 +27,7 @@ _PORTS = {"mqtt": 1883, "mqtts": 8883}
 _KEEPALIVE_SECONDS = 15
 _RETRY_SECONDS = 1, 4
 _SHORT_SECONDS, _MOST_SHORT_SESSIONS = 2.0, 3
+_FIRST_WRITE_ONLY_SECONDS = 60.0
 
 
 class Login:
@@ -79,7 +80,7 @@ class Broker:
         self._retry_at, self._retry_seconds = 0.0, _RETRY_SECONDS[0]
         self._has_connected, self._refusal, self._last_warning = False, "", ""
         self._session: Session | None = None
-        self._short_sessions = 0
+        self._short_sessions, self._write_only_seconds = 0, _FIRST_WRITE_ONLY_SECONDS
         self._client: Client | None = self._new_client()
         try:
             self._client.reconnect()
@@ -104,6 +105,9 @@ class Broker:
         self._bridge.is_present = bool(self._presence and self._presence.is_connected())
         if self._session:
             self._session.send(running_time())
+            if self._session.only_writes and running_time() - self._session.began > self._write_only_seconds:
+                self._write_only_seconds *= 10  # it may have hung up only because it kept crashing
+                self._session.hang_up()
         elif not self._client and time.monotonic() >= self._retry_at:
             self._client = self._new_client()
             self._client.loop_start()

@@ -39,7 +39,7 @@ class Bridge:
             self._discovery = Discovery(prefix, self.topics, name, bool(settings.snapshots))
             self.subscriptions += self._discovery.subscriptions
         self.presence, self.is_present = self.topics.presence(name) if self._discovery else None, False
-        self.site = Site()
+        self.site = Site(name)
         self._retained = Retained(name, self.topics, self.site, self._discovery)
         self._is_connected = self._has_read = self._only_writes = False
         self._beat_at = self._snapshot_lost_at = self._no_snapshots_until = -math.inf
@@ -71,6 +71,7 @@ class Bridge:
     def has_read_retained(self) -> None:
         """The broker has sent all that it held when we subscribed."""
         self._has_read = True
+        self._retained.has_read()
 
     def confirm(self, publications: Sequence[Publication], now: float) -> None:
         self.outbox.confirm(publications, now)

@@ -38,6 +38,9 @@ class Peers:
     def is_active(self, key: str) -> bool:
         return key in self._last_seen
 
+    def best_claim(self, channel: str) -> int:
+        return max((each.claims.get(channel, 0) for each in self._heartbeats.values()), default=0)
+
     def outrank(self, channel: str, claim: int) -> bool:
         """Whether another bridge has a better claim. The ids break a tie."""
         return any(

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from framebus_tools.services.bridge.channel import Body, Channel, Claim
 from framebus_tools.services.bridge.home_assistant import Discovery, Shapes
 from framebus_tools.services.bridge.peers import Peers
-from framebus_tools.services.bridge.site import Site
+from framebus_tools.services.bridge.site import Lineage, Site
 from framebus_tools.services.bridge.topics import CLEARED, OFFLINE, ONLINE, Topics
 
 _FORGET_SECONDS = 600.0
@@ -32,7 +32,7 @@ class Record(msgspec.Struct, frozen=True):
     heard: bool = False
     online: bool = False
     counted: bool = False
-    neighbours: tuple[str, ...] = ()
+    lineage: Lineage = ()
 
 
 class Retained:
@@ -65,6 +65,9 @@ class Retained:
             if is_foreign and not payload and name in self.channels and self.channels[name].claim(now) is Claim.SILENT:
                 self.channels.pop(name, None)  # its device was deleted in Home Assistant
 
+    def has_read(self) -> None:
+        self._site.find_predecessors(list(filter(None, map(self._lineage_at_broker, sorted(self._site.cameras)))))
+
     def wanted(self, now: float) -> Values:
         names = dict.fromkeys([*self.channels, *self._configs])
         values = {topic: CLEARED for topic in self._presences if self._has_died(topic)}
@@ -81,6 +84,8 @@ class Retained:
         if self.peers.outrank(name, claim if channel else -1):
             if claim is Claim.SILENT:
                 self.channels.pop(name, None)
+            if self.peers.best_claim(name) >= Claim.HEARD:
+                self._site.note_heard(name, now)
             return {}
         if channel and claim is not Claim.SILENT:
             return self._of_heard(name, channel, claim)
@@ -88,9 +93,7 @@ class Retained:
             return self._configs_at_broker(name) if self._is_ours(name) else {}
         values = self._of_silent(name, channel, now)
         is_settled = values.items() <= self._at_broker.items()
-        if is_settled and not (
-            self._is_ours(name) or self._neighbours_at_broker(name) or self._configs_at_broker(name)
-        ):
+        if is_settled and not (self._is_ours(name) or self._lineage_at_broker(name) or self._configs_at_broker(name)):
             self._configs.pop(name, None)  # a folder's files may have left thousands, and nothing more is to be done
         return values
 
@@ -100,7 +103,7 @@ class Retained:
             return self._of_removed(name, status.raw)
         self._site.note_heard(name, channel.heard)
         is_counted = claim is Claim.COUNTED and not channel.is_replayed  # Home Assistant would add up the old totals
-        record = Record(self._bridge, True, claim >= Claim.ONLINE, is_counted, self._site.neighbours_of(name))
+        record = Record(self._bridge, True, claim >= Claim.ONLINE, is_counted, self._site.lineage_for(name))
         return self._values(name, channel, status.raw if status else None, record) | self._configs_of(name, channel)
 
     def _of_silent(self, name: str, channel: Channel | None, now: float) -> Values:
@@ -108,7 +111,7 @@ class Retained:
         status = channel.status.raw if channel and channel.status else self._read(name, "status", dict[str, Any])
         if status:
             status = {key: value for key, value in status.items() if key not in _LIVE_ONLY}
-        if self._site.has_removed(name, self._neighbours_at_broker(name)):
+        if self._site.has_removed(name, self._lineage_at_broker(name)):
             status = {**(status or {"channel": name}), **_REMOVED}
         if status and status.get("removed"):
             if now - heard > _FORGET_SECONDS:
@@ -117,7 +120,7 @@ class Retained:
         if status and status.get("state") not in ("offline", "ended", "failed"):
             status = {**status, **_SILENT}
         if channel:
-            record = Record(self._bridge, neighbours=self._site.neighbours_of(name))
+            record = Record(self._bridge, lineage=self._site.lineage_for(name))
             return self._values(name, channel, status, record) | self._configs_of(name, channel)
         record = replace(self._record(name) or Record(), heard=False, online=False, counted=False)
         values = self._values(name, Channel(), status, record) | self._configs_at_broker(name)
@@ -179,8 +182,8 @@ class Retained:
     def _is_ours(self, name: str) -> bool:
         return name in self.channels or name in self._site.cameras
 
-    def _neighbours_at_broker(self, name: str) -> tuple[str, ...]:
-        return (self._record(name) or Record()).neighbours
+    def _lineage_at_broker(self, name: str) -> Lineage:
+        return (self._record(name) or Record()).lineage
 
     def _record(self, name: str) -> Record | None:
         return self._read(name, "bridge", Record)

@@ -25,7 +25,7 @@ def serve(listen: ListenSettings, settings: BridgeSettings) -> NoReturn:
     bridge = Bridge(secrets.token_hex(6), settings)
     is_there = bool(settings.config and os.path.isfile(settings.config))
     site = RuleWatcher(settings.config, {}, must_be_sound=not is_there)  # a node outlives a bad edit, and so must we
-    bridge.site.follow(site.rules.cameras, running_time())
+    bridge.site.follow(site.rules.channels, running_time())
     broker = Broker(settings, bridge)
     snapshots = LatestSnapshots(settings.snapshots) if settings.home_assistant and settings.snapshots else None
     with subscribed(listen, ("status", "event", "count", *["det"] * (not settings.no_detections))) as subscriber:
@@ -40,7 +40,7 @@ def serve(listen: ListenSettings, settings: BridgeSettings) -> NoReturn:
                 bridge.note_snapshot(channel, jpeg)
             if site.has_changed():
                 site.reread()
-                bridge.site.follow(site.rules.cameras, running_time())
+                bridge.site.follow(site.rules.channels, running_time())
             bridge.tick(running_time())
 
 

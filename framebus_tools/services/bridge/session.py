@@ -33,7 +33,7 @@ class Session:
 
     def __init__(self, client: Client, bridge: Bridge, later: Callable[..., None], only_writes: bool) -> None:
         self._client, self._bridge = client, bridge
-        self.began = running_time()
+        self.began, self.only_writes = running_time(), only_writes
         self._unread = deque(() if only_writes else bridge.subscriptions)
         self._unacknowledged: dict[int, tuple[float, Publication]] = {}
         self._markers: deque[_Marker] = deque()
@@ -57,6 +57,10 @@ class Session:
         if unmarked or (self._markers and now - self._markers[-1].sent > _MARK_AGAIN_SECONDS):
             self._mark(now, partial(self._bridge.confirm, unmarked))
 
+    def hang_up(self) -> None:
+        """The broker sends no last will for this."""
+        self._client.disconnect()
+
     def close(self) -> None:
         """Frees the client, and with it its descriptors, without waiting for the garbage collector."""
         self._client.on_subscribe = self._client.on_publish = self._client.on_unsubscribe = None
@@ -79,7 +83,7 @@ class Session:
             (marker := self._markers.popleft()).then(at)
             oldest, _ = next(iter(self._unacknowledged.values()), (marker.sent, None))
             if marker.sent - oldest > _LOST_SECONDS:
-                self._client.disconnect()
+                self.hang_up()
 
     def _on_publish(self, mid: int, at: float) -> None:
         if mid in self._unacknowledged:

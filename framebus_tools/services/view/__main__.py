@@ -5,10 +5,10 @@ from common.process.lifeline import Lifeline
 from framebus_tools.settings import ListenSettings, ViewSettings
 
 
-def _work(listen: ListenSettings, settings: ViewSettings) -> None:
+def _work(listen: ListenSettings, settings: ViewSettings, follows_edits: bool) -> None:
     from framebus_tools.services.view.server import serve  # slow, so not before the heartbeats have started
 
-    serve(listen, settings, is_child=True)
+    serve(listen, settings, is_child=True, follows_edits=follows_edits)
 
 
 start_logging("framebus view")

@@ -39,7 +39,8 @@ class _Wanted(msgspec.Struct):
 
 
 class Live:
-    def __init__(self, overview: Overview, pictures: Pictures, site: RuleWatcher) -> None:
+    def __init__(self, overview: Overview, pictures: Pictures, site: RuleWatcher, follows_edits: bool) -> None:
+        self._follows_edits = follows_edits
         self._overview, self._pictures, self._site = overview, pictures, site
         self._seats = asyncio.Semaphore(MAX_VIEWERS)
         self._overview.follow(site.rules)
@@ -60,9 +61,15 @@ class Live:
                 self._overview.note(message)
             self._summary = self._summarise(subscriber.silent)
             if self._site.has_changed():
-                self._site.reread()
-                self._overview.follow(self._site.rules)
-                self._site_read_at = time.time()
+                self._take_edit()
+
+    def _take_edit(self) -> None:
+        self._site_read_at = time.time()
+        if self._follows_edits:
+            self._site.reread()
+            self._overview.follow(self._site.rules)
+        else:
+            self._site.rejected_edit = "a run with --output-dir takes edits only when it is started again"
 
     def _summarise(self, silent: list[str]) -> _Summary:
         made_at = time.monotonic()

@@ -60,7 +60,7 @@ class Overview:
 
     def follow(self, site: SiteRules) -> None:
         """A camera that was taken out of the site goes, even if its node is not there to say so."""
-        cameras = set(filter(self._is_ours, site.cameras))
+        cameras = set(filter(self._is_ours, site.channels))
         for name in self._cameras - cameras:
             self._table.forget(name)
         self._site, self._cameras = site, cameras

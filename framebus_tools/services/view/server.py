@@ -39,7 +39,7 @@ _HEADERS = {
 }
 
 
-def serve(listen: ListenSettings, settings: ViewSettings, is_child: bool = False) -> None:
+def serve(listen: ListenSettings, settings: ViewSettings, is_child: bool = False, follows_edits: bool = True) -> None:
     """As a child of `run`, it may be restarted while an edit of the site is rejected."""
     logging.getLogger("framebus").disabled = True  # the page says who is silent
     site = RuleWatcher(settings.config, {}, must_be_sound=not is_child)
@@ -48,7 +48,7 @@ def serve(listen: ListenSettings, settings: ViewSettings, is_child: bool = False
     with listen_on(settings.http) as sock, subscribed(listen, ("det", "status", "event", "count")) as subscriber:
         events = history.latest(EVENTS_KEPT, channels)
         overview = Overview(lambda camera: camera in channels if channels else shard.has(camera), events)
-        live = Live(overview, pictures := Pictures(listen), site)
+        live = Live(overview, pictures := Pictures(listen), site, follows_edits)
         app = _application(sock, settings.token)
         app.add_routes([*live.routes(), *history.routes()])
         app.router.add_post("/snippet/{camera}", partial(_send_snippet, settings.config))

@@ -204,6 +204,27 @@ def test_a_node_that_runs_without_a_camera_does_not_remove_it(has_site_file):
     assert json.loads(world.retained["framebus/gate/count"])["zones"].keys() == {"yard"}
 
 
+@pytest.mark.parametrize("restarts", [0, 1, 2])
+def test_taking_over_one_camera_of_a_dead_host_leaves_its_others_announced(restarts):
+    world = started(ours := Host("a", [place := site("gate", "yard")]), dead := Host("b", [site("dock", "hall")]))
+    dead.kill()
+    place.cameras["dock"] = Camera()
+    for _ in range(restarts):
+        ours.start()
+        world.run(SETTLED)
+    assert withdrawn(world.run(SETTLED)) == set()
+
+
+def test_a_camera_that_has_moved_is_not_withdrawn_when_its_new_bridge_dies():
+    world = started(Host("a", [old := site("gate", "yard")]), new := Host("b", [site("hall")]))
+    new.sites[0].cameras["gate"] = Camera()
+    world.run(3)
+    old.remove("gate")
+    world.run(60)
+    new.kill()
+    assert withdrawn(world.run(SETTLED)) == set()
+
+
 def test_a_silent_channel_keeps_the_reason_for_which_it_was_offline():
     world = started(Host("a", [place := Site({"gate": Camera("offline")})]))
     before, place.is_up = status(world, "gate")["reason"], False

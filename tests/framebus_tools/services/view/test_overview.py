@@ -109,7 +109,7 @@ def test_a_removed_camera_goes_whoever_tells_of_it():
 
 def test_the_sites_cameras_are_missed_if_they_should_be_here():
     timeline = Timeline(lambda camera: camera != "elsewhere")
-    timeline.overview.follow(site_of("cam10", "cam2", "elsewhere"))
+    timeline.overview.follow(site_of("cam10", "cam2", "elsewhere", "front door", "rtsp://a:b@c"))
     assert [(name, each["state"]) for name, each in timeline.channels.items()] == [
         ("cam2", "silent"),
         ("cam10", "silent"),
