@@ -54,12 +54,12 @@ class Host:
 
 
 class Simulation:
-    """`log` has every topic and payload that the broker was sent."""
+    """`log` has every topic and payload that the broker was sent, and `late` names the dead bridge that sent a topic."""
 
     def __init__(self, *hosts):
         self.hosts, self.now, self.retained, self.log = hosts, 0.0, {}, []
         self.is_up, self.is_stalled, self.echoes = True, False, True
-        self._connections, self._held = {}, set()
+        self._connections, self._held, self.late = {}, set(), {}
 
     def hold(self, host):
         """Its present connection passes nothing until `release`, even if it makes a new one."""
@@ -131,6 +131,8 @@ class Simulation:
         while connection.up:
             each = connection.up.popleft()
             self.publish(each.topic, each.payload, each.kind is Kind.RETAINED)
+            if all(host.bridge is not bridge for host in self.hosts):
+                self.late[each.topic] = bridge.name
             connection.down.append(functools.partial(bridge.confirm, [each]))
         if connection.is_closed:
             del self._connections[connection]

@@ -31,7 +31,10 @@ def withdrawn(world):
 
 @pytest.mark.parametrize("seed", range(SEEDS))
 def test_after_any_mix_of_faults_the_retained_values_are_true_and_no_event_is_lost_or_triggers_twice(seed):
-    """Two bridges, as in Compose on two hosts. Each site keeps its first camera."""
+    """Two bridges, as in Compose on two hosts. Each site keeps its first camera.
+
+    A removed camera may stay if its record came from a bridge that was already dead, and so unknown to its successor.
+    """
     chance, sites = random.Random(seed), [site("a.0", "a.1", "a.2"), site("b.0", "b.1")]
     world = started(*(Host(name, [each]) for name, each in zip("ab", sites, strict=True)))
     saved, ever, removed, owed = {}, {"a.0", "a.1", "a.2", "b.0", "b.1"}, set(), {"a": [], "b": []}
@@ -86,7 +89,11 @@ def test_after_any_mix_of_faults_the_retained_values_are_true_and_no_event_is_lo
     assert untruths(world.run(30).retained, sites, ever - removed) == []
     for place in sites:
         place.is_up or place.restart()
-    assert untruths(world.run(SETTLED).retained, sites, ever) == []
+    records = {name: json.loads(world.retained.get(f"framebus/{name}/bridge", "{}")) for name in removed}
+    unclaimed = {
+        name for name in removed if world.late.get(f"framebus/{name}/bridge", "") == records[name].get("bridge")
+    }
+    assert set(untruths(world.run(SETTLED).retained, sites, ever)) <= {f"{name}: withdrawn" for name in unclaimed}
 
     kept = [name.replace(".", "-2e") for name in ever - removed]
     assert [topic for topic in withdrawn(world) for name in kept if f"/{name}_connectivity/" in topic] == []
