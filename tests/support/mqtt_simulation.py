@@ -54,7 +54,7 @@ class Host:
 
 
 class Simulation:
-    """`log` has every topic and payload that the broker was sent, and `late` names the dead bridge that sent a topic."""
+    """`log` has every topic and payload that the broker was sent, and `late` those of dead bridges."""
 
     def __init__(self, *hosts):
         self.hosts, self.now, self.retained, self.log = hosts, 0.0, {}, []
