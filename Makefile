@@ -25,7 +25,7 @@ bench: $(VENV)/.dev .peer/.installed
 	@touch $@
 
 $(VENV)/.demo: EXTRAS = demo
-$(VENV)/.dev: EXTRAS = demo,dev,quantize,track
+$(VENV)/.dev: EXTRAS = cluster,demo,dev,quantize,track
 $(VENV)/.demo $(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/pip
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[$(EXTRAS)]'
 	@touch $@

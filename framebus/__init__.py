@@ -1,6 +1,7 @@
 """Get detections from a framebus node, a source or stored results. Only the names exported here are public."""
 
 from framebus.analysis import analyse
+from framebus.cluster.address import NatsLogin
 from framebus.detection import Attribute, Detection, Keypoint, Mask
 from framebus.messages import Count, Event, Frame, Preview, Status
 from framebus.stored import read
@@ -14,6 +15,7 @@ __all__ = [
     "Frame",
     "Keypoint",
     "Mask",
+    "NatsLogin",
     "Preview",
     "Status",
     "Subscriber",

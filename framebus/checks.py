@@ -70,6 +70,7 @@ _BY_TYPE: dict[object, _Rule] = {
     bool | None: (lambda value: value is None or type(value) is bool, "true or false"),
     bytes: (lambda value: type(value) is bytes, "base64"),
     int: (_is_int, "a whole number"),
+    int | None: (lambda value: value is None or _is_int(value), "a whole number"),
     float: (_is_number, "a number of seconds"),
     float | None: (lambda value: value is None or _is_number(value), "a number of seconds"),
 }

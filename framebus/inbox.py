@@ -1,14 +1,21 @@
-"""A subscriber's SUB sockets. Each node has its own, so that a silent node can be identified."""
+"""A subscriber's sockets. Each node has its own, so that a silent node can be identified, and a cluster has one."""
 
 import logging
 import time
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
 
 import zmq
 
+from framebus.cluster.address import Cluster
 from framebus.keys import KeyFile, public_key, secret_key
 from framebus.messages import ALIVE_TOPIC
+
+if TYPE_CHECKING:
+    from framebus.cluster.receiver import Receiver
 
 log = logging.getLogger("framebus")
 
@@ -22,6 +29,7 @@ Delivery = tuple[str, list[bytes]]
 class _Connection:
     endpoint: str
     socket: "zmq.Socket[bytes]"
+    cause_of_silence: str = "its node is down or starting, or does not accept our key"
     last_received: float = field(default_factory=time.monotonic)
     silent: bool = False
 
@@ -34,10 +42,9 @@ class Inbox:
         topics: list[bytes],
         keys: tuple[KeyFile, KeyFile] | None,
         receive_buffer: int | None,
+        cluster: Cluster | None = None,
     ) -> None:
         self._connections = [_Connection(endpoint, context.socket(zmq.SUB)) for endpoint in endpoints]
-        self._round_robin = deque(self._connections)
-        self.sockets = [connection.socket for connection in self._connections]
         for connection in self._connections:
             socket = connection.socket
             socket.ipv6, socket.rcvbuf = "[" in connection.endpoint, receive_buffer or -1
@@ -55,6 +62,13 @@ class Inbox:
                 raise ValueError(
                     f"{connection.endpoint!r} is not an endpoint: write tcp://HOST:PORT or ipc://PATH"
                 ) from None
+        self.close: Callable[[], None] = lambda: None
+        if cluster:
+            receiver = _receiver_for(context, cluster, topics)
+            self._connections.append(_Connection(str(cluster), receiver.socket, "NATS or all its hosts are down"))
+            self.close = receiver.close
+        self._round_robin = deque(self._connections)
+        self.sockets = [connection.socket for connection in self._connections]
 
     @property
     def silent(self) -> list[str]:
@@ -74,7 +88,13 @@ class Inbox:
                     return connection.endpoint, parts
             if not connection.silent and time.monotonic() - connection.last_received > SILENCE_SECONDS:
                 connection.silent = True
-                log.warning(
-                    "%s is silent: its node is down or starting, or does not accept our key", connection.endpoint
-                )
+                log.warning("%s is silent: %s", connection.endpoint, connection.cause_of_silence)
         return None
+
+
+def _receiver_for(context: "zmq.Context[zmq.Socket[bytes]]", cluster: Cluster, topics: list[bytes]) -> "Receiver":
+    if not find_spec("nats"):
+        raise ValueError("a nats:// address needs the extra `cluster`: install framebus with it, as in '.[cluster]'")
+    from framebus.cluster.receiver import Receiver
+
+    return Receiver(context, cluster, topics)

@@ -22,11 +22,12 @@ CHANNEL_PATTERN = r"\A[A-Za-z0-9_.-]{1,64}\Z"
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class _Message:
-    """`raw` is the map as it was published."""
+    """`raw` is the map as it was published. In a cluster, `term` rises with each change of the camera's host."""
 
     channel: str
     node: str
     seq: int
+    term: int | None = None
     raw: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
 
     @property
@@ -75,6 +76,7 @@ class Status(_Message):
         load: The whole node's bottleneck and use of the CPU, once they are known.
         unanswered: Crops of published objects that got no answer from a secondary model.
         removed: It has `ended` because its camera was taken out of `site.yaml`.
+        moved: It is `offline` here because another host of the cluster has the camera.
         rejected_edit: Why the newest edit of the node's `site.yaml` is not in force.
     """
 
@@ -95,6 +97,7 @@ class Status(_Message):
     load: Mapping[str, Any] = field(default_factory=dict, hash=False)
     unanswered: int = 0
     removed: bool = False
+    moved: bool = False
     rejected_edit: str = ""
 
 

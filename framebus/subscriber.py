@@ -1,4 +1,4 @@
-"""Receive the messages of one node or several, with blocking calls or with asyncio."""
+"""Receive the messages of one node, several or a cluster, with blocking calls or with asyncio."""
 
 import math
 import time
@@ -7,6 +7,8 @@ from typing import Self
 
 import zmq
 
+from framebus.cluster.address import Cluster, NatsLogin, split_endpoints
+from framebus.cluster.terms import Terms
 from framebus.inbox import Inbox
 from framebus.keys import KeyFile
 from framebus.messages import KINDS, Frame, Message, Status, check_channel, parse, topic
@@ -17,13 +19,14 @@ class Subscriber:
     """Iterate over it for each analysed `Frame`. It may start before the node, and reconnects after a restart.
 
     Args:
-        endpoint: A node's `--publish` endpoint, or a list of them.
+        endpoint: A node's `--publish` endpoint, a list of them, or a cluster's `nats://` address.
         channels: The channels to receive. The default is all.
         topics: What `messages` yields: any of det, status, event, count and preview.
         newest_only: A reader that is slower than the node gets each channel's latest frame, not a backlog.
             It still gets every event, and every change of a state or a count.
         secret_key, server_key: For a node that encrypts, the subscriber's secret key file and the node's public one.
         receive_buffer: The bytes that the kernel may hold for each endpoint. By default, several megabytes.
+        nats: For a cluster, the login and the TLS files.
 
     Attributes:
         statuses: The latest `Status` read for each channel.
@@ -40,18 +43,22 @@ class Subscriber:
         secret_key: KeyFile | None = None,
         server_key: KeyFile | None = None,
         receive_buffer: int | None = None,
+        nats: NatsLogin | None = None,
     ) -> None:
-        endpoints, prefixes = _as_list(endpoint, "endpoints"), _prefixes(_as_list(topics, "topics"), channels)
+        address, endpoints = split_endpoints(_as_list(endpoint, "endpoints"))
+        cluster = Cluster.parse(address, nats) if address else None
+        prefixes = _prefixes(_as_list(topics, "topics"), channels)
         if bool(secret_key) != bool(server_key):
             raise ValueError("the secret key and the server key go together")
         self.statuses: dict[str, Status] = {}
         self.missed = 0
-        self._last: dict[tuple[str, str], tuple[str, int]] = {}
+        self._last: dict[tuple[str, str], tuple[str, int, int | None]] = {}
+        self._terms = Terms()
         self._awaitables: list[zmq.asyncio.Socket] = []
         self._context: zmq.Context[zmq.Socket[bytes]] = zmq.Context()
         try:
             keys = (secret_key, server_key) if secret_key and server_key else None
-            self._inbox = Inbox(self._context, endpoints, prefixes, keys, receive_buffer)
+            self._inbox = Inbox(self._context, endpoints, prefixes, keys, receive_buffer, cluster)
         except ValueError:
             self._context.destroy(linger=0)
             raise
@@ -82,6 +89,7 @@ class Subscriber:
     def close(self) -> None:
         if isinstance(self._source, Relay):
             self._source.close()
+        self._inbox.close()
         for socket in self._awaitables:
             socket.close(linger=0)
         self._context.destroy(linger=0)
@@ -123,17 +131,20 @@ class Subscriber:
         self.close()
 
     def _take(self) -> Message | None:
-        if (delivery := self._source.take()) is None:
+        while delivery := self._source.take():
+            endpoint, parts = delivery
+            if self._terms.admits(message := parse(parts), time.monotonic()):
+                break
+        else:
             return None
-        endpoint, parts = delivery
-        message = parse(parts)
         if isinstance(message, Status):
             self.statuses[message.channel] = message
         if not isinstance(message, Frame):
             return message
-        if last := self._last.get((endpoint, message.channel)):
+        stream = endpoint if message.term is None else "", message.channel
+        if (last := self._last.get(stream)) and last[2] == message.term:
             self.missed += message.seq - last[1] - 1 if last[0] == message.node else message.seq
-        self._last[endpoint, message.channel] = message.node, message.seq
+        self._last[stream] = message.node, message.seq, message.term
         return message
 
 

@@ -1,11 +1,15 @@
 """What users can set on the commands themselves."""
 
+from collections.abc import Mapping
 from dataclasses import MISSING, dataclass
-from typing import Literal
+from functools import cached_property
+from typing import Any, Literal
 
 from common.bus.protocol import MAX_CHANNELS
 from common.errors import UsageError
-from common.options import option
+from common.options import flag_of, option
+from common.text import read_secret
+from framebus.cluster.address import NatsLogin, split_endpoints
 
 VIEW_PORT = "8555"
 _TOKEN_HELP = "What a browser must show. Default: made up, or none on loopback."
@@ -17,6 +21,41 @@ class SiteSettings:
         None, "A site.yaml, with options and cameras. Edits are picked up.", "-c", metavar="FILE"
     )
     shard: str | None = option(None, "Take only share I of N of its cameras. I counts from 0.", metavar="I/N")
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class NatsSettings:
+    nats_user: str | None = option(None, "The user name at NATS.", metavar="NAME")
+    nats_password: str | None = option(None, "Its password. Safer in FRAMEBUS_NATS_PASSWORD.", metavar="TEXT")
+    nats_password_file: str | None = option(None, "A file that holds the password.", metavar="FILE")
+    nats_token: str | None = option(None, "A token in their place. Safer in FRAMEBUS_NATS_TOKEN.", metavar="TEXT")
+    nats_creds: str | None = option(None, "Or a .creds file, with a user's JWT and seed.", metavar="FILE")
+    nats_ca: str | None = option(None, "Require TLS, with a certificate that this CA has signed.", metavar="FILE")
+    nats_cert: str | None = option(None, "Our own certificate, if NATS asks for one.", metavar="FILE")
+    nats_key: str | None = option(None, "Its key.", metavar="FILE")
+
+    @cached_property
+    def login(self) -> NatsLogin:
+        password = read_secret(self.nats_password_file, self.nats_password)
+        files = {"creds": self.nats_creds, "ca": self.nats_ca, "cert": self.nats_cert, "key": self.nats_key}
+        return NatsLogin(user=self.nats_user, password=password, token=self.nats_token, **files)
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class ClusterSettings(NatsSettings):
+    cluster: str | None = option(None, "Share the site's cameras with other hosts: nats://HOST[,…].", metavar="ADDRESS")
+    capacity: int | None = option(None, "The most cameras for this host, and its weight.", limits=(1, MAX_CHANNELS))
+    host_name: str | None = option(None, "What `status` calls this host. Default: the machine's name.", metavar="NAME")
+
+    def check(self, options: Mapping[str, Any]) -> None:
+        """`options` has the command's other ones."""
+        if not self.cluster:
+            return
+        if not options["config"]:
+            raise UsageError("--cluster shares the cameras of a site.yaml, so it needs -c")
+        for name in ("shard", "input", "input_list", "output_dir", "wait_for_subscriber"):
+            if options.get(name):
+                raise UsageError(f"--cluster cannot go with {flag_of(name)}")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,9 +104,11 @@ class DecodeSettings:
             raise UsageError("give both -i and --channel, or neither to take a configured camera")
 
 
-@dataclass(frozen=True, kw_only=True)
-class ListenSettings:
-    from_: tuple[str, ...] = option((), "Where to listen. Repeatable. Default: this host's node.", metavar="ENDPOINT")
+@dataclass(frozen=True, kw_only=True, repr=False)
+class ListenSettings(NatsSettings):
+    from_: tuple[str, ...] = option(
+        (), "A node, or nats://HOST. Repeatable. Default: this host's node.", metavar="ENDPOINT"
+    )
     channel: tuple[str, ...] = option((), "Only this channel. Repeatable.", metavar="NAME")
     secret_key: str | None = option(None, "Our .key_secret file, for a node that encrypts.", metavar="FILE")
     server_key: str | None = option(None, "That node's .key file.", metavar="FILE")
@@ -75,6 +116,11 @@ class ListenSettings:
     @property
     def endpoints(self) -> list[str]:
         return _split(self.from_)
+
+    @property
+    def cluster(self) -> str:
+        """Its address, if it is among the endpoints."""
+        return split_endpoints(self.endpoints)[0]
 
     @property
     def channels(self) -> list[str]:
@@ -93,6 +139,7 @@ class TailSettings:
 @dataclass(frozen=True, kw_only=True)
 class StatusSettings:
     once: bool = option(False, "Print one table and exit, as happens anyway without a terminal.")
+    cluster: str | None = option(None, "List the hosts and cameras of the cluster at nats://HOST.", metavar="ADDRESS")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -124,7 +171,7 @@ class ViewSettings:
     http: str = option(VIEW_PORT, "Where to serve the page. A bare port is on loopback.", metavar="[ADDRESS:]PORT")
     token: str | None = option(None, _TOKEN_HELP, metavar="TEXT")
     config: str | None = option(None, "A site.yaml, whose zones and lines are shown.", "-c", metavar="FILE")
-    state: str | None = option(None, "A tracker's --state, for the history. Default: the site's.", metavar="DIR")
+    state: str | None = option(None, "A tracker's --state or nats://HOST, for the history.", metavar="DIR")
     snapshots: str | None = option(None, "That tracker's --snapshots. Default: the site's.", metavar="DIR")
     shard: str | None = option(None, "Expect only this share of the site's cameras.", metavar="I/N")
 

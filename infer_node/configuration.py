@@ -62,12 +62,14 @@ class Configuration:
         cameras: What decoders are told. It is None if there is no site.
         analyses: What stays in the node, for each of the cameras.
         serial: Counts the edits.
+        digest: Differs with the text of the site, so that the hosts of a cluster can compare theirs.
     """
 
     default: AnalysisSettings | None
     cameras: Mapping[str, Camera] | None = None
     analyses: Mapping[str, AnalysisSettings] = field(default_factory=dict)
     serial: int = 0
+    digest: str = ""
 
     @classmethod
     def without_site(cls, settings: NodeSettings) -> "Configuration":

@@ -16,12 +16,13 @@ from infer_node.bus.assignment import Assignment
 from infer_node.bus.channels import Channels
 from infer_node.bus.gateway import Gateway
 from infer_node.configuration import Configuration
+from infer_node.hosting import Hosting
 from infer_node.loop import Loop, return_spare_memory
 from infer_node.monitoring.health import Health
 from infer_node.monitoring.load import LoadMeter
 from infer_node.monitoring.processors import Processors
 from infer_node.monitoring.watchdog import start_watchdog
-from infer_node.notices import Rejection
+from infer_node.notices import Rejection, Share
 from infer_node.pipeline import Pipeline
 from infer_node.publish.feed import Feed
 from infer_node.publish.results import Results
@@ -37,6 +38,7 @@ def serve(
     configuration: Configuration,
     edits: Iterable[Configuration | Rejection],
     feed: Feed | None = None,
+    host: Hosting | None = None,
 ) -> None:
     """Run until SIGINT or SIGTERM. `edits` is read on another thread, so it may block."""
     stop, bus, health = StopSignal(), Bus(settings.bus), Health(settings.request_timeout)
@@ -48,7 +50,7 @@ def serve(
         context: zmq.Context[zmq.Socket[bytes]] = sockets.enter_context(zmq.Context())
         sockets.enter_context(bus.locked())
         publisher = sockets.enter_context(
-            Publisher(context, settings.publish, settings.secret_key, settings.allowed_keys)
+            Publisher(context, settings.publish, settings.secret_key, settings.allowed_keys, host)
         )
         if settings.http:
             from infer_node.monitoring.http import start_http
@@ -58,14 +60,14 @@ def serve(
             sockets.callback(feed.finish)
         results = Results(publisher, feed, settings.previews)
         channels = Channels(results.publish_status, launched=feed is not None)
-        assignment = Assignment(channels)
+        assignment = Assignment(channels, Share({}) if settings.in_cluster else None)
 
         device = models.enter_context(Device(settings))
         start_watchdog(health, device.checking)
         pipeline = models.enter_context(Pipeline(channels, assignment, results))
         loader = models.enter_context(Loader(device))
         pipeline.configure(loader.load(configuration))
-        stop.grace = 2.0
+        stop.grace = 9.5 if host else 2.0
         return_spare_memory()
         if settings.wait_for_subscriber and not publisher.wait_for_subscriber(stop.fileno()):
             return  # decoders wait too, since the bus has no sockets yet
@@ -81,4 +83,4 @@ def serve(
             feed.report_configuration(configuration.serial)
         loader.follow(edits)
         meter = LoadMeter(pipeline, settings.threads)
-        Loop(gateway, pipeline, assignment, loader, publisher, feed, health, meter, stop).run()
+        Loop(gateway, pipeline, assignment, loader, publisher, feed, health, meter, stop, host).run()

@@ -1,6 +1,7 @@
 """What `framebus run` knows and its node does not, and must publish. Notices go back up the feed, in msgpack."""
 
 import logging
+from collections.abc import Mapping
 
 from msgspec import Struct
 
@@ -41,4 +42,15 @@ class Watched(Struct, frozen=True, tag=True):
     prefixes: frozenset[bytes]
 
 
-Notice = Outcome | Rejection | Watched
+class Share(Struct, frozen=True, tag=True):
+    """The cameras of the site that this host of a cluster runs, and those that it reports as having no host.
+
+    Each has its term. `warning` is for every channel's status.
+    """
+
+    terms: Mapping[str, int]
+    unassigned: Mapping[str, int] = {}
+    warning: str = ""
+
+
+Notice = Outcome | Rejection | Share | Watched

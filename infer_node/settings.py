@@ -107,6 +107,7 @@ class NodeSettings(ChainSettings, FilterSettings, ModelSettings):
         None, "Serve /metrics, /healthz and /readyz. A bare port is on loopback.", metavar="[ADDRESS:]PORT"
     )
     private_endpoint: str | None = None  # where the view of `run --view` subscribes
+    in_cluster: bool = False  # then it runs only its share of the cameras
 
     def check(self) -> None:
         if self.wait_for_subscriber and not self.publish:

@@ -1,4 +1,4 @@
-"""A TCP proxy that injects network faults between an RTSP camera and its reader."""
+"""A TCP proxy that injects network faults between a server and its client."""
 
 import re
 import select
@@ -19,13 +19,13 @@ class Proxy:
 
     Attributes:
         state: `frozen` keeps connections open and forwards nothing. `cut` closes every connection.
-        tamper: Called with each of the camera's RTP packets, and returns what to send in its place, if anything.
+        tamper: For `rtsp`, it is called with each of the camera's RTP packets, and returns what to send in its place.
     """
 
-    def __init__(self, port: int) -> None:
+    def __init__(self, port: int, rtsp: bool = True) -> None:
         self.state: Literal["open", "frozen", "cut"] = "open"
         self.tamper: Callable[[bytes], bytes] = lambda packet: packet
-        self._camera, self._closed = (HOST, port), False
+        self._camera, self._is_rtsp, self._closed = (HOST, port), rtsp, False
         self._listener = socket.create_server((HOST, 0))
         self._listener.settimeout(_POLL_SECONDS)
         self.port: int = self._listener.getsockname()[1]
@@ -58,8 +58,8 @@ class Proxy:
                 for sock in select.select([reader, camera], [], [], _POLL_SECONDS)[0]:
                     if not (data := sock.recv(1 << 16)):
                         return
-                    if sock is reader:
-                        camera.sendall(data)
+                    if sock is reader or not self._is_rtsp:
+                        (camera if sock is reader else reader).sendall(data)
                         continue
                     pending += data
                     while message := _take_message(pending):

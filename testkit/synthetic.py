@@ -14,12 +14,29 @@ HEIGHT, WIDTH, SIDE, POSITIONS = squares.HEIGHT, squares.WIDTH, squares.SIDE, sq
 BLUE, GREEN, RED = squares.BLUE, squares.GREEN, squares.RED
 square_at, picture, read_back = squares.square_at, squares.picture, squares.read_back
 write_clip, find_square = squares.write_clip, squares.find_square
+CROSSING_SECONDS = 2.0
 
 
 def camera_clip(folder: Path, channel: int) -> Path:
     """A clip that loops seamlessly and, like most cameras, has no B-frames."""
     pictures = (picture(channel, index) for index in range(4 * POSITIONS))
     return write_clip(folder / f"camera-{channel}.mp4", pictures, bf="0", sc_threshold="0")
+
+
+def shuttle_clip(folder: Path) -> Path:
+    """A square goes to and fro over the middle, once every `CROSSING_SECONDS`.
+
+    Key frames come a little more often, so a reader may start at any point of its way.
+    """
+    there = round(25 * CROSSING_SECONDS)
+
+    def at(index: int) -> NDArray[np.uint8]:
+        pixels, x = np.full((HEIGHT, WIDTH, 3), 20, np.uint8), 40 + 4 * min(index % (2 * there), -index % (2 * there))
+        pixels[100 : 100 + SIDE, x : x + SIDE] = 230, 20, 20
+        return pixels
+
+    pictures = map(at, range(24 * there))
+    return write_clip(folder / "shuttle.mp4", pictures, g=str(there - 2), bf="0", sc_threshold="0")
 
 
 def square_finder(width: int = 128, height: int = 96, ballast: int = 0) -> ov.Model:

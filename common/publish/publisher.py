@@ -8,8 +8,9 @@ import socket
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack, suppress
+from itertools import chain
 from pathlib import Path
-from typing import Self
+from typing import Any, Protocol, Self
 
 import msgpack
 import zmq
@@ -23,6 +24,16 @@ _LINGER_MS = 1000
 _MAX_SUBSCRIPTION_BYTES = 1024
 
 
+class Mirror(Protocol):
+    """A second way out for every message: a cluster."""
+
+    @property
+    def watched(self) -> frozenset[bytes]:
+        """The topic prefixes of the previews that its readers want."""
+
+    def send(self, kind: str, channel: str, body: Mapping[str, Any], payload: bytes) -> None: ...
+
+
 class Publisher:
     """An XPUB socket: a PUB that also receives subscriptions. With no endpoint, messages are packed but not sent."""
 
@@ -34,8 +45,9 @@ class Publisher:
         endpoint: str | None,
         secret_key: str | None = None,
         allowed_keys: str | None = None,
+        mirror: Mirror | None = None,
     ) -> None:
-        self._endpoint, self._is_bound = endpoint, False
+        self._endpoint, self._is_bound, self._mirror = endpoint, False, mirror
         self._node = self._node_prefix + secrets.token_hex(6)
         self._sent: Counter[bytes] = Counter()
         self._pack = msgpack.Packer().pack
@@ -72,7 +84,10 @@ class Publisher:
 
     def publish(self, kind: str, channel: str, body: Mapping[str, object]) -> bytes:
         """Send a message, and return its payload. Any header that `body` has is replaced by our own."""
-        return self._send(messages.topic(kind, channel), channel, body)
+        payload = self._send(messages.topic(kind, channel), channel, body)
+        if self._mirror:
+            self._mirror.send(kind, channel, body, payload)
+        return payload
 
     def _send(self, topic: bytes, channel: str, body: Mapping[str, object]) -> bytes:
         header = {"v": messages.VERSION, "channel": channel, "node": self._node, "seq": self._sent[topic]}
@@ -90,8 +105,13 @@ class Publisher:
         if messages.ALIVE_TOPIC in self.subscriptions:
             self._send(messages.ALIVE_TOPIC, "", {})
 
+    @property
+    def watched(self) -> frozenset[bytes]:
+        """The topic prefixes that anyone has subscribed to."""
+        return frozenset(self.subscriptions).union(self._mirror.watched if self._mirror else ())
+
     def is_watched(self, channel: str) -> bool:
-        return asks_for_previews(self.subscriptions, channel)
+        return asks_for_previews(chain(self.subscriptions, self._mirror.watched if self._mirror else ()), channel)
 
     def wait_for_subscriber(self, *stop_fds: int) -> bool:
         """Block until someone subscribes to detections. False if one of `stop_fds` becomes readable first."""

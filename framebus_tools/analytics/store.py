@@ -22,7 +22,7 @@ from framebus_tools.analytics.history.schema import FILE, VERSION, migrate, tran
 from framebus_tools.analytics.history.sources import Analysis, register, stretches_like
 from framebus_tools.analytics.history.stretch import Stretch, as_names
 
-__all__ = ["Store", "Stretch", "open_store"]
+__all__ = ["Store", "Stretch", "count_body", "open_store"]
 
 log = logging.getLogger(__name__)
 
@@ -79,19 +79,8 @@ class Store:
         self, channel: str, zones: Iterable[str], lines: Iterable[str], inside: Mapping[str, int]
     ) -> dict[str, Any]:
         """The body of a `count/` message."""
-        body: dict[str, Any] = {
-            "zones": {name: {"enter": 0, "exit": 0, "inside": inside.get(name, 0), "labels": {}} for name in zones},
-            "lines": {name: {"in": 0, "out": 0, "labels": {}} for name in lines},
-        }
-        for name, what, label, total in self._database.execute(
-            "SELECT name, what, label, total FROM totals WHERE channel = ? AND what != 'dwell'", [channel]
-        ):
-            group, pair = (
-                (body["lines"], ("in", "out")) if what in ("in", "out") else (body["zones"], ("enter", "exit"))
-            )
-            if name in group:
-                group[name][what] += total
-                group[name]["labels"].setdefault(label, dict.fromkeys(pair, 0))[what] = total
+        totals = self._database.execute("SELECT name, what, label, total FROM totals WHERE channel = ?", [channel])
+        body = count_body(totals, zones, lines, inside)
         saved = self._database.execute("SELECT total FROM missed_totals WHERE channel = ?", [channel])
         missed = sum(total for (total,) in saved) + sum(each.unsaved_misses for each in self._open.get(channel, ()))
         return body | {"missed": missed} if missed else body
@@ -155,6 +144,22 @@ class Store:
                 del self._open[stretch.channel]
             if replaces and self._recounting and stretch.row is not None:
                 self._replaced += replace_range(self._database, stretch.row)
+
+
+def count_body(
+    totals: Iterable[tuple[str, str, str, int]], zones: Iterable[str], lines: Iterable[str], inside: Mapping[str, int]
+) -> dict[str, Any]:
+    """`totals` has a zone or line, what was counted there, the label and the count."""
+    body: dict[str, Any] = {
+        "zones": {name: {"enter": 0, "exit": 0, "inside": inside.get(name, 0), "labels": {}} for name in zones},
+        "lines": {name: {"in": 0, "out": 0, "labels": {}} for name in lines},
+    }
+    for name, what, label, total in totals:
+        group, pair = (body["lines"], ("in", "out")) if what in ("in", "out") else (body["zones"], ("enter", "exit"))
+        if name in group and what != "dwell":
+            group[name][what] += total
+            group[name]["labels"].setdefault(label, dict.fromkeys(pair, 0))[what] = total
+    return body
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 import logging
 import os
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -14,15 +15,17 @@ from common.options import flag_of, option_names
 from common.process.title import show_in_ps
 from decoder_node.settings import DecoderSettings
 from framebus_tools.cli.export import export
-from framebus_tools.cli.extras import require_extra
 from framebus_tools.cli.flags import flags, without_values
 from framebus_tools.cli.precedence import Options
 from framebus_tools.cli.services import COMMANDS
+from framebus_tools.extras import require_extra
 from framebus_tools.services.listening import DEFAULT_ENDPOINT
 from framebus_tools.settings import (
     CheckSettings,
+    ClusterSettings,
     DecodeSettings,
     HistorySettings,
+    NatsSettings,
     QuantizeSettings,
     ReportSettings,
     RunSettings,
@@ -51,13 +54,18 @@ def framebus() -> None:
     """
 
 
-@framebus.command(params=flags(SiteSettings, RunSettings, NodeSettings, DecoderSettings, *_TRACK_SETTINGS, LogSettings))
+@framebus.command(
+    params=flags(
+        SiteSettings, RunSettings, NodeSettings, DecoderSettings, *_TRACK_SETTINGS, ClusterSettings, LogSettings
+    )
+)
 def run(**values: Any) -> NoReturn:
     """Run a node and one decoder for each source. The channels are 0, 1, …, or the cameras' names.
 
     \b
     framebus run -i gate.mp4,yard.mp4 -m vehicle-detection-0200
     framebus run -c site.yaml --track --state counts --view
+    framebus run -c site.yaml --track --cluster nats://nats.example
     """
     from framebus_tools.run.command import run_sources
 
@@ -75,7 +83,7 @@ def run(**values: Any) -> NoReturn:
     sys.exit(run_sources(options.values, options.given, watcher))
 
 
-@framebus.command(params=flags(SiteSettings, NodeSettings, LogSettings, publish=DEFAULT_ENDPOINT))
+@framebus.command(params=flags(SiteSettings, NodeSettings, ClusterSettings, LogSettings, publish=DEFAULT_ENDPOINT))
 def infer(**values: Any) -> NoReturn:
     """Run the inference node alone, for decoders to join.
 
@@ -85,19 +93,26 @@ def infer(**values: Any) -> NoReturn:
     options = Options(values, "framebus node")
     watcher = _watch_site(options)
     settings = options.of(NodeSettings)
+    from framebus_tools.cluster.opening import check_cluster, joined
     from infer_node.configuration import Configuration
     from infer_node.node import serve
 
-    serve(
-        settings, watcher.first if watcher else Configuration.without_site(settings), watcher.edits() if watcher else ()
-    )
+    of_node = {name: options.values[name] for name in values}  # a site may also have keys that are only for `run`
+    check_cluster(of_node)
+    configuration = watcher.first if watcher else Configuration.without_site(settings)
+    with joined(of_node, configuration) as host:
+        if host:  # hosts that share a machine would all want the default port
+            settings = replace(
+                settings, in_cluster=True, publish=settings.publish if options.is_set("publish") else None
+            )
+        serve(settings, configuration, watcher.edits() if watcher else (), host=host)
     os._exit(0)  # Python's own shutdown would pull the interpreter from under the node's threads
 
 
 @framebus.command(
     params=flags(SiteSettings, CheckSettings)
     + flags(RunSettings, only=_SITE_RUN_OPTIONS)
-    + flags(NodeSettings, DecoderSettings, *_TRACK_SETTINGS, LogSettings)
+    + flags(NodeSettings, DecoderSettings, *_TRACK_SETTINGS, ClusterSettings, LogSettings)
 )
 def check(**values: Any) -> NoReturn:
     """List every fault of a site.yaml, its models and its password files. It takes the options of `run -c`.
@@ -126,17 +141,20 @@ def decode(**values: Any) -> None:
     decode_channel(Options(values, "framebus decoder"))
 
 
-@framebus.command(params=flags(ReportSettings))
-@click.argument("state", metavar="DIR", type=click.Path(path_type=Path))
-def report(state: Path, **values: Any) -> None:
-    """Print the counts that a tracker has kept in its --state folder: the totals, or by hour or day.
+@framebus.command(params=flags(ReportSettings, NatsSettings))
+@click.argument("state", metavar="DIR|ADDRESS")
+def report(state: str, **values: Any) -> None:
+    """Print the counts in a tracker's --state folder, or in a cluster: the totals, or by hour or day.
 
     \b
     framebus report state --by hour --since yesterday --until today --chart yesterday.svg
+    framebus report nats://nats.example --by day
     """
     from framebus_tools.analytics.report.command import print_report
+    from framebus_tools.cluster.opening import history_at
 
-    print_report(state, Options(values).of(ReportSettings))
+    options = Options(values)
+    print_report(history_at(state, options.of(NatsSettings)), options.of(ReportSettings))
 
 
 @framebus.command()

@@ -11,9 +11,10 @@ import click
 from common.errors import UsageError
 from common.log import LogSettings
 from common.process.signals import StopSignal
-from framebus_tools.cli.extras import require_extra
+from framebus.cluster.address import is_cluster
 from framebus_tools.cli.flags import flags
 from framebus_tools.cli.precedence import Options, was_typed
+from framebus_tools.extras import require_extra
 from framebus_tools.services.listening import DEFAULT_ENDPOINT, subscribed
 from framebus_tools.settings import (
     BridgeSettings,
@@ -48,16 +49,21 @@ def tail(**values: Any) -> None:
 @click.command(params=flags(ListenSettings, StatusSettings))
 @_endpoints
 def status(**values: Any) -> NoReturn:
-    """Show a live table of the channels of one node or several.
+    """Show a live table of the channels of one node or several, or of a cluster's hosts and cameras.
 
     \b
     framebus status tcp://127.0.0.1:5555
+    framebus status --cluster nats://nats.example
     """
     from framebus_tools.services.status import show
 
     options, listen = _start(values, stop_at_once=False)
-    with subscribed(listen) as subscriber:
-        sys.exit(show(subscriber, options.of(StatusSettings).once))
+    settings = options.of(StatusSettings)
+    if settings.cluster and (was_typed("cluster") or not listen.from_):
+        if not is_cluster(settings.cluster):
+            raise UsageError("--cluster must be nats://HOST[:PORT], with commas between servers")
+        listen = replace(listen, from_=(*listen.from_, settings.cluster))
+    sys.exit(show(listen, settings.once))
 
 
 @click.command(params=flags(ListenSettings, ViewSettings, LogSettings))

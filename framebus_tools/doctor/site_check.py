@@ -23,6 +23,7 @@ from common.publish.publisher import Publisher
 from decoder_node.settings import DecoderSettings, settings_for
 from decoder_node.sources import recorded
 from decoder_node.sources.source import Source
+from framebus_tools.cluster.opening import check_cluster
 from framebus_tools.doctor.connecting import describe_sources, require_backend
 from framebus_tools.doctor.where_check import never_given
 from framebus_tools.run import recordings
@@ -123,11 +124,13 @@ class SiteCheck:
     def _run_options(self, jobs: list[Job], configuration: Configuration) -> None:
         run = self._run
         with self._blaming("cameras"):
-            files_at_once(jobs, run.jobs)
+            files_at_once([] if self._options["cluster"] else jobs, run.jobs)
         with self._blaming("resume"):
             run.check()
             if run.resume and run.output_dir and configuration.default and self._detectors[configuration.default.model]:
                 output_folder.check_resume(run.output_dir, jobs, self._options, configuration)
+        with self._blaming("cluster"):
+            check_cluster(self._options)
         with self._blaming("wait_for_subscriber"):
             self._node.check()
         with self._blaming("output_dir"):

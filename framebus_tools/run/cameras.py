@@ -16,18 +16,27 @@ from decoder_node.settings import DecoderSettings, settings_for
 from decoder_node.sources.source import Source
 from framebus_tools.run.job import Job
 from infer_node.configuration import Configuration
-from infer_node.notices import Rejection
+from infer_node.hosting import Hosting
+from infer_node.notices import Rejection, Share
 
 
 class SiteJobs:
-    """`jobs` are those of the configuration that the node has in force. `given` holds flags and the environment."""
+    """`jobs` are those of the configuration that the node has in force. `given` holds flags and the environment.
+
+    With a `host`, they are only those of its `share`.
+    """
 
     def __init__(self, configuration: Configuration, given: Mapping[str, Any]) -> None:
         self._given = for_decoders(given)
+        self.host: Hosting | None = None
+        self.share: Share | None = None
         self._edits: SimpleQueue[Configuration | Rejection] = SimpleQueue()
         self._configuration, self._edited = configuration, False
         self._first_jobs = self.jobs = self._jobs_for(configuration, keep=[])
         self._open_ended = any(job.runs_for_ever for job in self.jobs)  # more than a batch of files, now or earlier
+
+    def share_with(self, host: Hosting) -> None:
+        self.host, self.share, self.jobs, self._open_ended = host, Share({}), [], True
 
     def watch(self, edits: Iterable[Configuration | Rejection]) -> None:
         def collect() -> None:
@@ -48,8 +57,12 @@ class SiteJobs:
         before = self.jobs
         if edited := in_force is not self._configuration:
             self._configuration, self._edited = in_force, True
+            if self.host:
+                self.host.follow(in_force)
+        if moved := self.host and self.host.share is not self.share:
+            self.share = self.host.share
         keep = [job for job in before if not self._is_due_for_retry(job)]
-        if not edited and len(keep) == len(before):
+        if not (edited or moved) and len(keep) == len(before):
             return False
         self.jobs = self._jobs_for(in_force, keep)
         errors = {(job.channel, job.revision): job.error for job in before if job.error}
@@ -61,11 +74,13 @@ class SiteJobs:
     @property
     def awaits_edit(self) -> bool:
         """Whether the run goes on though no job is left. A site of files ends when they do, but no edit ends a site."""
-        return not self.jobs or (self._edited and (self._open_ended or any(map(self._broken_by_edit, self.jobs))))
+        is_edited_on = self._edited and (self._open_ended or any(map(self._broken_by_edit, self.jobs)))
+        return bool(self.host) or not self.jobs or is_edited_on
 
     def _jobs_for(self, configuration: Configuration, keep: list[Job]) -> list[Job]:
         known = {(job.channel, job.revision): job for job in keep}
-        cameras = (configuration.cameras or {}).values()
+        site = (configuration.cameras or {}).values()
+        cameras = [camera for camera in site if not self.share or camera.name in self.share.terms]
         return [known.get((camera.name, camera.revision)) or self._new_job(camera) for camera in cameras]
 
     def _broken_by_edit(self, job: Job) -> bool:

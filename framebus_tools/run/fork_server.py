@@ -46,6 +46,11 @@ class ForkServer:
             self._preloads = True
             self._stop()
 
+    def warm_up(self) -> None:
+        """Starts the server now, for decoders that will be wanted at once."""
+        self.expect(_MANY)
+        self._running = self._running or self._start()
+
     def fork(self, name: str, arguments: tuple[object, ...], fds: Sequence[int] = ()) -> Child:
         """The arguments go down the child's lifeline, so the server never holds a password."""
         return Child(partial(self._request, name, fds), arguments, _TIMEOUT_SECONDS)

@@ -17,6 +17,7 @@ from common.process.signals import uninterrupted
 from framebus_tools.printing import Result
 from framebus_tools.run.child import Child, spawn
 from infer_node.configuration import Configuration
+from infer_node.hosting import Pulse
 from infer_node.notices import Notice, Rejection
 from infer_node.publish.feed import Record
 from infer_node.settings import NodeSettings
@@ -59,6 +60,7 @@ class NodeProcess:
         self._running: tuple[Child, socket.socket, msgpack.Unpacker] | None = None
         self._buffer = memoryview(bytearray(4 * _FEED_BYTES))  # so that one read empties the socket
         self.started_at: float | None = None
+        self.pulse: Pulse | None = None  # the latest, until someone takes it
 
     @property
     def fds(self) -> list[int]:
@@ -99,6 +101,9 @@ class NodeProcess:
                 self.started_at = self.started_at or time.monotonic()
                 self.in_force = self._proposed.get(results[0], self.in_force)
                 self._proposed = {serial: later for serial, later in self._proposed.items() if serial > results[0]}
+                continue
+            if kind == Record.PULSE:
+                self.pulse = msgspec.convert(results[0], Pulse)
                 continue
             if kind == Record.REJECTED:
                 self._remember(Rejection(*results))

@@ -25,7 +25,7 @@ from framebus_tools.run.fork_server import ForkServer
 from framebus_tools.run.job import Job
 from framebus_tools.run.node import MAX_CRASHES, NodeProcess
 from infer_node.configuration import Configuration
-from infer_node.notices import Notice, Outcome, Rejection, Watched
+from infer_node.notices import Notice, Outcome, Rejection, Share, Watched
 from infer_node.publish.feed import Record
 from infer_node.settings import NodeSettings
 
@@ -75,6 +75,7 @@ class Supervisor:
         self._jobs: dict[str, Job] = {}
         self._active: list[Job] = []
         self._watched, self._followed = Watched(frozenset()), configuration
+        self._share: Share | None = None
         self._at_once = max(1, files_at_once(jobs, at_once))
         self._forks = ForkServer()
         self._adopt(jobs)
@@ -95,8 +96,10 @@ class Supervisor:
         return list(self._jobs.values())
 
     def run(self, site: SiteJobs | None) -> None:
-        """Returns when every job is done, unless the site awaits an edit."""
-        while self._active or self._queue or (site and site.awaits_edit):
+        """Returns when every job is done, unless the site awaits an edit. In a cluster, when its host has left."""
+        if host := site.host if site else None:
+            self._forks.warm_up()
+        while not host.has_left if host else self._active or self._queue or (site and site.awaits_edit):
             self._pass_results_on()
             if site:
                 self._follow(site)
@@ -122,6 +125,8 @@ class Supervisor:
 
     def _standing(self) -> Iterator[Notice]:
         yield self._watched
+        if self._share:
+            yield self._share
         for job in self._active:
             if job.earlier_error and not job.position.sent:
                 yield self._outcome(job, "failed", str(job.earlier_error))
@@ -158,7 +163,14 @@ class Supervisor:
                 self.node.propose(edit)
             except UsageError as error:
                 self.node.reject(Rejection.logged(edit.serial, error))
-        if site.follow(self.node.in_force):
+        if site.host and self.node.pulse:
+            site.host.note_pulse(self.node.pulse)
+            self.node.pulse = None
+        has_changed = site.follow(self.node.in_force)
+        if site.share and site.share is not self._share:
+            self._share = site.share
+            self.node.tell(site.share)
+        if has_changed:
             with suppress(UsageError):  # the edit was within the limits, but a camera may since have been retried
                 self._at_once = max(1, files_at_once(site.jobs, self._most_at_once))
             self._adopt(site.jobs)

@@ -5,9 +5,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
-
-import zmq
+from typing import TYPE_CHECKING, Any
 
 from common.process.clock import running_time
 from common.process.signals import uninterrupted
@@ -20,8 +18,12 @@ from framebus_tools.analytics.counting.recount import Recount
 from framebus_tools.printing import Result
 from framebus_tools.run.archive.manifest import sources_in
 from framebus_tools.run.job import Job
+from framebus_tools.run.relaying import publishing_for
 from framebus_tools.run.supervisor import Sink
 from infer_node.settings import NodeSettings
+
+if TYPE_CHECKING:
+    from framebus_tools.cluster.host import Host
 
 log = logging.getLogger(__name__)
 
@@ -31,11 +33,15 @@ _NO_CAMERAS = ". Make the sources cameras of a site.yaml, or count an --output-d
 class Outlet:
     """Publishes in the node's place, and keeps the tracked frames for the printer."""
 
-    def __init__(self, publisher: Publisher) -> None:
-        self.publisher = publisher
+    def __init__(self, publisher: Publisher, host: "Host | None") -> None:
+        self.publisher, self._host, self.ledger = publisher, host, host.ledger if host else None
         self.tracked: list[Result] = []
 
     def publish(self, kind: str, channel: str, body: Body) -> None:
+        if kind == "count" and self._host and self.ledger:
+            if not (of_cluster := self.ledger.with_totals(channel, self._host.share.terms.get(channel), body)):
+                return
+            body = of_cluster
         self.publisher.publish(kind, channel, body)
         if kind == "det":
             self.tracked.append(body)
@@ -53,7 +59,7 @@ class Tracking:
 
     @property
     def watched(self) -> frozenset[bytes]:
-        return self._for_snapshots | self._outlet.publisher.subscriptions
+        return self._for_snapshots | self._outlet.publisher.watched
 
     def count_again(self, stored: Mapping[Job, Path]) -> None:
         """Counts the inputs that `--resume` skips. The run that analysed them may have had no tracker."""
@@ -74,6 +80,9 @@ class Tracking:
             for result in batch:
                 self._tracker.take(checked_message("det", dict(result)), running_time(), self._source_of(result))
         tracked, self._outlet.tracked = self._outlet.tracked, []
+        if ledger := self._outlet.ledger:
+            for frame in tracked:
+                ledger.watch(frame, self._tracker.site.rules.of(frame["channel"]))
         if tracked:
             self._printer.analysed(tracked)
 
@@ -99,6 +108,8 @@ class Tracking:
             self._ticked = time.monotonic()
             with uninterrupted():
                 self._tracker.tick(now)
+                if self._outlet.ledger:
+                    self._outlet.ledger.tick(now)
             self._outlet.publisher.publish_alive()
 
     def _previews_for_snapshots(self) -> frozenset[bytes]:
@@ -113,15 +124,20 @@ class Tracking:
 
 @contextmanager
 def open_tracking(
-    config: str | None, given: Mapping[str, Any], node: NodeSettings, jobs: Sequence[Job], printer: Sink
+    config: str | None,
+    given: Mapping[str, Any],
+    node: NodeSettings,
+    jobs: Sequence[Job],
+    printer: Sink,
+    host: "Host | None" = None,
 ) -> Iterator[Tracking]:
     with (
-        zmq.Context() as context,
-        Publisher(context, node.publish, node.secret_key, node.allowed_keys) as publisher,
-        open_tracker(config, given, (outlet := Outlet(publisher)).publish, subscribed=False) as tracker,
+        publishing_for(node, host) as publisher,
+        open_tracker(config, given, (outlet := Outlet(publisher, host)).publish, subscribed=False) as tracker,
     ):
-        if not any(tracker.site.rules.of(job.channel).has_shapes for job in jobs):
-            advice = "" if any(job.camera for job in jobs) else _NO_CAMERAS
+        channels = tracker.site.rules.cameras if host else [job.channel for job in jobs]
+        if not any(tracker.site.rules.of(channel).has_shapes for channel in channels):
+            advice = "" if host or any(job.camera for job in jobs) else _NO_CAMERAS
             log.warning("no channel has a zone or a line, so nothing is counted%s", advice)
         node.check()
         if node.publish:

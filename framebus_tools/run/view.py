@@ -43,22 +43,27 @@ def with_fixed_address(settings: ViewSettings, metrics: str | None) -> ViewSetti
 
 @contextmanager
 def viewing(
-    settings: ViewSettings, node: NodeSettings, tracks: bool, keep_days: float | None = None, follows_edits: bool = True
+    settings: ViewSettings,
+    node: NodeSettings,
+    tracks: bool,
+    keep_days: float | None = None,
+    follows_edits: bool = True,
+    cluster: ListenSettings | None = None,
 ) -> Iterator[tuple[NodeSettings, Mapping[str, Any]]]:
     """Gives the settings of a node that feeds the view, and options for the tracker, if the run `tracks`.
 
-    With no `--state`, those keep a history for as long as the run lasts.
+    With no `--state`, those keep a history for as long as the run lasts. In a `cluster`, the view listens to that.
     """
     with folder_for_sockets() as folder:
         endpoint, history = f"ipc://{folder}/view", dict[str, Any]()
         if tracks and not settings.state:
             settings = replace(settings, state=f"{folder}/state")
             history = {"state": settings.state, "keep_days": keep_days or _TEMPORARY_DAYS}
-        arguments, stop = (ListenSettings(from_=(endpoint,)), settings, follows_edits), threading.Event()
+        arguments, stop = (cluster or ListenSettings(from_=(endpoint,)), settings, follows_edits), threading.Event()
         keeper = threading.Thread(target=_keep_going, args=[arguments, stop], name="view", daemon=True)
         keeper.start()
         try:
-            yield replace(node, previews=True, private_endpoint=endpoint), history
+            yield replace(node, previews=True, private_endpoint=None if cluster else endpoint), history
             time.sleep(_LAST_SECONDS)
         finally:
             stop.set()

@@ -29,6 +29,7 @@ def subscribed(
             secret_key=settings.secret_key,
             server_key=settings.server_key,
             receive_buffer=receive_buffer,
+            nats=settings.login,
         )
     except ValueError as error:
         raise UsageError(str(error)) from None

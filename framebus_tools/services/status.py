@@ -1,7 +1,8 @@
 """`framebus status`: a table of channels, and each node's bottleneck and room."""
 
 import logging
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
 
 from rich.console import Console, Group
 from rich.live import Live
@@ -11,8 +12,9 @@ from rich.text import Text
 from common.log import printable
 from framebus import Status, Subscriber
 from framebus_tools.services.channel_table import WINDOW_SECONDS, ChannelTable, Line
-from framebus_tools.services.listening import messages_for
+from framebus_tools.services.listening import messages_for, subscribed
 from framebus_tools.services.load_summary import summarise
+from framebus_tools.settings import ListenSettings
 
 _COLOURS = {"online": "green", "starting": "yellow", "unassigned": "yellow", "ended": "dim"}
 _NUMBERS = ("results/s", "age ms", "analysed", "dropped", "errors", "reconnects")
@@ -20,9 +22,28 @@ _STEPS = ("decode", "wait", "infer", "publish")
 _WIDE = 130  # columns: below this, the timings get a table of their own
 
 
-def show(subscriber: Subscriber, once: bool) -> int:
+def show(listen: ListenSettings, once: bool) -> int:
     """On a terminal, keeps the table up to date. Otherwise prints it once, and returns 1 if an endpoint is silent."""
     logging.getLogger("framebus").disabled = True  # the table already shows silent endpoints
+    with subscribed(listen) as subscriber, _hosts_of(listen) as hosts:
+        return _show(subscriber, hosts, once)
+
+
+@contextmanager
+def _hosts_of(listen: ListenSettings) -> Iterator[Callable[[], Group] | None]:
+    if not listen.cluster:
+        yield None
+        return
+    from framebus_tools.cluster.access import ask, connector_for
+    from framebus_tools.cluster.census import Census
+    from framebus_tools.services.host_table import host_table
+
+    ask(connector := connector_for(listen.cluster, listen), lambda client: client.flush())
+    with closing(Census(connector)) as census:
+        yield lambda: host_table(census.hosts())
+
+
+def _show(subscriber: Subscriber, hosts: Callable[[], Group] | None, once: bool) -> int:
     channel_table, console = ChannelTable(), Console(highlight=False)
     if not console.is_terminal:
         console.width = 200
@@ -33,9 +54,14 @@ def show(subscriber: Subscriber, once: bool) -> int:
             channel_table.note(message)
         lines = channel_table.lines()
         wide = console.width >= _WIDE
-        tables = [_table(lines, subscriber.silent, wide), *([] if wide else [_timings_table(lines)])]
+        tables: list[Table | Group] = [
+            _table(lines, subscriber.silent, wide),
+            *([] if wide else [_timings_table(lines)]),
+        ]
+        if hosts:
+            tables.insert(0, hosts())
         heard = [line.status for line in lines if line.status and line.is_heard]
-        summary = [Text(printable(text)) for text in summarise(heard)]
+        summary = [Text(printable(text)) for text in (() if hosts else summarise(heard))]
         rejections = dict.fromkeys(status.rejected_edit for status in heard if status.rejected_edit)
         summary += [Text(printable(f"An edit was rejected: {reason}"), "bold red") for reason in rejections]
         return Group(*summary, *tables) if updates else Group(*tables, *summary)  # a terminal cuts a long table's end

@@ -1,5 +1,6 @@
 """Combines a site with the flags and the environment into what the node is given."""
 
+import hashlib
 import os
 from collections.abc import Mapping
 from dataclasses import replace
@@ -30,6 +31,7 @@ def configure(site: Site, given: Mapping[str, Any], shard: Shard, serial: int = 
         {name: site.cameras[name] for name in names if name in site.cameras},
         {name: _analysis(site, top, given, name) for name in names if name not in without_model},
         serial,
+        hashlib.sha256(" ".join([site.digest, *names]).encode()).hexdigest()[:6],  # a variable may name a camera
     )
 
 

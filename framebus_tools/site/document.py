@@ -1,5 +1,6 @@
 """A YAML file as text values that know their line and key. No type is guessed, so `no` and `0123` stay as written."""
 
+import hashlib
 import math
 import os
 import re
@@ -38,6 +39,7 @@ class Document:
 
     path: str
     faults: list[Fault] = field(default_factory=list)
+    digest: str = ""  # of its lines; too short to check a guess of a password against
 
     @contextmanager
     def collecting(self) -> Iterator[None]:
@@ -63,6 +65,7 @@ class Document:
         if len(text) > MAX_CHARACTERS:
             raise Fault(f"{self.path} is larger than the limit of {MAX_CHARACTERS >> 20} MiB")
         text = re.sub(r"(?m)[ \t]+(?=\r?$)", "", text)  # PyYAML takes a tab at the end of a line for an error
+        self.digest = hashlib.sha256("\n".join(text.strip().splitlines()).encode()).hexdigest()[:6]
         try:
             depth = 0
             for event in yaml.parse(text, yaml.BaseLoader):

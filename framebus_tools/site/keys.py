@@ -15,13 +15,14 @@ from common.log import LogSettings
 from common.options import option_names, options_of
 from decoder_node.settings import DecoderSettings
 from framebus_tools.option_types import Repeatable, describe, type_of
-from framebus_tools.settings import HistorySettings, RunSettings, SiteSettings, TrackerSettings
+from framebus_tools.settings import ClusterSettings, HistorySettings, RunSettings, SiteSettings, TrackerSettings
 from framebus_tools.site.document import Fault, Value
 from infer_node.settings import ChainSettings, FilterSettings, ModelSettings, NodeSettings, SecondarySettings
 
+_OF_A_HOST = SiteSettings, ClusterSettings, RunSettings, NodeSettings, LogSettings
 _FIELDS = {
     field.name: field
-    for cls in (SiteSettings, RunSettings, NodeSettings, DecoderSettings, TrackerSettings, HistorySettings, LogSettings)
+    for cls in (*_OF_A_HOST, DecoderSettings, TrackerSettings, HistorySettings)
     for field in options_of(cls)
 }
 TOP_KEYS = _FIELDS.keys() - {"config", "input", "input_list"} | {"cameras"}

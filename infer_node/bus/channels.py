@@ -17,6 +17,7 @@ _FINISHED = ("ended", "failed")
 _FINISHED_REPEATS = 60  # a finished channel's status is repeated for a minute, unless it is configured or stays
 _MAX_REMEMBERED = 4 * MAX_CHANNELS
 NODE_STOPPED = "the node stopped"
+_NO_ROOM, _MOVED = "no host has room for it", "it has moved to another host"
 
 State = SourceState | Literal["unassigned"]
 
@@ -31,6 +32,8 @@ class Channel:
     connected: bool = False
     configured: bool = False
     removed: bool = False
+    moved: bool = False
+    term: int | None = None
     stays: bool = False
     outcome: Outcome | None = None  # which came before its decoder's last messages had been read
     watched: bool = False
@@ -55,6 +58,7 @@ class Channel:
     timings: Timings = field(default_factory=Timings)
     load: Mapping[str, Any] | None = None  # the whole node's
     rejected_edit: str = ""  # likewise
+    host_warning: str = ""  # likewise
     # At the present decoder's last heartbeat. One of an earlier release reports no CPU time.
     cpu_seconds: float | None = None
     main_thread_seconds: float = 0.0
@@ -71,7 +75,7 @@ class Channel:
 
     @property
     def warning(self) -> str:
-        return "; ".join(filter(None, (self.model_warning, self.decoder_warning)))
+        return "; ".join(filter(None, (self.model_warning, self.decoder_warning, self.host_warning)))
 
     @property
     def reports_cpu(self) -> bool:
@@ -105,7 +109,7 @@ class Channels:
         self._send, self.launched, self._stopped = publish, launched, False
         self._verdict = Rejection(0, "")
         self._channels: dict[str, Channel] = {}
-        self.decoder_seconds = 0.0
+        self.decoder_seconds, self.host_warning = 0.0, ""
         self.load: Mapping[str, Any] | None = None
 
     def __iter__(self) -> Iterator[Channel]:
@@ -114,13 +118,13 @@ class Channels:
     def __getitem__(self, name: str) -> Channel:
         return self._channels[name]
 
-    def configure(self, name: str, analysis: Analysis, reopen: bool) -> None:
+    def configure(self, name: str, analysis: Analysis, reopen: bool, term: int | None = None) -> None:
         """The camera is new, or has changed. With `reopen`, it needs a decoder even if it has ended."""
         state: State = "starting" if self.launched else "unassigned"
         reason = "it waits for its decoder" if self.launched else "it has no decoder: start one more"
         is_new = name not in self._channels  # then it is not published at once, since `run` may have its outcome
         channel = self._channels.setdefault(name, Channel(name, state=state, reason=reason))
-        channel.configured = True
+        channel.configured, channel.term = True, term
         if not channel.connected:
             channel.use(analysis)
         if reopen and not is_new:
@@ -132,6 +136,19 @@ class Channels:
         if channel := self._channels.get(name):
             channel.configured, channel.stays, channel.outcome = False, False, None
             self._change(channel, "ended", "it was removed from the configuration", removed=True)
+
+    def leave_unassigned(self, name: str, analysis: Analysis, term: int) -> None:
+        """No host of the cluster has the camera."""
+        channel = self._channels.setdefault(name, Channel(name))
+        channel.configured, channel.term = True, term
+        channel.use(analysis)
+        self._change(channel, "unassigned", _NO_ROOM)
+
+    def dismiss(self, name: str) -> None:
+        """Another host has the camera. Nothing more is said of it here, whatever its decoder still does."""
+        if channel := self._channels.pop(name, None):
+            channel.moved = True
+            self._change(channel, "offline", _MOVED)
 
     def conclude(self, outcome: Outcome, analysis: Analysis | None) -> None:
         channel = self._channels.setdefault(outcome.channel, Channel(outcome.channel))
@@ -216,8 +233,9 @@ class Channels:
             self._change(channel, outcome.state, outcome.reason)
 
     def _publish(self, channel: Channel) -> None:
-        channel.rejected_edit = self._verdict.reason
-        self._send(channel)
+        channel.rejected_edit, channel.host_warning = self._verdict.reason, self.host_warning
+        if not channel.moved or channel.reason == _MOVED:
+            self._send(channel)
 
     def _change(self, channel: Channel, state: State, reason: str, removed: bool = False) -> None:
         channel.state, channel.reason, channel.removed, channel.repeats = state, reason, removed, 0

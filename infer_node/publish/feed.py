@@ -14,6 +14,7 @@ from enum import StrEnum
 import msgpack
 import msgspec
 
+from infer_node.hosting import Pulse
 from infer_node.notices import Notice, Rejection
 
 _MAX_BACKLOG = 10_000
@@ -27,6 +28,7 @@ class Record(StrEnum):
     LOST = "lost"
     STATUS = "status"
     PREVIEW = "preview"
+    PULSE = "pulse"
 
 
 class Feed:
@@ -60,6 +62,9 @@ class Feed:
 
     def report_rejection(self, rejection: Rejection) -> None:
         self.send(Record.REJECTED, [self._packer.pack(rejection.serial), self._packer.pack(rejection.reason)])
+
+    def note_pulse(self, pulse: Pulse) -> None:
+        self.relay(Record.PULSE, msgspec.msgpack.encode(pulse))
 
     def notices(self) -> list[Notice]:
         """Those that have come since the last call."""

@@ -1,7 +1,7 @@
 """Turns a frame's detections, or a channel's state, into the messages of docs/messages.md."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
@@ -25,14 +25,15 @@ class Results:
     previews: bool
 
     def is_watched(self, channel: str) -> bool:
-        prefixes = self.feed.watched if self.feed and self.feed.relays else self.publisher.subscriptions
-        return self.previews and asks_for_previews(prefixes, channel)
+        if self.feed and self.feed.relays:
+            return self.previews and asks_for_previews(self.feed.watched, channel)
+        return self.previews and self.publisher.is_watched(channel)
 
     def deliver(self, frames: list[Frame], then: Callable[[], None]) -> None:
         """Frames with and without a result stay in order, since `run` takes each for its channel's progress."""
         runs = [
             (Record.LOST if lost else Record.ANALYSED, [self._deliver(frame) for frame in run])
-            for lost, run in groupby(frames, lambda frame: frame.result is None)
+            for lost, run in groupby(frames, _is_lost)
         ]
         if self.feed:
             for kind, payloads in runs[:-1]:
@@ -52,6 +53,8 @@ class Results:
         }
         if channel.removed:
             body["removed"] = True
+        if channel.moved:
+            body["moved"] = True
         if channel.rejected_edit:
             body["rejected_edit"] = channel.rejected_edit
         if channel.warning:
@@ -64,15 +67,15 @@ class Results:
             body["timings"] = timings
         if channel.load:
             body["load"] = channel.load
-        self._publish(Record.STATUS, channel.name, body)
+        self._publish(Record.STATUS, channel, body)
 
-    def _publish(self, kind: Record, channel: str, body: Mapping[str, object]) -> None:
-        payload = self.publisher.publish(kind.value, channel, body)
+    def _publish(self, kind: Record, channel: Channel, body: dict[str, object]) -> None:
+        payload = self.publisher.publish(kind.value, channel.name, _with_term(body, channel))
         if self.feed:
             self.feed.relay(kind, payload)
 
     def _deliver(self, frame: Frame) -> bytes:
-        if frame.result is not None:
+        if frame.result is not None and not _is_lost(frame):
             return self._publish_frame(frame, frame.result)
         frame.connection.channel.tally.errors += 1
         return _identity(frame)
@@ -82,9 +85,7 @@ class Results:
         channel.analysed += 1
         channel.watched = self.is_watched(channel.name)
         if ready.jpeg and channel.watched:
-            self._publish(
-                Record.PREVIEW, channel.name, {"epoch": ready.epoch, "frame": ready.frame, "jpeg": ready.jpeg}
-            )
+            self._publish(Record.PREVIEW, channel, {"epoch": ready.epoch, "frame": ready.frame, "jpeg": ready.jpeg})
         channel.ages.observe(max(0.0, time.time() - ready.time))
         body: dict[str, object] = {
             "epoch": ready.epoch,
@@ -106,7 +107,7 @@ class Results:
             channel.unanswered = (channel.unanswered or 0) + result.unanswered
         if ready.dozing:
             body["dozing"] = True
-        return self.publisher.publish("det", channel.name, body)
+        return self.publisher.publish("det", channel.name, _with_term(body, channel))
 
 
 def wire_form(found: Detections, label: Callable[[int], str]) -> list[dict[str, object]]:
@@ -125,6 +126,16 @@ def wire_form(found: Detections, label: Callable[[int], str]) -> list[dict[str, 
         for item, mask in zip(objects, found.masks, strict=True):
             item["mask"] = {"size": [mask.height, mask.width], "counts": mask.counts}
     return objects
+
+
+def _is_lost(frame: Frame) -> bool:
+    return frame.result is None or frame.connection.channel.moved
+
+
+def _with_term(body: dict[str, object], channel: Channel) -> dict[str, object]:
+    if channel.term is not None:
+        body["term"] = channel.term
+    return body
 
 
 def _with_answers(objects: list[dict[str, Any]], result: Result) -> list[dict[str, Any]]:

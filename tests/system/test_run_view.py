@@ -75,7 +75,7 @@ def test_it_is_not_the_subscriber_that_a_run_waits_for(start, model, clip, liste
 
 def test_the_page_says_that_a_run_which_stores_results_takes_no_edit(start, site):
     port, browser = free_port(), build_opener()
-    start("run", "-c", site(gate=0), "--view", "--view-http", port, "--output-dir", "results")
+    start("run", "-c", site(gate=0), "--view", "--view-http", port, "--output-dir", "results", "-fr", 100_000)
     wait_for(lambda: get(port, "/")[0] == 200)
     site(gate={"lines": {"door": [[0.5, 0], [0.5, 1]]}})
     wait_for(lambda: sees(browser, f"http://127.0.0.1:{port}/overview", "takes edits only when"))

@@ -152,6 +152,7 @@ class Counting:
         body |= {"epoch": frame.epoch, "frame": frame.frame, "pts": frame.pts, "time": frame.time}
         optional = {
             "recorded": frame.recorded,
+            "term": frame.term,
             "dwell": None if event.dwell is None else round(max(0.0, event.dwell), 3),
             "direction": event.direction,
             "reason": event.reason,

@@ -52,6 +52,9 @@ class LiveTracker:
         self._following.take(message, now, source)
         if not isinstance(message, Status):
             return
+        if is_from_owner and message.moved:
+            self._following.end(channel, "stopped")
+            self._known.discard(channel)
         if is_from_owner:
             self._owner_heard[channel] = now
             if was_counted and message.state in ("ended", "failed") and channel not in self._removed:

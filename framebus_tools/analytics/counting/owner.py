@@ -47,6 +47,9 @@ class Owner:
             self._interval = max(0.0, frame.time - last.time) if last and last.epoch == frame.epoch else 0.0
             self._last, self._has_left = frame, False
             return [frame]
+        if frame.term is not None and last.term is not None and frame.term != last.term:  # a cluster has decided
+            self._held = [frame] * (frame.term > last.term or frame.replayed)
+            return self.hand_over()
         if self._held and self._held[0].node != frame.node:
             self._held.clear()
         if self._former and (self._former.node, self._former.epoch) == (frame.node, frame.epoch):  # it was only slow

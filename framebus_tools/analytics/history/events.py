@@ -11,7 +11,7 @@ from typing import Any
 
 import msgspec
 
-from framebus_tools.analytics.history.schema import add_to_totals
+from framebus_tools.analytics.history.schema import Key, add_to_totals
 
 Event = Mapping[str, Any]
 """The body of an `event/` message."""
@@ -25,9 +25,12 @@ _VISIT = "INSERT OR REPLACE INTO visits VALUES (:stretch, :name, :track_id, :lab
 _ITS_VISIT = "WHERE stretch = :stretch AND name = :name AND track_id = :track_id"
 
 
+def key_of(event: Event) -> Key:
+    return event["name"], event.get("direction") or event["type"], event["label"]
+
+
 def count_events(database: sqlite3.Connection, channel: str, events: Sequence[Event]) -> None:
-    keys = ((event["name"], event.get("direction") or event["type"], event["label"]) for event in events)
-    add_to_totals(database, channel, Counter(keys))
+    add_to_totals(database, channel, Counter(map(key_of, events)))
 
 
 def keep_events(database: sqlite3.Connection, stretch: int, channel: str, events: Sequence[Event]) -> None:

@@ -3,8 +3,9 @@
 import sqlite3
 from collections.abc import Callable
 from contextlib import closing
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 from common.errors import FramebusError, UsageError
 from common.files import file_version
@@ -14,7 +15,20 @@ T = TypeVar("T")
 
 
 class NoHistory(UsageError):
-    """No tracker has written to the folder."""
+    """No tracker has written there."""
+
+
+class History(Protocol):
+    def read(self, read: Callable[[sqlite3.Connection], T]) -> T:
+        """Calls `read` on the history as it was at one moment. Any thread may."""
+
+
+@dataclass(frozen=True)
+class FolderHistory:
+    folder: Path
+
+    def read(self, read: Callable[[sqlite3.Connection], T]) -> T:
+        return read_history(self.folder, read)
 
 
 def read_history(folder: Path, read: Callable[[sqlite3.Connection], T]) -> T:

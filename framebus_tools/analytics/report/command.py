@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from common.errors import UsageError
-from framebus_tools.analytics.history.reading import read_history
+from framebus_tools.analytics.history.reading import History
 from framebus_tools.analytics.report.chart import as_svg
 from framebus_tools.analytics.report.clock import Clock
 from framebus_tools.analytics.report.counting import Report, make_report
@@ -16,7 +16,7 @@ from framebus_tools.printing import write_last
 from framebus_tools.settings import ReportSettings
 
 
-def print_report(folder: Path, settings: ReportSettings) -> None:
+def print_report(history: History, settings: ReportSettings) -> None:
     question = _question_of(settings)
     if settings.chart is not None and not settings.chart.lower().endswith(".svg"):
         raise UsageError("--chart draws SVG, so the file's name must end in .svg")
@@ -28,7 +28,7 @@ def print_report(folder: Path, settings: ReportSettings) -> None:
             return report, report
         return report, make_report(database, replace(question, by=report.periods.chart_unit))
 
-    printed, drawn = read_history(folder, read)
+    printed, drawn = history.read(read)
     if settings.chart:
         try:
             Path(settings.chart).write_text(as_svg(drawn), encoding="utf-8")

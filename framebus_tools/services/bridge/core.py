@@ -2,6 +2,7 @@
 
 import logging
 import math
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -21,6 +22,7 @@ from framebus_tools.settings import BridgeSettings
 log = logging.getLogger(__name__)
 
 _SUSPECT_SECONDS, _SNAPSHOT_PAUSE_SECONDS = 20.0, 3600.0
+_LATE_SECONDS = 60.0
 
 
 class Bridge:
@@ -125,6 +127,8 @@ class Bridge:
 
     def _may_trigger(self, event: Event, now: float) -> bool:
         """A recorded event must start no automation, and of two bridges only one may."""
+        if event.term is not None and time.time() - event.time > _LATE_SECONDS:  # it has waited for NATS
+            return False
         if (channel := self._retained.channels.get(event.channel)) is None:
             return not event.replayed
         is_outranked = self._retained.peers.outrank(event.channel, channel.claim(now))

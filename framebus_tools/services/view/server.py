@@ -44,7 +44,8 @@ def serve(listen: ListenSettings, settings: ViewSettings, is_child: bool = False
     logging.getLogger("framebus").disabled = True  # the page says who is silent
     site = RuleWatcher(settings.config, {}, must_be_sound=not is_child)
     of_site, shard, channels = site.rules.options, Shard.parse(settings.shard), listen.channels
-    history = History(settings.state or of_site.get("state"), settings.snapshots or of_site.get("snapshots"), channels)
+    state = settings.state or listen.cluster or of_site.get("state")
+    history = History(state, settings.snapshots or of_site.get("snapshots"), channels, listen)
     with listen_on(settings.http) as sock, subscribed(listen, ("det", "status", "event", "count")) as subscriber:
         events = history.latest(EVENTS_KEPT, channels)
         overview = Overview(lambda camera: camera in channels if channels else shard.has(camera), events)

@@ -17,6 +17,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from common.errors import UsageError
+from framebus_tools.analytics.history.reading import FolderHistory
 from framebus_tools.analytics.report.chart import as_svg
 from framebus_tools.analytics.report.command import print_report
 from framebus_tools.analytics.report.formats import as_csv, as_table
@@ -267,7 +268,7 @@ def test_names_and_labels_stay_text(tmp_path):
 @pytest.mark.parametrize("by", [None, "hour"])
 def test_an_empty_history_says_so(tmp_path, by, capfd, caplog):
     store(tmp_path)
-    print_report(tmp_path, ReportSettings(by=by, format="json", chart=str(tmp_path / "chart.svg")))
+    print_report(FolderHistory(tmp_path), ReportSettings(by=by, format="json", chart=str(tmp_path / "chart.svg")))
     assert (capfd.readouterr().out, caplog.messages) == ("[]\n", ["No zone or line was watched in this time."])
     assert caplog.messages[0] in texts((tmp_path / "chart.svg").read_text())
 
@@ -283,7 +284,7 @@ def test_an_empty_history_says_so(tmp_path, by, capfd, caplog):
 )
 def test_bad_options_are_refused(outage, options, message):
     with pytest.raises(UsageError, match=message):
-        print_report(outage, ReportSettings(**options))
+        print_report(FolderHistory(outage), ReportSettings(**options))
 
 
 def test_a_folder_with_no_history_is_refused(tmp_path):

@@ -15,13 +15,16 @@ from aiohttp import web
 
 from common.errors import FramebusError
 from common.log import printable
+from framebus.cluster.address import is_cluster
 from framebus_tools.analytics.history.listing import Listing
-from framebus_tools.analytics.history.reading import NoHistory, read_history
+from framebus_tools.analytics.history.reading import NoHistory
 from framebus_tools.analytics.history.schema import SNAPSHOT_NAME
 from framebus_tools.analytics.history.selection import Selection
+from framebus_tools.cluster.opening import history_at
 from framebus_tools.services.view.history import content
 from framebus_tools.services.view.history.downloads import counts_csv, events_csv
 from framebus_tools.services.view.history.query import BadQuery, Query
+from framebus_tools.settings import NatsSettings
 
 _NO_STATE = (
     "this view has no history. Give the tracker a folder for it, with --state DIR or the key state of site.yaml, "
@@ -32,9 +35,12 @@ Reader = Callable[[sqlite3.Connection, Query], bytes]
 
 
 class History:
-    """With `channels`, the routes tell of no others."""
+    """`state` is a folder, or a cluster's address. With `channels`, the routes tell of no others."""
 
-    def __init__(self, state: str | None, snapshots: str | None, channels: Collection[str] = ()) -> None:
+    def __init__(
+        self, state: str | None, snapshots: str | None, channels: Collection[str] = (), nats: NatsSettings | None = None
+    ) -> None:
+        self._history = history_at(state, nats or NatsSettings()) if state else None
         self._state, self._snapshots, self._channels = state, snapshots, channels
 
     def routes(self) -> list[web.RouteDef]:
@@ -48,28 +54,31 @@ class History:
         ]
 
     def latest(self, count: int, channels: Collection[str]) -> list[dict[str, Any]]:
-        """The newest events as messages, newest first. If there is no history to read, the history page says why."""
+        """The newest events as messages, newest first. If there is no history to read, the history page says why.
+
+        A cluster's has to be fetched whole, which must not hold up the start.
+        """
 
         def read(database: sqlite3.Connection) -> list[dict[str, Any]]:
             return [each.message for each in islice(Listing(database, Selection(channels)).newest_first(), count)]
 
         try:
-            return read_history(Path(self._state), read) if self._state else []
+            return self._history.read(read) if self._history and not is_cluster(self._state) else []
         except FramebusError:
             return []
 
     async def _answer(self, threads: Executor, media_type: str, read: Reader, request: web.Request) -> web.Response:
-        if not self._state:
+        if not self._history:
             raise web.HTTPNotFound(text=_NO_STATE)
         try:
             query = Query.parse(request.query.items(), self._channels)
-            reading = threads.submit(read_history, Path(self._state), lambda database: read(database, query))
+            reading = threads.submit(self._history.read, lambda database: read(database, query))
             return web.Response(body=await asyncio.wrap_future(reading), content_type=media_type, charset="utf-8")
         except BadQuery as error:
             raise web.HTTPBadRequest(text=str(error)) from None
-        except NoHistory:
+        except NoHistory as error:
             text = f"there is no history in {self._state} yet. It begins when a tracker has that folder as its --state"
-            raise web.HTTPNotFound(text=printable(text)) from None
+            raise web.HTTPNotFound(text=printable(str(error) if is_cluster(self._state) else text)) from None
         except FramebusError as error:
             raise web.HTTPServiceUnavailable(text=printable(str(error))) from None
 

@@ -1,0 +1,190 @@
+"""Connections to NATS, and a thread to keep one on.
+
+Each is a new client. nats-py's own reconnection first waits until the old socket has sent all that it holds.
+That takes minutes if the server has lost power.
+"""
+
+import asyncio
+import logging
+import random
+import ssl
+import threading
+from collections import deque
+from collections.abc import Awaitable, Callable, Coroutine
+from concurrent.futures import Future
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NoReturn, TypeVar
+from urllib.parse import urlsplit
+
+import nats.errors
+from nats.aio.client import Client
+
+from framebus.cluster.address import Cluster, NatsLogin
+
+log = logging.getLogger("framebus")
+
+FAILURES = (nats.errors.Error, OSError)  # the second covers time-outs
+_CONNECT_SECONDS, _CLOSE_SECONDS, _RETRY_SECONDS = 2, 0.3, 0.25
+_PING_SECONDS, _MISSED_PINGS = 0.5, 4  # a host must find another server before its peers give it up
+
+T = TypeVar("T")
+
+
+class Unreachable(ConnectionError):
+    """No server answers."""
+
+
+class Refused(Unreachable):
+    """A server answers, but one side does not accept the other's login or certificate."""
+
+
+class Connector:
+    """Tries the servers in turn, also those that it has learned of from another. Raises ValueError for a bad file."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self.cluster, self._options = cluster, _options_for(cluster.login)
+        self._servers = deque(random.sample(cluster.servers, len(cluster.servers)))
+        self._certified_as: dict[str, str | None] = {}  # a learned address is an IP, and a certificate has a name
+        self._was_denied = False
+
+    async def run(self, work: Callable[[Client], Coroutine[Any, Any, T]]) -> T:
+        """Connects, and does `work`. Raises one of `FAILURES`, also if the connection is lost meanwhile."""
+        client = await self._connect()
+        working, losing = asyncio.create_task(work(client)), asyncio.create_task(_until_lost(client))
+        try:
+            await asyncio.wait([working, losing], return_when=asyncio.FIRST_COMPLETED)
+            if working.done() and client.is_connected:
+                return working.result()
+            raise Unreachable(f"the connection to NATS at {self._servers[-1]} was lost")
+        finally:
+            self._learn_from(client)
+            for task in (working, losing, closing := asyncio.create_task(client.close())):
+                task.add_done_callback(lambda task: task.cancelled() or task.exception())
+            working.cancel()
+            await asyncio.wait([closing], timeout=_CLOSE_SECONDS)
+            losing.cancel()
+            closing.cancel()
+
+    async def keep_running(self, work: Callable[[Client], Coroutine[Any, Any, object]]) -> NoReturn:
+        """Does `work` again on each new connection. A failure is logged once."""
+        complaint = ""
+
+        async def announced(client: Client) -> None:
+            nonlocal complaint
+            if complaint:
+                log.info("connected to NATS at %s", self._servers[-1])
+            complaint = ""
+            await work(client)
+
+        while True:
+            try:
+                await self.run(announced)
+            except FAILURES as error:
+                if complaint != (complaint := describe(error)):
+                    log.warning("%s; trying again", complaint)
+            await asyncio.sleep(_RETRY_SECONDS)
+
+    async def _connect(self) -> Client:
+        failures: list[BaseException] = []
+        for _ in range(len(self._servers)):
+            self._servers.rotate(-1)
+            client = Client()
+            try:
+                await asyncio.wait_for(self._open(client, self._servers[-1]), 2 * _CONNECT_SECONDS)
+                return client
+            except FAILURES as error:
+                failures.append(error)
+                with suppress(*FAILURES, AssertionError):
+                    await asyncio.wait_for(client.close(), _CLOSE_SECONDS)
+        if refusal := next(filter(_is_refusal, failures), None):
+            raise Refused(f"cannot log in to NATS at {self.cluster}: {describe(refusal)}")
+        raise Unreachable(f"no NATS server answers at {self.cluster}")
+
+    def _open(self, client: Client, server: str) -> Awaitable[None]:
+        return client.connect(
+            server,
+            allow_reconnect=False,
+            max_reconnect_attempts=1,
+            reconnect_time_wait=0,
+            connect_timeout=_CONNECT_SECONDS,
+            ping_interval=_PING_SECONDS,  # type: ignore[arg-type]
+            max_outstanding_pings=_MISSED_PINGS,
+            error_cb=self._log_denial,
+            tls_hostname=self._certified_as.get(server),
+            **self._options,
+        )
+
+    async def _log_denial(self, error: Exception) -> None:
+        """Any other error also ends the connection, or a request."""
+        if "permissions violation" in str(error) and not self._was_denied:
+            self._was_denied = True
+            log.error("NATS refuses: %s", describe(error))
+
+    def _learn_from(self, client: Client) -> None:
+        via = self._servers[-1]
+        for url in client.discovered_servers:
+            if (server := url.geturl()) not in self._servers:
+                self._servers.appendleft(server)
+                is_ip = not (url.hostname or "").strip("0123456789.") or ":" in (url.hostname or "")
+                self._certified_as[server] = self._certified_as.get(via, urlsplit(via).hostname) if is_ip else None
+
+
+class Background:
+    """Runs a coroutine on a thread of its own, until it is closed. `outcome` gets any exception that ends it."""
+
+    def __init__(self, work: Coroutine[Any, Any, object]) -> None:
+        self.outcome: Future[None] = Future()
+        self._cancel: Future[Callable[[], object]] = Future()
+        self._thread = threading.Thread(target=asyncio.run, args=[self._run(work)], name="framebus-nats", daemon=True)
+        self._thread.start()
+
+    def close(self) -> None:
+        with suppress(RuntimeError):  # its loop has closed
+            self._cancel.result()()
+        self._thread.join(_CONNECT_SECONDS)
+
+    async def _run(self, work: Coroutine[Any, Any, object]) -> None:
+        loop, task = asyncio.get_running_loop(), asyncio.create_task(work)
+        self._cancel.set_result(lambda: loop.call_soon_threadsafe(task.cancel))
+        try:
+            with suppress(asyncio.CancelledError):
+                await task
+        except Exception as error:
+            self.outcome.set_exception(error)
+
+
+def describe(error: BaseException) -> str:
+    text = getattr(error, "description", None) or getattr(error, "verify_message", None) or str(error)
+    return "NATS does not answer" if isinstance(error, TimeoutError) else text.removeprefix("nats: ").strip("' ")
+
+
+async def _until_lost(client: Client) -> None:
+    """It polls, because a client that cannot send what it holds never calls back."""
+    while client.is_connected:
+        await asyncio.sleep(_RETRY_SECONDS)
+
+
+def _is_refusal(error: BaseException) -> bool:
+    is_of_tls = isinstance(error, ssl.SSLError | nats.errors.SecureConnWantedError)
+    return (is_of_tls and not isinstance(error, ssl.SSLEOFError)) or "authorization violation" in str(error).lower()
+
+
+def _options_for(login: NatsLogin) -> dict[str, Any]:
+    options: dict[str, Any] = {"user": login.user, "password": login.password, "token": login.token}
+    try:
+        if login.creds:
+            what = "credentials file"
+            if b"BEGIN USER NKEY SEED" not in Path(login.creds).read_bytes():
+                raise ValueError("the NATS credentials file has no user's seed")
+            options["user_credentials"] = str(login.creds)
+        if login.ca or login.cert:
+            what = "CA file"
+            options["tls"] = ssl.create_default_context(cafile=login.ca)
+        if login.cert:
+            what = "certificate or its key"
+            options["tls"].load_cert_chain(login.cert, login.key, password="")
+    except OSError as error:
+        reason = "it must be PEM, with no password" if isinstance(error, ssl.SSLError) else error.strerror
+        raise ValueError(f"cannot read the NATS {what}: {reason}") from None
+    return options

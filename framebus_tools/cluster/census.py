@@ -1,0 +1,62 @@
+"""The hosts of a cluster and their cameras, for `framebus status`."""
+
+import time
+from collections import defaultdict
+from contextlib import suppress
+from typing import NamedTuple
+
+from msgspec.structs import replace
+from nats.aio.client import Client
+from nats.js.errors import NotFoundError
+from natsort import natsorted
+
+from framebus.cluster.connection import FAILURES, Background, Connector
+from framebus_tools.cluster import roster
+from framebus_tools.cluster.jetstream import BUCKET, jetstream
+from framebus_tools.cluster.member import BREAK_SECONDS
+from framebus_tools.cluster.records import Beat
+from framebus_tools.cluster.roster import Roster
+
+
+class HostLine(NamedTuple):
+    beat: Beat
+    cameras: list[str]
+
+
+class Census:
+    """It follows the bucket on a thread of its own, and writes nothing."""
+
+    def __init__(self, connector: Connector) -> None:
+        self._roster, self._beat_at = Roster(), dict[str, float]()
+        self._background = Background(connector.keep_running(self._follow))
+
+    def hosts(self) -> list[HostLine]:
+        """A host that we have not heard lately is dead, also if it has no peer left to say so."""
+        known, now, cameras = self._roster, time.monotonic(), defaultdict[str, list[str]](list)
+        for camera, lease in natsorted(known.leases.copy().items()):
+            cameras[lease.host].append(camera)
+        lines = []
+        for host, beat in known.hosts.copy().items():
+            is_heard = now - self._beat_at.get(roster.host_key(host), -BREAK_SECONDS) < BREAK_SECONDS
+            if beat.state != "stopped":
+                lines.append(HostLine(beat if is_heard else replace(beat, state="dead"), cameras[host]))
+        return natsorted(lines, key=lambda line: (line.beat.state == "dead", line.beat.name))
+
+    def close(self) -> None:
+        self._background.close()
+
+    async def _follow(self, client: Client) -> None:
+        with suppress(NotFoundError, TimeoutError):  # no host has been there yet, or none is left
+            bucket = await jetstream(client).key_value(BUCKET)
+            watcher, known = await bucket.watch(roster.KEYS, inactive_threshold=2 * BREAK_SECONDS), Roster()
+            try:
+                while client.is_connected:
+                    if not (entry := await watcher.updates(2 * BREAK_SECONDS)):
+                        self._roster = known
+                        continue
+                    known.note(entry.key, roster.decode(entry.key, entry.value), entry.revision or 0, 0.0)
+                    if known is self._roster and entry.key.startswith(roster.host_key("")):
+                        self._beat_at[entry.key] = time.monotonic()
+            finally:
+                with suppress(*FAILURES):
+                    await watcher.stop()

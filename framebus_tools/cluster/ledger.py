@@ -1,0 +1,135 @@
+"""A tracking host's account with the cluster: the events and watched time that it owes, and each camera's totals."""
+
+import logging
+import math
+import secrets
+import threading
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import msgpack
+import msgspec
+from msgspec.structs import replace
+
+from framebus_tools.analytics.history.events import Event, key_of
+from framebus_tools.analytics.history.schema import Key
+from framebus_tools.analytics.step import BREAK_SECONDS
+from framebus_tools.analytics.store import count_body
+from framebus_tools.cluster.records import Span
+from framebus_tools.cluster.spool import Spool, Unsent
+from framebus_tools.site.shapes import Rules
+
+log = logging.getLogger(__name__)
+
+MAX_UNSENT = 1_000_000
+_SAVE_SECONDS = 10.0
+
+Body = Mapping[str, Any]
+
+
+class Ledger:
+    """The tracker's thread adds to it, and the uploader's settles it. `due` has the channels with rows in the spool."""
+
+    def __init__(self, spool: Spool, most: int = MAX_UNSENT) -> None:
+        self.spool, self.due, self._most, self._lock = spool, set(spool.channels()), most, threading.Lock()
+        self._unsent: defaultdict[str, Counter[Key]] = defaultdict(Counter)
+        for channel in self.due:
+            self._unsent[channel].update(key_of(each) for each in events_in(spool.oldest(channel)))
+        self.waiting, self._is_full = sum(each.total() for each in self._unsent.values()), False
+        self._totals: dict[str, tuple[int, Counter[Key]]] = {}  # as NATS has them, and the term that they were read in
+        self._entries: dict[tuple[str, str, int], tuple[int | None, float]] = {}
+        self._spans: dict[str, tuple[str, Span]] = {}
+        self._unsaved: dict[str, Span] = {}
+        self._expected: set[str] = set()
+        self._saved_at = -math.inf
+
+    def add_event(self, channel: str, event: Event, payload: bytes) -> None:
+        """A visit's events are kept or left out together, so that entries and exits pair up."""
+        visit = channel, event["name"], event["track_id"]
+        if event["type"] in ("exit", "dwell"):
+            if entry := (self._entries.pop if event["type"] == "exit" else self._entries.get)(visit, None):
+                self._add(channel, event, Unsent(payload, None, *entry))
+        elif self._has_room():
+            self._add(channel, event, Unsent(payload))
+            if event["type"] == "enter":
+                self._entries[visit] = event.get("term"), event["time"]
+
+    def watch(self, frame: Body, rules: Rules) -> None:
+        """Call it for each tracked frame. Time whose events are lost was not watched."""
+        channel, at = frame["channel"], frame.get("recorded", frame["time"])
+        if not (rules.has_shapes and self._has_room()):
+            self._spans.pop(channel, None)
+            return
+        identity = tuple(rules.zones), tuple(rules.lines), frame["epoch"], frame.get("term")
+        name, span = self._spans.get(channel) or ("", None)
+        if not (span and identity == (span.zones, span.lines, span.epoch, span.term) and _goes_on(span, at)):
+            name, span = secrets.token_hex(8), Span(channel, *identity, since=at, first_time=frame["time"])
+        latest = {key: frame.get(key) for key in ("time", "frame", "pts", "recorded")}
+        self._unsaved[name] = span = replace(span, until=max(at, span.until or at), **latest)
+        self._spans[channel] = name, span
+
+    def tick(self, now: float) -> None:
+        """Call it about every second."""
+        if now - self._saved_at >= _SAVE_SECONDS:
+            self._saved_at = now
+            self.save_spans()
+
+    def save_spans(self) -> None:
+        spans, self._unsaved = self._unsaved, {}
+        for name, span in spans.items():
+            self._add_span(name, span)
+
+    def with_totals(self, channel: str, term: int | None, count: Body) -> Body | None:
+        """A `count/` message with the whole cluster's totals in place of this host's, once they are known."""
+        if channel not in self._expected:
+            self._expected.add(channel)
+            name = f"expected-{channel.encode().hex()}"
+            self._add_span(name, Span(channel, tuple(count["zones"]), tuple(count["lines"])))
+        with self._lock:
+            known_in, totals = self._totals.get(channel, (None, Counter()))
+            totals = totals + self._unsent[channel]
+        if term is None or known_in != term:
+            return None
+        inside = {name: zone["inside"] for name, zone in count["zones"].items()}
+        rows = ((*key, total) for key, total in totals.items())
+        return {**count, **count_body(rows, count["zones"], count["lines"], inside), "term": term}
+
+    def settle(self, channel: str, rows: list[Unsent], totals: Counter[Key], term: int | None) -> None:
+        """NATS has taken these rows, and had these totals. `term` is given once earlier hosts have added theirs."""
+        settled = Counter(key_of(each) for each in events_in(rows))
+        with self._lock:
+            if rows:
+                self.spool.remove(channel, rows[-1].row)
+            if not self.spool.oldest(channel, 1):
+                self.due.discard(channel)
+            self._unsent[channel] -= settled
+            self.waiting -= settled.total()
+            if term is not None:
+                self._totals[channel] = term, totals
+
+    def _add(self, channel: str, event: Event, unsent: Unsent) -> None:
+        with self._lock:
+            self.spool.add(channel, unsent)
+            self._unsent[channel][key_of(event)] += 1
+            self.waiting += 1
+            self.due.add(channel)
+
+    def _add_span(self, name: str, span: Span) -> None:
+        with self._lock:
+            self.spool.add(span.channel, Unsent(msgspec.json.encode(span), name))
+            self.due.add(span.channel)
+
+    def _has_room(self) -> bool:
+        was_full, self._is_full = self._is_full, self.waiting >= self._most
+        if self._is_full and not was_full:
+            log.error("%d events wait for NATS, so newer ones are lost, and their time is not watched", self.waiting)
+        return not self._is_full
+
+
+def events_in(rows: Iterable[Unsent]) -> Iterable[Event]:
+    return (msgpack.unpackb(row.payload) for row in rows if not row.span)
+
+
+def _goes_on(span: Span, at: float) -> bool:
+    return span.until is not None and abs(at - span.until) <= BREAK_SECONDS

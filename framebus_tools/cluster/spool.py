@@ -1,0 +1,92 @@
+"""Events and spans that NATS has not taken yet, in SQLite, so that they outlast the process."""
+
+import fcntl
+import hashlib
+import secrets
+import sqlite3
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from itertools import count
+from pathlib import Path
+from typing import NamedTuple
+
+from common.errors import FramebusError, UsageError
+
+FILE = "unsent.sqlite"
+_VERSION = 1
+_SCHEMA = f"""
+    PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 8000000;
+    CREATE TABLE IF NOT EXISTS identity (id TEXT);
+    CREATE TABLE IF NOT EXISTS unsent (
+        row INTEGER PRIMARY KEY AUTOINCREMENT, channel TEXT, payload BLOB, span TEXT UNIQUE,
+        entered_term INTEGER, entered REAL
+    );
+    CREATE INDEX IF NOT EXISTS unsent_by_channel ON unsent (channel);
+    PRAGMA user_version = {_VERSION};
+"""
+
+
+class Unsent(NamedTuple):
+    """An event's message, or the record of that `span`. An exit or a dwell has its entry's term and time."""
+
+    payload: bytes
+    span: str | None = None
+    entered_term: int | None = None
+    entered: float | None = None
+    row: int = 0
+
+
+class Spool:
+    """Any thread may use it. A channel's rows are in the order of their arrival. `id` is the file's own, for good."""
+
+    def __init__(self, database: sqlite3.Connection, path: Path) -> None:
+        self._database, self.path, self._lock = database, path, threading.Lock()
+        if self._query("PRAGMA user_version")[0][0] > _VERSION:
+            raise UsageError(f"{path} is from a later release of framebus")
+        database.executescript(_SCHEMA)
+        self._query("INSERT INTO identity SELECT ? WHERE NOT EXISTS (SELECT 1 FROM identity)", secrets.token_hex(6))
+        self.id: str = self._query("SELECT id FROM identity")[0][0]
+
+    def add(self, channel: str, unsent: Unsent) -> None:
+        """A span replaces its earlier record."""
+        self._query("INSERT OR REPLACE INTO unsent VALUES (NULL, ?, ?, ?, ?, ?)", channel, *unsent[:4])
+
+    def channels(self) -> list[str]:
+        return [channel for (channel,) in self._query("SELECT DISTINCT channel FROM unsent")]
+
+    def oldest(self, channel: str, most: int = -1) -> list[Unsent]:
+        query = "SELECT payload, span, entered_term, entered, row FROM unsent WHERE channel = ? ORDER BY row LIMIT ?"
+        return [Unsent(*row) for row in self._query(query, channel, most)]
+
+    def remove(self, channel: str, last_row: int) -> None:
+        self._query("DELETE FROM unsent WHERE channel = ? AND row <= ?", channel, last_row)
+
+    def _query(self, query: str, *values: object) -> list[sqlite3.Row]:
+        try:
+            with self._lock:
+                return self._database.execute(query, values).fetchall()
+        except sqlite3.Error as error:
+            raise FramebusError(f"cannot keep unsent events in {self.path}: {error}") from None
+
+
+@contextmanager
+def open_spool(state: str | None, cache: Path, cluster: str) -> Iterator[Spool]:
+    """In `state`, or else in the first of the cache's folders for this cluster that no other host is using."""
+    spare = cache / "unsent" / hashlib.sha256(cluster.encode()).hexdigest()[:12]
+    with ExitStack() as stack:
+        for folder in [Path(state)] if state else (spare / str(number) for number in count()):
+            try:
+                folder.mkdir(parents=True, exist_ok=True)
+                fcntl.flock(stack.enter_context((folder / "unsent.lock").open("a")), fcntl.LOCK_EX | fcntl.LOCK_NB)
+                database = sqlite3.connect(folder / FILE, isolation_level=None, check_same_thread=False)
+                spool = Spool(stack.enter_context(closing(database)), folder / FILE)
+                break
+            except BlockingIOError:
+                continue
+            except (OSError, sqlite3.Error) as error:
+                cause = getattr(error, "strerror", error)
+                raise UsageError(f"cannot keep unsent events in {folder}: {cause}. Give another --state") from None
+        else:
+            raise UsageError(f"another host is using {state}: give each its own --state")
+        yield spool

@@ -1,0 +1,142 @@
+"""Moves events from the spool to the stream. Only those that count get there, so its consumers need no rule of ours."""
+
+import asyncio
+import math
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from typing import TypeVar
+
+import msgpack
+import msgspec
+from nats.aio.client import Client
+from nats.js import JetStreamContext
+from nats.js.errors import KeyDeletedError, KeyNotFoundError, KeyWrongLastSequenceError
+from nats.js.kv import KeyValue
+
+from framebus.cluster.address import subject
+from framebus_tools.analytics.history.events import Event, key_of
+from framebus_tools.analytics.history.schema import Key
+from framebus_tools.cluster.jetstream import SPAN_PREFIX, jetstream, keep_trying, open_bucket, open_streams
+from framebus_tools.cluster.ledger import Ledger
+from framebus_tools.cluster.records import Lease, Totals
+from framebus_tools.cluster.roster import in_key, lease_key
+from framebus_tools.cluster.spool import Unsent
+
+_ROUND_SECONDS = 0.05
+_BATCH, _CAMERAS_AT_ONCE = 200, 16
+_HANDOVER_SECONDS = 1.5  # by then the former host has sent its last events
+_REREAD_SECONDS = 30.0  # a host that was cut off may add to the totals at any time
+_SPOOLS_KEPT = 32
+
+T = TypeVar("T")
+
+
+def judged(rows: list[Unsent], lease: Lease) -> Iterator[tuple[Unsent, Event | None]]:
+    """Each row with its event if that counts, up to the first that is not decided yet.
+
+    A visit that was open when its term ended has its exit at that moment.
+    """
+    for row in rows:
+        if row.span:
+            yield row, None
+            continue
+        event = msgpack.unpackb(row.payload)
+        counts = lease.counts(event.get("term"), event["time"])
+        has_entered = row.entered is not None and lease.counts(row.entered_term, row.entered)
+        if counts is None or has_entered is None:
+            return
+        if has_entered and not counts and event["type"] == "exit":
+            yield row, _cut_short(event, lease.end_of(row.entered_term or 0))
+        else:
+            yield row, event if counts and (has_entered or row.entered is None) else None
+
+
+def _cut_short(leaving: Event, end: float) -> Event:
+    late = max(0.0, leaving["time"] - end)
+    moved = {key: leaving[key] - late for key in ("time", "pts", "recorded") if leaving.get(key) is not None}
+    at = moved.get("recorded", moved["time"])
+    seen = leaving.get("last_seen", at + late)
+    dwell = round(max(0.0, leaving["dwell"] - max(0.0, seen - at)), 3)
+    return {**leaving, **moved, "dwell": dwell, "reason": "stopped", "last_seen": min(seen, at)}
+
+
+class Uploader:
+    """`held` gives the cameras that run on this host."""
+
+    def __init__(self, ledger: Ledger, held: Callable[[], Mapping[str, Lease]], keep_days: float | None) -> None:
+        self._ledger, self._held, self._keep_days = ledger, held, keep_days
+        self._totals_read: dict[str, tuple[int, float]] = {}
+
+    async def run(self, client: Client) -> None:
+        await keep_trying(client, "store events", lambda succeeded: self._upload(client, succeeded))
+
+    async def _upload(self, client: Client, succeeded: Callable[[], None]) -> None:
+        js = jetstream(client)
+        await open_streams(js, self._keep_days)
+        bucket = await open_bucket(js)
+        while client.is_connected:
+            due = list(self._ledger.due.copy() | set(filter(self._needs_totals, self._held())))
+            for start in range(0, len(due), _CAMERAS_AT_ONCE):
+                work = (self._settle(js, bucket, channel) for channel in due[start : start + _CAMERAS_AT_ONCE])
+                for outcome in await asyncio.gather(*work, return_exceptions=True):  # none may outlive this round
+                    if outcome:
+                        raise outcome
+                succeeded()
+            await asyncio.sleep(_ROUND_SECONDS)
+
+    def _settled_term(self, channel: str) -> int | None:
+        lease = self._held().get(channel)
+        return lease.term if lease and time.time() > (lease.since or math.inf) + _HANDOVER_SECONDS else None
+
+    def _needs_totals(self, channel: str) -> bool:
+        term, (read_in, read_at) = self._settled_term(channel), self._totals_read.get(channel, (None, 0.0))
+        return term is not None and (term != read_in or time.monotonic() - read_at > _REREAD_SECONDS)
+
+    async def _settle(self, js: JetStreamContext, bucket: KeyValue, channel: str) -> None:
+        """The lease is read after the events were made, so no later term can have begun before them unseen."""
+        term, rows = self._settled_term(channel), self._ledger.spool.oldest(channel, _BATCH)
+        has_events = not all(row.span for row in rows)
+        lease = (await _read(bucket, lease_key(channel), Lease))[0] if has_events else Lease()
+        decided = list(judged(rows, lease))
+        if rows and not decided:
+            return
+        for row, event in decided:
+            if event:
+                await js.publish(subject("event", channel), msgpack.packb(event), headers={"Nats-Msg-Id": event["id"]})
+            elif row.span:
+                await js.publish(SPAN_PREFIX + row.span, row.payload)
+        totals = await self._add_up(bucket, channel, {row.row: key_of(event) for row, event in decided if event})
+        self._ledger.settle(channel, [row for row, _ in decided], totals, term)
+        if term is not None:
+            self._totals_read[channel] = term, time.monotonic()
+
+    async def _add_up(self, bucket: KeyValue, channel: str, stored: Mapping[int, Key]) -> Counter[Key]:
+        key, spool = f"totals.{in_key(channel)}", self._ledger.spool.id
+        while True:
+            totals, revision = await _read(bucket, key, Totals)
+            counts = Counter({(name, what, label): total for name, what, label, total in totals.counts})
+            applied = dict(totals.applied)
+            last_row = applied.pop(spool, 0)
+            if not (new := [each for row, each in stored.items() if row > last_row]):
+                return counts
+            counts.update(new)
+            latest = (*applied.items(), (spool, max(stored)))[-_SPOOLS_KEPT:]
+            try:
+                value = Totals(tuple((*each, total) for each, total in counts.items()), latest)
+                await bucket.update(key, msgspec.json.encode(value), revision)
+                return counts
+            except KeyWrongLastSequenceError:
+                await asyncio.sleep(_ROUND_SECONDS)
+
+
+async def _read(bucket: KeyValue, key: str, kind: type[T]) -> tuple[T, int]:
+    """A key that is missing, or that someone has deleted or overwritten, has the default."""
+    try:
+        entry = await bucket.get(key)
+    except (KeyNotFoundError, KeyDeletedError) as error:
+        return kind(), error.entry.revision if error.entry else 0
+    try:
+        return msgspec.json.decode(entry.value or b"", type=kind), entry.revision or 0
+    except (msgspec.DecodeError, UnicodeError):
+        return kind(), entry.revision or 0
