@@ -74,6 +74,10 @@ class NatsServers:
             finally:
                 await client.close()
 
+        for _ in range(10):  # a server may be down or catching up
+            with suppress(nats.errors.Error, TimeoutError):
+                return asyncio.run(read())
+            time.sleep(1)
         return asyncio.run(read())
 
     def __enter__(self) -> Self:

@@ -30,6 +30,9 @@ _PING_SECONDS, _MISSED_PINGS = 0.5, 4  # a host must find another server before 
 
 T = TypeVar("T")
 
+# nats-py starts TLS in a way that makes asyncio log this each time a server hangs up.
+logging.getLogger("asyncio").addFilter(lambda record: "true from eof_received()" not in str(record.msg))
+
 
 class Unreachable(ConnectionError):
     """No server answers."""

@@ -1,6 +1,7 @@
 """From a command's options to NATS."""
 
 import asyncio
+import time
 from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
@@ -8,9 +9,11 @@ from nats.aio.client import Client
 
 from common.errors import FramebusError, UsageError
 from framebus.cluster.address import Cluster
-from framebus.cluster.connection import FAILURES, Connector, Refused
+from framebus.cluster.connection import FAILURES, Connector, Refused, Unreachable
 from framebus_tools.cluster.jetstream import why
 from framebus_tools.settings import NatsSettings
+
+_TRIES, _PAUSE_SECONDS = 12, 1.0
 
 T = TypeVar("T")
 
@@ -23,10 +26,15 @@ def connector_for(address: str, settings: NatsSettings) -> Connector:
 
 
 def ask(connector: Connector, question: Callable[[Client], Coroutine[Any, Any, T]]) -> T:
-    """Over a connection of its own, with one try."""
-    try:
-        return asyncio.run(connector.run(question))
-    except Refused as error:
-        raise UsageError(str(error)) from None
-    except FAILURES as error:
-        raise FramebusError(why(error)) from None
+    """Over a connection of its own. It outlasts an election, and JetStream's choice of a server that is down."""
+    tries = 1
+    while True:
+        try:
+            return asyncio.run(connector.run(question))
+        except Refused as error:
+            raise UsageError(str(error)) from None
+        except FAILURES as error:
+            if tries == _TRIES or (tries == 1 and isinstance(error, Unreachable)):
+                raise FramebusError(why(error)) from None
+        tries += 1
+        time.sleep(_PAUSE_SECONDS)

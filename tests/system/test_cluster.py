@@ -1,0 +1,228 @@
+"""Hosts, cameras and NATS servers as real processes. `python -m benchmarks.cluster` measures the gaps."""
+
+import json
+import re
+import shutil
+import signal
+import subprocess
+import time
+from collections import Counter
+from contextlib import ExitStack
+
+import psutil
+import pytest
+
+from framebus import Count, Event, NatsLogin, Preview, Subscriber
+from testkit.cameras import free_port
+from testkit.cluster import open_site
+from testkit.nats import NatsServers
+from tests.support.processes import get, program, title, wait_for
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    """cluster(servers, cameras) has NATS servers that have not started, and no host."""
+    program("nats-server"), program("mediamtx")
+    with ExitStack() as stack:
+
+        def make(servers, cameras, config="", advertise=False, **top):
+            nats = stack.enter_context(NatsServers(tmp_path, servers, config, advertise))
+            return stack.enter_context(open_site(tmp_path, nats, cameras, **top))
+
+        yield make
+    for log in sorted(tmp_path.glob("host-*.log")):
+        print(f"--- {log.name}\n{log.read_text()}")
+        assert "Traceback" not in log.read_text()
+
+
+def terms(site):
+    return {camera: results[-1].term for camera, results in site.results.items()}
+
+
+def crossings(site):
+    return Counter(each.channel for each in site.others if isinstance(each, Event) and each.type == "cross")
+
+
+def wait_for_crossings(site, more=2):
+    before = crossings(site)
+    wait_for(lambda: all(crossings(site)[camera] >= before[camera] + more for camera in site.cameras), 60)
+
+
+def stop_all(site):
+    for host in site.hosts.values():
+        host.process.terminate()
+    assert {host.process.wait(30) for host in site.hosts.values()} == {0}
+
+
+@pytest.mark.timeout(400)
+def test_three_hosts_cover_for_each_other_and_no_crossing_counts_twice(cluster, start):
+    site = cluster(3, 9, fps=5)
+    site.nats.start()
+    a, b, c = map(site.start, "abc")
+    wait_for(lambda: site.is_even(3), 90)
+    wait_for_crossings(site)
+    for fault, cure in [
+        (a.cut_off, lambda: a.cut_off(False)),
+        (lambda: b.signal_all(signal.SIGSTOP), lambda: b.signal_all(signal.SIGCONT)),
+        (c.kill, lambda: site.start("c")),
+        (a.process.terminate, lambda: site.start("a")),
+    ]:
+        fault()
+        wait_for(lambda: site.is_even(2), 60)
+        wait_for_crossings(site, 1)
+        assert a.process.poll() in (None, 0)
+        cure()
+        wait_for(lambda: site.is_even(3) and sum(len(host.cameras) for host in site.hosts.values()) == 9, 60)
+    site.nats.kill(leader := site.nats.leader())
+    wait_for_crossings(site, 4)
+    until = time.time()
+    wait_for_crossings(site, 1)
+    stop_all(site)
+
+    rows = json.loads(start("report", site.nats.address, "--format=json").wait().stdout)
+    site.nats.start(leader)
+    events = site.nats.events()
+    audit = site.audit(events, until)
+    assert (audit.twice, audit.wrong, audit.lost) == (0, 0, [])
+    assert len({event["id"] for event in events}) == len(events)
+    for results in site.results.values():
+        assert sorted(each.term for each in results) == [each.term for each in results]
+    stored = Counter((event["channel"], event["direction"]) for event in events if event["type"] == "cross")
+    assert {(row["channel"], row["direction"]): row["count"] for row in rows if row["direction"]} == stored
+    assert {row["peak_inside"] for row in rows if not row["direction"]} == {1}
+
+
+def test_cameras_run_on_without_nats_and_their_events_outlast_a_kill(cluster, listen):
+    site = cluster(1, 2)
+    local = listen(["event"])
+    host = site.start("a", "--publish", local.endpoint)
+    wait_for(lambda: "no NATS server answers at nats://127.0.0.1" in host.log)
+    site.nats.start()
+    wait_for_crossings(site, 1)
+    before = terms(site)
+    site.nats.kill()
+    heard = len(local.others)
+    wait_for(lambda: len(local.others) >= heard + 4)
+    assert {event.channel: event.term for event in local.others} == before
+    host.kill()
+    site.nats.start()
+    site.start("a")
+    wait_for(lambda: all(terms(site)[camera] > term for camera, term in before.items()))
+    wait_for_crossings(site, 1)
+
+    def counts_are_the_streams():
+        stored = Counter(event["channel"] for event in site.nats.events() if event["type"] == "cross")
+        lines = {each.channel: each.lines["middle"] for each in site.others if isinstance(each, Count)}
+        return stored == {camera: line["in"] + line["out"] for camera, line in lines.items()}
+
+    wait_for(counts_are_the_streams)
+    assert {event.id for event in local.others} <= {event["id"] for event in site.nats.events()}
+
+    before = terms(site)
+    site.nats.kill()
+    shutil.rmtree(site.nats.stores[0])
+    site.nats.start()
+    wait_for_crossings(site)
+    assert terms(site) == before
+
+
+def test_what_no_host_has_room_or_decoders_for_is_unassigned_and_a_stuck_node_gives_its_cameras_up(
+    cluster, start, bus, tmp_path
+):
+    site = cluster(1, 4)
+    site.nats.start()
+    small = site.start("small", "--capacity", "2", command=["run", "--format=none"])
+    split = site.start("split", "--bus", str(bus), command=["infer"])
+    start("decode", "--bus", bus)
+
+    def reasons():
+        return sorted(statuses[-1].reason or statuses[-1].state for statuses in site.statuses.values())
+
+    wait_for(lambda: reasons() == ["no host has room for it", "online", "online", "online"], 60)
+    table = start("status", "--cluster", site.nats.address).wait().stdout
+    assert re.search(r"small +ready +2 +2 +0 .* cam\.\d cam\.\d *\n *split +ready +1 +- +0 .* cam\.\d *\n", table), (
+        table
+    )
+    assert re.search(r"cam\.\d +unassigned .* no host has room for it", table)
+
+    start("decode", "--bus", bus, "--count", 3)
+    wait_for(lambda: site.is_even(2), 60)
+    small.signal_all(signal.SIGCONT)  # which finds its processes
+    next(each for each in small.family if title(each).endswith("infer_node")).suspend()
+    wait_for(lambda: len(split.cameras) == 4 and "the node is stuck" in small.log)
+    wait_for(lambda: site.is_even(2), 60)
+    split.process.terminate()
+    assert split.process.wait(30) == 0
+    wait_for(lambda: reasons() == ["no host has room for it"] * 2 + ["online"] * 2)
+
+
+def test_the_services_need_one_address_and_hosts_say_when_their_sites_differ(cluster, start, tmp_path):
+    site = cluster(3, 2, advertise=True, previews=True)
+    site.nats.start()
+    one, port = f"nats://127.0.0.1:{site.nats.ports[0]}", free_port()
+    shutil.copy(tmp_path / "site.yaml", tmp_path / "other.yaml")
+    hosts = [
+        start("run", "-c", name, "--track", "--format=none", "--cluster", one) for name in ("site.yaml", "other.yaml")
+    ]
+    start("view", one, "--http", port), start("record", "--from", site.nats.address, "-o", "recording")
+    wait_for(lambda: site.is_even(2), 90)
+    wait_for(lambda: all(camera in get(port, "/history/events.csv")[1] for camera in site.cameras))
+    with Subscriber(one, ["cam.1"], topics=["det", "preview"]) as subscriber:
+        messages = subscriber.messages(30)
+        preview, frame = next(each for each in messages if isinstance(each, Preview)), next(messages)
+    assert (preview.channel, preview.frame, preview.term) == ("cam.1", frame.frame, frame.term)
+
+    site.nats.kill(0)
+    with (tmp_path / "other.yaml").open("a") as file:
+        file.write("\n# edited")
+    for host in hosts:
+        host.wait_for_log("differs from that of")
+    wait_for(lambda: get(port, "/overview")[1].count("differs from that of") == 2)
+    assert "The hosts' site.yaml differ." in start("status", site.nats.address).wait().stdout
+    assert '"topic":"event/cam.0/"' in next((tmp_path / "recording").iterdir()).read_text()
+
+
+def test_a_login_and_tls_work_and_stay_out_of_logs_and_of_nats(cluster, start, tmp_path):
+    command = "req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out cert.pem -subj /CN=nats"
+    command += " -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run([program("openssl"), *command.split()], cwd=tmp_path, check=True, capture_output=True)
+    cert, key, password = tmp_path / "cert.pem", tmp_path / "key.pem", "sésame@/:#1"
+    config = f'authorization {{user: me, password: "{password}"}}\n'
+    config += f'tls {{cert_file: "{cert}", key_file: "{key}", ca_file: "{cert}", verify: true}}'
+    site = cluster(1, 1, config, password="of-the-camera", user="admin")
+    site.nats.start()
+    (tmp_path / "password").write_text(f"{password}\r\n", "utf-16")
+    tls = "--nats-ca", cert, "--nats-cert", cert, "--nats-key", key
+    address, run = site.nats.address, ("run", "-c", "site.yaml", "--track", "--cluster")
+    host = start(*run, address.replace("//", f"//me:{password}@"), *tls)
+    with Subscriber(address, nats=NatsLogin(user="me", password=password, ca=cert, cert=cert, key=key)) as subscriber:
+        assert subscriber.receive(60).channel == "cam.0"
+    assert title(psutil.Process(host.pid)) == "framebus run"
+    login = "--nats-user", "me", "--nats-password-file", "password"
+    wait_for(lambda: "cam.0" in start("report", address, *login, *tls).wait().stdout)
+    wrong = start(*run, address, "--nats-user", "me", *tls, env={"FRAMEBUS_NATS_PASSWORD": "sésame2"}).wait(2)
+    assert re.fullmatch(
+        r"framebus: error: cannot log in to NATS at nats://[\d.:]+: Authorization Violation\n", wrong.log
+    )
+    assert "self-signed certificate" in start("status", address, *login).wait(2).log
+    assert "sésame" not in host.log + wrong.log
+    stored = b"".join(path.read_bytes() for path in site.nats.stores[0].rglob("*.blk"))
+    assert b"roster.camera.cam=0" in stored
+    assert not re.search(rb"of-the-camera|rtsp://|shuttle", stored)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "complaint"),
+    [
+        ("run -i a.mp4 -m m --cluster nats://127.0.0.1:1", 2, "so it needs -c"),
+        ("run -c site.yaml --shard 0/2 --cluster nats://127.0.0.1:1", 2, "--cluster cannot go with --shard"),
+        ("infer -c site.yaml --cluster 127.0.0.1:1", 2, "a cluster's address is nats://HOST"),
+        ("check -c site.yaml --cluster nats://127.0.0.1:1 --nats-ca missing", 2, "cannot read the NATS CA file"),
+        ("report nats://127.0.0.1:1", 1, "no NATS server answers at nats://127.0.0.1:1"),
+        ("status --cluster nats://127.0.0.1:1", 1, "no NATS server answers at nats://127.0.0.1:1"),
+    ],
+)
+def test_a_mistake_is_named(start, site, arguments, status, complaint):
+    site(gate=0)
+    process = start(*arguments.split()).wait(status)
+    assert complaint in process.log + process.stdout
