@@ -2,7 +2,6 @@
 
 import gc
 import logging
-import os
 from collections.abc import Iterable
 from contextlib import ExitStack
 
@@ -20,7 +19,6 @@ from infer_node.hosting import Hosting
 from infer_node.loop import Loop, return_spare_memory
 from infer_node.monitoring.health import Health
 from infer_node.monitoring.load import LoadMeter
-from infer_node.monitoring.processors import Processors
 from infer_node.monitoring.watchdog import start_watchdog
 from infer_node.notices import Rejection, Share
 from infer_node.pipeline import Pipeline
@@ -74,13 +72,13 @@ def serve(
         if settings.private_endpoint:
             publisher.bind_private(settings.private_endpoint)
 
-        processors = Processors(os.sched_getaffinity(0))
-        cpus = min(processors.threads, processors.quota.cpus) if processors.quota else processors.threads
-        gateway = sockets.enter_context(Gateway(bus, context, pipeline, assignment, device.on_nvidia, cpus))
+        meter = LoadMeter(pipeline, settings.threads)
+        gateway = sockets.enter_context(
+            Gateway(bus, context, pipeline, assignment, device.on_nvidia, meter.limits.cpus)
+        )
         facts = [stage.summary for stage in pipeline.stages] or ["no model is needed yet"]
         log.info("ready: %s%s", "; ".join(facts), f"; publishing on {settings.publish}" if settings.publish else "")
         if feed:
             feed.report_configuration(configuration.serial)
         loader.follow(edits)
-        meter = LoadMeter(pipeline, settings.threads)
         Loop(gateway, pipeline, assignment, loader, publisher, feed, health, meter, stop, host).run()

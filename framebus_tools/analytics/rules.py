@@ -12,8 +12,9 @@ from typing import Literal, NamedTuple
 from common.polygons import Point, Polygon, encloses, foot
 from framebus import Detection
 from framebus.detection import Attributes
-from framebus_tools.analytics.tracks import Track
-from framebus_tools.site.shapes import Line, Rules, Where, Zone, plain
+from framebus_tools.analytics.tracking.tracker import Track
+from framebus_tools.site.shapes import Line, Rules, Where, Zone
+from infer_node.models.classes import normalised
 
 Reason = Literal["left", "lost", "offline", "ended", "stopped"]
 
@@ -68,7 +69,7 @@ class _Visit:
     def counted(self, item: Detection) -> Detection:
         """The object as it is now, but for what it was counted by."""
         assert self.entered
-        kept = {name: each for name, each in self.entered.attributes.items() if plain(name) in self.where}
+        kept = {name: each for name, each in self.entered.attributes.items() if normalised(name) in self.where}
         return replace(self.entered, box=item.box, attributes=Attributes({**item.attributes, **kept}))
 
 
@@ -165,7 +166,7 @@ class RuleKeeper:
                 attributes = followed.item.attributes
                 yield from (replace(event, item=replace(event.item, attributes=attributes)) for event in events)
             else:
-                lacking = shape.where.keys() - map(plain, followed.item.attributes)
+                lacking = shape.where.keys() - map(normalised, followed.item.attributes)
                 self._unjudged.update(Unjudged(first.name, name) for name in lacking)
 
     def _move(self, followed: _Followed, item: Detection, seconds: float, may_enter: bool) -> Iterator[RuleEvent]:
@@ -225,11 +226,11 @@ def _stay(followed: _Followed, name: str, zone: Zone, seconds: float, may_enter:
 
 
 def counts(shape: Zone | Line, item: Detection) -> bool:
-    return not shape.classes or plain(item.label) in shape.classes or str(item.class_id) in shape.classes
+    return not shape.classes or normalised(item.label) in shape.classes or str(item.class_id) in shape.classes
 
 
 def fits(where: Where, item: Detection) -> bool:
-    labels = {plain(name): plain(each.label) for name, each in item.attributes.items()} if where else {}
+    labels = {normalised(name): normalised(each.label) for name, each in item.attributes.items()} if where else {}
     return all(labels.get(name) in wanted for name, wanted in where.items())
 
 

@@ -12,7 +12,7 @@ from common.polygons import stands_in
 from framebus import Detection, Frame
 from framebus.detection import Box
 from framebus_tools.analytics.rules import Reason, RuleEvent, RuleKeeper, Unjudged
-from framebus_tools.analytics.tracks import Track, Tracker
+from framebus_tools.analytics.tracking.tracker import Track, Tracker
 from framebus_tools.site.shapes import Rules
 
 BREAK_SECONDS = 30.0  # with no frame for this long, nothing in the next one is known

@@ -19,10 +19,8 @@ from framebus_tools.analytics.history.reading import read_only
 from framebus_tools.analytics.history.replacing import remove_stretch, replace_range
 from framebus_tools.analytics.history.retention import expire
 from framebus_tools.analytics.history.schema import FILE, VERSION, migrate, transaction, version_of
-from framebus_tools.analytics.history.sources import Analysis, register, stretches_like
+from framebus_tools.analytics.history.sources import FileAnalysis, register, stretches_like
 from framebus_tools.analytics.history.stretch import Stretch, as_names
-
-__all__ = ["Store", "Stretch", "count_body", "open_store"]
 
 log = logging.getLogger(__name__)
 
@@ -120,7 +118,7 @@ class Store:
 
     def _register(self, channel: str, first: Frame, source: str | None, replaces: bool) -> int | None:
         if source or first.file:
-            analysis = register(self._database, Analysis.of(channel, first, source))
+            analysis = register(self._database, FileAnalysis.of(channel, first, source))
             if replaces and (source or self._recounting):
                 self._remove_others(analysis)
         return self._database.execute(
@@ -128,7 +126,7 @@ class Store:
             (channel, first.channel, first.epoch, first.frame),
         ).lastrowid
 
-    def _remove_others(self, analysis: Analysis) -> None:
+    def _remove_others(self, analysis: FileAnalysis) -> None:
         for row, other in stretches_like(self._database, analysis):
             if row <= self._last_earlier:
                 if analysis.replaces(other):

@@ -27,7 +27,7 @@ from framebus_tools.run.job import Job
 from framebus_tools.run.tracking import open_tracking
 from framebus_tools.run.view import viewing, with_fixed_address
 from framebus_tools.settings import ViewSettings
-from framebus_tools.site.reading import read_rules
+from framebus_tools.site.rules import read_rules
 from infer_node.configuration import Configuration
 from infer_node.models.files import catalogue
 from infer_node.settings import NodeSettings

@@ -21,7 +21,7 @@ from framebus_tools.extras import require_extra
 from framebus_tools.run.archive.manifest import Entry, entries_in
 from framebus_tools.run.identity import size_and_time, source_of, stats_of
 from framebus_tools.settings import ExportSettings
-from framebus_tools.site.reading import SiteRules, read_rules
+from framebus_tools.site.rules import SiteRules, read_rules
 from framebus_tools.site.shapes import Rules
 
 log = logging.getLogger(__name__)
@@ -79,9 +79,7 @@ def _write_videos(plan: _Plan, sources: list[str], destination: Destination, fon
 
 def _rules(sequences: list[Sequence], site: SiteRules, settings: ExportSettings) -> list[Rules]:
     config, camera = settings.config, settings.camera
-    if camera and camera not in site.cameras:
-        known = f"{config} has no camera {camera}. It has: {', '.join(site.cameras) or 'none':.200}"
-        raise UsageError(known if config else "--camera names a camera of a site.yaml, so it needs -c")
+    site.check_camera(camera, config)
     cameras = [camera or sequence.channel for sequence in sequences]
     if site.cameras and (unknown := sorted(set(cameras) - site.cameras.keys())):
         complaint = f"{config} has no camera {', '.join(unknown):.200}"

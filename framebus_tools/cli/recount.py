@@ -20,7 +20,7 @@ from framebus_tools.analytics.store import open_store
 from framebus_tools.analytics.stored_files import files_of
 from framebus_tools.run.archive.manifest import sources_in
 from framebus_tools.settings import HistorySettings, TrackSettings
-from framebus_tools.site.reading import SiteRules, read_rules
+from framebus_tools.site.rules import SiteRules, read_rules
 
 log = logging.getLogger(__name__)
 
@@ -66,9 +66,7 @@ def _check(settings: TrackSettings, history: HistorySettings, site: SiteRules, g
         raise UsageError("the counts would go nowhere: give --state, or -o")
     if "snapshots" in given:
         raise UsageError("stored results give no --snapshots: `framebus export --format video` draws on the footage")
-    if settings.camera and settings.camera not in site.cameras:
-        known = f"it has {_some(list(site.cameras))}" if site.cameras else "give a site.yaml with -c"
-        raise UsageError(f"there is no camera {settings.camera} in the site: {known}")
+    site.check_camera(settings.camera, settings.config)
 
 
 def _require_rules(channels: list[str], site: SiteRules, has_state: bool) -> None:

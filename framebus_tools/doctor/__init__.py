@@ -1,4 +1,4 @@
-"""`framebus doctor`: checks devices, drivers and codecs."""
+"""`framebus doctor`: checks devices, drivers and codecs. The `*_check` files are `framebus check`, for a site."""
 
 from dataclasses import dataclass
 from typing import Literal

@@ -24,7 +24,7 @@ from decoder_node.settings import DecoderSettings, settings_for
 from decoder_node.sources import recorded
 from decoder_node.sources.source import Source
 from framebus_tools.cluster.opening import check_cluster
-from framebus_tools.doctor.connecting import describe_sources, require_backend
+from framebus_tools.doctor.source_check import describe_sources, require_backend
 from framebus_tools.doctor.where_check import never_given
 from framebus_tools.run import recordings
 from framebus_tools.run.archive import output_folder
@@ -41,10 +41,10 @@ from infer_node.models.classifiers.classifier import Classifier
 from infer_node.models.classifiers.loading import load_classifier
 from infer_node.models.detector import Detector
 from infer_node.models.families.choice import family_named
+from infer_node.models.files.labels import read_labels
 from infer_node.models.filter import Filter
-from infer_node.models.labels import read_labels
 from infer_node.models.loading import input_size, load_detector
-from infer_node.settings import ClassifierSettings, ModelSettings, NodeSettings
+from infer_node.settings import ClassifierSettings, ModelSettings, NodeSettings, SecondarySettings
 from infer_node.stage.device import Device
 
 # These are tried one at a time, so that each fault gets its own line and hides no other.
@@ -177,15 +177,17 @@ class SiteCheck:
                     self._classifiers[settings] = load_classifier(core, settings)
                     if device:
                         device.open_stage(settings).close()
-            loaded = [(model, each) for each in analysis.secondary if (model := self._classifiers.get(each.classifier))]
             with self._blaming_option(analysis, "secondary"):
                 if detector:
-                    secondary_classes(detector, loaded)
+                    secondary_classes(detector, self._loaded_secondary(analysis))
+
+    def _loaded_secondary(self, analysis: AnalysisSettings) -> list[tuple[Classifier, SecondarySettings]]:
+        return [(model, each) for each in analysis.secondary if (model := self._classifiers.get(each.classifier))]
 
     def _where(self, camera: str, analysis: AnalysisSettings) -> None:
         """Only if its models are sound: otherwise they have their own faults."""
         site, detector = self._site, self._detectors[analysis.model]
-        loaded = [(model, each) for each in analysis.secondary if (model := self._classifiers.get(each.classifier))]
+        loaded = self._loaded_secondary(analysis)
         written = site.key_for(camera, "secondary")
         options = site.options if written == "secondary" else site.analysis_options[camera]
         is_unread = written in site.lines and "secondary" not in options

@@ -24,13 +24,13 @@ from framebus_tools.modelling.agreement import matches
 from framebus_tools.modelling.load_test import LoadTest
 from framebus_tools.modelling.sampling import sample
 from framebus_tools.settings import QuantizeSettings
-from infer_node.models.batching import with_batch
 from infer_node.models.detections import NO_DETECTIONS, Detections
 from infer_node.models.detector import Detector
 from infer_node.models.family import Array
+from infer_node.models.files.metadata import write_metadata
 from infer_node.models.filter import Filter
+from infer_node.models.graph.batching import with_batch
 from infer_node.models.loading import load_detector
-from infer_node.models.metadata import write_metadata
 from infer_node.models.preprocessing import for_nv12
 from infer_node.settings import ModelSettings, NodeSettings
 from infer_node.stage.plan import make_plan

@@ -4,20 +4,18 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 from common.bus.protocol import Camera
 from common.errors import UsageError
 from common.files import FileVersion, file_version
-from common.options import option_names, pick
+from common.options import pick
 from common.polygons import Polygon
 from common.text import read_secret
 from decoder_node.settings import DecoderSettings
 from decoder_node.sources import address
-from framebus.messages import CHANNEL_PATTERN, check_channel
-from framebus_tools.settings import HistorySettings, TrackerSettings
+from framebus.messages import check_channel
 from framebus_tools.site import keys
 from framebus_tools.site.document import PASSWORD_KEY, Document, Fault, Value
 from framebus_tools.site.keys import convert, known_entries, path_of
@@ -72,40 +70,6 @@ def read_site(path: str) -> Site:
             with site.collecting():
                 _add_camera(name, value, defaults, site)
     return site
-
-
-@dataclass(frozen=True)
-class SiteRules:
-    """`default` is for a channel that is no camera. `options` are the tracker's keys at the top."""
-
-    cameras: dict[str, Rules] = field(default_factory=dict)
-    default: Rules = field(default_factory=Rules)
-    options: dict[str, Any] = field(default_factory=dict)
-
-    @property
-    def channels(self) -> list[str]:
-        """The cameras that a node would take. Any other name is a mistake, and may be an address with a password."""
-        return [name for name in self.cameras if re.match(CHANNEL_PATTERN, name)]
-
-    def of(self, channel: str) -> Rules:
-        return self.cameras.get(channel, self.default)
-
-
-def read_rules(path: str | None, given: Mapping[str, Any]) -> SiteRules:
-    """Only what a tracker needs is read, so a service needs none of the passwords. `given` overrides the top."""
-    if not path:
-        return SiteRules(default=Rules(tracker=pick(TrackerSettings, given)))
-    document, cameras = Document(path), {}
-    top = known_entries(document.parse(), keys.TOP_KEYS)
-    options = {key: convert(key, top[key]) for key in option_names(TrackerSettings, HistorySettings) if key in top}
-    for name, value in (top["cameras"].entries() if "cameras" in top else {}).items():
-        if value.is_empty:  # as in a file that is half written
-            raise value.error("needs a source, or zones or lines", "a camera")
-        entries = known_entries(value, keys.CAMERA_KEYS) if value.is_mapping else {}
-        own = {key: convert(key, entries[key]) for key in keys.TRACKER_KEYS & entries.keys()}
-        cameras[name] = replace(rules_of(entries), tracker=pick(TrackerSettings, {**options, **given, **own}))
-    document.require_sound()
-    return SiteRules(cameras, Rules(tracker=pick(TrackerSettings, {**options, **given})), options)
 
 
 def _add_camera(name: str, value: Value, defaults: dict[str, Any], site: Site) -> None:

@@ -9,6 +9,7 @@ from common.polygons import Point, Polygon
 from framebus_tools.settings import TrackerSettings
 from framebus_tools.site.document import Value
 from framebus_tools.site.keys import known_entries
+from infer_node.models.classes import normalised
 
 MAX_POINTS = MAX_SHAPES = 256
 MAX_NAME = 100
@@ -18,12 +19,12 @@ YES_OR_NO = {"yes": "yes", "true": "yes", "on": "yes", "no": "no", "false": "no"
 
 T = TypeVar("T")
 Where = Mapping[str, frozenset[str]]
-"""The labels that count, by the attribute's name. Both are `plain`."""
+"""The labels that count, by the attribute's name. Both are `normalised`."""
 
 
 @dataclass(frozen=True)
 class Line:
-    """`classes` are `plain` labels, or class numbers. With none, every class counts."""
+    """`classes` are `normalised` labels, or class numbers. With none, every class counts."""
 
     points: Polygon
     classes: frozenset[str] = frozenset()
@@ -65,11 +66,6 @@ class Rules:
     def shapes(self) -> Shapes:
         zones, lines = ({name: list(each.points) for name, each in kind.items()} for kind in (self.zones, self.lines))
         return Shapes(zones, lines)
-
-
-def plain(label: str) -> str:
-    """Labels are compared without regard to case, and with _ for a space."""
-    return " ".join(label.replace("_", " ").casefold().split())
 
 
 def rules_of(camera: Mapping[str, Value]) -> Rules:
@@ -127,7 +123,7 @@ def _keys(shape: Value, *rules: str) -> dict[str, Value]:
 
 def _labels(value: Value | None) -> frozenset[str]:
     names = (
-        plain(name) for item in (value.items() if value else ()) for name in (item.text(), *item.text().split(","))
+        normalised(name) for item in (value.items() if value else ()) for name in (item.text(), *item.text().split(","))
     )
     return frozenset(filter(None, names))
 
@@ -141,9 +137,9 @@ def _where(mapping: Value | None) -> Where:
     for name, value in entries.items():
         if value.is_empty or len(value.items()) > MAX_WHERE_LABELS or not (labels := _labels(value)):
             raise value.error(f"needs a label, or a list of up to {MAX_WHERE_LABELS}: {{color: [red, blue]}}")
-        if plain(name) in where:
+        if normalised(name) in where:
             raise value.error("is there twice")
-        where[plain(name)] = labels | {YES_OR_NO[label] for label in labels & YES_OR_NO.keys()}
+        where[normalised(name)] = labels | {YES_OR_NO[label] for label in labels & YES_OR_NO.keys()}
     return where
 
 

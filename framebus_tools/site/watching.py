@@ -13,7 +13,8 @@ from common.log import for_publishing
 from common.process.isolated import call_isolated
 from framebus_tools.site.configuration import configure
 from framebus_tools.site.keys import ANALYSIS_KEYS, DECODER_KEYS, TRACKER_KEYS
-from framebus_tools.site.reading import Site, read_rules, read_site
+from framebus_tools.site.reading import Site, read_site
+from framebus_tools.site.rules import read_rules
 from framebus_tools.site.sharding import Shard
 from infer_node.configuration import Configuration
 from infer_node.notices import Rejection

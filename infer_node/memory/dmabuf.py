@@ -15,7 +15,7 @@ from common.errors import ProtocolError, UsageError
 from common.geometry import Canvas
 from common.gpu.va import Display, Surface
 from infer_node.memory.interface import Buffer, Memory
-from infer_node.models.graphs import cacheable_model
+from infer_node.models.graph.edits import cacheable_model
 from infer_node.models.preprocessing import accept_nv12
 from infer_node.openvino_errors import summarise
 

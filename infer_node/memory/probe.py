@@ -10,7 +10,7 @@ from common.errors import FramebusError
 from common.geometry import Canvas
 from common.gpu.comparison import TOLERANCE
 from infer_node.memory.interface import Buffer, Importer
-from infer_node.models.graphs import cacheable_model
+from infer_node.models.graph.edits import cacheable_model
 from infer_node.models.preprocessing import accept_nv12
 from infer_node.openvino_errors import summarise
 

@@ -8,7 +8,7 @@ from common.errors import UsageError
 from common.options import numbers
 from infer_node.models.families.table import is_plug_in
 from infer_node.models.family import Array, Convention, Family
-from infer_node.models.metadata import Metadata
+from infer_node.models.files.metadata import Metadata
 from infer_node.settings import ModelSettings
 
 _UNSCALED = {"mean": (0, 0, 0), "scale": (1, 1, 1)}

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from infer_node.models.detections import NO_DETECTIONS, Detections
-from infer_node.models.families.yolo_tasks import YoloTask
+from infer_node.models.families.yolo.tasks import YoloTask
 from infer_node.models.family import Array, Family, Signature
 from infer_node.models.filter import Filter
 from infer_node.models.network import Network, Outputs

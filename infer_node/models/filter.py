@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from infer_node.models.classes import class_ids
 from infer_node.models.detections import Detections
-from infer_node.models.labels import class_ids
 from infer_node.settings import FilterSettings
 
 _MAX_CANDIDATES = 3000  # for NMS, of one image

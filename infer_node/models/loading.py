@@ -5,25 +5,29 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 import openvino as ov
 
 from common.errors import UsageError
 from common.log import printable
-from infer_node.models import batching
 from infer_node.models.convention import convention_for
 from infer_node.models.detector import Detector
 from infer_node.models.families.choice import choose_family
 from infer_node.models.family import Array, Convention, Family, Signature
 from infer_node.models.files import catalogue
+from infer_node.models.files.labels import read_labels
+from infer_node.models.files.metadata import Metadata, labels_beside, read_metadata
 from infer_node.models.filter import Filter
-from infer_node.models.inputs import batch_size_of, fix_input, image_size
-from infer_node.models.labels import read_labels
-from infer_node.models.metadata import Metadata, labels_beside, read_metadata
-from infer_node.models.trial import Trial
+from infer_node.models.graph import batching
+from infer_node.models.graph.dry_run import DryRun
+from infer_node.models.graph.inputs import batch_size_of, fix_input, image_size
+from infer_node.models.network import Network
 from infer_node.openvino_errors import summarise
 from infer_node.settings import ModelSettings
+
+N = TypeVar("N", bound=Network)
 
 
 class WrongRole(UsageError):
@@ -45,8 +49,8 @@ def load_detector(core: ov.Core, settings: ModelSettings, batch_size: int = 1) -
         labels = read_labels(Path(settings.labels))
     else:
         labels = metadata.labels or dict(enumerate(entry.labels if entry else ())) or labels_beside(path)
-    trial = Trial(core, model)
-    family, signature = _recognise(trial, name, labels, metadata, settings)
+    dry_run = DryRun(core, model)
+    family, signature = _recognise(dry_run, name, labels, metadata, settings)
     convention = convention_for(family, model, metadata, settings)
     nms_iou = next((iou for iou in (settings.nms_iou, metadata.nms_iou) if iou is not None), family.nms_iou)
     detector = Detector(
@@ -59,21 +63,26 @@ def load_detector(core: ov.Core, settings: ModelSettings, batch_size: int = 1) -
         nms_iou=nms_iou,
     )
     _try_decoding(detector)
-    own = batch_size_of(model)
+    return for_batch_size(core, detector, dry_run, batch_size)
+
+
+def for_batch_size(core: ov.Core, network: N, dry_run: DryRun, batch_size: int) -> N:
+    """The network with a model that takes any batch size, or else with a `fixed_batch`."""
+    own = batch_size_of(network.model)
     if batch_size == own == 1:
-        return detector
-    if mended := batching.batchable(core, trial, convention):
-        return replace(detector, model=mended)
-    return replace(detector, fixed_batch=own)
+        return network
+    if batchable := batching.batchable(core, dry_run, network.convention):
+        return replace(network, model=batchable)
+    return replace(network, fixed_batch=own)
 
 
 def read_model(core: ov.Core, path: Path, settings: ModelSettings) -> tuple[str, ov.Model]:
     if path.suffix == ".safetensors":
-        from infer_node.models import detr_graph
+        from infer_node.models.graph import detr
 
-        size = input_size(settings.input_size) or detr_graph.DEFAULT_SIZE
+        size = input_size(settings.input_size) or detr.DEFAULT_SIZE
         try:
-            return "detr-resnet-50", detr_graph.build(path.parent, *size)
+            return "detr-resnet-50", detr.build(path.parent, *size)
         except Exception as error:  # safetensors and OpenVINO each have their own
             raise UsageError(f"{path.parent} does not hold detr-resnet-50: {summarise(repr(error))}") from None
     if path.suffix.lower() not in (".xml", ".onnx"):
@@ -103,12 +112,12 @@ def _check_task(task: str, path: Path) -> None:
 
 
 def _recognise(
-    trial: Trial, name: str, labels: Mapping[int, str], metadata: Metadata, settings: ModelSettings
+    dry_run: DryRun, name: str, labels: Mapping[int, str], metadata: Metadata, settings: ModelSettings
 ) -> tuple[Family, Signature]:
     signature = Signature(
-        *image_size(trial.model),
-        outputs=_output_shapes(trial, name),
-        operations=frozenset(node.get_type_name() for node in trial.model.get_ops()),
+        *image_size(dry_run.model),
+        outputs=_output_shapes(dry_run, name),
+        operations=frozenset(node.get_type_name() for node in dry_run.model.get_ops()),
         model_type=metadata.model_type,
         classes=max(labels, default=-1) + 1,
         all_named=bool(metadata.labels) and not (settings.labels or metadata.family),
@@ -118,22 +127,22 @@ def _recognise(
 
     @cache
     def outputs_for(convention: Convention) -> dict[str, Array]:
-        outputs = trial.run_alone(trial.pictures(convention)[0])
+        outputs = dry_run.run_alone(dry_run.pictures(convention)[0])
         return dict(zip(signature.outputs, (np.where(np.isfinite(each), each, 0) for each in outputs), strict=True))
 
     def sample(family: Family) -> dict[str, Array]:
-        if not any(port.element_type.is_real() for port in trial.model.outputs):
+        if not any(port.element_type.is_real() for port in dry_run.model.outputs):
             raise UsageError(f"{name} gives only integers, of a scale that it does not state: export it with floats")
-        return outputs_for(convention_for(family, trial.model, metadata, settings))
+        return outputs_for(convention_for(family, dry_run.model, metadata, settings))
 
     return choose_family(name, signature, settings.family or metadata.family, sample)
 
 
-def _output_shapes(trial: Trial, name: str) -> dict[str, tuple[int, ...]]:
-    model = trial.model
+def _output_shapes(dry_run: DryRun, name: str) -> dict[str, tuple[int, ...]]:
+    model = dry_run.model
     if any(port.partial_shape.is_dynamic for port in model.outputs):  # only a run can tell
         try:
-            shapes = [output.shape for output in trial.run(list(np.zeros(model.input().shape, np.float32)))]
+            shapes = [output.shape for output in dry_run.run(list(np.zeros(model.input().shape, np.float32)))]
         except RuntimeError as error:
             raise UsageError(f"{name} does not run at this input size: {summarise(error)}") from None
     else:

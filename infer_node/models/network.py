@@ -6,7 +6,7 @@ import openvino as ov
 
 from common.geometry import Canvas, align
 from infer_node.models.family import Array, Convention
-from infer_node.models.inputs import image_size
+from infer_node.models.graph.inputs import image_size
 
 Outputs = list[Array]
 

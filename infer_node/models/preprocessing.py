@@ -3,9 +3,9 @@
 import openvino as ov
 from openvino.preprocess import ColorFormat, PrePostProcessor, ResizeAlgorithm
 
-from infer_node.models.batching import with_batch
-from infer_node.models.graphs import expose_nans
-from infer_node.models.inputs import image_size
+from infer_node.models.graph.batching import with_batch
+from infer_node.models.graph.edits import expose_nans
+from infer_node.models.graph.inputs import image_size
 from infer_node.models.network import Network
 
 

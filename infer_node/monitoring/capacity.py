@@ -57,6 +57,11 @@ class Limits:
     quota: float = math.inf
     inference_threads: float = math.inf
 
+    @property
+    def cpus(self) -> float:
+        """How many CPUs the node may use."""
+        return min(self.threads, self.quota)
+
     def work(self, busy_threads: float) -> float:
         """In cores. Linux gives each core one thread before it gives any a second."""
         return min(busy_threads, self.cores) + _SECOND_THREAD * max(0.0, busy_threads - self.cores)

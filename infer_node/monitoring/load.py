@@ -62,8 +62,8 @@ class LoadWindow:
 
     def _describe(self, used: Usage) -> dict[str, Any]:
         limits = self._limits
-        cpus, busy = (limits.quota, used.cgroup) if limits.quota < limits.threads else (limits.threads, used.host)
-        shares = {"cpus": cpus, "decoders": used.decoders, "node": used.node, "loop": used.loop}
+        busy = used.cgroup if limits.quota < limits.threads else used.host
+        shares = {"cpus": limits.cpus, "decoders": used.decoders, "node": used.node, "loop": used.loop}
         shares["other"] = max(0.0, busy - used.decoders - used.node)
         if used.accelerator:
             shares["accelerator"] = min(1.0, used.accelerator)
@@ -86,7 +86,8 @@ class LoadMeter:
         self._pipeline, self._processors = pipeline, Processors(os.sched_getaffinity(0))
         found = self._processors
         quota = found.quota.cpus if found.quota else math.inf
-        self._window = LoadWindow(Limits(found.threads, found.cores, quota, inference_threads or math.inf))
+        self.limits = Limits(found.threads, found.cores, quota, inference_threads or math.inf)
+        self._window = LoadWindow(self.limits)
         self._totals: Usage | None = None
         self._main_threads: dict[Channel, float] = {}
         self._reader_seconds = 0.0

@@ -21,11 +21,11 @@ from infer_node.models.detector import Detector
 from infer_node.models.loading import load_detector
 from infer_node.settings import ClassifierSettings, ModelSettings, NodeSettings
 from infer_node.stage.cache import model_cache
-from infer_node.stage.fallback import Route, checked_engine
 from infer_node.stage.plan import Plan, make_plan, on_nvidia, plan_for_crops
 from infer_node.stage.requests import RequestPool
 from infer_node.stage.scheduler import Scheduler
-from infer_node.stage.self_check import SelfCheck
+from infer_node.stage.self_check.check import SelfCheck
+from infer_node.stage.self_check.fallback import Route, checked_engine
 from infer_node.stage.stage import Stage
 
 log = logging.getLogger(__name__)

@@ -8,7 +8,7 @@ import openvino as ov
 
 from common.errors import UsageError
 from infer_node.memory.interface import Buffer, Importer
-from infer_node.models.graphs import widen_halves
+from infer_node.models.graph.edits import widen_halves
 from infer_node.models.network import Network, Outputs
 from infer_node.models.preprocessing import for_nv12
 from infer_node.openvino_errors import summarise

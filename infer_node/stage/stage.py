@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeVar
 
 from infer_node.memory.interface import Importer
-from infer_node.models.classifiers.chaining import overlap, secondary_classes
+from infer_node.models.classes import overlap
+from infer_node.models.classifiers.chaining import secondary_classes
 from infer_node.models.classifiers.classifier import Classifier
 from infer_node.models.detector import Detector
 from infer_node.models.filter import Filter

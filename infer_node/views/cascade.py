@@ -86,8 +86,7 @@ class Cascade:
         self._lane(message.pool).announce(message, fd)
 
     def receive(self, message: Pieces, now: float) -> None:
-        for piece in message.pieces:
-            self._lane(message.stage).receive(piece, now)
+        self._lane(message.stage).receive(message.pieces, now)
 
     def close(self) -> None:
         self.send = None

@@ -1,7 +1,7 @@
 """One channel's views for one stage: ordered from the decoder, cut into a slot, queued, inferred."""
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -79,16 +79,9 @@ class Lane:
             raise ProtocolError(f"slot {message.slot} for views was announced twice, or with no order")
         self.pool.buffers[message.slot] = self.stage.importer.attach(fd, message.layout)
 
-    def receive(self, piece: Piece, now: float) -> None:
-        if (view := self._ordered.pop(piece.slot, None)) is None:
-            raise ProtocolError(f"slot {piece.slot} for views was not ordered")
-        if view.settled or piece.rect is None:
-            self._settle(view)
-            return
-        if piece.slot not in self.pool.buffers or not self.stage.importer.canvas.holds(piece.rect):
-            raise ProtocolError(f"slot {piece.slot} for views was never announced, or does not hold {piece.rect}")
-        view.rect = piece.rect
-        self.stage.scheduler.offer(self.queue, view, now)
+    def receive(self, pieces: Iterable[Piece], now: float) -> None:
+        for piece in pieces:
+            self._queue(piece, now)
         self.queue.waiting = self._in_turn(self.queue.waiting)
 
     def finish(self, view: View, result: Any) -> None:
@@ -109,6 +102,17 @@ class Lane:
         self._wanted.clear()
         self.stage.scheduler.close(self.queue)
         self.stage.requests.retire(self.pool)
+
+    def _queue(self, piece: Piece, now: float) -> None:
+        if (view := self._ordered.pop(piece.slot, None)) is None:
+            raise ProtocolError(f"slot {piece.slot} for views was not ordered")
+        if view.settled or piece.rect is None:
+            self._settle(view)
+            return
+        if piece.slot not in self.pool.buffers or not self.stage.importer.canvas.holds(piece.rect):
+            raise ProtocolError(f"slot {piece.slot} for views was never announced, or does not hold {piece.rect}")
+        view.rect = piece.rect
+        self.stage.scheduler.offer(self.queue, view, now)
 
     def _in_turn(self, views: deque[View]) -> deque[View]:
         return deque(sorted(views, key=lambda view: -view.picture)) if self._newest_first else views

@@ -17,7 +17,7 @@ from decoder_node.settings import DecoderSettings
 from decoder_node.sources import container
 from decoder_node.sources.packets import frame_deadline
 from decoder_node.sources.source import Source
-from framebus_tools.doctor import connecting
+from framebus_tools.doctor import source_check
 from testkit.cameras import HOST
 from tests.support import servers
 from tests.support.media import ffmpeg
@@ -205,9 +205,9 @@ def test_only_a_wait_after_lost_data_has_a_limit(watch, encoded, monkeypatch):
 
 
 def test_check_does_not_wait_that_long(serve, encoded, monkeypatch):
-    monkeypatch.setattr(connecting, "_LONGEST_SECONDS", 0)
+    monkeypatch.setattr(source_check, "_LONGEST_SECONDS", 0)
     source = Source.parse(serve(lambda _: b"HTTP/1.0 200 OK\r\n\r\n" + remuxed(encoded("h264"), first=5)).url)
-    assert connecting._describe(SimpleNamespace(settings=DecoderSettings()), source, None).startswith(
+    assert source_check._describe(SimpleNamespace(settings=DecoderSettings()), source, None).startswith(
         "data comes, but no key frame in 0 s"
     )
 

@@ -8,7 +8,8 @@ from dataclasses import asdict
 import pytest
 
 from framebus import Count, Event
-from framebus_tools.site.reading import read_rules, read_site
+from framebus_tools.site.reading import read_site
+from framebus_tools.site.rules import read_rules
 from tests.support.media import RELEASED
 from tests.support.processes import wait_for
 

@@ -206,7 +206,7 @@ def test_a_recounts_output_has_ids_and_events_and_can_be_counted_again(invoke, t
     [
         ("r --state state", "no zones or lines for channel gate"),
         ("r -c site.yaml --state state --channel other", "no frame"),
-        ("r -c site.yaml --state state --camera gaet", "no camera gaet in the site: it has gate"),
+        ("r -c site.yaml --state state --camera gaet", "no camera gaet. It has: gate"),
         ("r bad.jsonl -c site.yaml --state state -o out", "bad.jsonl, line 1"),
         ("r mine -c site.yaml --state state --camera gate", "several cameras, gate, yard"),
         ("r gone -c site.yaml --state state", "cannot read gone"),

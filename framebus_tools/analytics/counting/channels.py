@@ -13,11 +13,12 @@ from typing import Any
 from framebus import Frame, Preview
 from framebus_tools.analytics.counting.doubts import Doubts
 from framebus_tools.analytics.counting.snapshots import Sightings, Snapshots
+from framebus_tools.analytics.history.stretch import Stretch
 from framebus_tools.analytics.rules import Reason, RuleEvent
 from framebus_tools.analytics.step import ChannelAnalytics
-from framebus_tools.analytics.store import Store, Stretch
+from framebus_tools.analytics.store import Store
 from framebus_tools.analytics.tracked_frames import as_detected, as_tracked
-from framebus_tools.site.reading import SiteRules
+from framebus_tools.site.rules import SiteRules
 from framebus_tools.site.shapes import Rules
 
 log = logging.getLogger(__name__)

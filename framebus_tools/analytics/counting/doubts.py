@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from common.log import printable
 from framebus import Detection
 from framebus_tools.analytics.rules import Unjudged, counts
-from framebus_tools.site.shapes import Line, Rules, Zone, plain
+from framebus_tools.site.shapes import Line, Rules, Zone
+from infer_node.models.classes import normalised
 
 log = logging.getLogger(__name__)
 
@@ -31,12 +32,12 @@ class _Question:
         if self.objects < _OBJECTS_JUDGED and counts(self.shape, item):
             self.objects += 1
             self.names.update(item.attributes)
-            self.labels.update(each.label for name, each in item.attributes.items() if plain(name) == self.name)
+            self.labels.update(each.label for name, each in item.attributes.items() if normalised(name) == self.name)
 
     @property
     def doubt(self) -> str | None:
         wanted = self.shape.where[self.name]
-        if not self.objects or wanted.intersection(map(plain, self.labels)):
+        if not self.objects or wanted.intersection(map(normalised, self.labels)):
             return None
         asks = f"{self.rule} counts only where {self.name} is {_listed(wanted)}, and so far"
         if self.labels:

@@ -11,7 +11,7 @@ _COLUMNS = "origin, epoch, content, file, start"
 
 
 @dataclass(frozen=True)
-class Analysis:
+class FileAnalysis:
     """One epoch of a file.
 
     Attributes:
@@ -34,7 +34,7 @@ class Analysis:
         start = None if first.recorded is None else round(first.recorded - (first.pts or 0))
         return cls(channel, first.channel, first.epoch, content, first.file, start)
 
-    def replaces(self, old: "Analysis") -> bool:
+    def replaces(self, old: "FileAnalysis") -> bool:
         same_content = self.content is not None and self.content == old.content
         if _series(self.epoch) == _series(old.epoch):  # `--resume` rewrites the results of a camera that was renamed
             return same_content and self.origin != old.origin
@@ -48,7 +48,7 @@ class Analysis:
             return self.start == old.start  # it has grown
         return None in (self.content, old.content)
 
-    def repeats(self, old: "Analysis") -> bool:
+    def repeats(self, old: "FileAnalysis") -> bool:
         """Within one command it takes more, since the user has named both."""
         return self.replaces(old) and self.start is not None and (self._name, self.start) == (old._name, old.start)
 
@@ -57,7 +57,7 @@ class Analysis:
         return os.path.basename(self.file or "")
 
 
-def register(database: sqlite3.Connection, analysis: Analysis) -> Analysis:
+def register(database: sqlite3.Connection, analysis: FileAnalysis) -> FileAnalysis:
     """Returns it with all that is known: an earlier command may have had its hash, or its first frames."""
     row = database.execute(
         f"""INSERT INTO sources ({_COLUMNS}) VALUES (?, ?, ?, ?, ?)
@@ -65,17 +65,17 @@ def register(database: sqlite3.Connection, analysis: Analysis) -> Analysis:
             RETURNING {_COLUMNS}""",
         astuple(analysis)[1:],
     ).fetchall()
-    return Analysis(analysis.channel, *row[0])
+    return FileAnalysis(analysis.channel, *row[0])
 
 
-def stretches_like(database: sqlite3.Connection, analysis: Analysis) -> list[tuple[int, Analysis]]:
+def stretches_like(database: sqlite3.Connection, analysis: FileAnalysis) -> list[tuple[int, FileAnalysis]]:
     """The id and analysis of each stretch that has its content or its path."""
     rows = database.execute(
         f"""SELECT id, channel, {_COLUMNS} FROM sources JOIN stretches USING (origin, epoch)
             WHERE content = ? OR file = ?""",
         (analysis.content, analysis.file),
     )
-    return [(stretch, Analysis(*rest)) for stretch, *rest in rows]
+    return [(stretch, FileAnalysis(*rest)) for stretch, *rest in rows]
 
 
 def _series(epoch: str) -> str:

@@ -12,7 +12,7 @@ from framebus_tools.analytics.report.groups import group_events, values_of
 from framebus_tools.analytics.report.occupancy import medians, peaks, peaks_apart
 from framebus_tools.analytics.report.periods import Counts, Periods, Question, Times, check_size, periods_of
 from framebus_tools.analytics.report.series import Group, MissedFrames, Series
-from framebus_tools.analytics.report.watching import Place, Watched, watched_places
+from framebus_tools.analytics.report.watched import Place, Watched, watched_places
 
 PAIRS = {"zone": ("enter", "exit"), "line": ("in", "out")}
 _UNDATED = "SELECT DISTINCT channel FROM sources JOIN stretches USING (origin, epoch) WHERE start IS NULL"

@@ -8,8 +8,8 @@ from natsort import natsorted
 
 from common.errors import UsageError
 from framebus_tools.analytics.report.periods import Periods
-from framebus_tools.analytics.report.watching import Place
-from framebus_tools.site.shapes import plain
+from framebus_tools.analytics.report.watched import Place
+from infer_node.models.classes import normalised
 
 # A visit's events all go by its last, so that entries and exits pair up in each group. Retention keeps no
 # attributes, so the rest of a visit whose entry it has taken has none either.
@@ -34,17 +34,17 @@ _VALUES = """
 def group_events(database: sqlite3.Connection, attribute: str) -> None:
     """Makes the table `grouped`, in which `value` is the label of that attribute, or null."""
     names: set[str] = set()
-    wanted, plain_name = plain(attribute), cache(plain)
+    wanted, normalised_name = normalised(attribute), cache(normalised)
 
     def label_in(stored: str | None) -> str | None:
         names.update(attributes := msgspec.json.decode(stored) if stored else {})
-        return next((each["label"] for name, each in attributes.items() if plain_name(name) == wanted), None)
+        return next((each["label"] for name, each in attributes.items() if normalised_name(name) == wanted), None)
 
     database.create_function("label_in", 1, label_in)
     database.execute("DROP TABLE IF EXISTS temp.grouped")
     database.execute(_GROUPED)
     database.execute("CREATE INDEX temp.by_value ON grouped (channel, name, label, value, what, at)")
-    if wanted not in map(plain, names) and database.execute("SELECT 1 FROM events").fetchone():
+    if wanted not in map(normalised, names) and database.execute("SELECT 1 FROM events").fetchone():
         known = f"They have: {', '.join(sorted(names)):.300}" if names else "Events get them from a secondary model"
         raise UsageError(f"no stored event has the attribute {attribute}. {known}")
 

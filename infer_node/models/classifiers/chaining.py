@@ -4,13 +4,10 @@ from collections.abc import Sequence
 from itertools import combinations
 
 from common.errors import UsageError
+from infer_node.models.classes import Classes, class_ids, overlap
 from infer_node.models.classifiers.classifier import Classifier
 from infer_node.models.detector import Detector
-from infer_node.models.labels import class_ids
 from infer_node.settings import SecondarySettings
-
-Classes = frozenset[int] | None
-"""None is all of them."""
 
 
 def secondary_classes(detector: Detector, models: Sequence[tuple[Classifier, SecondarySettings]]) -> list[Classes]:
@@ -23,7 +20,3 @@ def secondary_classes(detector: Detector, models: Sequence[tuple[Classifier, Sec
         if overlap(ones, others) and (names := set(one.attribute_names) & set(other.attribute_names)):
             raise UsageError(f"{both} the attribute {min(names)}: give them different classes, or one a `name`")
     return classes
-
-
-def overlap(one: Classes, other: Classes) -> bool:
-    return one is None or other is None or bool(one & other)

@@ -8,7 +8,7 @@ from pathlib import Path
 from common.errors import UsageError
 from common.log import printable
 from common.text import read_text
-from infer_node.models.labels import labels_in, read_data, read_labels
+from infer_node.models.files.labels import labels_in, read_data, read_labels
 
 _DATA_FILES = (".json", ".yaml", ".yml")
 

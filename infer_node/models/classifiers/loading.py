@@ -11,7 +11,6 @@ import openvino as ov
 import openvino.opset13 as ops
 
 from common.errors import UsageError
-from infer_node.models import batching
 from infer_node.models.classifiers.choice import choose_heads
 from infer_node.models.classifiers.classifier import Classifier
 from infer_node.models.classifiers.heads import Head
@@ -24,10 +23,10 @@ from infer_node.models.convention import settle_convention
 from infer_node.models.family import Convention
 from infer_node.models.files import catalogue
 from infer_node.models.files.companions import labels_files
-from infer_node.models.graphs import cacheable_model
-from infer_node.models.inputs import batch_size_of, fix_input, image_size
-from infer_node.models.loading import WrongRole, input_size, load_detector, read_model
-from infer_node.models.trial import Trial
+from infer_node.models.graph.dry_run import DryRun
+from infer_node.models.graph.edits import cacheable_model
+from infer_node.models.graph.inputs import fix_input, image_size
+from infer_node.models.loading import WrongRole, for_batch_size, input_size, load_detector, read_model
 from infer_node.openvino_errors import summarise
 from infer_node.settings import ClassifierSettings, ModelSettings
 
@@ -40,12 +39,7 @@ def load_classifier(core: ov.Core, settings: ClassifierSettings, batch_size: int
         classifier = _Loader(core, settings).load()
     except UsageError as error:  # the code that detectors share names their flags, and here they are keys
         raise type(error)(_FLAG.sub(lambda flag: f"`{flag[1].replace('-', '_')}`", str(error))) from None
-    own = batch_size_of(classifier.model)
-    if batch_size == own == 1:
-        return classifier
-    if mended := batching.batchable(core, Trial(core, classifier.model), classifier.convention):
-        return replace(classifier, model=mended)
-    return replace(classifier, fixed_batch=own)
+    return for_batch_size(core, classifier, DryRun(core, classifier.model), batch_size)
 
 
 class _Loader:
@@ -65,7 +59,7 @@ class _Loader:
         if not (settings.input_size or metadata.size):
             require_size(self._model, self._name)
         fix_input(self._model, self._name, input_size(settings.input_size), metadata.size)
-        self._trial = Trial(core, self._model)
+        self._dry_run = DryRun(core, self._model)
 
     def load(self) -> Classifier:
         outputs, (width, height) = self._outputs(reads_text=False), image_size(self._model)
@@ -87,9 +81,9 @@ class _Loader:
 
     def _outputs(self, reads_text: bool) -> list[Output]:
         try:
-            return sample_outputs(self._trial, self._convention(reads_text), self._output_names)
+            return sample_outputs(self._dry_run, self._convention(reads_text), self._output_names)
         except RuntimeError as error:
-            raise UsageError(f"{self._name} fails on a trial picture: {summarise(error)}") from None
+            raise UsageError(f"{self._name} fails on a test picture: {summarise(error)}") from None
 
     def _vector_heads(self, outputs: list[Output]) -> tuple[list[Head], list[ov.Output]]:
         vectors = [output for output in outputs if output.is_vector]

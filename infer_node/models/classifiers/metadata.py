@@ -6,8 +6,8 @@ from typing import Any
 import openvino as ov
 
 from common.errors import UsageError
-from infer_node.models.labels import labels_in
-from infer_node.models.metadata import Metadata, read_beside, read_metadata, runtime_info
+from infer_node.models.files.labels import labels_in
+from infer_node.models.files.metadata import Metadata, read_beside, read_metadata, runtime_info
 
 _FROM_0_TO_1 = {"colour": "RGB", "mean": (0, 0, 0), "scale": (255, 255, 255)}
 

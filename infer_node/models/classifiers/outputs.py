@@ -1,4 +1,4 @@
-"""A secondary model's outputs, as a trial run shows them."""
+"""A secondary model's outputs, as a dry run shows them."""
 
 import re
 from collections.abc import Sequence
@@ -8,8 +8,8 @@ import numpy as np
 import openvino as ov
 
 from infer_node.models.family import Array, Convention
-from infer_node.models.inputs import batch_size_of
-from infer_node.models.trial import Trial
+from infer_node.models.graph.dry_run import DryRun
+from infer_node.models.graph.inputs import batch_size_of
 
 _PASSING = {"Convert", "FakeQuantize", "Reshape", "Squeeze", "Unsqueeze", "Transpose", "Clamp"}
 _LINEAR = {"Add", "Convolution", "MatMul"}
@@ -17,7 +17,7 @@ _LINEAR = {"Add", "Convolution", "MatMul"}
 
 @dataclass(frozen=True, eq=False)
 class Output:
-    """`samples` holds the whole output for each trial picture, which filled all `batch` places."""
+    """`samples` holds the whole output for each test picture, which filled all `batch` places."""
 
     index: int
     names: frozenset[str]
@@ -68,10 +68,10 @@ class Output:
         return f"{self.name or min(self.names, default=self.index)} {list(self.shape)}"
 
 
-def sample_outputs(trial: Trial, convention: Convention, names: Sequence[frozenset[str]]) -> list[Output]:
-    runs = [trial.run_alone(picture) for picture in trial.pictures(convention)]
-    outputs, batch = [], batch_size_of(trial.model)
-    for index, result in enumerate(trial.model.get_results()):
+def sample_outputs(dry_run: DryRun, convention: Convention, names: Sequence[frozenset[str]]) -> list[Output]:
+    runs = [dry_run.run_alone(picture) for picture in dry_run.pictures(convention)]
+    outputs, batch = [], batch_size_of(dry_run.model)
+    for index, result in enumerate(dry_run.model.get_results()):
         samples = [run[index] for run in runs if run[index].shape == runs[0][index].shape]
         samples = [sample for sample in samples if np.isfinite(sample).all()] or samples
         outputs.append(Output(index, names[index], result.input_value(0), np.stack(samples), batch))

@@ -11,7 +11,7 @@ from infer_node.models.classifiers.heads import Text
 from infer_node.models.classifiers.labels import Labels
 from infer_node.models.classifiers.outputs import Output, are_probabilities
 from infer_node.models.family import Array
-from infer_node.models.graphs import cacheable_model
+from infer_node.models.graph.edits import cacheable_model
 
 _BLANK = re.compile(r"(?i)[<\[(]?(ctc)?_?blank[>\])]?")
 _LEAST_BLANKS = 0.25  # of the steps, in pictures that show no text

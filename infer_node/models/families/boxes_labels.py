@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from infer_node.models.families.evidence import Sample, Verdict, Verifiable, check_list
+from infer_node.models.families.verification import Sample, Verdict, Verifiable, check_list
 from infer_node.models.family import (
     Array,
     Convention,

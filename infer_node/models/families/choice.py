@@ -1,4 +1,4 @@
-"""Chooses a model's family: by its outputs' shapes, and then by their values for a trial picture."""
+"""Chooses a model's family: by its outputs' shapes, and then by their values for a test picture."""
 
 import logging
 from collections.abc import Callable, Mapping
@@ -7,15 +7,15 @@ from functools import partial
 
 from common.errors import UsageError
 from common.log import redact
-from infer_node.models.families.evidence import Misfit, Verdict, Verifiable
 from infer_node.models.families.table import all_families, is_plug_in
+from infer_node.models.families.verification import Misfit, Verdict, Verifiable
 from infer_node.models.family import Array, Family, Signature
 from infer_node.openvino_errors import summarise
 
 log = logging.getLogger(__name__)
 
 Sampler = Callable[[Family], Mapping[str, Array]]
-"""Gives the model's outputs for the trial picture, prepared as that family wants it."""
+"""Gives the model's outputs for the test picture, prepared as that family wants it."""
 
 
 def family_named(name: str) -> Family:
@@ -25,7 +25,7 @@ def family_named(name: str) -> Family:
 
 
 def choose_family(name: str, model: Signature, told: str | None, sample: Sampler) -> tuple[Family, Signature]:
-    """Also returns the signature with what the trial showed. Being `told` settles a doubt, but never a misfit."""
+    """Also returns the signature with what the dry run showed. Being `told` settles a doubt, but never a misfit."""
     candidates = [family_named(told)] if told else _recognising(name, model)
     possible: list[tuple[Family, Verdict]] = []
     misfits: dict[str, str] = {}
@@ -36,12 +36,12 @@ def choose_family(name: str, model: Signature, told: str | None, sample: Sampler
             misfits[family.name] = str(misfit)
         except RuntimeError as error:
             if len(candidates) > 1:
-                raise UsageError(f"{name} fails on a trial picture, so give its --family: {summarise(error)}") from None
+                raise UsageError(f"{name} fails on a test picture, so give its --family: {summarise(error)}") from None
             if isinstance(family, Verifiable) and family.task == "pose" and not model.keypoints:
                 raise UsageError(
-                    f"{name} fails on a trial picture, and states no kpt_shape: {summarise(error)}"
+                    f"{name} fails on a test picture, and states no kpt_shape: {summarise(error)}"
                 ) from None
-            log.warning("%s fails on a trial picture, so its family is unchecked: %s", name, summarise(error))
+            log.warning("%s fails on a test picture, so its family is unchecked: %s", name, summarise(error))
             return family, model
     certain = [(family, verdict) for family, verdict in possible if told or not verdict.doubt]
     if len(certain) == 1:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from infer_node.models.families.evidence import (
+from infer_node.models.families.verification import (
     Misfit,
     Sample,
     Verdict,

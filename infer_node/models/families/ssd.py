@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from infer_node.models.families.evidence import Misfit, Sample, Verdict, Verifiable, check_list, whole
+from infer_node.models.families.verification import Misfit, Sample, Verdict, Verifiable, check_list, whole
 from infer_node.models.family import (
     Array,
     Convention,

@@ -12,13 +12,13 @@ from infer_node.models.families.boxes_labels import BoxesLabels
 from infer_node.models.families.detr import Detr
 from infer_node.models.families.rt_detr import RtDetr
 from infer_node.models.families.ssd import Ssd
-from infer_node.models.families.yolo_end_to_end import YoloEndToEnd
-from infer_node.models.families.yolo_pose import YoloEndToEndPose, YoloV8Pose
-from infer_node.models.families.yolo_segment import YoloEndToEndSegment, YoloV8Segment
-from infer_node.models.families.yolov5 import YoloV5
-from infer_node.models.families.yolov6 import YoloV6
-from infer_node.models.families.yolov8 import YoloV8
-from infer_node.models.families.yolox import YoloX
+from infer_node.models.families.yolo.end_to_end import YoloEndToEnd
+from infer_node.models.families.yolo.pose import YoloEndToEndPose, YoloV8Pose
+from infer_node.models.families.yolo.segment import YoloEndToEndSegment, YoloV8Segment
+from infer_node.models.families.yolo.v5 import YoloV5
+from infer_node.models.families.yolo.v6 import YoloV6
+from infer_node.models.families.yolo.v8 import YoloV8
+from infer_node.models.families.yolo.yolox import YoloX
 from infer_node.models.family import Family
 
 ENTRY_POINT_GROUP = "framebus.families"

@@ -1,1 +1,1 @@
-"""Where a model's files are, and how they get there."""
+"""Finds or downloads a model's files, and reads its labels and metadata."""

@@ -16,7 +16,7 @@ from decoder_node.settings import DecoderSettings
 from decoder_node.sources.network.http import pictures
 from decoder_node.sources.network.http.splitter import Splitter
 from decoder_node.sources.source import Source
-from framebus_tools.doctor.connecting import describe_sources
+from framebus_tools.doctor.source_check import describe_sources
 from framebus_tools.run.job import Job
 from tests.support.servers import encoded, head, opened, position, positions, whole
 

@@ -20,8 +20,8 @@ from framebus_tools.analytics.report.chart import as_svg
 from framebus_tools.analytics.report.formats import as_csv, as_table
 from framebus_tools.analytics.store import open_store
 from framebus_tools.analytics.tracked_frames import as_detected
-from framebus_tools.analytics.votes import MAX_LABELS, Votes
-from framebus_tools.site.reading import read_rules
+from framebus_tools.analytics.tracking.votes import MAX_LABELS, Votes
+from framebus_tools.site.rules import read_rules
 from tests.support.history import expire_frames, query, report, rows
 from tests.support.media import RELEASED
 from tests.support.scenes import det, person

@@ -5,7 +5,7 @@ import socket
 
 import pytest
 
-from framebus_tools.doctor.connecting import Sample
+from framebus_tools.doctor.source_check import Sample
 from testkit.cameras import free_port
 from tests.support.media import assert_own_pixels, ffmpeg
 

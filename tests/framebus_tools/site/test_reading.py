@@ -7,7 +7,8 @@ import pytest
 from common.errors import UsageError
 from decoder_node.settings import settings_for
 from framebus_tools.settings import TrackerSettings
-from framebus_tools.site.reading import read_rules, read_site
+from framebus_tools.site.reading import read_site
+from framebus_tools.site.rules import read_rules
 from framebus_tools.site.shapes import Line, Rules, Zone
 from framebus_tools.site.sharding import owner
 
@@ -132,6 +133,14 @@ def test_a_tracker_reads_rules_in_their_short_and_long_forms(tmp_path):
     lines, tracker = {"door": Line(points[:2], frozenset({"person"}))}, TrackerSettings(track_threshold=0.3)
     site = read_rules(str(path), {})
     assert (site.of("gate"), site.of("other")) == (Rules(zones, lines, (points,), tracker), Rules(tracker=tracker))
+
+
+def test_an_unknown_camera_option_lists_no_address_that_stands_where_a_name_should(tmp_path):
+    (path := tmp_path / "site.yaml").write_text("cameras:\n  gate: a.mp4\n  rtsp://me:hunter2@yard.example: {fps: 5}\n")
+    site = read_rules(str(path), {})
+    site.check_camera("gate", str(path))
+    with pytest.raises(UsageError, match=r"has no camera gaet\. It has: gate$"):
+        site.check_camera("gaet", str(path))
 
 
 def test_shards_are_even_and_a_new_one_only_takes():

@@ -7,7 +7,7 @@ import pytest
 
 from common.errors import UsageError
 from infer_node.models.families import table as family_table
-from infer_node.models.families.yolo import grid
+from infer_node.models.families.yolo.grid import grid
 from infer_node.models.family import Convention
 from testkit import synthetic
 from tests.support import families
@@ -52,7 +52,7 @@ def redness(f):
     return ops.gather(f.scores, [2], 1)
 
 
-def silent_on_the_trial(unit):
+def silent_in_the_dry_run(unit):
     """As with NMS inside: no row at all, unless the picture has one small object."""
     f = Finder()
     small = ops.convert(ops.less(ops.gather(f.centres, [2], 1), np.float32(0.2)), np.float32)
@@ -94,8 +94,8 @@ READ = {
     ),
     "as many rows as cells": (lambda: final(WIDE_PIXELS, **WIDE), "yolo-end-to-end"),
     "a list in fractions, with names": (lambda: final(ONE, names=NAMES), "yolo-end-to-end"),
-    "nothing on the trial, then pixels": (lambda: silent_on_the_trial(PIXELS), "yolo-end-to-end"),
-    "nothing on the trial, then fractions": (lambda: silent_on_the_trial(ONE), "yolo-end-to-end"),
+    "nothing in the dry run, then pixels": (lambda: silent_in_the_dry_run(PIXELS), "yolo-end-to-end"),
+    "nothing in the dry run, then fractions": (lambda: silent_in_the_dry_run(ONE), "yolo-end-to-end"),
     "ssd in pixels": (lambda: ssd_table(lambda f: [f.class_id, f.score, f.corners * PIXELS]), "ssd"),
 }
 ONE_CLASS = {
@@ -251,7 +251,7 @@ def test_real_keypoints_are_refused_with_no_metadata(saved):
         load(saved(ov.Model(pose.get_results(), pose.get_parameters())))
 
 
-def test_a_plug_in_keeps_its_models_and_is_not_put_on_trial(saved, monkeypatch, caplog):
+def test_a_plug_in_keeps_its_models_and_gets_no_dry_run(saved, monkeypatch, caplog):
     class Own:
         name, nms_iou = "own", None
         convention = Convention("RGB", scale=(2, 2, 2))

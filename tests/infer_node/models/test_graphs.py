@@ -3,7 +3,7 @@ import openvino as ov
 import openvino.opset13 as ops
 import pytest
 
-from infer_node.models.graphs import widen_halves
+from infer_node.models.graph.edits import widen_halves
 
 
 @pytest.mark.parametrize("dtype", [np.float16, np.float32], ids=["computes in 16 bits", "only stores its weights so"])

@@ -9,9 +9,9 @@ from pycocotools import mask as rle
 from common.errors import UsageError
 from common.geometry import Canvas, Rect
 from infer_node.models.detections import Detections
+from infer_node.models.files.metadata import write_metadata
 from infer_node.models.filter import Filter
 from infer_node.models.masks import LazyMasks, Mask
-from infer_node.models.metadata import write_metadata
 from infer_node.publish.results import wire_form
 from testkit import synthetic
 from tests.support import families

@@ -4,7 +4,7 @@ import pytest
 from infer_node.settings import NodeSettings
 from infer_node.stage.device import Device
 from infer_node.stage.engine import Engine
-from infer_node.stage.self_check import known_picture
+from infer_node.stage.self_check.check import known_picture
 
 
 def test_starting_a_batch_makes_no_request_since_that_would_wait_for_the_model(model, monkeypatch):

@@ -11,9 +11,10 @@ from common.bus.layout import Planes
 from common.errors import UsageError
 from infer_node.memory.memfd import MemfdImporter, MemfdMemory
 from infer_node.settings import ClassifierSettings, NodeSettings
-from infer_node.stage import engine, self_check
+from infer_node.stage import engine
 from infer_node.stage.device import Device
-from infer_node.stage.disagreement import disagreement
+from infer_node.stage.self_check import check as self_check
+from infer_node.stage.self_check.boxes import disagreement
 from tests.support import media
 from tests.support.detections import detections
 

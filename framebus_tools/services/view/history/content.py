@@ -15,7 +15,7 @@ from framebus_tools.analytics.history.listing import Listing
 from framebus_tools.analytics.history.selection import Selection
 from framebus_tools.analytics.report.counting import PlaceCounts, make_report
 from framebus_tools.analytics.report.periods import MAX_ROWS, Periods, Question, TooLarge, periods_of
-from framebus_tools.analytics.report.watching import all_places
+from framebus_tools.analytics.report.watched import all_places
 from framebus_tools.services.view.history.query import Query, as_before
 
 EVENTS_PER_PAGE, CHARTS_PER_PAGE = 50, 4

@@ -12,7 +12,7 @@ from PIL import Image
 from playwright.sync_api import expect
 
 from common.publish.publisher import Publisher
-from framebus_tools.site.reading import read_rules
+from framebus_tools.site.rules import read_rules
 from testkit import synthetic
 from testkit.cameras import free_port
 from tests.support.browser import address_of, pasted

@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from infer_node.models.detections import Detections
-from infer_node.models.families.evidence import Misfit, Sample, Verdict
-from infer_node.models.families.yolo import columns_by_cell
-from infer_node.models.families.yolo_end_to_end import YoloEndToEnd
-from infer_node.models.families.yolo_tasks import YoloTask, table_alone
-from infer_node.models.families.yolov8 import YoloV8
+from infer_node.models.families.verification import Misfit, Sample, Verdict
+from infer_node.models.families.yolo.end_to_end import YoloEndToEnd
+from infer_node.models.families.yolo.grid import columns_by_cell
+from infer_node.models.families.yolo.tasks import YoloTask, table_alone
+from infer_node.models.families.yolo.v8 import YoloV8
 from infer_node.models.family import Array, Signature
 from infer_node.models.masks import LazyMasks
 

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from infer_node.models.families.evidence import Sample, Verdict, Verifiable, check_list, shown
-from infer_node.models.families.yolo import ULTRALYTICS, cell_counts, is_list
+from infer_node.models.families.verification import Sample, Verdict, Verifiable, check_list, shown
+from infer_node.models.families.yolo.grid import ULTRALYTICS, cell_counts, is_list
 from infer_node.models.family import (
     Array,
     Rows,

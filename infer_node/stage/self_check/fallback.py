@@ -9,7 +9,7 @@ from infer_node.models.classifiers.classifier import Classifier
 from infer_node.models.network import Network
 from infer_node.stage.engine import Engine
 from infer_node.stage.plan import Plan
-from infer_node.stage.self_check import Fault, SelfCheck
+from infer_node.stage.self_check.check import Fault, SelfCheck
 
 log = logging.getLogger(__name__)
 

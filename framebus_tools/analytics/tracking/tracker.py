@@ -8,18 +8,18 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from framebus import Detection
-from framebus_tools.analytics.appearance import Appearance, Look
-from framebus_tools.analytics.motion import Floats, Motion
-from framebus_tools.analytics.resting import Box, Resting, centre, size
-from framebus_tools.analytics.votes import VOTE_SECONDS, Votes
+from framebus_tools.analytics.tracking.appearance import Appearance, MeanEmbedding
+from framebus_tools.analytics.tracking.motion import Floats, Motion
+from framebus_tools.analytics.tracking.stillness import Box, Stillness, centre, size
+from framebus_tools.analytics.tracking.votes import VOTE_SECONDS, Votes
 
 MAX_OBJECTS = 500
 LOST_SECONDS, LOST_FRAMES, STILL_LOST_SECONDS = 2.0, 3, 60.0
-KNOWN_LOST_SECONDS = 10.0  # of a track with an embedding; after LOST_SECONDS, only its look can bring it back
+KNOWN_LOST_SECONDS = 10.0  # of a track with an embedding; after LOST_SECONDS, only its appearance can bring it back
 _NEW_LOST_SECONDS = 0.25
 _SURE_SCORE, _SURE_SECONDS, _SURE_FRAMES = 0.85, 0.3, 30  # any of them makes a track of what is seen again
 _MAX_COST, _NEW_COST, _LABEL_COST, _REST_COST = 9.0, 1.0, 1.5, 3.0
-_LOOK_COST, _UNDECIDED, _RECOGNISED = 15.0, 0.5, 0.6  # a cost for each unit of likeness, and two likenesses
+_APPEARANCE_COST, _UNDECIDED, _RECOGNISED = 15.0, 0.5, 0.6  # a cost for each unit of similarity, and two similarities
 _SAME_OBJECT_IOU = 0.8
 _LONGEST_STEP = 2.0  # beyond it, where a thing has moved to is anyone's guess
 _SLOW_STEP, _CLEAR_SCORE = 0.15, 0.7  # seconds between frames, and a score that is no flicker
@@ -40,7 +40,7 @@ class Track:
         early: Its boxes and their times from before it had an id.
         kind: What it has mostly been.
         attributes: The votes on its attributes.
-        look: What its embeddings have been.
+        embedding: The mean of its embeddings.
     """
 
     __slots__ = (
@@ -48,13 +48,13 @@ class Track:
         "born_at",
         "box",
         "early",
+        "embedding",
         "id",
         "kind",
-        "look",
         "misses",
-        "resting",
         "seen",
         "seen_at",
+        "stillness",
         "votes",
     )
 
@@ -64,10 +64,10 @@ class Track:
         self.box: Box = item.box
         self.early: list[tuple[Box, float]] = []
         self.kind = Kind(item.label, item.class_id)
-        self.votes, self.resting = Counter([self.kind]), Resting(item.box, seconds)
-        self.attributes, self.look = Votes(), Look()
+        self.votes, self.stillness = Counter([self.kind]), Stillness(item.box, seconds)
+        self.attributes, self.embedding = Votes(), MeanEmbedding()
         self.attributes.note(item, seconds)
-        self.look.note(item)
+        self.embedding.note(item)
 
     @property
     def is_sure(self) -> bool:
@@ -82,11 +82,11 @@ class Track:
     def note(self, item: Detection, box: Box, seconds: float) -> None:
         if self.id is None:
             self.early.append((self.box, self.seen_at))
-        self.resting.note(item.box, seconds)
+        self.stillness.note(item.box, seconds)
         self.attributes.note(item, seconds)
-        self.look.note(item)
+        self.embedding.note(item)
         self.seen, self.seen_at, self.misses = item, seconds, 0
-        self.box = self.resting.home if self.resting.home and self.resting.is_obscured else box
+        self.box = self.stillness.home if self.stillness.home and self.stillness.is_obscured else box
         self.votes[kind := Kind(item.label, item.class_id)] += 1
         if self.votes[kind] > self.votes[self.kind]:
             self.kind = kind
@@ -94,8 +94,8 @@ class Track:
     def is_lost(self, seconds: float) -> bool:
         if self.id is None:
             return seconds - self.seen_at > _NEW_LOST_SECONDS
-        patience = KNOWN_LOST_SECONDS if self.look.is_known else LOST_SECONDS
-        return self.is_gone_for(STILL_LOST_SECONDS if self.resting.is_still else patience, seconds)
+        patience = KNOWN_LOST_SECONDS if self.embedding.is_known else LOST_SECONDS
+        return self.is_gone_for(STILL_LOST_SECONDS if self.stillness.is_still else patience, seconds)
 
     def is_gone_for(self, patience: float, seconds: float) -> bool:
         return self.misses >= LOST_FRAMES and seconds - self.seen_at > patience
@@ -151,7 +151,12 @@ class Tracker:
             return [], []
         is_new, is_still, is_missed, is_gone = np.array(
             [
-                (each.id is None, each.resting.is_still, each.misses > 0, each.is_gone_for(LOST_SECONDS, self._seconds))
+                (
+                    each.id is None,
+                    each.stillness.is_still,
+                    each.misses > 0,
+                    each.is_gone_for(LOST_SECONDS, self._seconds),
+                )
                 for each in self._tracks
             ]
         ).T
@@ -159,19 +164,19 @@ class Tracker:
         doubt = _NEW_COST * is_new + _REST_COST * (is_still & is_missed)
         kinds = np.array([track.kind.class_id for track in self._tracks])
         relabelled = kinds[rows] != np.array([item.class_id for item in objects])[columns]
-        looks = [track.look for track in self._tracks]
-        if has_looks := any(look.is_known for look in looks):
-            likeness = self._appearance.compare(looks, objects)[rows, columns]
-            fit += _LOOK_COST * np.nan_to_num(_UNDECIDED - likeness.clip(0, 1))
-            is_overdue = is_gone & ~is_still & [look.is_known for look in looks]
-            fit[is_overdue[rows] & ~(likeness >= _RECOGNISED)] = np.inf
+        embeddings = [track.embedding for track in self._tracks]
+        if has_embeddings := any(embedding.is_known for embedding in embeddings):
+            similarity = self._appearance.compare(embeddings, objects)[rows, columns]
+            fit += _APPEARANCE_COST * np.nan_to_num(_UNDECIDED - similarity.clip(0, 1))
+            is_overdue = is_gone & ~is_still & [embedding.is_known for embedding in embeddings]
+            fit[is_overdue[rows] & ~(similarity >= _RECOGNISED)] = np.inf
         costs = np.full((len(self._tracks), len(objects)), _MAX_COST)
         costs[rows, columns] = np.minimum(fit + doubt[rows] + _LABEL_COST * relabelled, _MAX_COST)
         rows, columns = linear_sum_assignment(costs)
         likely = costs[rows, columns] < _MAX_COST
         paired = rows[likely].tolist(), columns[likely].tolist()
-        if has_looks:
-            news = [looks[row].is_news(objects[column]) for row, column in zip(*paired, strict=True)]
+        if has_embeddings:
+            news = [embeddings[row].is_news(objects[column]) for row, column in zip(*paired, strict=True)]
             self._appearance.learn(*paired, news)
         return paired
 
@@ -205,7 +210,7 @@ class Tracker:
 
 def _hidden_at(track: Track) -> Box | None:
     """What is still stays where it is while it is hidden, and so cannot go off with what passes by."""
-    return track.resting.home if track.resting.is_still and (track.misses or track.resting.is_obscured) else None
+    return track.stillness.home if track.stillness.is_still and (track.misses or track.stillness.is_obscured) else None
 
 
 def _distinct(objects: Sequence[Detection], boxes: Floats) -> list[int]:

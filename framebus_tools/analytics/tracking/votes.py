@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 from framebus import Attribute, Detection
 from framebus.detection import NO_ATTRIBUTES, Attributes
-from framebus_tools.analytics.resting import centre, size
-from framebus_tools.site.shapes import plain
+from framebus_tools.analytics.tracking.stillness import centre, size
+from infer_node.models.classes import normalised
 
 VOTE_SECONDS = 1.0
 MAX_NAMES, MAX_LABELS = 1024, 16
@@ -72,6 +72,6 @@ class Votes:
                 self._polls[name] = _Poll(item, name, seconds)
 
     def are_settled(self, names: Iterable[str], seconds: float) -> bool:
-        """Whether each of these `plain` names has been voted on for long enough to judge a rule by it."""
-        polls = self._polls.items()
-        return {plain(name) for name, poll in polls if round(seconds - poll.began, 6) >= VOTE_SECONDS}.issuperset(names)
+        """Whether each of these `normalised` names has been voted on for long enough to judge a rule by it."""
+        settled = [name for name, poll in self._polls.items() if round(seconds - poll.began, 6) >= VOTE_SECONDS]
+        return set(map(normalised, settled)).issuperset(names)

@@ -2,8 +2,15 @@
 
 from collections.abc import Mapping
 
-from infer_node.models.families.evidence import Sample, Verdict, Verifiable
-from infer_node.models.families.yolo import ULTRALYTICS, best_classes, by_cell, cell_counts, check_boxes, check_columns
+from infer_node.models.families.verification import Sample, Verdict, Verifiable
+from infer_node.models.families.yolo.grid import (
+    ULTRALYTICS,
+    best_classes,
+    by_cell,
+    cell_counts,
+    check_boxes,
+    check_columns,
+)
 from infer_node.models.family import (
     Array,
     Rows,

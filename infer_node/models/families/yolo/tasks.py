@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from infer_node.models.detections import Detections
-from infer_node.models.families.evidence import Misfit, Verdict, Verifiable
-from infer_node.models.families.yolo import ULTRALYTICS
-from infer_node.models.families.yolo_end_to_end import YoloEndToEnd
-from infer_node.models.families.yolov8 import YoloV8
+from infer_node.models.families.verification import Misfit, Verdict, Verifiable
+from infer_node.models.families.yolo.end_to_end import YoloEndToEnd
+from infer_node.models.families.yolo.grid import ULTRALYTICS
+from infer_node.models.families.yolo.v8 import YoloV8
 from infer_node.models.family import Array, Rows, Signature
 
 

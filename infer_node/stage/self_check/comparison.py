@@ -11,7 +11,7 @@ from infer_node.models.detector import Detector
 from infer_node.models.family import Array
 from infer_node.models.filter import Filter
 from infer_node.models.network import Network, Outputs
-from infer_node.stage import disagreement
+from infer_node.stage.self_check import boxes
 
 _CANDIDATES = Filter(threshold=0.001, max_objects=100)  # the pictures show no object, so the scores are low
 _ROUNDING = 0.05  # of the outputs' length
@@ -53,8 +53,8 @@ class Boxes:
         return not any(_detections(reference.places))
 
     def mismatch(self, batch: Sequence[Array | None], reference: Reference) -> str | None:
-        expected = disagreement.Reference(_detections(reference.places), _detections(reference.swapped))
-        return disagreement.find_mismatch(_detections(batch), expected)
+        expected = boxes.Reference(_detections(reference.places), _detections(reference.swapped))
+        return boxes.find_mismatch(_detections(batch), expected)
 
 
 class RawOutputs:

@@ -1,8 +1,8 @@
 """Meituan's YOLOv6: YOLOv5's columns with one anchor a cell, and an objectness that is always 1."""
 
-from infer_node.models.families.evidence import Sample, Verdict, are_many
-from infer_node.models.families.yolo import by_cell, columns_by_cell, objectness_is_one
-from infer_node.models.families.yolov5 import YoloV5
+from infer_node.models.families.verification import Sample, Verdict, are_many
+from infer_node.models.families.yolo.grid import by_cell, columns_by_cell, objectness_is_one
+from infer_node.models.families.yolo.v5 import YoloV5
 from infer_node.models.family import Signature
 
 

@@ -1,4 +1,4 @@
-"""What a model's outputs for a trial picture say about a way of reading them."""
+"""What a model's outputs for a test picture say about a way of reading them."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
@@ -9,7 +9,7 @@ import numpy as np
 from infer_node.models.family import LARGEST_FRACTION, Array, BoxUnit, Signature
 
 Sample = Callable[[], Mapping[str, Array]]
-"""Gives the outputs for the trial picture. The first call compiles and runs the model."""
+"""Gives the outputs for the test picture. The first call compiles and runs the model."""
 
 _NOISE = 0.01  # of rounding, in 8 or 16 bits
 _MANY = 50

@@ -7,11 +7,11 @@ from math import prod
 import numpy as np
 
 from infer_node.models.detections import Detections
-from infer_node.models.families.evidence import Misfit, Sample, Verdict, check_scores, shown, unit_of
-from infer_node.models.families.yolo import columns_by_cell
-from infer_node.models.families.yolo_end_to_end import YoloEndToEnd
-from infer_node.models.families.yolo_tasks import YoloTask
-from infer_node.models.families.yolov8 import YoloV8
+from infer_node.models.families.verification import Misfit, Sample, Verdict, check_scores, shown, unit_of
+from infer_node.models.families.yolo.end_to_end import YoloEndToEnd
+from infer_node.models.families.yolo.grid import columns_by_cell
+from infer_node.models.families.yolo.tasks import YoloTask
+from infer_node.models.families.yolo.v8 import YoloV8
 from infer_node.models.family import LARGEST_FRACTION, Array, Signature, as_fractions
 
 
@@ -75,5 +75,5 @@ class YoloEndToEndPose(YoloV8Pose):
 
 
 def _by_keypoint(added: Array, model: Signature) -> Array:
-    assert model.keypoints, "the trial has settled it"
+    assert model.keypoints, "the dry run has settled it"
     return added.reshape(len(added), *model.keypoints)

@@ -1,13 +1,11 @@
 """Class names, from the kinds of file that people keep them in."""
 
-import difflib
 import json
 import re
-from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from common.errors import UsageError
-from common.log import printable, redact
+from common.log import printable
 from common.text import read_text
 
 MAX_LABELS, MAX_LABEL_CHARACTERS = 100_000, 200
@@ -52,22 +50,3 @@ def labels_in(data: object) -> dict[int, str]:
     if len(labels) > MAX_LABELS or any(len(str(name)) > MAX_LABEL_CHARACTERS for name in labels.values()):
         raise UsageError(f"the limit is {MAX_LABELS} labels, of {MAX_LABEL_CHARACTERS} characters each")
     return {key: printable(str(name)) for key, name in labels.items()}
-
-
-def class_ids(labels: Mapping[int, str], classes: Iterable[str], model: str) -> frozenset[int] | None:
-    """From labels or numbers, perhaps with commas between them. None, for all classes, if there are none."""
-    known: dict[str, set[int]] = {}
-    for class_id, label in labels.items():
-        known.setdefault(_plain(label), set()).add(class_id)
-    parts = (part for value in classes for part in ([value] if _plain(value) in known else value.split(",")))
-    names = list(filter(None, map(_plain, parts)))
-    if unknown := [name for name in names if name not in known and not (name.isdecimal() and len(name) < 10)]:
-        nearest = dict.fromkeys(match for name in unknown[:5] for match in difflib.get_close_matches(name, known, 1, 0))
-        advice = f"did you mean {' or '.join(nearest)}?" if known else "it has no labels: give --labels, or numbers"
-        listed = " or ".join(repr(redact(name)) for name in unknown)
-        raise UsageError(f"{model} has no class {listed:.200}: {advice}")
-    return frozenset().union(*(known.get(name) or {int(name)} for name in names)) or None
-
-
-def _plain(label: str) -> str:
-    return " ".join(label.replace("_", " ").casefold().split())

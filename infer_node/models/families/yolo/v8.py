@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from infer_node.models.families.evidence import Misfit, Sample, Verdict, Verifiable
-from infer_node.models.families.yolo import (
+from infer_node.models.families.verification import Misfit, Sample, Verdict, Verifiable
+from infer_node.models.families.yolo.grid import (
     COCO_CLASSES,
     ULTRALYTICS,
     by_cell,

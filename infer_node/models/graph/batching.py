@@ -10,8 +10,8 @@ import openvino as ov
 import openvino.opset13 as ops
 
 from infer_node.models.family import Array, Convention
-from infer_node.models.graphs import cacheable_model
-from infer_node.models.trial import Trial
+from infer_node.models.graph.dry_run import DryRun
+from infer_node.models.graph.edits import cacheable_model
 
 _TOLERANCE = 0.1  # as a fraction of the difference between two pictures' outputs; INT8 rounds differently in a batch
 
@@ -23,17 +23,17 @@ def with_batch(model: ov.Model, batch: ov.Dimension) -> ov.Model:
     return copy
 
 
-def batchable(core: ov.Core, trial: Trial, convention: Convention) -> ov.Model | None:
+def batchable(core: ov.Core, dry_run: DryRun, convention: Convention) -> ov.Model | None:
     """Returns the model, patched if needed, whose batched outputs match its single-frame ones. None if that fails."""
-    pictures, headless = trial.pictures(convention), _headless(trial.model)
-    reference = trial if headless is trial.model else Trial(core, headless)
+    pictures, headless = dry_run.pictures(convention), _headless(dry_run.model)
+    reference = dry_run if headless is dry_run.model else DryRun(core, headless)
     try:
         alone = [[output[0] for output in reference.run_alone(picture)] for picture in pictures]
     except (RuntimeError, IndexError):
         return None
-    for candidate in _candidates(trial.model):
+    for candidate in _candidates(dry_run.model):
         try:
-            together = Trial(core, _headless(with_batch(candidate, ov.Dimension(1, len(pictures))))).run(pictures)
+            together = DryRun(core, _headless(with_batch(candidate, ov.Dimension(1, len(pictures))))).run(pictures)
         except RuntimeError:
             continue
         if _agree(alone, together):

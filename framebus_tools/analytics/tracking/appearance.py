@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from framebus import Detection
-from framebus_tools.analytics.motion import Floats
+from framebus_tools.analytics.tracking.motion import Floats
 
 _FIRST_OWN, _FIRST_OTHER = 0.75, 0.25  # cosines
 _MEMORY = 500  # frames
@@ -17,7 +17,7 @@ _LEAST_CONTRAST = 0.05
 _FORGETTING = 0.1  # the share of a new embedding in a track's
 
 
-class Look:
+class MeanEmbedding:
     """The running mean of a track's embeddings, of length 1. An embedding that is only repeated counts once."""
 
     __slots__ = ("_count", "_latest", "vector")
@@ -60,11 +60,15 @@ class Appearance:
         self._own, self._other = _Mean(_FIRST_OWN), _Mean(_FIRST_OTHER)
         self._cosines: Floats = np.empty((0, 0))
 
-    def compare(self, looks: Sequence[Look], objects: Sequence[Detection]) -> Floats:
+    def compare(self, embeddings: Sequence[MeanEmbedding], objects: Sequence[Detection]) -> Floats:
         """How alike each track and each object are, on our scale. NaN where that is not known."""
-        self._cosines = np.full((len(looks), len(objects)), np.nan)
+        self._cosines = np.full((len(embeddings), len(objects)), np.nan)
         for length in {len(item.embedding) for item in objects if item.embedding}:  # a class may have its own model
-            rows = {row: v for row, look in enumerate(looks) if (v := look.vector) is not None and len(v) == length}
+            rows = {
+                row: v
+                for row, embedding in enumerate(embeddings)
+                if (v := embedding.vector) is not None and len(v) == length
+            }
             columns = {n: e for n, item in enumerate(objects) if (e := item.embedding) and len(e) == length}
             if rows:
                 self._cosines[np.ix_([*rows], [*columns])] = _stacked(rows.values()) @ _stacked(columns.values()).T

@@ -8,13 +8,13 @@ import openvino as ov
 from openvino.preprocess import PrePostProcessor
 
 from infer_node.models.family import Array, Convention
-from infer_node.models.inputs import batch_size_of, image_size
+from infer_node.models.graph.inputs import batch_size_of, image_size
 
 _EXACT = {"INFERENCE_PRECISION_HINT": "f32", "PERFORMANCE_HINT": "LATENCY"}
 _COLOURS = ((230, 230, 230), (230, 20, 20), (20, 230, 20), (20, 20, 230), (200, 160, 120), (90, 110, 140))
 
 
-class Trial:
+class DryRun:
     """The model is compiled at the first run, and only once."""
 
     def __init__(self, core: ov.Core, model: ov.Model) -> None:

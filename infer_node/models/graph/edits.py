@@ -1,4 +1,4 @@
-"""Models that the node puts together from operations."""
+"""Small edits of a graph: stable output names, f32 in place of f16, and outputs that reveal NaN."""
 
 from collections.abc import Sequence
 

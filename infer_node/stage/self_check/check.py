@@ -21,9 +21,9 @@ from infer_node.models.classifiers.classifier import Classifier
 from infer_node.models.detector import Detector
 from infer_node.models.family import Array
 from infer_node.openvino_errors import summarise
-from infer_node.stage.comparison import Boxes, Comparison, RawOutputs, Reference
 from infer_node.stage.engine import Engine
 from infer_node.stage.plan import Plan
+from infer_node.stage.self_check.comparison import Boxes, Comparison, RawOutputs, Reference
 
 log = logging.getLogger(__name__)
 

@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 
-from infer_node.models.families.evidence import (
+from infer_node.models.families.verification import (
     Misfit,
     are_corners,
     are_fractions,

@@ -12,7 +12,7 @@ _IN_PLACE = 0.75  # of the smaller box
 _AWAY_SECONDS = 1.0
 
 
-class Resting:
+class Stillness:
     """`home` is its whole box, once it has stayed in one place for `STILL_SECONDS`.
 
     Attributes:

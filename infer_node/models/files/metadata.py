@@ -16,7 +16,7 @@ import openvino as ov
 from common.errors import UsageError
 from infer_node.models.family import Convention
 from infer_node.models.files.companions import labels_files, metadata_folder
-from infer_node.models.labels import labels_in, read_data, read_labels
+from infer_node.models.files.labels import labels_in, read_data, read_labels
 
 log = logging.getLogger(__name__)
 

@@ -1,0 +1,1 @@
+"""Inspects, edits and builds a model's OpenVINO graph, before it is compiled for the device."""
