@@ -99,7 +99,7 @@ def _run(request: bytes, reads_stdin: bool) -> Generator[Frame, None, None]:
 
 
 def _end(child: "subprocess.Popen[bytes]") -> None:
-    """Its output is read to the end, so that it can finish what it stores. Its own children die with it."""
+    """Stops the child, reading its output to the end so that it can finish storing. Its own children die with it."""
     child.terminate()
     try:
         with suppress(subprocess.TimeoutExpired):
@@ -125,7 +125,7 @@ class _ChildLog:
         return lines and f": {lines}"
 
     def wait(self) -> None:
-        """Until every process that writes to it has ended."""
+        """Waits until every process that writes to the log has ended."""
         if not sys.is_finalizing() and self._thread is not threading.current_thread():
             self._thread.join(_GRACE_SECONDS)
 

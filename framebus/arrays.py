@@ -26,8 +26,9 @@ class _Columns(NamedTuple):
 
 
 class Arrays(_Columns):
-    """A named tuple of five. `boxes` is (objects, 4). `track_ids` is -1 for an object that has none.
+    """A frame's boxes, scores, class ids, labels and track ids, as a named tuple of arrays with a row for each object.
 
+    `boxes` is (objects, 4). `track_ids` is -1 for an object that has none.
     The other arrays are made when they are first read. Each is None, or an empty map, if no object has it.
     """
 

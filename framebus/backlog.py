@@ -1,4 +1,4 @@
-"""What waits for a slow reader. Only frames, previews and repeated states are ever replaced."""
+"""The queue of a slow `newest_only` reader. A newer frame, preview or repeated state replaces the waiting one."""
 
 from collections import OrderedDict
 from collections.abc import Hashable

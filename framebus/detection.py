@@ -24,7 +24,7 @@ class Keypoint(NamedTuple):
 
 
 class Attributes(dict[str, Attribute]):
-    """By name. It cannot be changed, and so has a hash."""
+    """An object's attributes by name. It is read-only, so that a `Detection` can be hashed."""
 
     def _refuse(self, *args: object, **keywords: object) -> NoReturn:
         raise TypeError("attributes cannot be changed: make a dict of them")
@@ -85,12 +85,18 @@ class Detection:
     mask: Mask | None = None
 
 
-_Draft = make_dataclass("_Draft", [(each.name, each.type) for each in fields(Detection)], slots=True)
+_UnfrozenDetection = make_dataclass(
+    "_UnfrozenDetection", [(each.name, each.type) for each in fields(Detection)], slots=True
+)
 
 
 def plain_detection(box: Box, score: float, class_id: int, label: str, track_id: int | None) -> Detection:
-    """A frozen class sets its fields slowly, so this fills a twin that is not frozen, and then changes its class."""
-    item: Detection = _Draft(box, score, class_id, label, track_id, NO_ATTRIBUTES, None, None, None)
+    """Makes a `Detection` with no details, three times as fast as its constructor. Reading makes one for each object.
+
+    A frozen dataclass sets each field with `object.__setattr__`. So this fills a class with the same slots that is not
+    frozen, and then changes `__class__`, which Python allows between classes of one layout.
+    """
+    item: Detection = _UnfrozenDetection(box, score, class_id, label, track_id, NO_ATTRIBUTES, None, None, None)
     item.__class__ = Detection
     return item
 

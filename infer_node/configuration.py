@@ -55,14 +55,14 @@ class AnalysisSettings:
 
 @dataclass(frozen=True)
 class Configuration:
-    """A node takes a new one whole, or not at all.
+    """The cameras and their models. A node applies all of a new configuration, or none of it.
 
     Attributes:
-        default: For channels that are not among the cameras. It is None if only cameras name a model.
-        cameras: What decoders are told. It is None if there is no site.
-        analyses: What stays in the node, for each of the cameras.
+        default: The models and filter of channels that are not among the cameras. None if only cameras name a model.
+        cameras: Each camera's source and decoder options. None if there is no site.
+        analyses: Each camera's models and filter, which stay in the node.
         serial: Counts the edits.
-        digest: Differs with the text of the site, so that the hosts of a cluster can compare theirs.
+        digest: A hash of the site's text, so that the hosts of a cluster can compare their sites.
     """
 
     default: AnalysisSettings | None

@@ -26,7 +26,10 @@ def connection_of(item: Item) -> Connection:
 
 
 def read_outputs(stage: Stage[Any], batch: Batch[Item]) -> None:
-    """It changes only the batch. Masks would keep the loop from other cameras, so then the stage's waiter calls it."""
+    """Sets the batch's `results`, or its `error`.
+
+    It changes nothing else, so a stage's waiter thread may call it. That is done for masks, which would delay the loop.
+    """
     if batch.error is not None:
         return
     try:
@@ -37,7 +40,8 @@ def read_outputs(stage: Stage[Any], batch: Batch[Item]) -> None:
         batch.error = f"{reader} cannot read its outputs: {error!r}"
 
 
-def note_outcome(stage: Stage[Any], batch: Batch[Item]) -> None:
+def note_failures(stage: Stage[Any], batch: Batch[Item]) -> None:
+    """Counts the stage's failures for the health check, and logs at most one a minute."""
     name, failed = stage.network.name, [item for item, result in batch.outcomes() if result is None]
     stage.failures_in_a_row = stage.failures_in_a_row + 1 if len(failed) == len(batch.frames) else 0
     if failed and (now := time.monotonic()) > stage.error_logged_at + _ERROR_LOG_SECONDS:
@@ -63,7 +67,7 @@ def _detections(detector: Detector, batch: Batch[Item]) -> list[Any]:
 
 
 def _in_source(found: Detections, item: Item) -> Detections:
-    """Where a frame has tiles, what stands in an ignored place is left out only once its pieces are merged."""
+    """Maps boxes to the source's pixels. For a frame with tiles, `ignore` is applied later, after the merge."""
     if isinstance(item, View):
         assert item.rect
         return found.to_source(item.lane.stage.importer.canvas, item.rect, item.region)

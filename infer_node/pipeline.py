@@ -15,7 +15,7 @@ from infer_node.bus.channels import Channels
 from infer_node.bus.connection import Connection, Frame
 from infer_node.histogram import FILL_BOUNDS, Histogram
 from infer_node.models.detector import Detector
-from infer_node.outputs import Item, connection_of, note_outcome, read_outputs
+from infer_node.outputs import Item, connection_of, note_failures, read_outputs
 from infer_node.stage.loader import Loaded
 from infer_node.stage.requests import Batch
 from infer_node.stage.scheduler import share_device
@@ -32,7 +32,7 @@ class Outlet(Protocol):
 
 
 class Pipeline:
-    """It owns the stages that it is given. Other threads may read `stages`, which is only ever replaced whole."""
+    """Owns the stages, and closes them. Other threads may read `stages`, which is only ever replaced whole."""
 
     def __init__(self, channels: Channels, assignment: Assignment, outlet: Outlet) -> None:
         self.channels, self._assignment, self._outlet = channels, assignment, outlet
@@ -120,7 +120,7 @@ class Pipeline:
         for batch in stage.requests.finished():
             if not stage.requests.read_ahead:
                 read_outputs(stage, batch)
-            note_outcome(stage, batch)
+            note_failures(stage, batch)
             self._note_times(stage, batch)
             for item, result in batch.outcomes():
                 if isinstance(item, Frame):

@@ -10,6 +10,8 @@ from common.geometry import MAX_SIDE
 from common.options import option, pick
 from common.polygons import Polygon
 
+MAX_REQUESTS = 256
+
 
 @dataclass(frozen=True, kw_only=True)
 class ModelSettings:
@@ -87,7 +89,9 @@ class NodeSettings(ChainSettings, FilterSettings, ModelSettings):
     batch_size: int | None = option(
         None, "Frames in a request. Default: what suits the device.", "-bs", "-bz", limits=(1, 256)
     )
-    requests: int | None = option(None, "Size of the request pool. Default: twice the streams.", "-nr", limits=(1, 256))
+    requests: int | None = option(
+        None, "Size of the request pool. Default: twice the streams.", "-nr", limits=(1, MAX_REQUESTS)
+    )
     streams: int | None = option(None, "OpenVINO streams. Default: what suits the mode.", "-ns", limits=(1, 256))
     threads: int | None = option(None, "OpenVINO's CPU threads. Default: all cores.", limits=(1, 1024))
     batch_wait_ms: float | None = option(

@@ -1,1 +1,1 @@
-"""Tracks, the rules for zones and lines, and their totals. No sockets."""
+"""Tracking, zone and line events, their history, reports and exports. No sockets. Start at `step`."""

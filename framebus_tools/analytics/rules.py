@@ -67,7 +67,7 @@ class _Visit:
     has_dwelt: bool = False
 
     def counted(self, item: Detection) -> Detection:
-        """The object as it is now, but for what it was counted by."""
+        """The object with its present box and attributes, but the label and `where` attributes that it entered with."""
         assert self.entered
         kept = {name: each for name, each in self.entered.attributes.items() if normalised(name) in self.where}
         return replace(self.entered, box=item.box, attributes=Attributes({**item.attributes, **kept}))
@@ -124,7 +124,7 @@ class RuleKeeper:
         return {track.id for track in self._followed}
 
     def follow(self, track: Track, item: Detection, shot_at: float) -> Iterator[RuleEvent]:
-        """For a track that is in this frame. A new one first goes the way that it came before it had an id."""
+        """The events of a track that is in this frame. For a new one, its path from before it had an id is replayed."""
         path = [(item, track.seen_at)]
         if (followed := self._followed.get(track)) is None:
             path[:0] = [(replace(item, box=(box[0], box[1], box[2], box[3])), seconds) for box, seconds in track.early]
@@ -144,7 +144,7 @@ class RuleKeeper:
                 yield from self._release(followed, has_ended=True)
 
     def edit(self, rules: Rules) -> Iterator[RuleEvent]:
-        """Objects exit a deleted zone. Moving a line past an object is not a crossing."""
+        """Changes the rules. Objects exit a deleted zone. Moving a line past an object is not a crossing."""
         before, self.rules = self.rules, rules
         same = {
             name for name in rules.lines.keys() & before.lines if before.lines[name].points == rules.lines[name].points

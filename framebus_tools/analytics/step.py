@@ -46,7 +46,7 @@ class ChannelAnalytics:
 
     @property
     def track_ids(self) -> set[int | None]:
-        """Also of those that are out of sight."""
+        """The ids of all tracks, also of those that are out of sight."""
         return self._run.keeper.track_ids if self._run else set()
 
     @property
@@ -55,7 +55,7 @@ class ChannelAnalytics:
         return bool(self._run and self._run.tracker.is_outrun)
 
     def repeats(self, frame: Frame) -> bool:
-        """A file repeats a few frames after a restart of the node."""
+        """Whether this frame has been counted already. A file repeats a few after a restart of the node."""
         return bool(self._run and self._run.last.epoch == frame.epoch and frame.frame <= self._run.last.frame)
 
     def break_before(self, frame: Frame) -> Reason | None:
@@ -103,14 +103,14 @@ class ChannelAnalytics:
 
 
 def seconds_of(frame: Frame) -> float:
-    """Images have no `pts`. With no time of their own either, they count as a film, however fast they were read."""
+    """The frame's time for the tracker. Images with no time of their own count as 25 frames a second."""
     if frame.pts is not None:
         return frame.pts
     return frame.recorded or (frame.time if frame.file is None else frame.frame / 25)
 
 
 def _tracked(item: Detection, box: Box, track_id: int | None) -> Detection:
-    """`dataclasses.replace` is slower."""
+    """A copy with the track's box and id. `dataclasses.replace` is slower."""
     details = item.attributes, item.embedding, item.keypoints, item.mask
     return Detection(box, item.score, item.class_id, item.label, track_id, *details)
 

@@ -1,5 +1,7 @@
-"""The store behind `--state`: totals, every event, and the time that was watched. It is in SQLite, so a killed process
-cannot leave it half written, and others can read it meanwhile."""
+"""The store behind `--state`: totals, every event, and the time that was watched.
+
+It is in SQLite, so a killed process cannot leave it half written, and others can read it meanwhile.
+"""
 
 import fcntl
 import logging
@@ -48,7 +50,7 @@ class Store:
         return stretch
 
     def expect(self, channel: str, zones: Iterable[str], lines: Iterable[str]) -> None:
-        """So that a camera that has never sent a frame is in the reports, as not watched."""
+        """Registers a camera, so that reports list it as not watched even if it never sends a frame."""
         with transaction(self._database):
             if not self._database.execute("SELECT 1 FROM stretches WHERE channel = ?", [channel]).fetchone():
                 row = self._database.execute("INSERT INTO stretches (channel) VALUES (?)", [channel]).lastrowid

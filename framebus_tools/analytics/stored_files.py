@@ -1,4 +1,4 @@
-"""Stored results as the input of a command: what is wrong with them is the user's to mend."""
+"""Opens stored results for a command, and turns what is wrong with them into a `UsageError`."""
 
 import os
 from collections.abc import Iterable, Iterator

@@ -10,7 +10,7 @@ _OURS = ("track_id", "detected_box")
 
 
 def as_tracked(frame: Frame, objects: Iterable[tuple[int, Detection]]) -> Mapping[str, Any]:
-    """`objects` are those that are kept, each with its place in the frame."""
+    """The body of a tracked `det/` message. `objects` are those that are kept, each with its index in the frame."""
     tracked, untracked = [], []
     for index, item in objects:
         raw = frame.raw["objects"][index]
@@ -26,7 +26,7 @@ def is_tracked(frame: Frame) -> bool:
 
 
 def as_detected(frame: Frame) -> Frame:
-    """So that tracking a tracker's frames gives the same events again."""
+    """The frame as the detector gave it, so that tracking a tracker's frames gives the same events again."""
     if not is_tracked(frame):
         return frame
     objects = [

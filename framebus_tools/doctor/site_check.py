@@ -185,7 +185,7 @@ class SiteCheck:
         return [(model, each) for each in analysis.secondary if (model := self._classifiers.get(each.classifier))]
 
     def _where(self, camera: str, analysis: AnalysisSettings) -> None:
-        """Only if its models are sound: otherwise they have their own faults."""
+        """Checks the camera's `where` rules, unless its models have faults of their own."""
         site, detector = self._site, self._detectors[analysis.model]
         loaded = self._loaded_secondary(analysis)
         written = site.key_for(camera, "secondary")
@@ -211,7 +211,7 @@ class SiteCheck:
         return None
 
     def _load(self, core: ov.Core, device: Device | None, analysis: AnalysisSettings) -> Detector | None:
-        """None if its labels are unknown."""
+        """Loads the detector, noting each faulty option. None if it or its labels cannot be read."""
         model = analysis.model
         for key, parse in _MODEL_OPTIONS.items():
             value, model = getattr(model, key), replace(model, **{key: None})  # type: ignore[arg-type]

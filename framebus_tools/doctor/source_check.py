@@ -85,7 +85,7 @@ def _describe(job: Job, source: Source, render_node: str | None) -> str:
 
 
 class _LongWait(Exception):
-    """No fault: a run would go on waiting."""
+    """No key frame has come in time. That is no fault: a run would go on waiting."""
 
 
 def _stop_a_long_wait(seconds: float) -> None:

@@ -17,7 +17,7 @@ from framebus_tools.modelling.sampling import sample
 from framebus_tools.settings import TuneSettings
 from infer_node.memory.probe import known_pictures
 from infer_node.models.loading import load_detector
-from infer_node.settings import NodeSettings
+from infer_node.settings import MAX_REQUESTS, NodeSettings
 
 # isort: split
 import openvino as ov
@@ -75,7 +75,7 @@ def _sweep(node: NodeSettings, settings: TuneSettings) -> Iterator[Row]:
     shapes = list(product([detector.fixed_batch] if detector.fixed_batch else sizes, streams))
     for size, count in track(shapes, "measuring", console=Console(stderr=True), transient=True):
         load_test = LoadTest(detector, replace(node, batch_size=size, streams=count), pictures)
-        for requests in (count, min(256, 2 * count)):
+        for requests in (count, min(MAX_REQUESTS, 2 * count)):
             measured = load_test.run(requests, settings.seconds)
             yield Row(size, count, requests, measured.rate, measured.latency_ms(95), measured.cores)
 

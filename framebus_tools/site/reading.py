@@ -56,7 +56,7 @@ class Site(Document):
 
 
 def read_site(path: str) -> Site:
-    """It raises nothing: see the site's `faults`."""
+    """Never raises: what is wrong is in the site's `faults`."""
     site = Site(path, files={path: file_version(path)})
     with site.collecting():
         entries = known_entries(site.parse(), keys.TOP_KEYS)

@@ -69,7 +69,7 @@ class Rules:
 
 
 def rules_of(camera: Mapping[str, Value]) -> Rules:
-    """With the tracker's defaults."""
+    """A camera's zones, lines and `ignore`, with the default tracker options."""
     return Rules(_named(camera.get("zones"), _zone), _named(camera.get("lines"), _line), _ignored(camera.get("ignore")))
 
 

@@ -98,7 +98,7 @@ class _WatchedFiles:
         self._seen = self._reported = dict(versions)
 
     def have_changed(self) -> bool:
-        """Only once they are the same in two calls: an editor may be half way through writing."""
+        """True once the files have changed and then stayed the same for a call: an editor may be half way through."""
         before, self._seen = self._seen, {path: file_version(path) for path in self._seen}
         if changed := before == self._seen != self._reported:
             self._reported = self._seen

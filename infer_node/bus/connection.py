@@ -119,7 +119,10 @@ class Connection:
         return []
 
     def give_back(self, frame: Frame, unused: bool = False) -> None:
-        """A file with a long queue gets its slots in bunches. It then wakes less, and decodes with warm caches."""
+        """Frees the frame's slot.
+
+        A file with a long queue gets its slots back in bunches. It then wakes less, and decodes with warm caches.
+        """
         ready = frame.ready
         self._land(frame)
         self._done.append(ready.slot)
@@ -133,12 +136,12 @@ class Connection:
             self._send(Free(self.pool.generation, slots, self.channel.watched, int(unused), boxes))
 
     def start_previews(self) -> None:
-        """A decoder learns of them with its next slot, which would cost the viewer a slow camera's next picture."""
+        """Asks for previews now. Waiting for the next `Free` would cost the viewer a slow camera's next picture."""
         self.channel.watched = True
         self._send(Free(self.pool.generation, [], previews=True))
 
     def move_to(self, analysis: Analysis) -> None:
-        """No frame is under way, so the channel's results stay in order. The decoder starts a new pool."""
+        """Switches to other models or another filter. Every slot must be back, so that the results stay in order."""
         self._require_all_returned()
         self._detach()
         self._attach_to(analysis, Pool(self.pool.generation + 1))
@@ -165,7 +168,7 @@ class Connection:
             raise ProtocolError("a picture is kept, and there is no socket for its views")
 
     def _limit_views(self, ready: Ready) -> None:
-        """A camera's tiles count as frames in flight. Crops never cost it a frame: the oldest are given up."""
+        """Limits a camera's frames in flight, counting their tiles. When slots run short, gives up the oldest crops."""
         room = min(self.budget, max_kept(ready.width, ready.height, live=True))
         if not ready.reused:
             share = max(2, (self.queue.budget - 2) // (1 + len(ready.tiles or ())))
@@ -175,7 +178,7 @@ class Connection:
             self.cascade.give_up(oldest)
 
     def _drop(self, displaced: Frame) -> None:
-        """With the reused frames that would have got its result. Its changed tiles are passed on to the next."""
+        """Drops a frame, with the reused frames that would have got its result. The next inherits its changed tiles."""
         place = self.frames.index(displaced)
         followers = takewhile(lambda frame: frame.ready.reused, islice(self.frames, place + 1, None))
         for frame in [displaced, *followers]:
@@ -202,6 +205,7 @@ class Connection:
         self.cascade.send_orders()
 
     def _land(self, frame: Frame) -> None:
+        """Stops counting the frame against its queue's limit of frames in flight."""
         if frame.in_flight:
             self.stage.scheduler.landed(self.queue)
         frame.in_flight = False

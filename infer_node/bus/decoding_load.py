@@ -14,7 +14,7 @@ _CARD_SPARE = 4.0  # the load that NVDEC takes before it holds inference up
 
 
 class Decoding(NamedTuple):
-    """A channel whose decoder has used `cpu_seconds` in the `seconds` since it joined. An old one does not say."""
+    """A channel whose decoder has used `cpu_seconds` in the `seconds` since it joined. None if its release is old."""
 
     live: bool
     in_software: bool

@@ -34,7 +34,7 @@ class Peer:
         self.views = None
 
     def decoding(self, now: float) -> Decoding:
-        """The advice counts until the decoder says what it does."""
+        """The channel's decoding load. Until the decoder reports its back end, it is assumed to follow `spare_cpu`."""
         assert self.connection
         channel = self.connection.channel
         online = channel.state == "online"
@@ -57,6 +57,6 @@ class Peer:
         )
 
     def hang_up(self) -> None:
-        """It has gone, or does not read. The next turn of the loop finds it closed."""
+        """Disconnects a decoder that has gone or does not read. The next turn of the loop finds its socket closed."""
         with suppress(OSError):
             self.sock.shutdown(socket.SHUT_RDWR)

@@ -58,7 +58,7 @@ def pci_slot(core: ov.Core, device: str) -> str | None:
 
 
 def _require_intel_gpu(core: ov.Core, device: str) -> None:
-    """A display that OpenCL does not know aborts the process, so this comes first."""
+    """Call it before opening a VA display, because one that OpenCL does not know aborts the process."""
     if not re.fullmatch(r"GPU(\.\d+)?", device):
         raise FramebusError(f"it needs --device GPU, and the device is {device}")
     if "Intel" not in (name := core.get_property(device, "FULL_DEVICE_NAME")):

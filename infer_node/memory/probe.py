@@ -21,7 +21,7 @@ _YUV_TO_BGR = np.array([[1.164, 1.164, 1.164], [2.018, -0.391, 0], [0, -0.813, 1
 
 
 def known_pictures(canvas: Canvas, count: int = 2) -> list[Planes]:
-    """All differ, so that their order shows. Small random patches reveal any wrong pitch, tiling or plane."""
+    """Pictures that all differ, so that a wrong order shows. Small random patches reveal a wrong pitch or tiling."""
     random = np.random.default_rng(0)
 
     def patches(rows: int, columns: int, samples: int, side: int, low: int, high: int) -> NDArray[np.uint8]:

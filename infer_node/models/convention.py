@@ -1,4 +1,4 @@
-"""Settles how a model takes its pixels, from its family, its graph, its metadata and the user's options."""
+"""Works out a model's preprocessing, from its family, its graph, its metadata and the user's options."""
 
 import msgspec
 import numpy as np
@@ -54,7 +54,7 @@ def _options(settings: ModelSettings) -> dict[str, object]:
 
 
 def _check_range(convention: Convention, dtype: np.dtype[np.integer]) -> None:
-    """Integers would wrap around, or round the picture away."""
+    """Refuses a mean and scale with which an integer input would wrap around, or lose the picture to rounding."""
     values = (np.array([[0], [255]]) - convention.mean) / convention.scale
     low, high, limits = values.min(), values.max(), np.iinfo(dtype)
     if low <= limits.min - 1 or high >= limits.max + 1 or high - low < 16:

@@ -1,4 +1,4 @@
-"""A model together with all that is known about it."""
+"""A loaded detector: its model, family and labels. It turns raw outputs into `Detections`."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ class Detector(Network):
 
     @property
     def has_masks(self) -> bool:
-        """Then `Detections.with_masks` has work to do, which may take milliseconds."""
+        """Whether it is a segmentation model. Then `Detections.with_masks` may take milliseconds."""
         return isinstance(self.family, YoloTask) and self.family.task == "segment"
 
     def detect(self, outputs: Outputs, filters: Sequence[Filter]) -> list[Detections | None]:
@@ -31,17 +31,17 @@ class Detector(Network):
         """
         named = dict(zip(self.signature.outputs, outputs, strict=False))
         sums = outputs[len(named) :]  # of what goes into NMS, which prototypes do not
-        spoilt = _images_with_nan(sums if sums and not self.has_masks else outputs, len(filters))
+        with_nan = _images_with_nan(sums if sums and not self.has_masks else outputs, len(filters))
         with np.errstate(all="ignore"):
             rows = self.family.decode(named, self.signature, min(each.threshold for each in filters))
         if not len(rows):
-            return [None if image in spoilt else NO_DETECTIONS for image in range(len(filters))]
+            return [None if image in with_nan else NO_DETECTIONS for image in range(len(filters))]
         table = rows[np.argsort(-rows[:, 2], kind="stable")].astype(np.float64)
         images, finite = table[:, 0], np.isfinite(table)
         if not finite.all():
-            spoilt.update(images[~finite.all(axis=1)].tolist())
+            with_nan.update(images[~finite.all(axis=1)].tolist())
         return [
-            None if image in spoilt else each.apply(self._objects(table[images == image], named, image), self.nms_iou)
+            None if image in with_nan else each.apply(self._objects(table[images == image], named, image), self.nms_iou)
             for image, each in enumerate(filters)
         ]
 
@@ -57,14 +57,14 @@ class Detector(Network):
 
     def __str__(self) -> str:
         labels = f"labels: {len(self.labels)}" if self.labels else "no labels (see --labels)"
-        return f"{self.name} is {self.family.name}: {self.picture}; {labels}"
+        return f"{self.name} is {self.family.name}: {self.input_description}; {labels}"
 
 
 def _images_with_nan(outputs: Outputs, count: int) -> set[int]:
-    """A NaN passes no threshold, so it would look like an empty picture."""
-    spoilt: set[int] = set()
+    """The images whose outputs have NaN. A NaN passes no threshold, so it would look like an empty picture."""
+    with_nan: set[int] = set()
     for output in outputs:
         if output.size and np.isnan(output.max()):
             own = [image for image in range(count) if np.isnan(output[image]).any()] if len(output) >= count else []
-            spoilt.update(own or range(count))  # all, if the images share one table
-    return spoilt
+            with_nan.update(own or range(count))  # all, if the images share one table
+    return with_nan

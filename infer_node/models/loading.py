@@ -153,7 +153,7 @@ def _output_shapes(dry_run: DryRun, name: str) -> dict[str, tuple[int, ...]]:
 
 
 def _try_decoding(detector: Detector) -> None:
-    """So that a family that does not fit fails now, and not at the first frame."""
+    """Decodes blank outputs, so that a family that does not fit fails now, and not at the first frame."""
     try:
         blanks = [np.zeros(shape, np.float32) for shape in detector.signature.outputs.values()]
         detector.detect(blanks, [Filter(threshold=0.0, max_objects=1)])

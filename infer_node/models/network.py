@@ -26,8 +26,8 @@ class Network:
         return Canvas(align(width, 2), align(height, 2), wants.fit, wants.padding, wants.anchor)
 
     @property
-    def picture(self) -> str:
-        """What it takes, in words."""
+    def input_description(self) -> str:
+        """Its input's size and preprocessing, for the log."""
         wants, (width, height) = self.convention, image_size(self.model)
         mean, scale = (",".join(f"{x:g}" for x in v[: 1 if len(set(v)) == 1 else 3]) for v in (wants.mean, wants.scale))
         fit = "stretched" if wants.fit == "stretch" else f"letterboxed ({wants.anchor}, grey {wants.padding})"

@@ -1,1 +1,1 @@
-"""Health checks and metrics, over HTTP."""
+"""Health checks, the watchdog, metrics, and the estimate of how many more cameras would fit."""

@@ -63,7 +63,7 @@ class Limits:
         return min(self.threads, self.quota)
 
     def work(self, busy_threads: float) -> float:
-        """In cores. Linux gives each core one thread before it gives any a second."""
+        """How many cores' worth of work the busy threads do. Linux gives each core one thread before any gets two."""
         return min(busy_threads, self.cores) + _SECOND_THREAD * max(0.0, busy_threads - self.cores)
 
 

@@ -27,7 +27,7 @@ class Health:
         return max((stage.requests.stuck_for() for stage in self.pipeline.stages), default=0) if self.pipeline else 0.0
 
     def why_unhealthy(self) -> str | None:
-        """What a restart might cure. Loading a model is healthy, however long it takes."""
+        """A fault that a restart might cure, or None. Loading a model is healthy, however long it takes."""
         if self.loop_stalled_for() > _STALL_SECONDS:
             return "the node's loop has stalled"
         if self.inference_stuck_for() > self.request_timeout / 4:

@@ -20,7 +20,7 @@ _SETTLING = 3  # after a camera comes online, it works off what was buffered whi
 
 
 class LoadWindow:
-    """The bottleneck goes by the last seconds. The estimate goes by longer, without the starts of cameras."""
+    """Recent samples. The bottleneck uses the last seconds, and the estimate a longer time without cameras' starts."""
 
     def __init__(self, limits: Limits) -> None:
         self._limits, self._id = limits, secrets.token_hex(6)
@@ -39,15 +39,15 @@ class LoadWindow:
         self._settled = 0 if cameras > self._cameras else self._settled + 1
         self._cameras = cameras
         self._recent.append(sample)
-        if obstacle := _obstacle(sample, online):
+        if why_not := _why_no_estimate(sample, online):
             self._steady.clear()
         elif self._settled >= _SETTLING:
             self._steady.appendleft(sample)
         if len(self._recent) < _FEWEST_RECENT:
             return None
         load = self._describe(per_second(self._recent))
-        if obstacle or len(self._steady) < _FEWEST_STEADY:
-            load["no_estimate"] = obstacle or "it needs a few more seconds"
+        if why_not or len(self._steady) < _FEWEST_STEADY:
+            load["no_estimate"] = why_not or "it needs a few more seconds"
         else:
             dozes = any(channel.dozing is not None for channel in online)
             samples = list(islice(self._steady, _STEADY_IF_DOZING if dozes else _STEADY))
@@ -71,7 +71,7 @@ class LoadWindow:
         return {"id": self._id, "bottleneck": bottleneck(used, limits), **rounded}
 
 
-def _obstacle(sample: Usage, online: list[Channel]) -> str:
+def _why_no_estimate(sample: Usage, online: list[Channel]) -> str:
     if sample.files:
         return "files run as fast as they can"
     if not all(channel.reports_cpu for channel in online):
@@ -93,7 +93,7 @@ class LoadMeter:
         self._reader_seconds = 0.0
 
     def restart(self) -> None:
-        """What has been measured no longer applies."""
+        """Forgets the samples, which no longer apply after an edit."""
         self._window.clear()
         self._totals = None
 

@@ -66,7 +66,7 @@ def _checksum_file(file: Path) -> Path:
 
 
 def _checksum(files: Iterable[Path]) -> str:
-    """Of as much of the files as can be read."""
+    """The CRC-32 of the files. What cannot be read is skipped."""
     crc = 0
     for file in files:
         with suppress(OSError), file.open("rb") as stream:

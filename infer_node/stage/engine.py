@@ -8,10 +8,11 @@ import openvino as ov
 
 from common.errors import UsageError
 from infer_node.memory.interface import Buffer, Importer
-from infer_node.models.graph.edits import widen_halves
+from infer_node.models.graph.edits import f16_to_f32
 from infer_node.models.network import Network, Outputs
 from infer_node.models.preprocessing import for_nv12
 from infer_node.openvino_errors import summarise
+from infer_node.settings import MAX_REQUESTS
 from infer_node.stage.plan import Plan
 
 
@@ -56,7 +57,7 @@ class Engine:
         self.batch_sizes = [variant.size for variant in self._variants]
         self.from_cache = any(_from_cache(variant.compiled) for variant in self._variants)
         self._streams = _streams(self._variants[-1].compiled, plan.device)
-        self.requests = plan.requests or min(256, plan.requests_per_stream * self._streams)
+        self.requests = plan.requests or min(MAX_REQUESTS, plan.requests_per_stream * self._streams)
 
     def new_request(self) -> "OpenVinoRequest":
         return OpenVinoRequest(self._variants, self.importer.placeholder)
@@ -86,15 +87,15 @@ class Engine:
         return f"{self._network.name} on {self.plan.device}{cached}, {shape}"
 
     def _static_variant(self, size: int) -> _Variant:
-        """The GPU plugin merges a list of host tensors into one, which it frees while the GPU still reads it."""
+        """A GPU gets no list of host tensors: its plugin merges them into one, and frees that while it is read."""
         takes_lists = self.plan.device == "CPU" or self.importer.memory.tensor_memory_type is not None
         return _Variant(size, self._compile(ov.Dimension(size)), static=True, takes_lists=takes_lists)
 
     def _compile(self, batch: ov.Dimension) -> ov.CompiledModel:
         try:
             model = for_nv12(self._network, batch, self.importer.memory.tensor_memory_type)
-            if self.plan.lacks_halves:
-                widen_halves(model)
+            if self.plan.lacks_f16:
+                f16_to_f32(model)
             compiled = self.importer.memory.compile(model, self.plan.properties)
         except RuntimeError as error:
             what = f"{self._network.name} for {self.plan.device} at batch {batch}"

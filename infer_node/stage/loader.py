@@ -50,7 +50,7 @@ class _StageKey(NamedTuple):
 
 
 class Loader:
-    """Whoever takes a `Loaded` closes its stages, once a later one no longer has them."""
+    """Reuses the stages that an edit leaves unchanged. The caller closes a stage once no `Loaded` has it any more."""
 
     def __init__(self, device: Device) -> None:
         self._device = device

@@ -9,7 +9,7 @@ import openvino as ov
 
 from common.errors import FramebusError, UsageError
 from common.gpu.render_nodes import intel_render_node, open_render_node
-from infer_node.settings import NodeSettings
+from infer_node.settings import MAX_REQUESTS, NodeSettings
 
 log = logging.getLogger(__name__)
 
@@ -23,7 +23,7 @@ _VIRTUAL_DEVICES = {"AUTO", "BATCH", "HETERO", "MULTI"}
 
 @dataclass(frozen=True)
 class Plan:
-    """On NVIDIA's driver the GPU plugin `lacks_halves`: it has no kernel for 16-bit floats, not even to widen them."""
+    """On NVIDIA's driver the GPU plugin `lacks_f16`: it has no kernel for 16-bit floats, not even to widen them."""
 
     device: str
     batch_size: int
@@ -31,7 +31,7 @@ class Plan:
     requests: int | None
     properties: dict[str, object]
     requests_per_stream: int = 2
-    lacks_halves: bool = False
+    lacks_f16: bool = False
 
     @property
     def f32(self) -> bool:
@@ -48,7 +48,7 @@ class Plan:
         if fixed is None or fixed == self.batch_size:
             return self
         log.warning("this model cannot be given another batch size, so it runs at batch %d, with more requests", fixed)
-        requests = self.requests and min(256, self.requests * -(-self.batch_size // fixed))
+        requests = self.requests and min(MAX_REQUESTS, self.requests * -(-self.batch_size // fixed))
         return replace(self, batch_size=fixed, requests=requests, requests_per_stream=4)
 
 
@@ -56,7 +56,7 @@ def make_plan(core: ov.Core, settings: NodeSettings) -> Plan:
     """Also sets the streams and threads of each device that the string names, on `core`."""
     device = re.sub(r"\s", "", settings.device).upper()
     names = _physical_devices(core, device)
-    batch_size, streams = _what_suits(core, device) if settings.mode == "throughput" else _NO_GPU
+    batch_size, streams = _default_batch_and_streams(core, device) if settings.mode == "throughput" else _NO_GPU
     for name in names:
         core.set_property(name, _device_properties(name, settings.streams or streams, settings))
 
@@ -72,11 +72,11 @@ def make_plan(core: ov.Core, settings: NodeSettings) -> Plan:
     # Left on, the throughput hint would form batches of its own, and wait a second for each batch.
     properties["ALLOW_AUTO_BATCHING"] = False
     plan = Plan(device, settings.batch_size or batch_size, wait_ms / 1000, settings.requests, properties)
-    return replace(plan, lacks_halves=on_nvidia(core, device))
+    return replace(plan, lacks_f16=on_nvidia(core, device))
 
 
 def plan_for_crops(plan: Plan, settings: NodeSettings) -> Plan:
-    """On the CPU a short batch costs only its crops, so none waits for more."""
+    """The plan for a secondary model. On the CPU a short batch costs only its crops, so it does not wait to fill."""
     if plan.device != "CPU" or settings.mode != "throughput" or settings.batch_size:
         return plan
     return replace(plan, batch_size=_CROPS_ON_CPU, batch_wait=(settings.batch_wait_ms or 0) / 1000)
@@ -86,7 +86,7 @@ def on_nvidia(core: ov.Core, device: str) -> bool:
     return bool(re.fullmatch(r"GPU(\.\d+)?", device)) and "NVIDIA" in core.get_property(device, "FULL_DEVICE_NAME")
 
 
-def _what_suits(core: ov.Core, device: str) -> tuple[int, int | None]:
+def _default_batch_and_streams(core: ov.Core, device: str) -> tuple[int, int | None]:
     return _NVIDIA if on_nvidia(core, device) else _OTHER_GPU if device.startswith("GPU") else _NO_GPU
 
 

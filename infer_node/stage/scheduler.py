@@ -15,9 +15,9 @@ _READ_AHEAD = 16  # frames that a file may queue beyond those that fill every re
 
 @dataclass(eq=False)
 class ChannelQueue(Generic[F]):
-    """One connection's queue. A frame is in flight from its batch's start until it has `landed`.
+    """One connection's queue. A frame is in flight from the start of its batch until `landed` is called.
 
-    Only a channel's own queue `claims` a share of the device. Its views get what the claims leave.
+    `claims` says whether the queue counts towards its stage's share of the device. Queues of views do not.
     """
 
     live: bool

@@ -48,7 +48,7 @@ class Progress:
 
 
 class Cascade:
-    """One connection's. `send` is set once the decoder has opened its socket for views."""
+    """Orders and gathers one connection's tiles and crops. `send` is set once the decoder has opened its socket."""
 
     def __init__(self, analysis: Analysis, live: bool, owner: Any) -> None:
         self._analysis, self._live = analysis, live
@@ -61,7 +61,10 @@ class Cascade:
         self._tiles: dict[Rect, View] = {}
 
     def advance(self, frame: Progress, whole: Result | None) -> bool:
-        """Whether it is done. `whole` is from its whole view. Call it for a channel's frames in their order."""
+        """Moves a frame on, and returns whether it is done. Call it for a channel's frames in their order.
+
+        `whole` is the result of the frame's whole view.
+        """
         frame.steps = frame.steps or self._steps(frame, whole)
         while True:
             while frame.waiting and frame.waiting[-1].settled:
@@ -73,7 +76,7 @@ class Cascade:
             frame.waiting = views
 
     def give_up(self, frame: Progress) -> None:
-        """It does without the answers that it still waits for."""
+        """Cancels the crops that the frame still waits for, so that it is published without their answers."""
         views, frame.waiting = set(frame.waiting), []
         for lane in self.lanes[TILES + 1 :]:
             lane.cancel(views)

@@ -24,7 +24,7 @@ class _Looked(NamedTuple):
 
 
 class Crops:
-    """One channel's, for one secondary model. An object that is missing from a frame is forgotten."""
+    """Chooses one channel's crops for one secondary model. An object that is missing from a frame is forgotten."""
 
     def __init__(self, secondary: Secondary, live: bool) -> None:
         self._classes, self._settings = secondary.classes, secondary.settings
@@ -32,7 +32,7 @@ class Crops:
         self._epoch, self._looked = "", list[_Looked]()
 
     def choose(self, found: Detections) -> list[int]:
-        """Their indices, best first."""
+        """The indices of the objects to look at, best first."""
         classes, least = self._classes, self._settings.min_size
         chosen = [
             index
@@ -63,7 +63,7 @@ class Crops:
 
 
 def _same_objects(found: Detections, earlier: list[_Looked]) -> dict[int, _Looked]:
-    """Only pairs that have no rival: of two people side by side, either may now be in the other's place."""
+    """Pairs objects with earlier ones in the same place. A pair with a rival is left out: the two may have swapped."""
     overlaps = iou(found.boxes[:, None], np.array([looked.box for looked in earlier]))
     close = (overlaps >= _SAME_PLACE) & (found.class_ids[:, None] == [looked.class_id for looked in earlier])
     alone = close & (close.sum(axis=0) == 1) & (close.sum(axis=1, keepdims=True) == 1)

@@ -66,7 +66,7 @@ class Lane:
         """While many views are wanted, slots are gathered first. That saves messages, and the decoder's wake-ups."""
         if not self._wanted or len(self._spare) < min(len(self._wanted), self.budget // 2):
             return
-        orders, self._wanted = [], self._in_turn(self._wanted)
+        orders, self._wanted = [], self._prioritised(self._wanted)
         while self._wanted and self._spare:
             view = self._wanted.popleft()
             view.slot = self._spare.pop()
@@ -82,16 +82,16 @@ class Lane:
     def receive(self, pieces: Iterable[Piece], now: float) -> None:
         for piece in pieces:
             self._queue(piece, now)
-        self.queue.waiting = self._in_turn(self.queue.waiting)
+        self.queue.waiting = self._prioritised(self.queue.waiting)
 
     def finish(self, view: View, result: Any) -> None:
-        """Its inference has ended."""
+        """Takes the result of the view's inference, and frees its slot."""
         view.result = result
         self.stage.scheduler.landed(self.queue)
         self._settle(view)
 
     def cancel(self, views: set[View]) -> None:
-        """Those that are being inferred go on, since a later frame of a still object can use their results."""
+        """Cancels these views. Those already in a request go on, since a later frame can reuse their results."""
         for view in views.intersection([*self._wanted, *self._ordered.values()]):
             view.settled = True
         self._wanted = deque(view for view in self._wanted if not view.settled)
@@ -114,7 +114,7 @@ class Lane:
         view.rect = piece.rect
         self.stage.scheduler.offer(self.queue, view, now)
 
-    def _in_turn(self, views: deque[View]) -> deque[View]:
+    def _prioritised(self, views: deque[View]) -> deque[View]:
         return deque(sorted(views, key=lambda view: -view.picture)) if self._newest_first else views
 
     def _settle(self, view: View) -> None:

@@ -43,7 +43,7 @@ def merge_tiles(
 
 @dataclass(frozen=True)
 class _Pieces:
-    """For each: its view's number, box and margin, and on which of its four sides a tile's edge may have cut it."""
+    """All views' boxes. For each: its view's number, bounds and margin, and which sides a tile's edge may have cut."""
 
     found: Detections
     view: Array

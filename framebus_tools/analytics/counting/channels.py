@@ -11,8 +11,8 @@ from itertools import count
 from typing import Any
 
 from framebus import Frame, Preview
-from framebus_tools.analytics.counting.doubts import Doubts
 from framebus_tools.analytics.counting.snapshots import Sightings, Snapshots
+from framebus_tools.analytics.counting.warnings import CountWarnings
 from framebus_tools.analytics.history.stretch import Stretch
 from framebus_tools.analytics.rules import Reason, RuleEvent
 from framebus_tools.analytics.step import ChannelAnalytics
@@ -42,7 +42,7 @@ class _Channel:
 
     @property
     def is_outrun(self) -> bool:
-        """Also where frames are so far apart that each is a stretch of its own."""
+        """Whether the frame rate is too low to track, or so low that each frame is a stretch of its own."""
         return self.analytics.is_outrun or (self.follows_lone_frame and self.frames == 1)
 
 
@@ -62,13 +62,13 @@ class Counting:
         self._ids = count(1)
         self._channels: dict[str, _Channel] = {}
         self._previews: dict[str, Preview] = {}
-        self._doubts: dict[str, Doubts] = {}
+        self._warnings: dict[str, CountWarnings] = {}
 
     def last_frame(self, channel: str) -> Frame | None:
         return state.last if (state := self._channels.get(channel)) else None
 
     def last_stored(self, frame: Frame) -> int | None:
-        """How far an earlier tracker came in this frame's epoch."""
+        """The number of the last frame that an earlier tracker counted in this frame's epoch."""
         return self._store.last_frame(frame.channel, frame.epoch)
 
     def repeats(self, frame: Frame) -> bool:
@@ -96,7 +96,7 @@ class Counting:
         preview = self._previews.get(frame.channel)
         if has_preview := preview and (preview.epoch, preview.frame) == (frame.epoch, frame.frame):
             state.sightings.note(self._previews.pop(frame.channel).jpeg, frame, step.objects)
-        self._doubts[name].note(step.objects, rules, state.is_outrun)
+        self._warnings[name].note(step.objects, rules, state.is_outrun)
         self._publish("det", frame.channel, as_tracked(frame, zip(step.indices, step.objects, strict=True)))
         self._announce(state, step.events)
         if has_preview:
@@ -116,8 +116,8 @@ class Counting:
     def finish(self, reason: Reason) -> None:
         for channel in list(self._channels):
             self.end(channel, reason)
-        for doubts in self._doubts.values():
-            doubts.judge()
+        for warnings in self._warnings.values():
+            warnings.judge()
 
     def publish_counts(self, channel: str) -> None:
         rules, state = self.site.of(channel), self._channels.get(channel)
@@ -135,12 +135,12 @@ class Counting:
             self._channels[frame.channel] = _Channel(
                 ChannelAnalytics(self._ids), stretch, frame, follows_lone_frame=lone
             )
-            self._doubts.setdefault(name, Doubts(name))
+            self._warnings.setdefault(name, CountWarnings(name))
         return self._channels[frame.channel]
 
     def _announce(self, state: _Channel, events: Sequence[RuleEvent]) -> None:
-        """An event is in the store before anyone hears of it."""
-        self._doubts[self._camera or state.last.channel].note_unjudged(state.analytics.unjudged)
+        """Stores the events, and only then publishes them."""
+        self._warnings[self._camera or state.last.channel].note_unjudged(state.analytics.unjudged)
         bodies = [self._body_of(event, state) for event in events]
         state.stretch.add(bodies)
         for body in bodies:

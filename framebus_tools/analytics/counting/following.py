@@ -117,7 +117,7 @@ class Following:
             followed.patience = BREAK_SECONDS
 
     def _missed_before(self, frame: Frame) -> int:
-        """By `seq`, and never more than the frames' own numbers allow: `run` leaves out repeats."""
+        """The frames lost before this one: by `seq`, capped by frame numbers, since `run` leaves out repeats."""
         last = self._places.get(frame.channel)
         if last and last.node == frame.node:
             unheard = frame.seq - last.seq - 1

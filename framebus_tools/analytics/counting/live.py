@@ -9,9 +9,9 @@ from common.options import pick
 from framebus import Status
 from framebus.messages import Message
 from framebus_tools.analytics.counting.channels import Counting, Publish
-from framebus_tools.analytics.counting.doubts import OUTRUN
 from framebus_tools.analytics.counting.following import Following
 from framebus_tools.analytics.counting.snapshots import Snapshots
+from framebus_tools.analytics.counting.warnings import OUTRUN
 from framebus_tools.analytics.rules import Reason
 from framebus_tools.analytics.store import Store, open_store
 from framebus_tools.settings import HistorySettings

@@ -68,7 +68,7 @@ class TrackedFolder:
                 shutil.rmtree(self._drafts)
 
     def _replace_earlier(self) -> None:
-        """The manifest says which footage each file is of."""
+        """Moves the drafts into place, with a copy of the manifest, which says which footage each file is of."""
         if self._manifest and self._manifest.is_file():
             shutil.copyfile(self._manifest, self._drafts / "manifest.json")
         names, present = set(os.listdir(self._drafts)), set(os.listdir(self._folder))

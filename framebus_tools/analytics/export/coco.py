@@ -26,7 +26,7 @@ def write(sequences: list[Sequence], file: TextIO, annotations: str | None, data
     if annotations:
         matching = _Matching(truth := GroundTruth(annotations), details)
         written = _write_list(matching.results(chain(*sequences)), file)
-        matching.account_to(truth, written)
+        matching.report_mismatches(truth, written)
     elif dataset:
         written = _write_dataset(sequences, details, file)
     elif all(number_of(next(iter(sequence))) is not None for sequence in sequences):
@@ -63,8 +63,8 @@ class _Matching:
                 else:
                     yield _result(item, image_id, category_id) | _details(item, frame, self._details)
 
-    def account_to(self, truth: GroundTruth, written: int) -> None:
-        """Says all that would make the score too low."""
+    def report_mismatches(self, truth: GroundTruth, written: int) -> None:
+        """Warns of, or refuses, each mismatch with the ground truth that would make the score too low."""
         path, images, labels = truth.path, self._unknown_images, ", ".join(self._unknown_labels)
         if not self._images:
             raise UsageError(f"{path} has none of these images: it has {truth.example}, and not {images[0]}")

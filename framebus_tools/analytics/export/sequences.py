@@ -91,7 +91,7 @@ def sequences_in(files: list[Path], channels: Collection[str]) -> Iterator[list[
 
 
 def all_objects(frame: Frame) -> list[Detection]:
-    """With those that a tracker gave no id."""
+    """The frame's objects, also those that a tracker gave no id."""
     return [*frame.objects, *map(detection_from, frame.raw.get("untracked", ()))]
 
 

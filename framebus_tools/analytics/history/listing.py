@@ -60,7 +60,7 @@ class Listing:
         return self._sum(f"SELECT count(*) FROM events WHERE {_KEY} AND at >= ? AND at < ?")
 
     def count_expired(self) -> int:
-        """Those that retention has deleted. Reports still count them."""
+        """Counts the events that retention has deleted. Reports still include them."""
         sums = "stretches CROSS JOIN expired ON stretch = id"
         return self._sum(f"SELECT total(total) FROM {sums} WHERE {_KEY} AND first_at >= ? AND first_at < ?")
 

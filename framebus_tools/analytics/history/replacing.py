@@ -21,12 +21,12 @@ class Span:
 
 
 def remove_stretch(database: sqlite3.Connection, stretch: int, channel: str) -> Counter[str]:
-    """Returns how many events went, by channel."""
+    """Removes a whole stretch. Returns how many events were removed, by channel."""
     return _Removal(database, stretch, channel, Span(-math.inf, math.inf, -math.inf, math.inf)).apply()
 
 
 def replace_range(database: sqlite3.Connection, newer: int) -> Counter[str]:
-    """Removes what earlier stretches hold of the frames of the stretch `newer`. Returns the same."""
+    """Removes what earlier stretches hold of the frames of the stretch `newer`. Returns as `remove_stretch`."""
     extent = "SELECT min(since), max(until), min(first_time), max(last_time) FROM watched WHERE stretch = ?"
     span = Span(*database.execute(extent, [newer]).fetchone())
     earlier = database.execute(
@@ -91,7 +91,7 @@ class _Removal:
         self._run(f"DELETE {sums}")
 
     def _remove_earlier_visits(self) -> None:
-        """Those that began before the span and reach into it. An object that was lost before it does not."""
+        """Removes the visits that began before the span and reach into it. That of an object lost before it stays."""
         for name, track_id, label, entered in self._run(
             """SELECT name, track_id, label, entered FROM visits WHERE stretch = :stretch AND entered < :first_time
                UNION ALL

@@ -49,7 +49,7 @@ class FileAnalysis:
         return None in (self.content, old.content)
 
     def repeats(self, old: "FileAnalysis") -> bool:
-        """Within one command it takes more, since the user has named both."""
+        """Whether it repeats an analysis of the same command. That is stricter than `replaces`: the user named both."""
         return self.replaces(old) and self.start is not None and (self._name, self.start) == (old._name, old.start)
 
     @property
@@ -58,7 +58,7 @@ class FileAnalysis:
 
 
 def register(database: sqlite3.Connection, analysis: FileAnalysis) -> FileAnalysis:
-    """Returns it with all that is known: an earlier command may have had its hash, or its first frames."""
+    """Stores the analysis, and returns it with what an earlier command knew: its hash, or its first frames."""
     row = database.execute(
         f"""INSERT INTO sources ({_COLUMNS}) VALUES (?, ?, ?, ?, ?)
             ON CONFLICT DO UPDATE SET content = coalesce(excluded.content, content)

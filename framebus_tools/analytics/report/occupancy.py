@@ -9,7 +9,7 @@ from framebus_tools.analytics.report.periods import Counts, Times
 
 
 def peaks(edges: Times, entries: Times, gone: Times) -> Counts:
-    """The most that entries were ahead of those who had gone. In one frame, those who go are before those who come."""
+    """Each period's peak of entries less exits. Within one frame, exits count before entries."""
     gone = np.sort(gone)
     firsts = np.searchsorted(entries, edges)
     peak = firsts[:-1] - np.searchsorted(gone, edges[:-1], "right")

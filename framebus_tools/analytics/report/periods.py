@@ -22,7 +22,7 @@ _EARLIEST, _LATEST = (datetime(year, 1, 1, tzinfo=UTC).timestamp() for year in (
 
 
 class TooLarge(UsageError):
-    """A shorter time would do."""
+    """The report is beyond a limit, and one of a shorter time would not be."""
 
 
 @dataclass(frozen=True)

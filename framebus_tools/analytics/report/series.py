@@ -57,7 +57,7 @@ class Series:
         return self._columns(f"SELECT {', '.join(('at', *columns))} {self._events} AND {_WITHIN} ORDER BY at")
 
     def before(self) -> int:
-        """How many there were before the first period. It needs only the index, unlike the next."""
+        """How many events there were before the first period. Unlike `before_by_stretch`, it reads only the index."""
         return int(
             self._columns(
                 f"""SELECT (SELECT count(*) {self._events} AND at < :since)

@@ -49,7 +49,7 @@ class Watched:
 
 
 def watched_places(database: sqlite3.Connection, periods: Periods) -> dict[Place, Watched]:
-    """A channel that was down all the time has the places that it had nearest to that time."""
+    """When each place was watched. A channel that was down throughout has the places that it had nearest in time."""
     rows = "FROM watched JOIN stretches ON stretches.id = stretch"
     distance = "max(since - :until, :since - until, 0)"
     limits = {"since": periods.since, "until": periods.until}

@@ -31,11 +31,11 @@ class MeanEmbedding:
     def is_known(self) -> bool:
         return self.vector is not None
 
-    def is_news(self, item: Detection) -> bool:
+    def is_fresh(self, item: Detection) -> bool:
         return item.embedding is not None and item.embedding != self._latest
 
     def note(self, item: Detection) -> None:
-        if item.embedding and self.is_news(item):
+        if item.embedding and self.is_fresh(item):
             new, self._latest, self._count = _unit(np.array(item.embedding)), item.embedding, self._count + 1
             if self.vector is None or len(self.vector) != len(new):
                 self.vector, self._count = new, 1
@@ -75,9 +75,9 @@ class Appearance:
         contrast = self._own.value - self._other.value
         return (self._cosines - self._other.value) / (contrast if contrast >= _LEAST_CONTRAST else np.nan)
 
-    def learn(self, rows: list[int], columns: list[int], is_news: list[bool]) -> None:
+    def learn(self, rows: list[int], columns: list[int], is_fresh: list[bool]) -> None:
         paired = self._cosines[np.ix_(rows, columns)]
-        self._own.note(paired.diagonal()[is_news])
+        self._own.note(paired.diagonal()[is_fresh])
         self._other.note(paired[~np.eye(len(rows), dtype=bool)])
 
 

@@ -21,7 +21,7 @@ _SURE_SCORE, _SURE_SECONDS, _SURE_FRAMES = 0.85, 0.3, 30  # any of them makes a 
 _MAX_COST, _NEW_COST, _LABEL_COST, _REST_COST = 9.0, 1.0, 1.5, 3.0
 _APPEARANCE_COST, _UNDECIDED, _RECOGNISED = 15.0, 0.5, 0.6  # a cost for each unit of similarity, and two similarities
 _SAME_OBJECT_IOU = 0.8
-_LONGEST_STEP = 2.0  # beyond it, where a thing has moved to is anyone's guess
+_LONGEST_STEP = 2.0  # seconds; motion cannot be predicted any further
 _SLOW_STEP, _CLEAR_SCORE = 0.15, 0.7  # seconds between frames, and a score that is no flicker
 _LEAP, _SLOWEST_STEP, _SLOW_LEAP = 2.5, 0.55, 0.3  # in sizes; at longer steps a queue of cars may seem to go backwards
 
@@ -32,13 +32,13 @@ class Kind(NamedTuple):
 
 
 class Track:
-    """It has no `id` until it is sure.
+    """One object, followed from frame to frame. It has no `id` until it `is_sure`.
 
     Attributes:
         seen: Its latest detection, at `seen_at`.
-        box: That, smoothed.
+        box: The box of `seen`, smoothed.
         early: Its boxes and their times from before it had an id.
-        kind: What it has mostly been.
+        kind: The label and class that it has had most often.
         attributes: The votes on its attributes.
         embedding: The mean of its embeddings.
     """
@@ -76,7 +76,7 @@ class Track:
 
     @property
     def is_undecided(self) -> bool:
-        """It is new, and has had several labels."""
+        """Whether it is new, and has had several labels."""
         return len(self.votes) > 1 and self.seen_at - self.born_at < VOTE_SECONDS
 
     def note(self, item: Detection, box: Box, seconds: float) -> None:
@@ -176,8 +176,8 @@ class Tracker:
         likely = costs[rows, columns] < _MAX_COST
         paired = rows[likely].tolist(), columns[likely].tolist()
         if has_embeddings:
-            news = [embeddings[row].is_news(objects[column]) for row, column in zip(*paired, strict=True)]
-            self._appearance.learn(*paired, news)
+            fresh = [embeddings[row].is_fresh(objects[column]) for row, column in zip(*paired, strict=True)]
+            self._appearance.learn(*paired, fresh)
         return paired
 
     def _continue(self, track: Track, item: Detection, box: Box) -> None:
@@ -209,7 +209,7 @@ class Tracker:
 
 
 def _hidden_at(track: Track) -> Box | None:
-    """What is still stays where it is while it is hidden, and so cannot go off with what passes by."""
+    """Where to hold a still track that is hidden, so that it does not follow what passes in front of it."""
     return track.stillness.home if track.stillness.is_still and (track.misses or track.stillness.is_obscured) else None
 
 

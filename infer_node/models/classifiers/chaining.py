@@ -11,7 +11,7 @@ from infer_node.settings import SecondarySettings
 
 
 def secondary_classes(detector: Detector, models: Sequence[tuple[Classifier, SecondarySettings]]) -> list[Classes]:
-    """Each model's, as the detector numbers them. No model may overwrite another's answer."""
+    """The class ids that each model looks at. Raises if one model would overwrite another's answer."""
     classes = [class_ids(detector.labels, settings.classes, detector.name) for _, settings in models]
     for ((one, _), ones), ((other, _), others) in combinations(zip(models, classes, strict=True), 2):
         both = f"{one.name} and {other.name} both give"

@@ -79,7 +79,7 @@ def _head(model: str, output: Output, name: str, labels: list[str] | None, kind:
         raise UsageError(f"the attributes in the output {output} of {model} need names: give them as `labels`")
     if output.width > MAX_ATTRIBUTES:
         raise UsageError(f"the output {output} of {model} has more than the limit of {MAX_ATTRIBUTES} attributes")
-    return YesOrNo(tuple(labels or [name]), logits=not output.holds_chances)
+    return YesOrNo(tuple(labels or [name]), logits=not output.holds_probabilities)
 
 
 def _embedding(model: str, outputs: Sequence[Output]) -> Output:
@@ -98,7 +98,7 @@ def _embedding(model: str, outputs: Sequence[Output]) -> Output:
 
 
 def _is_surely_embedding(output: Output) -> bool:
-    normalised = not output.holds_chances and np.allclose(np.linalg.norm(output.vectors, axis=1), 1, atol=0.01)
+    normalised = not output.holds_probabilities and np.allclose(np.linalg.norm(output.vectors, axis=1), 1, atol=0.01)
     return normalised or bool(_EMBEDDING_NAME.search(output.name))
 
 

@@ -43,4 +43,4 @@ class Classifier(Network):
 
     def __str__(self) -> str:
         embedding = [f"an embedding of {self.model.outputs[-1].partial_shape[1]}"] if self.embeds else []
-        return f"{self.name} gives {', '.join([*map(str, self.heads), *embedding])}: {self.picture}"
+        return f"{self.name} gives {', '.join([*map(str, self.heads), *embedding])}: {self.input_description}"

@@ -69,13 +69,13 @@ class YesOrNo:
         return replace(self, names=(name,))
 
     def read(self, values: Array) -> list[Attributes]:
-        chances = 1 / (1 + np.exp(-values)) if self.logits else values
+        probabilities = 1 / (1 + np.exp(-values)) if self.logits else values
         return [
             {
-                name: _attribute("yes", chance) if chance > 0.5 else _attribute("no", 1 - chance)
-                for name, chance in zip(self.names, row, strict=True)
+                name: _attribute("yes", probability) if probability > 0.5 else _attribute("no", 1 - probability)
+                for name, probability in zip(self.names, row, strict=True)
             }
-            for row in chances.tolist()
+            for row in probabilities.tolist()
         ]
 
     def __str__(self) -> str:

@@ -12,12 +12,12 @@ _PADDLE_OCR = Convention("BGR", (127.5, 127.5, 127.5), (127.5, 127.5, 127.5))
 
 
 def usual_convention(from_model_optimizer: bool, reads_text: bool) -> Convention:
-    """Where neither the metadata nor the settings say. The Open Model Zoo's IRs are Model Optimizer's."""
+    """The preprocessing to assume if neither metadata nor settings give it. Model Optimizer marks Open Model Zoo's."""
     return _ZOO if from_model_optimizer else _PADDLE_OCR if reads_text else _IMAGENET
 
 
 def require_size(model: ov.Model, name: str) -> None:
-    """No size suits most classifiers, and a wrong one gives wrong labels."""
+    """Refuses a model that takes any size. There is no safe default, and a wrong size gives wrong labels."""
     for port in model.inputs:
         if len(shape := port.partial_shape) == 4 and (shape[2].is_dynamic or shape[3].is_dynamic):
             raise UsageError(

@@ -47,7 +47,7 @@ def read_alphabet(path: Path) -> Labels:
 
 
 def in_order(labels: Mapping[int, str], origin: str) -> list[str]:
-    """They may be numbered from 0 or from 1."""
+    """The labels as a list. They may be numbered from 0 or from 1."""
     if labels and (min(labels) > 1 or max(labels) - min(labels) >= len(labels)):
         raise UsageError(f"the numbers of the labels in {printable(origin)} have a gap: give each class a label")
     return [labels[number] for number in sorted(labels)]

@@ -109,7 +109,7 @@ class _Loader:
         return [head], [value]
 
     def _labels(self, read: Callable[[Path], Labels]) -> Labels:
-        """The user's may be for only one of a catalogue model's outputs."""
+        """From the user, the catalogue, the metadata or a file beside it. The user's may cover only one output."""
         known = {output: list(labels) for output, labels in self._entry.heads.items()} if self._entry else {}
         if self._settings.labels:
             given = read(Path(self._settings.labels))

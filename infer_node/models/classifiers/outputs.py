@@ -60,7 +60,7 @@ class Output:
         return self.width > 1 and self.last_operation != "Sigmoid" and are_probabilities(self.vectors)
 
     @property
-    def holds_chances(self) -> bool:
+    def holds_probabilities(self) -> bool:
         """Whether each value is a probability by itself. A linear layer's may lie from 0 to 1 by accident."""
         return _from_0_to_1(self.samples) and self.last_operation not in _LINEAR
 

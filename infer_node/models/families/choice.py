@@ -25,7 +25,10 @@ def family_named(name: str) -> Family:
 
 
 def choose_family(name: str, model: Signature, told: str | None, sample: Sampler) -> tuple[Family, Signature]:
-    """Also returns the signature with what the dry run showed. Being `told` settles a doubt, but never a misfit."""
+    """Returns the family, and the signature with what the dry run showed.
+
+    `told` is from `--family` or the metadata. It overrides a doubt, but never a `Misfit`.
+    """
     candidates = [family_named(told)] if told else _recognising(name, model)
     possible: list[tuple[Family, Verdict]] = []
     misfits: dict[str, str] = {}

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from infer_node.models.families.verification import Misfit, Sample, Verdict, Verifiable, check_list, whole
+from infer_node.models.families.verification import Misfit, Sample, Verdict, Verifiable, are_integers, check_list
 from infer_node.models.family import (
     Array,
     Convention,
@@ -26,7 +26,7 @@ class Ssd(Verifiable):
         if "DetectionOutput" in model.operations:
             return Verdict("fractions")
         rows = _valid_rows(sample())
-        if not whole(rows[:, 0]):
+        if not are_integers(rows[:, 0]):
             raise Misfit("its first column does not number the images")
         return Verdict(check_list(rows[:, 3:], rows[:, 2], rows[:, 1], model))
 

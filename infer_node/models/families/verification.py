@@ -1,4 +1,4 @@
-"""What a model's outputs for a test picture say about a way of reading them."""
+"""Checks that a model's outputs for a test picture make sense when they are read as a family reads them."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
@@ -38,18 +38,18 @@ class Verifiable(ABC):
         """Raises `Misfit`, with the reason."""
 
 
-def shown(boxes: Array) -> Array:
+def without_padding(boxes: Array) -> Array:
     """The boxes that are not padding, which is 0 or -1."""
     kept: Array = boxes[(boxes > _NOISE).any(axis=1)]
     return kept
 
 
-def whole(values: Array) -> bool:
+def are_integers(values: Array) -> bool:
     return bool(np.all(np.abs(values - values.round()) <= _NOISE))
 
 
 def unit_of(boxes: Array) -> BoxUnit | None:
-    """Small values prove nothing: the model may have found nothing."""
+    """Large values prove that boxes are in pixels. Small ones prove nothing: the model may have found nothing."""
     return "pixels" if (boxes > LARGEST_FRACTION).any() else None
 
 
@@ -59,13 +59,13 @@ def are_many(boxes: Array) -> bool:
 
 
 def are_fractions(boxes: Array) -> bool:
-    boxes = shown(boxes)
+    boxes = without_padding(boxes)
     return len(boxes) > 0 and bool(((boxes >= -_NOISE) & (boxes <= 1 + _NOISE)).all(axis=1).mean() > 0.75)
 
 
 def are_corners(boxes: Array) -> bool:
     """Whether they can be (x1, y1, x2, y2). A model may turn a few unlikely boxes inside out."""
-    boxes = shown(boxes)
+    boxes = without_padding(boxes)
     return not len(boxes) or bool((boxes[:, 2:] >= boxes[:, :2]).all(axis=1).mean() > 0.8)
 
 
@@ -85,7 +85,7 @@ def check_classes(classes: int, model: Signature) -> str:
 
 
 def check_centres(boxes: Array) -> None:
-    """Among many boxes of (centre, size), some are smaller than their distance from the corner."""
+    """Checks that boxes are (centre, size). Among many, some are then smaller than their distance from the origin."""
     if are_many(boxes) and (boxes[:, 2:] >= boxes[:, :2]).all(axis=1).mean() > 0.99:
         raise Misfit("its boxes are corners, not centres and sizes")
 
@@ -100,9 +100,9 @@ def check_list(corners: Array, scores: Array, class_ids: Array, model: Signature
     found = (scores > 0) & (class_ids >= 0)
     if (scores > 1 + _NOISE).any():
         raise Misfit(f"its scores would reach {scores.max():.3g}")
-    if not whole(class_ids[found]):
+    if not are_integers(class_ids[found]):
         raise Misfit("its classes would not be whole numbers")
-    corners = shown(corners[found])
+    corners = without_padding(corners[found])
     if not are_corners(corners):
         raise Misfit("its boxes are not corners")
     unit, centres = unit_of(corners), (corners[:, :2] + corners[:, 2:]) / 2

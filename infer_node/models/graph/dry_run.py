@@ -15,7 +15,7 @@ _COLOURS = ((230, 230, 230), (230, 20, 20), (20, 230, 20), (20, 20, 230), (200, 
 
 
 class DryRun:
-    """The model is compiled at the first run, and only once."""
+    """Runs one model on the CPU. It is compiled at the first run, and only once."""
 
     def __init__(self, core: ov.Core, model: ov.Model) -> None:
         self._core, self.model = core, model
@@ -38,7 +38,7 @@ class DryRun:
         return [np.asarray(output, np.float32) for output in self._compiled(np.stack(pictures)).to_tuple()]
 
     def run_alone(self, picture: Array) -> list[Array]:
-        """An export for a larger batch gets the picture in every place."""
+        """Runs one picture. A model that was exported for a larger batch gets it in every place."""
         return self.run([picture] * batch_size_of(self.model))
 
     @cached_property

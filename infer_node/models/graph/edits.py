@@ -16,7 +16,7 @@ def cacheable_model(outputs: Sequence[ov.Output], parameters: Sequence[ov.op.Par
     return model
 
 
-def widen_halves(model: ov.Model) -> None:
+def f16_to_f32(model: ov.Model) -> None:
     """Turns all 16-bit floats of the graph, weights too, into 32-bit ones."""
     for node in model.get_ordered_ops():
         if not any(value.element_type == ov.Type.f16 for value in node.outputs()):

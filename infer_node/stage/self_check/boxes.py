@@ -57,8 +57,8 @@ def disagreement(first: Detections, second: Detections, floor: float = 0.0) -> f
     total = missing = 0.0
     for one, other in ((first[:_BEST], second), (second[:_BEST], first)):
         weights, other_weights = (one.scores - floor).clip(0), (other.scores - floor).clip(0)
-        likeness = _overlaps(one, other) * (one.class_ids[:, None] == other.class_ids)
-        matched = (likeness * np.minimum(weights[:, None], other_weights)).max(axis=1, initial=0)
+        overlaps = _overlaps(one, other) * (one.class_ids[:, None] == other.class_ids)
+        matched = (overlaps * np.minimum(weights[:, None], other_weights)).max(axis=1, initial=0)
         total, missing = total + weights.sum(), missing + (weights - matched).sum()
     return float(missing / (total + _FAINT))
 

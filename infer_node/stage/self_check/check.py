@@ -27,14 +27,14 @@ from infer_node.stage.self_check.comparison import Boxes, Comparison, RawOutputs
 
 log = logging.getLogger(__name__)
 
-_WITH_TWINS = 4
+_SWAPPED = 4  # pictures that are also run with U and V swapped
 _PLACES_AGAIN = 2  # enough to find a cached model that is wrong, however slow a whole batch is
 _SHAPES = 24
 
 
 @dataclass(frozen=True)
 class Fault:
-    """With `pixels`, not even a trivial model sees the right pictures, so no other build of this one will."""
+    """Why a self-check failed. With `pixels`, even a trivial model sees wrong pictures, so rebuilding cannot help."""
 
     reason: str
     pixels: bool = False
@@ -107,7 +107,7 @@ class SelfCheck:
         return next((Fault(reason) for reason in reasons if reason), None)
 
     def _wrong_pixels(self, engine: Engine) -> str | None:
-        """This also covers a model that makes too little of the pictures to show that they are spoilt."""
+        """Checks the pixels with a trivial model, since the real one may react too little to show wrong ones."""
         try:
             with self._stopwatch:
                 probe.verify(engine.importer, engine.plan.batch_size)
@@ -120,7 +120,7 @@ class SelfCheck:
         plan = Plan("CPU", self._network.fixed_batch or 1, 0.0, 1, {"PERFORMANCE_HINT": "LATENCY"})
         importer = MemfdMemory(self._core, "CPU").importer(self._network.canvas)
         engine = Engine(self._network, importer, plan.in_f32().uncached())
-        with importer.imported([*self._pictures, *map(_swap_u_and_v, self._pictures[:_WITH_TWINS])]) as buffers:
+        with importer.imported([*self._pictures, *map(_swap_u_and_v, self._pictures[:_SWAPPED])]) as buffers:
             found = [self._run(engine, [buffer])[0] for buffer in buffers]
         if self._file:
             with suppress(OSError):

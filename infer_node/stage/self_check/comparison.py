@@ -34,7 +34,7 @@ class Comparison(Protocol):
     def read(self, outputs: Outputs, count: int) -> list[Array | None]: ...
 
     def is_blind(self, reference: Reference) -> bool:
-        """Whether the model makes too little of the pictures to tell them apart."""
+        """Whether the model's outputs for the pictures are too alike to tell them apart."""
 
     def mismatch(self, batch: Sequence[Array | None], reference: Reference) -> str | None: ...
 

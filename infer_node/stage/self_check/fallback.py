@@ -41,7 +41,7 @@ def checked_engine(network: Network, check: SelfCheck, asked: Route, others: Ite
 def _first_that_passes(
     network: Network, check: SelfCheck, first: Route | None, routes: Iterator[Route]
 ) -> Engine | None:
-    """Other builds on the same route come first, as long as one may help."""
+    """Tries each route in turn. One that fails is first built again, uncached or in f32, if that may help."""
     route = first or next(routes, None)
     while route:
         try:

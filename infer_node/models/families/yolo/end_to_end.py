@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from infer_node.models.families.verification import Sample, Verdict, Verifiable, check_list, shown
+from infer_node.models.families.verification import Sample, Verdict, Verifiable, check_list, without_padding
 from infer_node.models.families.yolo.grid import ULTRALYTICS, cell_counts, is_list
 from infer_node.models.family import (
     Array,
@@ -33,7 +33,7 @@ class YoloEndToEnd(Verifiable):
         surely_yolo = unit == "pixels" and model.model_type == "yolo"
         if model.model_type == "rt_detr" or ("GridSample" in model.operations and not surely_yolo):
             return Verdict(unit, "it has the marks of a DETR")
-        if unit is None and len(shown(rows[:, :4])) and model.model_type != "yolo":
+        if unit is None and len(without_padding(rows[:, :4])) and model.model_type != "yolo":
             return Verdict(unit, "its boxes are fractions, which may be corners or centres")
         return Verdict(unit)
 

@@ -9,14 +9,14 @@ from infer_node.models.families.verification import (
     Misfit,
     are_corners,
     are_fractions,
+    are_integers,
     are_many,
     check_centres,
     check_classes,
     check_in_frame,
     check_scores,
-    shown,
     unit_of,
-    whole,
+    without_padding,
 )
 from infer_node.models.family import Array, BoxUnit, Convention, Signature
 
@@ -72,7 +72,7 @@ def objectness_is_one(rows: Array) -> bool:
 
 def is_list(rows: Array, model: Signature) -> bool:
     """Whether these are final objects. At some input sizes, there are as many of those as there are cells."""
-    if rows.shape[1] != 6 or not whole(rows[:, 5]):
+    if rows.shape[1] != 6 or not are_integers(rows[:, 5]):
         return False
     selects = bool({"TopK", "NonMaxSuppression"} & model.operations)
     return selects or (len(rows) in range(100, 1001, 100) and are_corners(rows[:, :4]))
@@ -90,7 +90,7 @@ def check_columns(rows: Array, model: Signature, objectness: bool) -> str:
 
 def check_boxes(boxes: Array, model: Signature) -> BoxUnit | None:
     """Checks that each cell's box is a centre and a size on the canvas. Returns their unit, if it shows."""
-    unit, boxes = unit_of(boxes), shown(boxes)
+    unit, boxes = unit_of(boxes), without_padding(boxes)
     if not len(boxes):
         return None
     centres = boxes[:, :2] / (model.width, model.height) if unit == "pixels" else boxes[:, :2]

@@ -7,7 +7,7 @@ from math import prod
 import numpy as np
 
 from infer_node.models.detections import Detections
-from infer_node.models.families.verification import Misfit, Sample, Verdict, check_scores, shown, unit_of
+from infer_node.models.families.verification import Misfit, Sample, Verdict, check_scores, unit_of, without_padding
 from infer_node.models.families.yolo.end_to_end import YoloEndToEnd
 from infer_node.models.families.yolo.grid import columns_by_cell
 from infer_node.models.families.yolo.tasks import YoloTask
@@ -27,8 +27,8 @@ class YoloV8Pose(YoloTask):
     def verify(self, sample: Sample, model: Signature) -> Verdict:
         if len(model.outputs) > 1:
             raise Misfit("a pose model has one output")
-        rows = shown(self.table(sample(), model)[0])
-        model = replace(model, keypoints=model.keypoints or self._shape_shown(rows))
+        rows = without_padding(self.table(sample(), model)[0])
+        model = replace(model, keypoints=model.keypoints or self._infer_kpt_shape(rows))
         verdict, keypoints = self.verify_boxes(sample(), model), _by_keypoint(rows[:, -self.added(model) :], model)
         if len(rows) and unit_of(np.median(keypoints[..., :2].max(axis=2), axis=1)) != unit_of(rows[:, :4]):
             raise Misfit("its keypoints are not in the unit of its boxes")
@@ -46,8 +46,8 @@ class YoloV8Pose(YoloTask):
         keypoints[..., 2 : given.shape[2]] = given[..., 2:]
         return replace(found, keypoints=keypoints)
 
-    def _shape_shown(self, rows: Array) -> tuple[int, int]:
-        """With no metadata: coordinates in pixels stand out from scores. Failing that, the count may tell."""
+    def _infer_kpt_shape(self, rows: Array) -> tuple[int, int]:
+        """Works out `kpt_shape` with no metadata: from which columns hold pixels, or else from how many there are."""
         first = 6 if isinstance(self.head, YoloEndToEnd) else 5
         in_pixels = np.median(rows[:, first:], axis=0) > LARGEST_FRACTION if len(rows) else np.zeros(0, bool)
         if in_pixels.any():

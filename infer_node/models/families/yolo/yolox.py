@@ -4,7 +4,15 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from infer_node.models.families.verification import Misfit, Sample, Verdict, Verifiable, are_fractions, are_many, shown
+from infer_node.models.families.verification import (
+    Misfit,
+    Sample,
+    Verdict,
+    Verifiable,
+    are_fractions,
+    are_many,
+    without_padding,
+)
 from infer_node.models.families.yolo.grid import (
     COCO_CLASSES,
     best_classes,
@@ -50,7 +58,7 @@ class YoloX(Verifiable):
             if not has_exp or "Softmax" in model.operations:
                 doubt = doubt or "its boxes are decoded, and not in YOLOX's way"
             return Verdict(check_boxes(boxes, model), doubt)
-        if (fractions or not len(shown(boxes))) and (objectness_is_one(rows) or not counted):
+        if (fractions or not len(without_padding(boxes))) and (objectness_is_one(rows) or not counted):
             doubt = doubt or "its boxes may be fractions or offsets from their cells"
         return Verdict("cells", doubt)
 

@@ -18,7 +18,7 @@ _SHOWN = 12
 
 
 @dataclass
-class _Question:
+class _WhereCheck:
     """One attribute of a rule's `where`, and what the first objects of the rule's classes had."""
 
     rule: str
@@ -35,7 +35,7 @@ class _Question:
             self.labels.update(each.label for name, each in item.attributes.items() if normalised(name) == self.name)
 
     @property
-    def doubt(self) -> str | None:
+    def warning(self) -> str | None:
         wanted = self.shape.where[self.name]
         if not self.objects or wanted.intersection(map(normalised, self.labels)):
             return None
@@ -46,28 +46,28 @@ class _Question:
         return f"{asks} no object had that attribute. {others}"
 
 
-class Doubts:
-    """Each is logged once."""
+class CountWarnings:
+    """Watches one channel's objects. Each warning is logged once."""
 
     def __init__(self, channel: str) -> None:
         self._channel, self._rules = channel, Rules()
         self._objects = self._weak = 0
         self._kinds: dict[int, Detection] = {}
-        self._questions: list[_Question] = []
-        self._said: set[str] = set()
+        self._checks: list[_WhereCheck] = []
+        self._logged: set[str] = set()
 
     def note(self, objects: Sequence[Detection], rules: Rules, is_outrun: bool) -> None:
         if is_outrun:
-            self._say(OUTRUN)
+            self._warn(OUTRUN)
         if rules is not self._rules:
             self._rules, self._objects, self._weak = rules, 0, 0
-            self._questions = [_Question(rule, shape, name) for rule, shape in _shapes(rules) for name in shape.where]
-        for question in list(self._questions):
+            self._checks = [_WhereCheck(rule, shape, name) for rule, shape in _shapes(rules) for name in shape.where]
+        for check in list(self._checks):
             for item in objects:
-                question.note(item)
-            if question.objects >= _OBJECTS_JUDGED:
-                self._questions.remove(question)
-                self._say(question.doubt)
+                check.note(item)
+            if check.objects >= _OBJECTS_JUDGED:
+                self._checks.remove(check)
+                self._warn(check.warning)
         if self._objects < _OBJECTS_JUDGED:
             self._objects += len(objects)
             self._weak += sum(item.score < rules.tracker.track_threshold for item in objects)
@@ -77,27 +77,27 @@ class Doubts:
 
     def note_unjudged(self, unjudged: Iterable[Unjudged]) -> None:
         for rule, attribute in sorted(unjudged):
-            self._say(f"{rule} left out an object that never got the attribute {attribute}, so counts may be too low")
+            self._warn(f"{rule} left out an object that never got the attribute {attribute}, so counts may be too low")
 
     def judge(self) -> None:
-        """It happens by itself after enough objects. Call it at the end too."""
+        """Logs the warnings that are due so far. `note` does so after enough objects; call this at the end too."""
         self._judge_objects()
-        for question in self._questions:
-            self._say(question.doubt)
+        for check in self._checks:
+            self._warn(check.warning)
 
     def _judge_objects(self) -> None:
         rules, seen = self._rules, self._kinds.values()
         if 2 * self._weak > self._objects:
             threshold = rules.tracker.track_threshold
-            self._say(f"most objects score under {threshold:g}, and are not tracked: see --track-threshold")
+            self._warn(f"most objects score under {threshold:g}, and are not tracked: see --track-threshold")
         for name, shape in _shapes(rules):
             if seen and not any(counts(shape, item) for item in seen):
                 wanted, labels = (", ".join(sorted(names)) for names in (shape.classes, {item.label for item in seen}))
-                self._say(f"{name} counts only {wanted}, and so far the objects were: {labels}")
+                self._warn(f"{name} counts only {wanted}, and so far the objects were: {labels}")
 
-    def _say(self, text: str | None) -> None:
-        if text and text not in self._said:
-            self._said.add(text)
+    def _warn(self, text: str | None) -> None:
+        if text and text not in self._logged:
+            self._logged.add(text)
             log.warning("channel %s: %s", self._channel, text)
 
 
