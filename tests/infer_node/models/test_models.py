@@ -8,7 +8,8 @@ import pytest
 from PIL import Image
 
 from common.errors import UsageError
-from infer_node.models.classes import class_ids, read_labels
+from infer_node.models.classes import class_ids
+from infer_node.models.files.labels import read_labels
 from infer_node.models.filter import Filter
 from infer_node.models.loading import load_detector
 from infer_node.settings import ModelSettings
