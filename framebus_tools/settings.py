@@ -43,7 +43,7 @@ class NatsSettings:
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class ClusterSettings(NatsSettings):
-    cluster: str | None = option(None, "Share the site's cameras with other hosts: nats://HOST[,…].", metavar="ADDRESS")
+    cluster: str | None = option(None, "Share the site's cameras with the hosts there.", metavar="nats://HOST[,…]")
     capacity: int | None = option(None, "The most cameras for this host, and its weight.", limits=(1, MAX_CHANNELS))
     host_name: str | None = option(None, "What `status` calls this host. Default: the machine's name.", metavar="NAME")
 
@@ -139,7 +139,7 @@ class TailSettings:
 @dataclass(frozen=True, kw_only=True)
 class StatusSettings:
     once: bool = option(False, "Print one table and exit, as happens anyway without a terminal.")
-    cluster: str | None = option(None, "List the hosts and cameras of the cluster at nats://HOST.", metavar="ADDRESS")
+    cluster: str | None = option(None, "List this cluster's hosts and cameras.", metavar="nats://HOST[,…]")
 
 
 @dataclass(frozen=True, kw_only=True)
