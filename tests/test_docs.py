@@ -45,7 +45,7 @@ def test_help_has_an_example(name):
 def test_a_pages_commands_and_links_exist(page):
     text = page.read_text()
     for block in re.findall(r"```(?:sh|text)\n(.*?)```", text, re.DOTALL):
-        for line in re.findall(r"^(?:\$ )?(framebus .*)", block, re.MULTILINE):
+        for line in re.findall(r"^ *(?:\$ )?(framebus .*)", block, re.MULTILINE):
             assert_understood(line)
     for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
         target = page.parent / path if path else page
@@ -53,3 +53,8 @@ def test_a_pages_commands_and_links_exist(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+def test_the_readme_links_to_every_page():
+    linked = set(re.findall(r"\]\(docs/([\w-]+\.md)\)", (ROOT / "README.md").read_text()))
+    assert linked == {page.name for page in ROOT.glob("docs/*.md")}

@@ -1,4 +1,4 @@
-"""The bridge against a running Home Assistant. It is no part of the suite: docs/mqtt.md has its command."""
+"""The bridge against a running Home Assistant. It is no part of the suite: docs/testing.md has its command."""
 
 import contextlib
 import json
