@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from framebus_tools.cluster.member import BEAT_SECONDS, Member, Situation
+from framebus_tools.cluster.leasing.member import BEAT_SECONDS, Member, Situation
+from framebus_tools.cluster.leasing.roster import Write, host_key
 from framebus_tools.cluster.records import Beat, Lease
-from framebus_tools.cluster.roster import Write, host_key
 
 STEP_SECONDS = 0.5
 OPENING_SECONDS = 2.0  # from taking a camera to its first frame

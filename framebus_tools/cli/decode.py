@@ -17,7 +17,7 @@ from decoder_node.settings import DecoderSettings
 from decoder_node.sources.source import Source
 from framebus.messages import check_channel
 from framebus_tools.cli.precedence import Options
-from framebus_tools.run.standbys import keep_standing_by
+from framebus_tools.run.processes.standbys import keep_standing_by
 from framebus_tools.settings import DecodeSettings
 
 _GRACE_SECONDS = 2.0

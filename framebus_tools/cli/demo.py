@@ -22,8 +22,8 @@ from framebus.messages import parse
 from framebus_tools.analytics.counting.channels import Body
 from framebus_tools.analytics.drawing import Overlay, grid
 from framebus_tools.printing import Result, as_sentence
-from framebus_tools.run.command import run_jobs
-from framebus_tools.run.job import Job
+from framebus_tools.run.jobs.job import Job
+from framebus_tools.run.running import run_jobs
 from framebus_tools.run.tracking import open_tracking
 from framebus_tools.run.view import viewing, with_fixed_address
 from framebus_tools.settings import ViewSettings

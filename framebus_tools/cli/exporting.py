@@ -19,7 +19,7 @@ from framebus_tools.analytics.export.tracking import needs_tracker
 from framebus_tools.analytics.stored_files import files_of
 from framebus_tools.extras import require_extra
 from framebus_tools.run.archive.manifest import Entry, entries_in
-from framebus_tools.run.identity import size_and_time, source_of, stats_of
+from framebus_tools.run.jobs.identity import size_and_time, source_of, stats_of
 from framebus_tools.settings import ExportSettings
 from framebus_tools.site.rules import SiteRules, read_rules
 from framebus_tools.site.shapes import Rules

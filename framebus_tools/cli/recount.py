@@ -12,6 +12,7 @@ from rich.console import Console
 from rich.progress import track
 
 from common.errors import UsageError
+from common.log import listed
 from common.options import pick
 from framebus_tools.analytics.counting.channels import Body, Counting
 from framebus_tools.analytics.counting.recount import Recount
@@ -23,8 +24,6 @@ from framebus_tools.settings import HistorySettings, TrackSettings
 from framebus_tools.site.rules import SiteRules, read_rules
 
 log = logging.getLogger(__name__)
-
-_NAMES_SHOWN = 5
 
 
 def recount_paths(
@@ -56,7 +55,7 @@ def recount_paths(
             recount.finish()
             named = [name for name in recount.channels if not name.isdigit()]
             if settings.camera and len(named) > 1 and not channels:
-                raise UsageError(f"these results are of several cameras, {_some(named)}: choose with --channel")
+                raise UsageError(f"these results are of several cameras, {listed(named, 5)}: choose with --channel")
             _require_rules([settings.camera] if settings.camera else recount.channels, site, bool(history.state))
     log.info("files: %d; frames: %d; events: %d", len(files), sent["det"], sent["event"])
 
@@ -73,12 +72,8 @@ def _require_rules(channels: list[str], site: SiteRules, has_state: bool) -> Non
     if not channels:
         raise UsageError("there is no frame in these files")
     bare = [name for name in channels if not site.of(name).has_shapes]
-    complaint = f"the site has no zones or lines for channel {_some(bare)}. To use a camera's, give -c and --camera"
+    complaint = f"the site has no zones or lines for channel {listed(bare, 5)}. To use a camera's, give -c and --camera"
     if has_state and bare == channels:
         raise UsageError(f"nothing was counted: {complaint}")
     if has_state and bare:
         log.warning("%s", complaint)
-
-
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:_NAMES_SHOWN]) + f" and {len(names) - _NAMES_SHOWN} more" * (len(names) > _NAMES_SHOWN)

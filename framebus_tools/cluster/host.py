@@ -14,19 +14,19 @@ from msgspec.structs import replace
 from nats.aio.client import Client
 
 from common.errors import FramebusError, UsageError
-from common.log import printable
+from common.log import listed, printable
 from common.process.clock import running_time
 from common.publish.publisher import asks_for_previews
 from framebus.cluster.address import subject
 from framebus.cluster.connection import Background, Connector
 from framebus_tools.cluster.access import ask, connector_for
+from framebus_tools.cluster.events.ledger import Ledger
+from framebus_tools.cluster.events.spool import open_spool
+from framebus_tools.cluster.events.uploading import Uploader
 from framebus_tools.cluster.forwarding import Forwarder
-from framebus_tools.cluster.ledger import Ledger
-from framebus_tools.cluster.member import Member, Situation
-from framebus_tools.cluster.membership import Membership
+from framebus_tools.cluster.leasing.member import Member, Situation
+from framebus_tools.cluster.leasing.membership import Membership
 from framebus_tools.cluster.records import Beat, State
-from framebus_tools.cluster.spool import open_spool
-from framebus_tools.cluster.uploading import Uploader
 from framebus_tools.settings import ClusterSettings, HistorySettings
 from infer_node.configuration import Configuration
 from infer_node.hosting import Pulse
@@ -39,7 +39,6 @@ _STUCK_SECONDS = 4.0  # a node's pulses are a second apart
 _LEAVE_SECONDS, _LAST_SECONDS = 6.5, 1.5  # Docker kills after 10 s
 _MOST_SKEW_SECONDS = 1.0
 _DIFFERENCE_SECONDS = 3.0  # an edit does not reach all hosts at once
-_NAMES_LOGGED = 10
 
 
 class Host:
@@ -146,9 +145,9 @@ class Host:
             ("let go of", before.terms.keys() - share.terms),
         ):
             if names:
-                log.info("%s %s", verb, _listed(sorted(names)))
+                log.info("%s %s", verb, listed(sorted(names)))
         if names := share.unassigned.keys() - before.unassigned:
-            log.warning("no host has room for %s", _listed(sorted(names)))
+            log.warning("no host has room for %s", listed(sorted(names)))
         if share.warning and share.warning != before.warning:
             log.warning("%s", share.warning)
 
@@ -157,7 +156,7 @@ class Host:
         if not (strangers := self._member.strangers(self._beat.site)) or self._alike_at == math.inf:
             self._alike_at = now
         if now - self._alike_at > _DIFFERENCE_SECONDS:
-            warnings.append(f"the site.yaml of host {self.name} differs from that of {_listed(strangers)}")
+            warnings.append(f"the site.yaml of host {self.name} differs from that of {listed(strangers)}")
         if self._beat.skew:
             warnings.append(
                 f"the clock of host {self.name} differs from NATS's, so a camera that moves may be miscounted"
@@ -186,7 +185,3 @@ def open_host(
         host.start(connector, history.keep_days if history else None)
         stack.callback(host.stop)
         yield host
-
-
-def _listed(names: list[str]) -> str:
-    return ", ".join(names[:_NAMES_LOGGED]) + f" and {len(names) - _NAMES_LOGGED} more" * (len(names) > _NAMES_LOGGED)

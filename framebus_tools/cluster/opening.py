@@ -47,6 +47,6 @@ def history_at(place: str, settings: NatsSettings) -> History:
         return FolderHistory(Path(place))
     require_extra("cluster", "nats")
     from framebus_tools.cluster.access import connector_for
-    from framebus_tools.cluster.history import ClusterHistory
+    from framebus_tools.cluster.events.history import ClusterHistory
 
     return ClusterHistory(connector_for(place, settings))

@@ -26,10 +26,10 @@ from decoder_node.sources.source import Source
 from framebus_tools.cluster.opening import check_cluster
 from framebus_tools.doctor.source_check import describe_sources, require_backend
 from framebus_tools.doctor.where_check import never_given
-from framebus_tools.run import recordings
 from framebus_tools.run.archive import output_folder
-from framebus_tools.run.job import Job
-from framebus_tools.run.supervisor import files_at_once
+from framebus_tools.run.jobs import recordings
+from framebus_tools.run.jobs.job import Job
+from framebus_tools.run.jobs.limits import files_at_once
 from framebus_tools.settings import RunSettings
 from framebus_tools.site.configuration import configure
 from framebus_tools.site.document import Fault

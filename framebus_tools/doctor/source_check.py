@@ -13,7 +13,7 @@ from decoder_node.sources import folders
 from decoder_node.sources.container import Video
 from decoder_node.sources.source import Source
 from framebus_tools.doctor.decoding import try_backend
-from framebus_tools.run.job import Job
+from framebus_tools.run.jobs.job import Job
 
 _AT_ONCE = 16
 _BACKEND_TIMEOUT_SECONDS = 120.0

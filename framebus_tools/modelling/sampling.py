@@ -14,7 +14,7 @@ from decoder_node.picture.picture import Picture
 from decoder_node.settings import DecoderSettings
 from decoder_node.sources.container import Video
 from decoder_node.sources.source import Source
-from framebus_tools.run.inputs import gather
+from framebus_tools.run.jobs.inputs import gather
 from framebus_tools.settings import RunSettings
 
 _CAMERA_FRAMES_PER_SAMPLE = 10

@@ -1,34 +1,30 @@
-"""From `run`'s options to jobs, and from their ends to an exit status."""
+"""Puts `framebus run` together from its options."""
 
 import logging
 import signal
-import time
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from common.errors import INTERRUPTED, UsageError
+from common.errors import UsageError
 from common.options import pick
 from common.process.signals import STOP_SIGNALS
 from decoder_node.settings import DecoderSettings
 from framebus_tools import printing
 from framebus_tools.cluster.opening import check_cluster, joined
-from framebus_tools.printing import Result
-from framebus_tools.run import inputs, recordings
 from framebus_tools.run.archive.output_folder import OutputFolder
-from framebus_tools.run.cameras import SiteJobs
-from framebus_tools.run.job import Job
-from framebus_tools.run.node import Reported
+from framebus_tools.run.jobs import inputs, recordings
+from framebus_tools.run.jobs.cameras import SiteJobs
+from framebus_tools.run.jobs.job import Job
 from framebus_tools.run.progress import Progress
 from framebus_tools.run.relaying import Relaying, publishing_for
-from framebus_tools.run.supervisor import Relay, Sink, Supervisor
+from framebus_tools.run.running import exit_status, interrupt, run_jobs
+from framebus_tools.run.sinks import Printer, Relay, Sink
 from framebus_tools.run.view import viewing, with_fixed_address
 from framebus_tools.settings import ListenSettings, RunSettings, ViewSettings
 from infer_node.configuration import Configuration
-from infer_node.hosting import Hosting
 from infer_node.models.files import catalogue
 from infer_node.settings import NodeSettings
 
@@ -36,24 +32,10 @@ if TYPE_CHECKING:
     from framebus_tools.site.watching import SiteWatcher
 
 
-class Printer:
-    def __init__(self, form: str) -> None:
-        self._render = {"text": printing.as_text, "jsonl": printing.as_jsonl}.get(form)
-        self.frames = 0
-
-    def analysed(self, batch: Sequence[Result]) -> None:
-        if self._render:
-            printing.write(self._render(batch))
-        self.frames += len(batch)
-
-    def finished(self, job: Job) -> None:
-        pass
-
-
 def run_sources(options: Mapping[str, Any], given: Mapping[str, Any], watcher: "SiteWatcher | None") -> int:
     """`options` has the value of every option, and `given` those that come from flags and the environment."""
     run, node = pick(RunSettings, options), pick(NodeSettings, options)
-    signal.signal(signal.SIGTERM, _interrupt)
+    signal.signal(signal.SIGTERM, interrupt)
     run.check()
     check_cluster(options)
     site, configuration = None, Configuration.without_site(node)
@@ -63,23 +45,14 @@ def run_sources(options: Mapping[str, Any], given: Mapping[str, Any], watcher: "
         raise UsageError("--model is missing")
     elif watcher:
         logging.warning("-i and --input-list replace the site's cameras, so only its options are used")
-    page = None
-    if run.view:
-        own = {"http": run.view_http} | ({} if site else {"config": None})  # or the page would miss the site's cameras
-        own |= {"state": options["cluster"]} if options["cluster"] else {}
-        page = with_fixed_address(pick(ViewSettings, {**options, **own}), node.http)
+    page = with_fixed_address(_page_of(run, options, has_site=bool(site)), node.http) if run.view else None
     jobs = site.jobs if site else inputs.gather(run, pick(DecoderSettings, options))
     recordings.find(jobs, run)
-    for job in jobs:
-        if job.fault and run.resume:  # so that it keeps its earlier results
-            logging.error("channel %s: %s", job.channel, job.fault)
-            job.error, job.done = job.fault, True
+    if run.resume:
+        _fail_early(jobs)
     if jobs and all(job.done for job in jobs):
-        return _exit_status(jobs)
-    for analysis in dict.fromkeys(configuration.all_analyses):
-        for key, model in analysis.models:
-            with analysis.blaming(key):
-                catalogue.locate(model)  # now, so that a download's progress bar has the terminal to itself
+        return exit_status(jobs)
+    _download_models(configuration)
     form = run.format or ("none" if run.output_dir else "text")
     printer = Printer(form)
     with ExitStack() as stack:
@@ -122,57 +95,28 @@ def run_sources(options: Mapping[str, Any], given: Mapping[str, Any], watcher: "
     return status
 
 
-def run_jobs(
-    jobs: Sequence[Job],
-    settings: NodeSettings,
-    configuration: Configuration,
-    sinks: Sequence[Sink],
-    at_once: int | None = None,
-    site: SiteJobs | None = None,
-    relay: Relay | None = None,
-) -> tuple[int, float | None]:
-    """Return the exit status, and the seconds since the node was ready, if it ever was."""
-    for number in STOP_SIGNALS:
-        signal.signal(number, partial(_leave, site.host) if site and site.host else _interrupt)
-    seconds = None
-    try:
-        with Supervisor(jobs, settings, configuration, sinks, at_once, relay) as supervisor:
-            try:
-                supervisor.run(site)
-            finally:
-                _ignore_signals()
-                jobs = supervisor.jobs
-                seconds = supervisor.node.started_at and time.monotonic() - supervisor.node.started_at
-    except Reported as error:
-        return error.exit_status, None
-    except (KeyboardInterrupt, BrokenPipeError):
-        if not all(job.done or job.endless for job in jobs):
-            return INTERRUPTED, seconds
-    return _exit_status(jobs), seconds
+def _page_of(run: RunSettings, options: Mapping[str, Any], has_site: bool) -> ViewSettings:
+    """With `-i` it gets no site, or it would miss the site's cameras."""
+    page = replace(pick(ViewSettings, options), http=run.view_http, state=options["cluster"] or options["state"])
+    return page if has_site else replace(page, config=None)
+
+
+def _fail_early(jobs: Sequence[Job]) -> None:
+    """A camera whose source cannot be found then keeps its earlier results."""
+    for job in jobs:
+        if job.fault:
+            logging.error("channel %s: %s", job.channel, job.fault)
+            job.error, job.done = job.fault, True
+
+
+def _download_models(configuration: Configuration) -> None:
+    """Before any child starts, so that a progress bar has the terminal to itself."""
+    for analysis in dict.fromkeys(configuration.all_analyses):
+        for key, model in analysis.models:
+            with analysis.blaming(key):
+                catalogue.locate(model)
 
 
 def _warn_of_files(jobs: Sequence[Job]) -> None:
     if files := [job.channel for job in jobs if not (job.endless or job.fault)]:
         logging.warning("the source of %s is no camera: a host that takes it over reads and counts it again", files[0])
-
-
-def _exit_status(jobs: Sequence[Job]) -> int:
-    return max((job.error.exit_status for job in jobs if job.error), default=0)
-
-
-def _leave(host: Hosting, *_: object) -> None:
-    """A second signal does not wait for other hosts to take the cameras."""
-    host.leave()
-    for number in STOP_SIGNALS:
-        signal.signal(number, _interrupt)
-
-
-def _interrupt(*_: object) -> None:
-    _ignore_signals()
-    raise KeyboardInterrupt
-
-
-def _ignore_signals() -> None:
-    """Ignore a second Ctrl-C, which would interrupt the clean-up. That takes two seconds at most."""
-    for number in STOP_SIGNALS:
-        signal.signal(number, signal.SIG_IGN)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Self
 
 from framebus_tools.printing import Result
-from framebus_tools.run.job import Job
+from framebus_tools.run.jobs.job import Job
 
 log = logging.getLogger(__name__)
 

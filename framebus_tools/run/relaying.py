@@ -8,7 +8,7 @@ import zmq
 
 from common.publish.publisher import Mirror, Publisher
 from framebus_tools.printing import Result
-from framebus_tools.run.job import Job
+from framebus_tools.run.jobs.job import Job
 from infer_node.settings import NodeSettings
 
 

@@ -6,24 +6,24 @@ import select
 import tempfile
 import time
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
-from typing import Protocol, Self
+from typing import Self
 
 from common.bus.directory import MAX_PATH_BYTES, Bus
-from common.bus.protocol import MAX_CHANNELS, MAX_REASON, SourceState
+from common.bus.protocol import MAX_REASON, SourceState
 from common.errors import FramebusError, UsageError
 from common.log import printable
-from common.process.fd_limits import BASE_FDS, FDS_PER_CHANNEL, require_fds
 from decoder_node.errors import IsRecording
 from decoder_node.sources.pipe import READ_ONCE
-from framebus_tools.printing import Result
-from framebus_tools.run.cameras import SiteJobs
-from framebus_tools.run.child import Child, end_all
-from framebus_tools.run.fork_server import ForkServer
-from framebus_tools.run.job import Job
-from framebus_tools.run.node import MAX_CRASHES, NodeProcess
+from framebus_tools.run.jobs.cameras import SiteJobs
+from framebus_tools.run.jobs.job import Job
+from framebus_tools.run.jobs.limits import files_at_once
+from framebus_tools.run.processes.child import Child, end_all
+from framebus_tools.run.processes.fork_server import ForkServer
+from framebus_tools.run.processes.node import MAX_CRASHES, NodeProcess
+from framebus_tools.run.sinks import Relay, Sink
 from infer_node.configuration import Configuration
 from infer_node.notices import Notice, Outcome, Rejection, Share, Watched
 from infer_node.publish.feed import Record
@@ -34,28 +34,6 @@ log = logging.getLogger(__name__)
 _ROUND_SECONDS = 0.25
 _PAUSE_SECONDS = 0.02  # waking for every result would take a few per cent of two cores
 _MOST_THAT_STAY = 100  # a longer list of sources is an archive, whose finished files need no status for good
-
-
-class Sink(Protocol):
-    def analysed(self, batch: Sequence[Result]) -> None:
-        """Take a batch's results. Blocking here holds the files back."""
-
-    def finished(self, job: Job) -> None:
-        """The job has no more results. It failed if it has an error."""
-
-
-class Relay(Protocol):
-    """Publishes in the node's place."""
-
-    @property
-    def watched(self) -> frozenset[bytes]:
-        """The topic prefixes of the previews that it wants."""
-
-    def heard(self, kind: str, body: Result) -> None:
-        """Take a status or a preview. They come in order with the results."""
-
-    def tick(self, jobs: Mapping[str, Job], serial: int) -> None:
-        """Called several times a second, with the serial number of the configuration that the node has accepted."""
 
 
 class Supervisor:
@@ -261,17 +239,6 @@ class Supervisor:
     def _fail(self, job: Job, reason: str) -> None:
         job.error = FramebusError(f"{job.source.name}: {reason}")
         log.error("%s", job.error)
-
-
-def files_at_once(jobs: Sequence[Job], most: int | None) -> int:
-    """How many of the files may be decoded at a time. Raises if the jobs need more channels or fds than there are."""
-    files = sum(job.queues and not job.done for job in jobs)
-    steady = sum(not job.queues and not job.done for job in jobs)
-    at_once = min(most or max(8, 2 * len(os.sched_getaffinity(0))), files, MAX_CHANNELS - steady)
-    if at_once < bool(files):
-        raise UsageError(f"a node takes {MAX_CHANNELS} channels at once, and these sources need more: split them")
-    require_fds(BASE_FDS + FDS_PER_CHANNEL * (steady + at_once), f"a run of {steady + at_once} channels")
-    return at_once
 
 
 def folder_for_sockets() -> "tempfile.TemporaryDirectory[str]":

@@ -17,9 +17,9 @@ from framebus_tools.analytics.counting.live import LiveTracker, open_tracker
 from framebus_tools.analytics.counting.recount import Recount
 from framebus_tools.printing import Result
 from framebus_tools.run.archive.manifest import sources_in
-from framebus_tools.run.job import Job
+from framebus_tools.run.jobs.job import Job
 from framebus_tools.run.relaying import publishing_for
-from framebus_tools.run.supervisor import Sink
+from framebus_tools.run.sinks import Sink
 from infer_node.settings import NodeSettings
 
 if TYPE_CHECKING:

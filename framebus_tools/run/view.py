@@ -14,7 +14,7 @@ from typing import Any
 from common.errors import FramebusError
 from common.http_address import listen_on
 from common.process.backoff import Backoff
-from framebus_tools.run.child import Child, spawn
+from framebus_tools.run.processes.child import Child, spawn
 from framebus_tools.run.supervisor import folder_for_sockets
 from framebus_tools.settings import ListenSettings, ViewSettings
 from infer_node.settings import NodeSettings

@@ -7,7 +7,7 @@ from rich.table import Table
 from rich.text import Text
 
 from common.log import printable
-from framebus_tools.cluster.census import HostLine
+from framebus_tools.cluster.leasing.census import HostLine
 from framebus_tools.cluster.records import Beat
 
 _COLOURS = {"ready": "green", "starting": "yellow", "leaving": "yellow"}

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from common.log import listed
 from framebus import Status
 
 _BOTTLENECKS = {
@@ -13,7 +14,6 @@ _BOTTLENECKS = {
     "reader": "a slow reader of `framebus run`'s results",
     "other": "other programs, which take most of the CPU",
 }
-_NAMED = 3
 
 
 def summarise(statuses: Sequence[Status]) -> Iterator[str]:
@@ -24,8 +24,7 @@ def summarise(statuses: Sequence[Status]) -> Iterator[str]:
             nodes.setdefault(str(status.load.get("id", "")), []).append(status)
     for channels in nodes.values():
         if len(nodes) > 1:
-            names = ", ".join(status.channel for status in channels[:_NAMED])
-            yield f"For {names}{f' and {len(channels) - _NAMED} more' if len(channels) > _NAMED else ''}:"
+            yield f"For {listed([status.channel for status in channels], 3)}:"
         try:
             lines = list(_of_node(channels))
         except (KeyError, TypeError, ValueError):

@@ -35,7 +35,7 @@ def _hosts_of(listen: ListenSettings) -> Iterator[Callable[[], Group] | None]:
         yield None
         return
     from framebus_tools.cluster.access import ask, connector_for
-    from framebus_tools.cluster.census import Census
+    from framebus_tools.cluster.leasing.census import Census
     from framebus_tools.services.host_table import host_table
 
     ask(connector := connector_for(listen.cluster, listen), lambda client: client.flush())

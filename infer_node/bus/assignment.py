@@ -9,6 +9,7 @@ from msgspec.structs import asdict
 
 from common.bus.protocol import RETRY_FAILED_SECONDS, Camera, Hello, Volunteer
 from common.errors import ProtocolError
+from common.log import listed
 from common.tiles import Tiling
 from infer_node.bus.channels import Channels, TemporaryRefusal
 from infer_node.notices import Outcome, Share
@@ -19,7 +20,6 @@ log = logging.getLogger(__name__)
 
 _JOINING_SECONDS = 0.5  # an offer holds, while its decoder joins
 _STARVED_SECONDS, _SPARE_SECONDS = 4.0, 1.0  # a spare decoder asks several times a second
-_NAMES_LOGGED = 20
 
 
 class Assignment:
@@ -44,8 +44,7 @@ class Assignment:
             if (before.get(name), self._analyses.get(name)) != (site.get(name), loaded.analyses.get(name))
         ]
         if affected and self._site is not None:
-            more = f" and {len(affected) - _NAMES_LOGGED} more" * (len(affected) > _NAMES_LOGGED)
-            log.info("the site was edited, which affects %s%s", ", ".join(affected[:_NAMES_LOGGED]), more)
+            log.info("the site was edited, which affects %s", listed(affected, 20))
         self._site, self._analyses, self._default = loaded.configuration.cameras, loaded.analyses, loaded.default
         self._apply(set(affected))
 

@@ -16,7 +16,7 @@ from decoder_node.sources import recorded
 from decoder_node.sources.container import Video
 from decoder_node.sources.source import Source
 from decoder_node.sources.timing import Timeline
-from framebus_tools.run.inputs import gather
+from framebus_tools.run.jobs.inputs import gather
 from framebus_tools.settings import RunSettings
 from tests.support.media import ffmpeg
 from tests.support.servers import encoded, files

@@ -51,7 +51,7 @@ def test_each_child_has_its_own_random_state_descriptors_and_exit_status(spawn, 
     """)
     program = """if True:
         import os, psutil, subprocess, sys, time
-        from framebus_tools.run import child, fork_server
+        from framebus_tools.run.processes import child, fork_server
         child.command_for = lambda *_: [sys.executable, "decoder_node.py"]
         with fork_server.ForkServer() as forks:
             # The server's own descriptors have low numbers too.

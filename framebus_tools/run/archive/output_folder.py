@@ -18,7 +18,7 @@ from framebus_tools.printing import Result, as_jsonl
 from framebus_tools.run.archive.manifest import Entry, Manifest, ManifestFile, write_through
 from framebus_tools.run.archive.provenance import Provenance
 from framebus_tools.run.archive.resume import carried_over, copy_renamed, match, still_holds
-from framebus_tools.run.job import Job
+from framebus_tools.run.jobs.job import Job
 from infer_node.configuration import Configuration
 
 log = logging.getLogger(__name__)

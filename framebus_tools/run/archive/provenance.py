@@ -16,8 +16,8 @@ from msgspec import UNSET, UnsetType
 from common.log import printable
 from decoder_node.errors import IsRecording
 from framebus_tools.run.archive.manifest import Entry, Manifest, Model, OwnModel, Settings
-from framebus_tools.run.identity import size_and_time, stats_of
-from framebus_tools.run.job import Job
+from framebus_tools.run.jobs.identity import size_and_time, stats_of
+from framebus_tools.run.jobs.job import Job
 from infer_node.configuration import AnalysisSettings, Configuration
 from infer_node.models.files import catalogue
 from infer_node.models.files.companions import companion_files, labels_files

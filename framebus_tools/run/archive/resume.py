@@ -14,7 +14,7 @@ from common.errors import UsageError
 from decoder_node.times.start_time import Pattern
 from framebus_tools.printing import as_jsonl
 from framebus_tools.run.archive.manifest import Entry
-from framebus_tools.run.job import Job
+from framebus_tools.run.jobs.job import Job
 
 
 def match(stored: list[Entry], wanted: Mapping[Job, Entry], folder: Path) -> dict[Job, Entry]:

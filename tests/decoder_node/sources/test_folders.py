@@ -13,7 +13,7 @@ from decoder_node.settings import DecoderSettings
 from decoder_node.sources import folders, images
 from decoder_node.sources.file_types import classify
 from decoder_node.sources.source import Source
-from framebus_tools.run.inputs import gather
+from framebus_tools.run.jobs.inputs import gather
 from framebus_tools.settings import RunSettings
 from tests.support.servers import encoded
 

@@ -17,7 +17,7 @@ from decoder_node.sources.network.http import pictures
 from decoder_node.sources.network.http.splitter import Splitter
 from decoder_node.sources.source import Source
 from framebus_tools.doctor.source_check import describe_sources
-from framebus_tools.run.job import Job
+from framebus_tools.run.jobs.job import Job
 from tests.support.servers import encoded, head, opened, position, positions, whole
 
 MULTIPART = "Content-Type: multipart/x-mixed-replace; boundary=edge"

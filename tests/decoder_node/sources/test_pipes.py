@@ -10,7 +10,7 @@ from decoder_node.errors import SourceError
 from decoder_node.settings import DecoderSettings
 from decoder_node.sources.container import Video
 from decoder_node.sources.source import Source
-from framebus_tools.run.inputs import gather
+from framebus_tools.run.jobs.inputs import gather
 from framebus_tools.settings import RunSettings
 from tests.support.media import ffmpeg
 from tests.support.processes import wait_for

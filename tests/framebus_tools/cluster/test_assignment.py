@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from framebus_tools.cluster.assignment import assign, most_for
+from framebus_tools.cluster.leasing.assignment import assign, most_for
 from framebus_tools.cluster.records import Beat
 from testkit.cluster_simulation import Simulation
 

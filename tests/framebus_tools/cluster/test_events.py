@@ -16,11 +16,11 @@ from framebus_tools.analytics.report.clock import Clock
 from framebus_tools.analytics.report.counting import make_report
 from framebus_tools.analytics.report.formats import FORMATS
 from framebus_tools.analytics.report.periods import Question
-from framebus_tools.cluster.history import Copy
-from framebus_tools.cluster.ledger import Ledger
+from framebus_tools.cluster.events.history import Copy
+from framebus_tools.cluster.events.ledger import Ledger
+from framebus_tools.cluster.events.spool import open_spool
+from framebus_tools.cluster.events.uploading import judged
 from framebus_tools.cluster.records import Lease, Span
-from framebus_tools.cluster.spool import open_spool
-from framebus_tools.cluster.uploading import judged
 from framebus_tools.site.shapes import Line, Rules
 
 T = 1_800_000_000.0

@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 from framebus_tools.run.archive.manifest import sources_in
-from framebus_tools.run.identity import source_of
+from framebus_tools.run.jobs.identity import source_of
 
 CONTENT = random.Random(1).randbytes(1 << 20)
 

@@ -8,8 +8,8 @@ import pytest
 from common.errors import UsageError
 from decoder_node.settings import DecoderSettings
 from framebus_tools.run.archive.manifest import sources_in
-from framebus_tools.run.identity import source_of
-from framebus_tools.run.inputs import gather
+from framebus_tools.run.jobs.identity import source_of
+from framebus_tools.run.jobs.inputs import gather
 from framebus_tools.settings import RunSettings
 from tests.support.processes import wait_for
 

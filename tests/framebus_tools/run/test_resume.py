@@ -19,8 +19,8 @@ from decoder_node.settings import DecoderSettings
 from decoder_node.sources import folders
 from framebus_tools.run.archive import output_folder
 from framebus_tools.run.archive.provenance import DECISIVE
-from framebus_tools.run.cameras import SiteJobs
-from framebus_tools.run.inputs import gather
+from framebus_tools.run.jobs.cameras import SiteJobs
+from framebus_tools.run.jobs.inputs import gather
 from framebus_tools.settings import RunSettings
 from framebus_tools.site.configuration import configure
 from framebus_tools.site.reading import read_site

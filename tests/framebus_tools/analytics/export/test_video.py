@@ -10,7 +10,7 @@ from playwright.sync_api import sync_playwright
 import framebus
 from framebus_tools.analytics.drawing import Overlay
 from framebus_tools.run.archive.manifest import Entry, Manifest, ManifestFile, Model
-from framebus_tools.run.identity import source_of
+from framebus_tools.run.jobs.identity import source_of
 from testkit import synthetic
 from tests.support.exports import image, refusal, result, store, thing
 from tests.support.media import RELEASED, ffmpeg

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from framebus_tools.cluster.assignment import assign, most_for
+from framebus_tools.cluster.leasing.assignment import assign, most_for
+from framebus_tools.cluster.leasing.roster import Roster, Write, host_key, lease_key
 from framebus_tools.cluster.records import Beat, Lease
-from framebus_tools.cluster.roster import Roster, Write, host_key, lease_key
 
 BEAT_SECONDS = 1.0
 BREAK_SECONDS = 2.5  # with no echo of our own beats for this long, we know nothing of anyone else's

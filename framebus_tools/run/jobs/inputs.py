@@ -17,7 +17,7 @@ from decoder_node.settings import DecoderSettings
 from decoder_node.sources import address, folders, recorded
 from decoder_node.sources.pipe import Pipe
 from decoder_node.sources.source import Source, split_inputs
-from framebus_tools.run.job import Job
+from framebus_tools.run.jobs.job import Job
 from framebus_tools.settings import RunSettings
 
 log = logging.getLogger(__name__)

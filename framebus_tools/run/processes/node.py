@@ -15,7 +15,7 @@ from common.errors import FramebusError
 from common.process.backoff import Backoff
 from common.process.signals import uninterrupted
 from framebus_tools.printing import Result
-from framebus_tools.run.child import Child, spawn
+from framebus_tools.run.processes.child import Child, spawn
 from infer_node.configuration import Configuration
 from infer_node.hosting import Pulse
 from infer_node.notices import Notice, Rejection

@@ -12,11 +12,11 @@ from nats.js.errors import KeyWrongLastSequenceError
 from nats.js.kv import KeyValue
 
 from framebus.cluster.connection import FAILURES
-from framebus_tools.cluster import roster
 from framebus_tools.cluster.jetstream import BUCKET, jetstream, keep_trying, open_bucket
-from framebus_tools.cluster.member import BEAT_SECONDS, BREAK_SECONDS, Member, Situation
+from framebus_tools.cluster.leasing import roster
+from framebus_tools.cluster.leasing.member import BEAT_SECONDS, BREAK_SECONDS, Member, Situation
+from framebus_tools.cluster.leasing.roster import Write, host_key
 from framebus_tools.cluster.records import Beat
-from framebus_tools.cluster.roster import Write, host_key
 
 _STEP_SECONDS = 0.1
 _WRITES_AT_ONCE = 64

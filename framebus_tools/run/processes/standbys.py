@@ -13,8 +13,8 @@ from common.process.fd_limits import BASE_FDS, require_fds
 from common.process.signals import StopSignal
 from decoder_node.orders import Standby
 from decoder_node.position import Position
-from framebus_tools.run.child import Child, end_all
-from framebus_tools.run.fork_server import ForkServer
+from framebus_tools.run.processes.child import Child, end_all
+from framebus_tools.run.processes.fork_server import ForkServer
 
 log = logging.getLogger(__name__)
 

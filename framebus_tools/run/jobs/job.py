@@ -13,7 +13,7 @@ from decoder_node.position import Position
 from decoder_node.settings import DecoderSettings
 from decoder_node.sources.source import Source
 from framebus_tools.printing import Result
-from framebus_tools.run.identity import source_of
+from framebus_tools.run.jobs.identity import source_of
 
 
 @dataclass(eq=False)

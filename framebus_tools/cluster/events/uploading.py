@@ -17,11 +17,11 @@ from nats.js.kv import KeyValue
 from framebus.cluster.address import subject
 from framebus_tools.analytics.history.events import Event, key_of
 from framebus_tools.analytics.history.schema import Key
+from framebus_tools.cluster.events.ledger import Ledger
+from framebus_tools.cluster.events.spool import Unsent
 from framebus_tools.cluster.jetstream import SPAN_PREFIX, jetstream, keep_trying, open_bucket, open_streams
-from framebus_tools.cluster.ledger import Ledger
+from framebus_tools.cluster.leasing.roster import in_key, lease_key
 from framebus_tools.cluster.records import Lease, Totals
-from framebus_tools.cluster.roster import in_key, lease_key
-from framebus_tools.cluster.spool import Unsent
 
 _ROUND_SECONDS = 0.05
 _BATCH, _CAMERAS_AT_ONCE = 200, 16

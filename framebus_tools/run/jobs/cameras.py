@@ -14,7 +14,7 @@ from common.log import printable, redact
 from decoder_node.orders import SiteCamera, for_decoders
 from decoder_node.settings import DecoderSettings, settings_for
 from decoder_node.sources.source import Source
-from framebus_tools.run.job import Job
+from framebus_tools.run.jobs.job import Job
 from infer_node.configuration import Configuration
 from infer_node.hosting import Hosting
 from infer_node.notices import Rejection, Share

@@ -16,8 +16,8 @@ from framebus_tools.analytics.history.events import Event, key_of
 from framebus_tools.analytics.history.schema import Key
 from framebus_tools.analytics.step import BREAK_SECONDS
 from framebus_tools.analytics.store import count_body
+from framebus_tools.cluster.events.spool import Spool, Unsent
 from framebus_tools.cluster.records import Span
-from framebus_tools.cluster.spool import Spool, Unsent
 from framebus_tools.site.shapes import Rules
 
 log = logging.getLogger(__name__)

@@ -15,8 +15,8 @@ from common.process.clock import running_time
 from common.process.forking import ForkRequest
 from common.process.lifeline import adopt_orphans
 from decoder_node.orders import PRELOAD
-from framebus_tools.run.adopted import Strays
-from framebus_tools.run.child import STARTUP_SECONDS, Child, describe_ending, spawn
+from framebus_tools.run.processes.adopted import Strays
+from framebus_tools.run.processes.child import STARTUP_SECONDS, Child, describe_ending, spawn
 
 log = logging.getLogger(__name__)
 

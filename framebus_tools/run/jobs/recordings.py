@@ -12,7 +12,7 @@ from common.errors import FramebusError
 from common.process.isolated import call_isolated
 from decoder_node.errors import IsRecording
 from decoder_node.orders import OwnSource
-from framebus_tools.run.job import Job
+from framebus_tools.run.jobs.job import Job
 from framebus_tools.settings import RunSettings
 
 log = logging.getLogger(__name__)

@@ -11,11 +11,11 @@ from nats.js.errors import NotFoundError
 from natsort import natsorted
 
 from framebus.cluster.connection import FAILURES, Background, Connector
-from framebus_tools.cluster import roster
 from framebus_tools.cluster.jetstream import BUCKET, jetstream
-from framebus_tools.cluster.member import BREAK_SECONDS
+from framebus_tools.cluster.leasing import roster
+from framebus_tools.cluster.leasing.member import BREAK_SECONDS
+from framebus_tools.cluster.leasing.roster import Roster
 from framebus_tools.cluster.records import Beat
-from framebus_tools.cluster.roster import Roster
 
 
 class HostLine(NamedTuple):

@@ -15,7 +15,7 @@ from common.log import FORMAT_VARIABLE
 from common.process.bootstrap import command_for
 from common.process.clock import running_time
 from common.process.lifeline import Born
-from framebus_tools.run.adopted import Adopted
+from framebus_tools.run.processes.adopted import Adopted
 
 STARTUP_SECONDS = 30.0
 

@@ -1,0 +1,1 @@
+"""What a run has to do: a job for each source or camera."""

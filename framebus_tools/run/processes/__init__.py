@@ -1,0 +1,1 @@
+"""The launcher's children: how they are started, watched and ended."""
