@@ -34,7 +34,7 @@ def main(hosts: int, cameras: int) -> None:
         world.run(_QUIET_SECONDS)
 
     print("| Change | Settled after | Cameras taken | Most writes a second |\n|---|---|---|---|")
-    for name, change in {
+    changes: dict[str, Callable[[], object]] = {
         "All start at once": lambda: [world.join() for _ in range(hosts)],
         "None": lambda: None,
         "One host is killed": world.hosts.popitem,
@@ -42,7 +42,8 @@ def main(hosts: int, cameras: int) -> None:
         "One is stopped": lambda: world.stop(min(world.hosts)),
         "A tenth are killed": lambda: [world.hosts.popitem() for _ in range(hosts // 10)],
         "NATS is away for 30 s": outage,
-    }.items():
+    }
+    for name, change in changes.items():
         print(row(world, name, change), flush=True)
     print(f"\nA host takes {1000 * world.step_seconds / world.steps:.0f} ms of CPU time to decide.")
 

@@ -23,7 +23,7 @@ from framebus_tools.cluster.jetstream import SPAN_PREFIX, jetstream, keep_trying
 from framebus_tools.cluster.leasing.roster import in_key, lease_key
 from framebus_tools.cluster.records import Lease, Totals
 
-_ROUND_SECONDS = 0.05
+_ROUND_SECONDS, _UNDECIDED_SECONDS = 0.05, 0.3
 _BATCH, _CAMERAS_AT_ONCE = 200, 16
 _HANDOVER_SECONDS = 1.5  # by then the former host has sent its last events
 _REREAD_SECONDS = 30.0  # a host that was cut off may add to the totals at any time
@@ -67,6 +67,7 @@ class Uploader:
     def __init__(self, ledger: Ledger, held: Callable[[], Mapping[str, Lease]], keep_days: float | None) -> None:
         self._ledger, self._held, self._keep_days = ledger, held, keep_days
         self._totals_read: dict[str, tuple[int, float]] = {}
+        self._undecided_at: dict[str, float] = {}
 
     async def run(self, client: Client) -> None:
         await keep_trying(client, "store events", lambda succeeded: self._upload(client, succeeded))
@@ -76,7 +77,10 @@ class Uploader:
         await open_streams(js, self._keep_days)
         bucket = await open_bucket(js)
         while client.is_connected:
-            due = list(self._ledger.due.copy() | set(filter(self._needs_totals, self._held())))
+            lately = time.monotonic() - _UNDECIDED_SECONDS
+            self._undecided_at = {channel: at for channel, at in self._undecided_at.items() if at > lately}
+            wanted = self._ledger.due.copy() | set(filter(self._needs_totals, self._held()))
+            due = list(wanted - self._undecided_at.keys())
             for start in range(0, len(due), _CAMERAS_AT_ONCE):
                 work = (self._settle(js, bucket, channel) for channel in due[start : start + _CAMERAS_AT_ONCE])
                 for outcome in await asyncio.gather(*work, return_exceptions=True):  # none may outlive this round
@@ -100,6 +104,7 @@ class Uploader:
         lease = (await _read(bucket, lease_key(channel), Lease))[0] if has_events else Lease()
         decided = list(judged(rows, lease))
         if rows and not decided:
+            self._undecided_at[channel] = time.monotonic()
             return
         for row, event in decided:
             if event:
