@@ -7,14 +7,16 @@ from msgspec import Meta, Struct
 MAX_SIDE = 8192
 
 Side = Annotated[int, Meta(ge=1, le=MAX_SIDE)]
-Position = Annotated[int, Meta(ge=0, lt=MAX_SIDE)]
+Coordinate = Annotated[int, Meta(ge=0, lt=MAX_SIDE)]
 Fractions = tuple[float, float, float, float]
 """Left, top, right and bottom, from 0 to 1."""
+PixelBox = tuple[int, int, int, int]
+"""Left, top, right and bottom, in pixels."""
 
 
 class Rect(Struct, frozen=True, array_like=True):
-    x: Position
-    y: Position
+    x: Coordinate
+    y: Coordinate
     width: Side
     height: Side
 

@@ -35,9 +35,6 @@ class Tiling(Struct, frozen=True):
             raise UsageError(f"{columns}x{rows} makes {columns * rows} tiles, and there may be 1 to {MAX_TILES}")
         return cls(columns, rows) if columns * rows > 1 else None
 
-    def __str__(self) -> str:
-        return f"{self.columns}x{self.rows}" if self.columns else "auto"
-
     def regions(self, part: Rect, canvas: Canvas) -> tuple[Rect, ...]:
         """Tiles that cover `part` of a frame, row by row. A tiny part gets fewer, and never one that is all of it."""
         columns, rows = (self.columns, self.rows) if self.columns else _grid_for(part, canvas)

@@ -12,6 +12,7 @@ from msgspec import UNSET, structs
 
 from common.bus.protocol import Ready
 from common.process.backoff import Backoff
+from decoder_node import recorded
 from decoder_node.backends.choice import Backends, Schedule, decode_all
 from decoder_node.bus.link import Link
 from decoder_node.bus.pool import Pool
@@ -20,10 +21,10 @@ from decoder_node.picture.picture import Filled, Picture
 from decoder_node.picture.preview import make_preview
 from decoder_node.position import Position
 from decoder_node.settings import DecoderSettings
-from decoder_node.sources import recorded
 from decoder_node.sources.container import Video
 from decoder_node.sources.source import Source
 from decoder_node.sources.timing import Pacer, RateLimit, Timeline
+from decoder_node.status import SourceStatus
 from decoder_node.views.lending import Views
 
 if TYPE_CHECKING:  # these need numpy
@@ -34,11 +35,6 @@ log = logging.getLogger(__name__)
 
 MAX_FILE_ATTEMPTS = 10
 _PREVIEWS_PER_SECOND = 12.5
-_BRIEF_SECONDS, _RARE_KEY_FRAME_SECONDS = 2.0, 10.0  # a shorter wait is not worth a status
-_WAITING_FOR_KEY_FRAME = "data comes; waiting for a key frame, or for an intra refresh to finish"
-_WAITING_FOR_ANY_KEY_FRAME = (
-    "data comes; waiting for a key frame. A camera with intra refresh sends none: then leave --key-frames-only off"
-)
 
 
 class _Stream(NamedTuple):
@@ -60,9 +56,7 @@ class Player:
     position: Position
     views: Views
     damage: int = 0
-    _online: bool = False
-    _waiting: bool = False
-    _logged_wait: bool = False
+    _status: SourceStatus = field(init=False)
     _gate: "MotionGate | None" = None
     _doze: "DozingChannel | None" = None
     _schedule: Schedule = field(init=False)
@@ -71,6 +65,7 @@ class Player:
 
     def __post_init__(self) -> None:
         self._clock, self._schedule = recorded.Clock(self.source, self.settings), decode_all
+        self._status = SourceStatus(self.source.name, self.link, self.settings.key_frames_only)
         if self.settings.doze and self.source.kind != "images":
             from decoder_node.doze import channel, dozer
 
@@ -89,13 +84,13 @@ class Player:
                     raise SourceError(f"{self.source.name}: the stream ended")
                 self.position = self.position.next_epoch()
             except (SourceError, DeviceLost) as error:
-                if self._online:
+                if self._status.online:
                     backoff.reset()
                 if isinstance(error, DeviceLost):
                     self.backends.note_failure(error)
                 if not camera and (isinstance(error, SourceError) or backoff.failures >= MAX_FILE_ATTEMPTS):
                     raise
-                if self._online or str(error) != last_reason:
+                if self._status.online or str(error) != last_reason:
                     log.warning("%s; trying again", last_reason := str(error))
                 self._go_offline(last_reason, backoff.next_pause())
         self.pool.wait_for_all()
@@ -107,8 +102,7 @@ class Player:
         return next(iter(self.pool.lent.values()), self.position)
 
     def _go_offline(self, reason: str, pause: float) -> None:
-        self._online = self._waiting = False
-        self.link.report("offline", reason)
+        self._status.report_offline(reason)
         self.pool.idle(pause)
         self._follow_node()
         self.link.counters.reconnects += 1
@@ -154,14 +148,7 @@ class Player:
 
     def _wait_for_key_frame(self, seconds: float) -> None:
         self.pool.make_room()  # since that is how a dead node is noticed
-        only_keys = self.settings.key_frames_only
-        if self._waiting or seconds < (_RARE_KEY_FRAME_SECONDS if only_keys and self._online else _BRIEF_SECONDS):
-            return
-        self._waiting, reason = True, _WAITING_FOR_ANY_KEY_FRAME if only_keys else _WAITING_FOR_KEY_FRAME
-        self.link.report("online" if self._online else "starting", reason)
-        if not self._logged_wait:
-            log.info("%s: %s", self.source.name, reason)
-        self._logged_wait = True
+        self._status.report_key_frame_wait(seconds)
 
     def _follow_node(self) -> None:
         """After an edit of the model or the filter. The source stays open."""
@@ -187,10 +174,8 @@ class Player:
         self.position = structs.replace(self.position, frame=self.position.frame + 1)
 
     def _offer(self, picture: Picture, seconds: float, wanted: bool, arrival: float) -> None:
-        if not self._online or (self._waiting and picture.fill):
-            self._online, self._waiting = True, False
-            reason = self._doze.reason if self._doze else ""
-            self.link.report("online", reason, decoder=picture.decoder, warning=self.backends.warning)
+        if not self._status.online or (self._status.waiting and picture.fill):
+            self._status.report_online(self._doze.reason if self._doze else "", picture.decoder, self.backends.warning)
         position, counters, read_at = self.position, self.link.counters, time.time()
         if self._doze and arrival and wanted:
             read_at = self._doze.wait_for_turn(arrival)

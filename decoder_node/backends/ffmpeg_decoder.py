@@ -7,7 +7,7 @@ from av.codec.context import Flags
 
 from decoder_node.backends.intra_refresh import IntraRefresh
 from decoder_node.sources.container import Video
-from decoder_node.sources.demuxer import MAX_PIXELS, new_codec
+from decoder_node.sources.packets.extra_codec import MAX_PIXELS, new_codec
 
 _PIXELS_PER_THREAD = 2_500_000  # up to 1080p one thread keeps up, and wastes the least
 _MAX_STRICT_FAILURES = 5  # in a row: some cameras have a harmless flaw in every picture

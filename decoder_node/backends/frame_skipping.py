@@ -8,7 +8,7 @@ import av
 
 from decoder_node.backends.ffmpeg_decoder import Decoder
 from decoder_node.sources.container import Video
-from decoder_node.sources.packets.seams import timestamps_jump
+from decoder_node.sources.packets.timestamps import timestamps_jump
 
 _ONE_TEMPORAL_LAYER = b"\x40\x01\x0c\x01"  # the start of such an HEVC stream's parameter set
 

@@ -7,8 +7,8 @@ import av
 
 from decoder_node.backends.ffmpeg_decoder import Skipped
 from decoder_node.picture.picture import Packets
-from decoder_node.sources.container import Video, is_leading
-from decoder_node.sources.packets.seams import timestamps_jump
+from decoder_node.sources.container import Video
+from decoder_node.sources.packets.timestamps import is_leading, timestamps_jump
 
 _MAX_LEADING = 16
 

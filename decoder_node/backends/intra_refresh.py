@@ -11,7 +11,7 @@ import av
 from av.video.codeccontext import VideoCodecContext
 from av.video.reformatter import Interpolation
 
-from decoder_node.sources.demuxer import new_codec
+from decoder_node.sources.packets.extra_codec import new_codec
 from decoder_node.sources.packets.nal_units import NalUnits
 
 _UNINVITED_SECONDS = 30.0  # it triples the work, so a key frame gets its chance first

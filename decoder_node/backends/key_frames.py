@@ -10,7 +10,8 @@ from decoder_node.backends.gops import has_its_place, in_display_order, in_group
 from decoder_node.picture.picture import Packets
 from decoder_node.sources.container import Video
 from decoder_node.sources.packets.losses import frames_per_packet
-from decoder_node.sources.packets.seams import MAX_GOP_BYTES, timestamps_jump
+from decoder_node.sources.packets.seams import MAX_GOP_BYTES
+from decoder_node.sources.packets.timestamps import timestamps_jump
 
 
 def of_camera(video: Video, packets: Packets) -> Iterator[av.VideoFrame | Skipped]:

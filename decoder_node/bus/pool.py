@@ -6,7 +6,7 @@ from typing import Self
 
 from common.bus.layout import Pixels
 from common.bus.protocol import Announce, Ready
-from common.geometry import Fractions
+from common.geometry import Fractions, PixelBox
 from common.process.clock import MAX_STEP_SECONDS, running_time
 from decoder_node.bus.buffers import Allocate, Borrowed, Exportable, Writable
 from decoder_node.bus.link import Link
@@ -29,7 +29,7 @@ class Pool:
         self.canvas, self.memory, self.budget = link.welcome.canvas, link.welcome.memory, link.welcome.slots
         self.generation = self.unused = 0
         self.lent: dict[int, Position] = {}
-        self._boxes: set[tuple[int, int, int, int]] | None = None
+        self._boxes: set[PixelBox] | None = None
         self._own: list[Writable] = []
         self._spare: list[int] = []
         self._slots_by_id: dict[int, int] = {}
@@ -97,7 +97,7 @@ class Pool:
         while self.lent and (left := deadline - time.monotonic()) > 0:
             self._collect(min(1, left))
 
-    def take_boxes(self, wait: bool) -> set[tuple[int, int, int, int]] | None:
+    def take_boxes(self, wait: bool) -> set[PixelBox] | None:
         """Those of the results since the last call. None if the node sends none. A file may be far ahead of them."""
         if wait and not self.live:
             self.wait_for_all()

@@ -9,7 +9,7 @@ import av
 from decoder_node.backends.gops import has_its_place, in_groups
 from decoder_node.errors import SourceError
 from decoder_node.sources.container import Video
-from decoder_node.sources.packets.seams import timestamps_jump
+from decoder_node.sources.packets.timestamps import decoding_time, timestamps_jump
 from decoder_node.sources.timing import Timeline
 
 
@@ -67,8 +67,7 @@ class Groups:
 
     def _describe(self, packets: list["av.Packet[Any]"]) -> Group:
         video, first = self._video, packets[0]
-        is_key, stamp = video.is_key_frame(first), first.pts if first.dts is None else first.dts
-        seconds = self._timeline.advance(None if stamp is None else stamp * video.tick)
+        is_key, seconds = video.is_key_frame(first), self._timeline.advance(decoding_time(first, video.tick))
         flaws = [self._check(packet) for packet in packets]
         if is_key and not has_its_place(video, packets):
             flaws.append("it has open GOPs, and no timestamps that give its frames' order")

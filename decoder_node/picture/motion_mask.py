@@ -7,6 +7,8 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
+from common.geometry import PixelBox
+
 BLOCK = 8
 _TICK_SECONDS = 0.999
 _TICKS, _RESTLESS_TICKS = 4, 3
@@ -17,9 +19,8 @@ _MAX_SHARE = 0.1
 _HIDDEN_SHARE = 1 / 3  # of a box. An object that is mostly outside the mask cannot move unseen
 _OBJECT_SECONDS = 600.0
 
-Box = tuple[int, int, int, int]
 Blocks = NDArray[np.bool_]
-TakeBoxes = Callable[[bool], set[Box] | None]
+TakeBoxes = Callable[[bool], set[PixelBox] | None]
 """The boxes of the results since the last call, or None if they are unknown. With True it waits for those under way."""
 
 
@@ -41,7 +42,7 @@ class MotionMask:
         self._ticking: Blocks = self.blocks
         self._occupied_until = np.zeros(shape)
         self._changes: deque[Blocks] = deque(maxlen=_TICKS)
-        self._boxes: deque[set[Box]] = deque(maxlen=_TICKS)
+        self._boxes: deque[set[PixelBox]] = deque(maxlen=_TICKS)
         self._cells: NDArray[np.int16] | None = None
         self._ticked_at = -np.inf
 

@@ -3,21 +3,20 @@
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any
 
 import av
 from av.container import InputContainer
-from av.video.codeccontext import VideoCodecContext
 
-from common.geometry import MAX_SIDE
 from decoder_node.settings import DecoderSettings
-from decoder_node.sources.appended import Watched
 from decoder_node.sources.byte_stream import ByteStream
+from decoder_node.sources.joined.appended import ScannedFile
+from decoder_node.sources.joined.transport_stream import HEAD_BYTES, Parts, header_length
+from decoder_node.sources.packets.extra_codec import MAX_PIXELS
 from decoder_node.sources.source import Source
-from decoder_node.sources.transport_stream import HEAD_BYTES, Parts, header_length
 
-MAX_PIXELS = {"max_pixels": str((MAX_SIDE + 64) ** 2)}  # FFmpeg refuses a larger frame before allocating it
 HLS_TIMEOUTS = 4  # times --source-timeout, because a segment is sent only once it is complete
+NO_PROBING = {"probesize": "32"}  # for a known live format, whose next picture may be minutes away
 _CAMERA = {"analyzeduration": "2000000", "fpsprobesize": "0", "live_start_index": "-2"}
 _UNVERIFIED = {"tls_verify": "0"}  # FFmpeg 8's default, but not 9's
 _FOLLOW_PID = {"merge_pmt_versions": "1", "seg_format_options": "merge_pmt_versions=1"}  # in live MPEG-TS, and in HLS
@@ -30,14 +29,14 @@ class Demuxer:
     """`stack` closes what it opens. The user's `--ffmpeg-option`s beat ours.
 
     An MPEG-TS recording has `parts`. Each is opened in turn, by giving that to `open`.
-    A recording is `watched` unless FFmpeg reads it by its name.
+    A recording is `scanned` unless FFmpeg reads it by its name.
     """
 
     source: Source
     settings: DecoderSettings
     stack: ExitStack
     parts: Parts | None = None
-    watched: Watched | None = None
+    scanned: ScannedFile | None = None
 
     @property
     def forced(self) -> str | None:
@@ -61,7 +60,7 @@ class Demuxer:
             file = self.parts = Parts(file.read, len(header))
         form = "mpegts" if file is self.parts else form
         if not (self.source.camera or isinstance(file, str)):
-            file = self.watched = Watched(file)
+            file = self.scanned = ScannedFile(file)
         shared = MAX_PIXELS | _UNVERIFIED | _FOLLOW_PID | (_CAMERA if self.source.camera else {})
         merged = {**shared, **options, **self.settings.ffmpeg_options}
         merged.pop("f", None)
@@ -69,10 +68,3 @@ class Demuxer:
             file, "r", form or self.forced, merged, timeout=timeout, io_open=io_open, **_ANY_METADATA
         )
         return self.stack.enter_context(container)
-
-
-def new_codec(like: VideoCodecContext) -> VideoCodecContext:
-    """Another decoder for the same stream. It has one thread, so it holds no frame back on that account."""
-    codec = cast(VideoCodecContext, av.CodecContext.create(like.name, "r"))
-    codec.extradata, codec.options, codec.thread_count = like.extradata, dict(MAX_PIXELS), 1
-    return codec

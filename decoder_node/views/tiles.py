@@ -3,13 +3,11 @@
 from contextlib import closing
 
 from common.bus.layout import Pixels
-from common.geometry import MAX_SIDE, Canvas, Rect
+from common.geometry import MAX_SIDE, Canvas, PixelBox, Rect
 from common.tiles import Tiling
 from decoder_node.bus.pool import Pool
 from decoder_node.picture.picture import Picture
 from decoder_node.picture.placement import Placement
-
-Box = tuple[int, int, int, int]
 
 
 class Tiles:
@@ -36,7 +34,7 @@ class Tiles:
             at = whole.view(whole.part, Canvas(whole.rect.width * zoom, whole.rect.height * zoom))
             return original.download(at), at
 
-    def take_boxes(self, wait: bool) -> set[Box] | None:
+    def take_boxes(self, wait: bool) -> set[PixelBox] | None:
         """The pool's, in the pixels of the detailed picture."""
         boxes, whole = self._pool.take_boxes(wait), self._whole
         if not (boxes and whole and self._regions):

@@ -20,8 +20,8 @@ from common.http_address import listen_on
 from common.log import printable, redact
 from common.options import numbers, pick
 from common.publish.publisher import Publisher
+from decoder_node import recorded
 from decoder_node.settings import DecoderSettings, settings_for
-from decoder_node.sources import recorded
 from decoder_node.sources.source import Source
 from framebus_tools.cluster.opening import check_cluster
 from framebus_tools.doctor.source_check import describe_sources, require_backend

@@ -21,7 +21,6 @@ YOLO = Canvas(640, 640)
 )
 def test_parses_what_users_write(text: str, expected: Tiling | None) -> None:
     assert Tiling.parse(text) == expected
-    assert expected is None or Tiling.parse(str(expected)) == expected
 
 
 @pytest.mark.parametrize("text", ["", "3", "3x", "3x2x1", "-1x2", "1.5x2", "0x0", "0x3", "13x5", "9" * 5000 + "x2"])

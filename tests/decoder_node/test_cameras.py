@@ -14,7 +14,7 @@ import pytest
 
 from decoder_node.backends import intra_refresh, software
 from decoder_node.settings import DecoderSettings
-from decoder_node.sources import container
+from decoder_node.sources import reader
 from decoder_node.sources.packets import frame_deadline
 from decoder_node.sources.source import Source
 from framebus_tools.doctor import source_check
@@ -64,17 +64,17 @@ def watch(serve, monkeypatch):
     """watch(data) plays it as a camera's stream, to its end. The clock goes on by a frame's time with each packet."""
 
     def run(data, **options):
-        clock, next_packet = SimpleNamespace(now=0.0), container.Video._next_packet
+        clock, next_packet = SimpleNamespace(now=0.0), reader.PacketReader._next_packet
         clock.monotonic = lambda: clock.now
 
-        def tick(video, began):
+        def tick(self, began):
             clock.now += 1 / RATE
-            return next_packet(video, began)
+            return next_packet(self, began)
 
         with monkeypatch.context() as patch:
-            for module in (container, frame_deadline, intra_refresh):
+            for module in (reader, frame_deadline, intra_refresh):
                 patch.setattr(module, "time", clock)
-            patch.setattr(container.Video, "_next_packet", tick)
+            patch.setattr(reader.PacketReader, "_next_packet", tick)
             return play(serve(lambda _: b"HTTP/1.0 200 OK\r\n\r\n" + data).url, **options)
 
     return run

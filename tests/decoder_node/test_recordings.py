@@ -14,7 +14,7 @@ import av
 import pytest
 
 from decoder_node.errors import SourceError
-from decoder_node.sources import transport_stream
+from decoder_node.sources.joined import transport_stream
 from decoder_node.sources.timing import RateLimit
 from tests.support import h264
 from tests.support.media import ffmpeg

@@ -10,9 +10,9 @@ import pytest
 from PIL import Image
 
 from common.errors import UsageError
+from decoder_node import recorded
 from decoder_node.errors import SourceError
 from decoder_node.settings import DecoderSettings
-from decoder_node.sources import recorded
 from decoder_node.sources.container import Video
 from decoder_node.sources.source import Source
 from decoder_node.sources.timing import Timeline

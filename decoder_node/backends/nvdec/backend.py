@@ -20,7 +20,8 @@ from decoder_node.picture.orientation import Orientation
 from decoder_node.picture.original import HostOriginal
 from decoder_node.picture.picture import Decode, Filled, Kept, Packets, Picture, Slots
 from decoder_node.picture.placement import Placement
-from decoder_node.sources.container import Video, is_leading
+from decoder_node.sources.container import Video
+from decoder_node.sources.packets.timestamps import is_leading
 
 _COLOUR_TAGS = "colorspace", "color_range", "color_trc", "color_primaries"
 _BUNCH = 8

@@ -11,9 +11,8 @@ from av.container import InputContainer
 
 from decoder_node.errors import SourceError
 from decoder_node.sources.byte_stream import CHUNK_BYTES, ByteStream
-from decoder_node.sources.demuxer import Demuxer
+from decoder_node.sources.demuxer import NO_PROBING, Demuxer
 
-_NO_PROBING = {"probesize": "32"}
 _HEAD_BYTES = 6
 _STARTS = {  # a slice, a parameter set, an SEI message or a delimiter
     "h264": re.compile(rb"\0\0\0?\x01[\x01\x21\x41\x61\x25\x45\x65\x06\x27\x47\x67\x09]"),
@@ -27,14 +26,14 @@ def open_live(stream: ByteStream, options: dict[str, str], demuxer: Demuxer) -> 
     head = stream.peek(_HEAD_BYTES)
     form = demuxer.forced or next((form for form, start in _STARTS.items() if start.match(head)), None)
     return demuxer.open(
-        stream, options | (_NO_PROBING if form in _STARTS else {}), demuxer.settings.source_timeout, form
+        stream, options | (NO_PROBING if form in _STARTS else {}), demuxer.settings.source_timeout, form
     )
 
 
 def open_tcp(location: str, demuxer: Demuxer) -> InputContainer:
     """FFmpeg makes the connection, and its `data` format hands over the bytes as they come."""
     timeout = demuxer.settings.source_timeout
-    connection = demuxer.open(location, _NO_PROBING | {"raw_packet_size": str(CHUNK_BYTES)}, timeout, "data")
+    connection = demuxer.open(location, NO_PROBING | {"raw_packet_size": str(CHUNK_BYTES)}, timeout, "data")
     deadline: float | None = time.monotonic() + timeout
 
     def chunks() -> Iterator[bytes]:

@@ -11,22 +11,14 @@ from typing import Any
 import av
 from av.video.codeccontext import VideoCodecContext
 
-from decoder_node.sources.demuxer import new_codec
+from decoder_node.sources.packets.extra_codec import new_codec
 from decoder_node.sources.packets.losses import frames_per_packet
 from decoder_node.sources.packets.nal_units import FrameNumbers, NalUnits
-from decoder_node.sources.timing import MAX_STEP
+from decoder_node.sources.packets.timestamps import timestamps_jump
 
 MAX_GOP_BYTES = 1 << 25
 _FLAG_REACH = 3  # MPEG-TS flags a break in its counters on a packet or two before the break
 _TRIAL_PACKETS = 10
-_SHORTEST_STEP = 0.0011  # the coarsest tick that is no frame's duration is a millisecond
-
-
-def timestamps_jump(before: "av.Packet[Any] | None", packet: "av.Packet[Any]", tick: float) -> bool:
-    """A muxer that joins overlapping parts keeps their timestamps in order by steps of one `tick`."""
-    if before is None or (last := before.dts) is None or (dts := packet.dts) is None:
-        return False
-    return not _SHORTEST_STEP < (dts - last) * tick <= MAX_STEP
 
 
 def mark_seams(

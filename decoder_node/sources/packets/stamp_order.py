@@ -12,7 +12,7 @@ import av
 from av.video.codeccontext import VideoCodecContext
 from av.video.stream import VideoStream
 
-from decoder_node.sources.demuxer import new_codec
+from decoder_node.sources.packets.extra_codec import new_codec
 
 FORMATS = ("avi", "asf")
 _TRIAL_PACKETS = 32  # from the first key frame on

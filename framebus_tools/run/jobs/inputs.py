@@ -12,9 +12,10 @@ from typing import Final
 from common.errors import UsageError
 from common.log import printable, redact
 from common.text import read_text
+from decoder_node import recorded
 from decoder_node.errors import SourceError
 from decoder_node.settings import DecoderSettings
-from decoder_node.sources import address, folders, recorded
+from decoder_node.sources import address, folders
 from decoder_node.sources.pipe import Pipe
 from decoder_node.sources.source import Source, split_inputs
 from framebus_tools.run.jobs.job import Job

@@ -8,7 +8,7 @@ import tracemalloc
 import pytest
 
 from decoder_node.errors import SourceError
-from decoder_node.sources import appended
+from decoder_node.sources.joined import appended
 from tests.support.media import ffmpeg
 from tests.support.numbered import pictures, playback, x265
 from tests.support.servers import files
@@ -105,9 +105,9 @@ def test_other_tails_are_no_error_and_get_a_warning_if_they_may_be_video(play, p
 
 def test_memory_is_bounded_however_much_is_read_with_no_packet(monkeypatch):
     monkeypatch.setattr(appended, "_MAX_HELD_BYTES", 100_000)
-    watched = appended.Watched(io.BytesIO(bytes(4_000_000)))
+    scanned = appended.ScannedFile(io.BytesIO(bytes(4_000_000)))
     tracemalloc.start()
-    while watched.read(10_000):
+    while scanned.read(10_000):
         pass
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()

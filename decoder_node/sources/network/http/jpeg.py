@@ -4,7 +4,7 @@ import io
 
 import av
 
-from decoder_node.sources.demuxer import MAX_PIXELS
+from decoder_node.sources.packets.extra_codec import MAX_PIXELS
 
 _START, _END = b"\xff\xd8", b"\xff\xd9"
 _DAMAGED = _START + _END

@@ -7,7 +7,7 @@ from av.container import InputContainer
 
 from decoder_node.errors import IsRecording, SourceError
 from decoder_node.sources.byte_stream import ByteStream, mp4_layout, playable
-from decoder_node.sources.demuxer import HLS_TIMEOUTS, Demuxer
+from decoder_node.sources.demuxer import HLS_TIMEOUTS, NO_PROBING, Demuxer
 from decoder_node.sources.network.http import hls
 from decoder_node.sources.network.http.client import Client, Response
 from decoder_node.sources.network.http.download import Download
@@ -24,7 +24,6 @@ _JPEG_TYPES = ("image/jpeg", "image/jpg")
 _PICTURE_FORMATS = (None, "mjpeg", "mpjpeg", "image2", "image2pipe", "jpeg_pipe")
 _TWO_PICTURES_BYTES = 1 << 23
 _NO_LOCAL_FILES = {"protocol_whitelist": "http,https,tls,rtp,tcp,udp,crypto,httpproxy"}  # as for FFmpeg's own client
-_NO_PROBING = {"probesize": "32"}  # the first picture tells all, and the next may be minutes away
 
 
 def open_http(location: str, demuxer: Demuxer) -> InputContainer:
@@ -45,7 +44,7 @@ def open_http(location: str, demuxer: Demuxer) -> InputContainer:
     video = multipart and _VIDEO_PART.search(body.peek(_PART_HEAD_BYTES))  # FFmpeg's parsers skip the boundaries
     if pictures and not video and demuxer.forced in _PICTURE_FORMATS and not _is_film(response, body):
         stream, form = open_pictures(client, response, body, multipart, settings.fps, stack)
-        return demuxer.open(stream, _NO_PROBING, form=form)
+        return demuxer.open(stream, NO_PROBING, form=form)
     if source.camera:
         return _open_stream(response, body, demuxer)
     if response.length:

@@ -39,7 +39,7 @@ class Start(NamedTuple):
     form: str
 
 
-class Watched:
+class ScannedFile:
     """A file whose bytes are held as FFmpeg reads them, since a pipe or a download cannot be read again.
 
     If too many are held, it keeps only the starts among them. `filled_to` is where its last padding begins, so far.

@@ -8,10 +8,10 @@ import zlib
 from collections.abc import Callable, Iterator
 from itertools import chain
 
+from decoder_node.sources.byte_stream import CHUNK_BYTES
 from decoder_node.sources.file_types import VIDEO_MAGIC
 
 _PACKET_BYTES = (188, 192, 204)
-_CHUNK_BYTES = 1 << 16
 HEAD_BYTES = 1 << 14
 _M2TS_PREFIX_BYTES = 4
 _MARGIN = 1024  # enough for the way back from a PMT to its PAT
@@ -59,7 +59,7 @@ class Parts:
 
     def advance(self) -> bool:
         """Go to the next part, if there is one."""
-        while self.read(_CHUNK_BYTES):
+        while self.read(CHUNK_BYTES):
             pass
         more, self._at_join = self._at_join, False
         self.start = self._header_bytes + self._length
@@ -74,7 +74,7 @@ def _chunks(read: Callable[[int], bytes]) -> Iterator[tuple[bytes, bool]]:
     """The data in pieces, and whether a new part starts after each."""
     data, scanned, programs, ended = b"", 0, _Programs(), False
     while not ended:
-        data += (more := read(_CHUNK_BYTES))
+        data += (more := read(CHUNK_BYTES))
         ended = not more
         sent, end = 0, len(data) if ended else max(scanned, len(data) - _PACKET_BYTES[0])
         for table in _TABLE.finditer(data, scanned, end + 2):

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from contextlib import ExitStack
 from itertools import chain
 from typing import Any
 
@@ -10,9 +11,9 @@ from av.container import InputContainer
 from av.video.stream import VideoStream
 
 from decoder_node.errors import SourceError
-from decoder_node.sources.appended import RAW_VIDEO, Start, Watched
-from decoder_node.sources.demuxer import Demuxer
-from decoder_node.sources.packets.other_video import OtherVideo
+from decoder_node.sources.joined.appended import RAW_VIDEO, ScannedFile, Start
+from decoder_node.sources.joined.other_video import OtherVideo
+from decoder_node.sources.source import Source
 
 _PLAYLISTS = ("hls", "concat", "dash")
 _BOXED = ("mov", "avi")  # their boxes tell their end
@@ -26,15 +27,30 @@ _DOUBTFUL_BYTES = 1 << 20  # a demuxer may take the start of another file for mo
 
 
 class Remainder:
-    """Follows the packets of all streams, and searches the bytes between and after them. `ours` is analysed."""
+    """Follows the packets of all streams, and searches the bytes between and after them.
 
-    def __init__(self, demuxer: Demuxer, container: InputContainer, ours: VideoStream) -> None:
-        self._demuxer, self._ours, self._others = demuxer, ours, OtherVideo(container, ours)
-        self._form, self._file = container.format.name.partition(",")[0], demuxer.watched
+    Args:
+        ours: The stream that is analysed.
+        scanned: The file, if FFmpeg reads it through us. Otherwise it is opened again here, and `stack` closes it.
+        offset: Where the container starts in the recording.
+    """
+
+    def __init__(
+        self,
+        source: Source,
+        container: InputContainer,
+        ours: VideoStream,
+        scanned: ScannedFile | None,
+        offset: int,
+        stack: ExitStack,
+    ) -> None:
+        self._name, self._offset, self._ours, self._others = source.name, offset, ours, OtherVideo(container, ours)
+        self._form, self._file = container.format.name.partition(",")[0], scanned
+        self._shares_file = scanned is not None
         if self._form in _PLAYLISTS:
             self._file = None
-        elif not self._file and os.path.isfile(path := demuxer.source.locations[0]):
-            self._file = Watched(demuxer.stack.enter_context(open(path, "rb")))  # noqa: SIM115
+        elif not self._file and os.path.isfile(path := source.locations[0]):
+            self._file = ScannedFile(stack.enter_context(open(path, "rb")))  # noqa: SIM115
         self._ends: dict[int, int] = {}  # of each stream's last packet
         self._read_to = self._sure_to = self._key_frames = 0
         self._skipped: Start | None = None
@@ -46,7 +62,7 @@ class Remainder:
             return
         at = self._ends.get(packet.stream_index, 0) if packet.pos is None else packet.pos
         if self._read_to and at - self._read_to > _GAP_BYTES and not (self._skipped or self._form in _BOXED):
-            search = self._file.starts_between if self._demuxer.watched else self._file.starts_from
+            search = self._file.starts_between if self._shares_file else self._file.starts_from
             others = (start for start in search(self._read_to, at) if start.form != self._form)
             self._skipped = self._first_missed(others, self._read_to)
         end = self._ends[packet.stream_index] = at + packet.size
@@ -66,15 +82,15 @@ class Remainder:
             return "raw video was joined to it, and was not read"
         return f"its last {share:.0%} was not read" if share else None
 
-    def _unread_share(self, file: Watched) -> float:
+    def _unread_share(self, file: ScannedFile) -> float:
         """Of what follows the end, if that is too much for an index or a trailer. Padding does not count."""
         starts, boxed_to = file.walk_boxes() if self._form in _BOXED else ([], 0)
         end = max(self._read_to, boxed_to)
         after = file.starts_from(max(self._sure_to, boxed_to))
         if missed := self._skipped or self._first_missed(chain(starts, after), end):
-            at = missed.at + (self._demuxer.parts.start if self._demuxer.parts else 0)
+            at = missed.at + self._offset
             raise SourceError(
-                f"{self._demuxer.source.name}: a second file is appended to it at byte {at}, and was not read. "
+                f"{self._name}: a second file is appended to it at byte {at}, and was not read. "
                 "Analyse the files apart, or join them with FFmpeg's concat demuxer"
             )
         rest, index = file.filled_to - end, 0 if boxed_to else self._key_frames * _INDEX_BYTES
