@@ -22,7 +22,7 @@ def file_version(path: str | os.PathLike[str]) -> FileVersion:
 
 
 def distinct_names(stems: Iterable[str], suffix: str, others: Iterable[str] = ()) -> Iterator[str]:
-    """`gate.txt`, and `gate.2.txt` for a second of that name. Some disks do not tell capitals from small letters."""
+    """Yields `gate.txt`, then `gate.2.txt` if the stem comes again. Case is ignored, as on some file systems."""
     taken, uses = {name.casefold() for name in others}, Counter[str]()
     for whole in stems:
         stem = os.fsencode(whole)[:_MAX_STEM_BYTES].decode(errors="ignore")

@@ -24,7 +24,7 @@ class Rect(Struct, frozen=True, array_like=True):
         return self.x + self.width <= width and self.y + self.height <= height
 
     def grown(self, least: int, width: int, height: int) -> "Rect":
-        """Round its middle, to sides of at least that, within a frame of that size."""
+        """Enlarges it around its centre until both sides are at least `least`, without leaving the frame."""
 
         def span(start: int, size: int, side: int) -> tuple[int, int]:
             wanted = min(side, max(size, least))

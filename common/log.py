@@ -47,7 +47,7 @@ def redact(text: str) -> str:
 
 
 def for_publishing(error: object) -> str:
-    """An error about a file that the user has edited, where an address may stand under any key."""
+    """Makes an error about the user's site safe to publish: any word that looks like an address is removed."""
     words = ("<an address>" if _ADDRESS.search(word) else word for word in str(error).split(" "))
     return printable(" ".join(words))[:_MAX_PUBLISHED]
 

@@ -9,7 +9,7 @@ ENCODINGS = ["utf_8", "utf_16", "cp1252", "cp437"]
 
 
 def read_text(path: str, name: str | None = None) -> str:
-    """Errors call the file `name`, if there is one."""
+    """Reads a file in any of `ENCODINGS`. Error messages show `name` instead of the path, if it is given."""
     from charset_normalizer import from_bytes  # most decoders read no text
 
     name = name or redact(path)

@@ -41,7 +41,7 @@ def serve(
     """
     require_fds(BASE_FDS, "a decoder")
     position = Position(sent=start.sent) if source.camera else start  # a camera opens anew, with a new epoch
-    backoff, failure = Backoff(), None  # of the cutter
+    backoff, failure = Backoff(), None  # `failure` is the cutter's, if it ended the last link
     while True:
         hello = _hello(
             channel, source.camera or settings.live, revision, wants_boxes=settings.doze and source.kind != "images"
@@ -81,7 +81,7 @@ def serve(
 
 
 def serve_alone(source: Source, channel: str, bus: Bus, settings: DecoderSettings, revision: str = "") -> int:
-    """With no launcher, whose queue a recording would have to join."""
+    """Like `serve`, for a decoder with no launcher: an address that holds a recording is played at once."""
     try:
         return serve(source, channel, bus, settings, Position(), revision)
     except IsRecording:

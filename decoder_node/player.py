@@ -151,7 +151,7 @@ class Player:
         self._status.report_key_frame_wait(seconds)
 
     def _follow_node(self) -> None:
-        """After an edit of the model or the filter. The source stays open."""
+        """Takes the node's new settings, if the model or the filter was edited. The source stays open."""
         if self.link.outdated:
             self.pool.reconfigure()
             self.views.follow_node()
@@ -230,7 +230,7 @@ class Player:
         )
 
     def _reached_max_frames(self) -> bool:
-        """A live frame may yet be dropped, so the last one must be back before that is certain."""
+        """At the limit, it waits for all slots: the node may drop a live frame, which then does not count."""
         if self.settings.max_frames is None or self.position.sent < self.settings.max_frames:
             return False
         self.pool.wait_for_all()

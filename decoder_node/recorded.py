@@ -33,12 +33,12 @@ class Clock:
     def __init__(self, source: Source, settings: DecoderSettings) -> None:
         self._source, self._settings = source, settings
         self._start: float | None = None
-        self._lead: float | None = None  # of the timestamps over `pts`
+        self._lead: float | None = None  # how far the timestamps are ahead of `pts`
         self._last_gap = 0.0
         self._logged: set[str] = set()
 
     def open(self, video: "Video") -> None:
-        """Starts a video, or another round of it."""
+        """Finds the video's start time. Call it at each opening."""
         self._start, self._lead, self._last_gap = None, None, 0.0
         if self._source.camera:
             return
@@ -129,7 +129,7 @@ def _doubt_given(settings: DecoderSettings) -> str | None:
 
 
 def _doubt_date(start: float, path: str, written: float, seconds: float) -> str | None:
-    """Many programs date a file when they close it, or export it."""
+    """A warning if the file's own date may not be its start. Many programs date a file when they close or export it."""
     if (day := day_in(os.path.basename(path))) and abs(date.fromtimestamp(start) - day).days > 1:
         return "its name has another date, so its own may be that of a copy: give --start-time"
     if seconds > _LONG_SECONDS and abs(written - start) < _SAME_SECONDS:

@@ -82,7 +82,7 @@ class Camera(Message, frozen=True):
 
 
 class StageInput(Struct, frozen=True):
-    """The slots that a model takes its views in."""
+    """The canvas and the kind of memory of one model's slots."""
 
     canvas: Canvas
     memory: MemoryKind
@@ -135,7 +135,7 @@ class Acknowledge(Message, frozen=True):
 
 
 class OpenViews(Message, frozen=True):
-    """Comes with the node's end of a socket for `views.py`, which serves until the next `Welcome`."""
+    """Comes with the node's end of a socket for the messages of `views.py`. It is used until the next `Welcome`."""
 
 
 class ViewsOpen(Message, frozen=True):

@@ -32,7 +32,7 @@ class Cut(Message, frozen=True):
 
 
 class Piece(Struct, frozen=True, array_like=True):
-    """The region that was asked for fills `rect` of the canvas. None if it could not be cut."""
+    """Answers one `Order`. Its region fills `rect` of the canvas, which is None if the view could not be cut."""
 
     slot: Count
     rect: Rect | None = None

@@ -7,7 +7,7 @@ MAX_STEP_SECONDS = 0.5
 
 
 class RunningClock:
-    """Read it several times a second. A longer gap means that the reader was not running, and counts as one step."""
+    """Must be read several times a second. A longer gap is taken for a suspension, and counts as one step."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()

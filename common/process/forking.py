@@ -22,7 +22,7 @@ _MAX_REQUEST_BYTES, _MAX_FDS = 4096, 16
 
 @dataclass(frozen=True)
 class ForkRequest:
-    """It comes with a descriptor for each of `fd_numbers`, which are the numbers that they get in the child."""
+    """Asks for a child. It comes with file descriptors, which get the numbers `fd_numbers` in the child."""
 
     name: str
     fd_numbers: Sequence[int]
@@ -79,7 +79,7 @@ def _fork() -> int | None:
 
 
 def _renumber(fds: Sequence[int], numbers: Sequence[int]) -> None:
-    """By way of higher numbers, since one descriptor may have the number that another is to get."""
+    """Gives each fd its number. All move to higher ones first, since one may have the number meant for another."""
     copies = [fcntl.fcntl(fd, fcntl.F_DUPFD, max(*fds, *numbers) + 1) for fd in fds]
     for fd in fds:
         os.close(fd)

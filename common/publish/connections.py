@@ -24,7 +24,7 @@ def held_open(endpoint: str) -> Iterator[list[socket.socket]]:
 
 
 def undelivered_bytes(connection: socket.socket) -> int:
-    """Sent, and not yet taken by the other end. Nothing is owed to one that has left."""
+    """The bytes that were sent, and that the peer has not yet taken. 0 if the peer has disconnected."""
     try:
         connection.getpeername()
         return int.from_bytes(fcntl.ioctl(connection, termios.TIOCOUTQ, bytes(4)), sys.byteorder)

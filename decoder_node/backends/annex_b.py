@@ -8,7 +8,7 @@ from av.video.stream import VideoStream
 
 
 class AnnexB:
-    """For one parser, which starts with the first packet that is converted."""
+    """Converts packets to Annex B. Only the first gets the parameter sets, so make a new one for each parser."""
 
     def __init__(self, stream: VideoStream) -> None:
         name, header = stream.codec_context.codec.canonical_name, stream.codec_context.extradata or b""
@@ -21,7 +21,7 @@ class AnnexB:
         self._header = header if header.startswith(b"\0\0") else b""  # perhaps the only ones, from the SDP
 
     def convert(self, packet: "av.Packet[Any]") -> bytes | None:
-        """None if its lengths are damaged."""
+        """Returns None if the length fields of the packet's NAL units are damaged."""
         try:  # on a copy: the filter empties its input, which the software fallback may still need
             parts = self._filter.filter(av.Packet(bytes(packet))) if self._filter else [packet]
         except av.FFmpegError:

@@ -45,10 +45,10 @@ class Backends:
         self._stack, self._opening = ExitStack(), threading.Lock()
         self._display: Display | None = None
         self._logged = self.warning = ""
-        self._failures: list[str] = []  # of the GPU in mid-stream, since it last decoded a source to its end
+        self._failures: list[str] = []  # the GPU's failures since it last decoded a source to its end
 
     def allocate(self, width: int, height: int, memory: MemoryKind) -> Writable:
-        """Any thread may call it."""
+        """Makes the buffer for a slot. Any thread may call it."""
         if memory == "memfd":
             return MemfdBuffer(width, height)
         return self._open_display().create_surface(width, height)
@@ -129,7 +129,7 @@ class Backends:
 
 
 def _mismatch(picture: Picture, reference: VideoFrame, pixel_aspect: float, slots: Slots) -> str | None:
-    """Says so if a GPU's picture is not like the one that FFmpeg makes of the same frame."""
+    """Compares a GPU's picture with FFmpeg's of the same frame. Returns a message if they differ."""
     from common.gpu.comparison import TOLERANCE, difference  # it needs numpy
 
     assert picture.download

@@ -13,7 +13,7 @@ _PIXELS_PER_THREAD = 2_500_000  # up to 1080p one thread keeps up, and wastes th
 _MAX_STRICT_FAILURES = 5  # in a row: some cameras have a harmless flaw in every picture
 
 Skipped = int | None
-"""A frame that has its number, and is not analysed: its timestamp, if it has one."""
+"""Stands for a frame that is counted but not analysed. The value is its timestamp, if it has one."""
 
 
 class Decoder:
@@ -23,7 +23,7 @@ class Decoder:
         self._video, self._camera, self.codec = video, video.source.camera, video.stream.codec_context
         self._refresh: IntraRefresh | None = None
         self._playing, self._failures, self._hevc = False, 0, self.codec.name == "hevc"
-        self._keyed: bool | None = True if video.units else None  # FFmpeg itself sees to that for H.264 and HEVC
+        self._had_key: bool | None = True if video.units else None  # H.264 and HEVC wait for one by themselves
         self._strict = self._camera and self.codec.name == "mjpeg"  # or it would paint what is missing grey
         if self.codec.is_open:
             self.codec.flush_buffers()
@@ -34,9 +34,9 @@ class Decoder:
         self.codec.flags &= ~Flags.output_corrupt
 
     def decode(self, packet: "av.Packet[Any] | None") -> list[av.VideoFrame]:
-        """With None, it gives the frames that it has held back."""
-        if self._keyed is None and packet is not None:
-            self._keyed = packet.is_keyframe
+        """A packet of None flushes the codec, and returns the frames that it has held back."""
+        if self._had_key is None and packet is not None:
+            self._had_key = packet.is_keyframe
         try:
             frames, self._failures = self.codec.decode(packet), 0
         except av.FFmpegError:
@@ -44,11 +44,11 @@ class Decoder:
             self._note_failure(packet)
         if self._camera and packet is not None and (recovered := self._recover(packet, frames)):
             frames = [recovered]
-        self._keyed = self._keyed or any(frame.key_frame for frame in frames)
-        if self._camera and not self._keyed:
+        self._had_key = self._had_key or any(frame.key_frame for frame in frames)
+        if self._camera and not self._had_key:
             return []
         for frame in frames:
-            if frame.is_corrupt or not self._keyed:
+            if frame.is_corrupt or not self._had_key:
                 self._video.on_damage()
             if not self._lacks_references(frame):
                 self._video.note_frame(frame.width, frame.height)
@@ -56,12 +56,12 @@ class Decoder:
             self.codec.flags |= Flags.output_corrupt
         return frames
 
-    def is_true(self, frame: av.VideoFrame) -> bool:
-        """A file's damaged frame is all that there is. From a camera a whole one will be along in a moment."""
+    def is_usable(self, frame: av.VideoFrame) -> bool:
+        """Whether to analyse it. A file's damaged frame is analysed. A camera's is not, as a whole one follows soon."""
         return not (frame.is_corrupt and self._camera) and not self._lacks_references(frame)
 
     def _lacks_references(self, frame: av.VideoFrame) -> bool:
-        return not self._keyed or (frame.is_corrupt and self._hevc)
+        return not self._had_key or (frame.is_corrupt and self._hevc)
 
     def _note_failure(self, packet: "av.Packet[Any] | None") -> None:
         being_joined = self._camera and not self._playing and packet is not None and not packet.is_keyframe
@@ -89,4 +89,4 @@ class Decoder:
 def decode_alone(video: Video, packet: "av.Packet[Any]") -> av.VideoFrame | None:
     """Decode a key frame and flush the codec, which would otherwise hold it until more frames came."""
     decoder = Decoder(video)
-    return next(filter(decoder.is_true, decoder.decode(packet) + decoder.decode(None)), None)
+    return next(filter(decoder.is_usable, decoder.decode(packet) + decoder.decode(None)), None)

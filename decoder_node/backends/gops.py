@@ -14,7 +14,7 @@ _MAX_LEADING = 16
 
 
 def in_groups(video: Video, packets: Packets) -> Iterator[list["av.Packet[Any]"]]:
-    """A key frame with the frames that may be shown before it, or else a single packet."""
+    """Yields each key frame together with its leading frames, and every other packet alone."""
     group: list[av.Packet[Any]] = []
     for packet in packets:
         is_key = video.is_key_frame(packet)
@@ -36,7 +36,7 @@ def _may_lead(video: Video, packet: "av.Packet[Any]", group: list["av.Packet[Any
     return video.seconds(key.pts) is not None and (unsure or is_leading(packet, key))
 
 
-def has_its_place(video: Video, group: list["av.Packet[Any]"]) -> bool:
+def has_known_order(video: Video, group: list["av.Packet[Any]"]) -> bool:
     """Whether it is known which frames are shown before the group's key frame."""
     key, *others = group
     if video.seconds(key.pts) is not None:

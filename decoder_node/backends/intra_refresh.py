@@ -14,7 +14,7 @@ from av.video.reformatter import Interpolation
 from decoder_node.sources.packets.extra_codec import new_codec
 from decoder_node.sources.packets.nal_units import NalUnits
 
-_UNINVITED_SECONDS = 30.0  # it triples the work, so a key frame gets its chance first
+_NO_HEADERS_SECONDS = 30.0  # it triples the work, so a key frame gets its chance first
 _PAINTED_FRAMES = 4  # as many as a camera keeps for reference
 _THUMBNAIL = 64, 36
 _TOLERANCE = 4
@@ -31,7 +31,7 @@ class IntraRefresh:
         self._possible = not like.has_b_frames  # a frame that comes out late is painted after others have used it
 
     def recover(self, packet: "av.Packet[Any]") -> tuple[VideoCodecContext, av.VideoFrame] | None:
-        """The first true frame, and the codec to go on with."""
+        """Once the picture is whole, returns the codec to go on with and its frame. Until then, None."""
         if not (self._possible and (self._codecs or self._is_worth_trying(packet))):
             return None
         self._codecs = self._codecs or [self._open(), self._open()]
@@ -54,10 +54,10 @@ class IntraRefresh:
         return (self._codecs[0], frames[0]) if agree else None
 
     def _is_worth_trying(self, packet: "av.Packet[Any]") -> bool:
-        """Headers that only some frames have mark a sweep. FFmpeg flags H.264's recovery points, and needs no help."""
+        """Headers after a frame without them start a refresh. FFmpeg needs no help with one that it has flagged."""
         had_headers, self._had_headers = self._had_headers, self._units.has_headers(bytes(packet))
-        invited = self._had_headers and not had_headers and not packet.is_keyframe
-        return invited or time.monotonic() - self._began > _UNINVITED_SECONDS
+        starts_refresh = self._had_headers and not had_headers and not packet.is_keyframe
+        return starts_refresh or time.monotonic() - self._began > _NO_HEADERS_SECONDS
 
     def _open(self) -> VideoCodecContext:
         codec = new_codec(self._like)
@@ -66,7 +66,7 @@ class IntraRefresh:
 
 
 def _paint(frame: av.VideoFrame, level: int) -> None:
-    """A decoded frame shares its memory with the codec's reference."""
+    """Fills the frame with black (0) or white (1). That changes the codec's reference too, which shares its memory."""
     bits = frame.format.components[0].bits
     sample = (level * (2**bits - 1)).to_bytes(1 + (bits > 8), "little")
     for plane in frame.planes:

@@ -6,7 +6,7 @@ from typing import Any
 import av
 
 from decoder_node.backends.ffmpeg_decoder import Decoder, Skipped, decode_alone
-from decoder_node.backends.gops import has_its_place, in_display_order, in_groups
+from decoder_node.backends.gops import has_known_order, in_display_order, in_groups
 from decoder_node.picture.picture import Packets
 from decoder_node.sources.container import Video
 from decoder_node.sources.packets.losses import frames_per_packet
@@ -15,7 +15,7 @@ from decoder_node.sources.packets.timestamps import timestamps_jump
 
 
 def of_camera(video: Video, packets: Packets) -> Iterator[av.VideoFrame | Skipped]:
-    """The others come in stored order, so their timestamps would only mislead."""
+    """Skipped frames get no timestamp, because they arrive in the order of decoding and not of display."""
     started = False
     for key, *leading in in_groups(video, packets):
         if started:
@@ -37,7 +37,7 @@ def of_recording(video: Video, packets: Packets) -> Iterator[av.VideoFrame | Ski
     held_bytes = 0
     for group in in_groups(video, packets):
         key = group[0] if video.is_key_frame(group[0]) else None
-        regular = key is None or has_its_place(video, group)
+        regular = key is None or has_known_order(video, group)
         for packet in group:
             regular &= not (packet.is_discard or packet.is_corrupt or timestamps_jump(before, packet, video.tick))
             held.append(before := packet)
@@ -58,7 +58,7 @@ def of_recording(video: Video, packets: Packets) -> Iterator[av.VideoFrame | Ski
 
 
 class _Decoding:
-    """Decodes every frame, and gives only the key frames. `start` is one that has had its turn."""
+    """Decodes every frame, and gives only the key frames. It begins at the key frame `start`, but does not give it."""
 
     def __init__(self, video: Video, start: "av.Packet[Any] | None") -> None:
         self._decoder = Decoder(video)
@@ -67,5 +67,5 @@ class _Decoding:
     def feed(self, packets: Iterable["av.Packet[Any] | None"]) -> Iterator[av.VideoFrame | Skipped]:
         for frame in (frame for packet in packets for frame in self._decoder.decode(packet)):
             if not self._start_is_held:
-                yield frame if frame.key_frame and self._decoder.is_true(frame) else frame.pts
+                yield frame if frame.key_frame and self._decoder.is_usable(frame) else frame.pts
             self._start_is_held = False

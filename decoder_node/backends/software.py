@@ -60,7 +60,7 @@ def frames(video: Video) -> Iterator[av.VideoFrame]:
 
 
 def first_frame(video: Video) -> av.VideoFrame:
-    """For a hardware decoder, which needs FFmpeg to tell it the rotation and the colours."""
+    """Decodes the first frame. A hardware decoder takes the rotation and the colour tags from it."""
     if (frame := next(frames(video), None)) is None:
         raise NoPicture(video.source.name)
     return frame
@@ -69,7 +69,7 @@ def first_frame(video: Video) -> av.VideoFrame:
 def _every_frame(video: Video, packets: Packets) -> Iterator[av.VideoFrame | Skipped]:
     decoder = Decoder(video)
     for packet in chain(packets, [None]):
-        yield from [frame if decoder.is_true(frame) else frame.pts for frame in decoder.decode(packet)]
+        yield from [frame if decoder.is_usable(frame) else frame.pts for frame in decoder.decode(packet)]
 
 
 def _wanted_frames(video: Video, packets: Packets) -> Iterator[av.VideoFrame | Skipped]:
@@ -81,5 +81,5 @@ def _wanted_frames(video: Video, packets: Packets) -> Iterator[av.VideoFrame | S
             continue
         for frame in decoder.decode(packet):
             yield from skipper.skipped_before(frame)
-            yield frame if decoder.is_true(frame) else frame.pts
+            yield frame if decoder.is_usable(frame) else frame.pts
     yield from skipper.skipped_before(None)

@@ -26,7 +26,7 @@ Allocate = Callable[[int, int, MemoryKind], Writable]
 
 
 class Borrowed(Exportable, Protocol):
-    """A buffer of oneVPL's, which is free to overwrite it once it is closed. The same `id` comes round again."""
+    """A buffer that oneVPL owns. Once it is closed, oneVPL may overwrite it and hand it out with the same `id`."""
 
     @property
     def id(self) -> int: ...

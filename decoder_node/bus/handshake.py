@@ -59,7 +59,7 @@ def handshake(bus: Bus, hello: Message, expected: type[M], persist: bool) -> tup
 
 
 def read_answer(sock: socket.socket) -> Message:
-    """The socket's own time-out would also count time in which the decoder and the node were both suspended."""
+    """Waits for the node's next message. Unlike the socket's own time-out, this does not count a suspension."""
     deadline, poll = running_time() + _ANSWER_SECONDS, select.poll()
     poll.register(sock, select.POLLIN)
     while not poll.poll(1000 * MAX_STEP_SECONDS):

@@ -120,7 +120,7 @@ class Link:
         self._lost = reason
 
     def lend(self, ready: Ready) -> None:
-        """A file's frames within 2 ms share one message, since a message costs more than so cheap a frame."""
+        """Sends a `Ready`. A file's frames within 2 ms share one message, to save the cost of one for each."""
         if self._heartbeat.dozing:
             ready = structs.replace(ready, dozing=True)
         size = _READY_BYTES + 4 * len(ready.file or "") + len(ready.jpeg or b"") + _TILE_BYTES * len(ready.tiles or ())

@@ -73,7 +73,7 @@ class Pool:
         self._kept[slot], self._most_kept = release, most
 
     def release_pictures(self) -> None:
-        """For a back end that is about to take their memory away. It waits until the node is done with them."""
+        """Waits until the node is done with the full-size pictures, and releases them, so a back end can free them."""
         try:
             if self._kept:
                 self.wait_for_all()
@@ -98,7 +98,7 @@ class Pool:
             self._collect(min(1, left))
 
     def take_boxes(self, wait: bool) -> set[PixelBox] | None:
-        """Those of the results since the last call. None if the node sends none. A file may be far ahead of them."""
+        """The boxes since the last call, or None if the node sends none. With `wait`, a file awaits its results."""
         if wait and not self.live:
             self.wait_for_all()
         boxes, self._boxes = self._boxes, None if self._boxes is None else set()

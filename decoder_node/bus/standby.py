@@ -14,7 +14,7 @@ ASK_SECONDS = 0.2
 
 
 def wait_in_line(bus: Bus, request: Volunteer, turns: int) -> Camera:
-    """Hundreds of spares that all asked would fill the node's loop. The lock is the process's, and ends with it."""
+    """Asks under a lock on `turns`, which dies with the process. Hundreds of spares at once would swamp the node."""
     fcntl.lockf(turns, fcntl.LOCK_EX)
     try:
         return wait_for_camera(bus, request)

@@ -5,7 +5,7 @@ _FRESH_SECONDS, _NEARLY_FRESH_SECONDS, _STALE_SECONDS = 0.1, 1.0, 5.0
 
 
 class Backlog:
-    """First every late frame is analysed. Then they are dropped as any camera's are, and at last left undecoded.
+    """At first every late frame is analysed. After 10 s they may be dropped, and if still far behind they are shed.
 
     `age` is the time since the frame's packet arrived.
     """
@@ -15,7 +15,7 @@ class Backlog:
         self._deadline = 0.0
 
     def wake(self, age: float, now: float) -> None:
-        """`age` is that of the packet that woke it. A channel that is already behind gets no more time."""
+        """Starts the time for catching up, unless the channel is far behind already. `age` is the waking packet's."""
         if age < _STALE_SECONDS and not self.shedding:
             self._deadline = now + _CATCH_UP_SECONDS
 

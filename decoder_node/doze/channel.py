@@ -26,7 +26,7 @@ class DozingChannel:
         self.gate, self.backlog = MotionGate((self._tiles or self._pool).take_boxes), Backlog()
 
     def is_unchanged(self, picture: Picture) -> bool:
-        """On an Intel GPU, scaling needs a free slot."""
+        """Asks the motion gate. With no free slot the answer is False, because an Intel GPU needs one to scale."""
         assert picture.download
         if not self._pool.make_room():
             return False

@@ -29,7 +29,7 @@ _TOO_FAR_APART = f"its key frames are over {MAX_GOP_SECONDS:g} s or {MAX_GOP_BYT
 
 
 def pictures(channel: DozingChannel, video: Video, decode: Decode) -> Generator[Picture, None, None]:
-    """One for each frame, in order. The caller shows those that it wants to the channel's gate."""
+    """Yields a picture for each frame, in order. The caller passes those that it analyses to the channel's gate."""
     try:
         yield from _Dozer(channel, video, decode).pictures()
     finally:
@@ -63,7 +63,7 @@ class _Dozer:
         return self._gate.still_for >= _STILL_SECONDS
 
     def _stay_awake(self) -> Generator[Picture, None, None]:
-        """Ends with the video, or with a key frame that becomes the base."""
+        """Decodes every frame, until the video ends or the channel can doze or shed from a key frame, the new base."""
         base, self._base = self._base, None
         again = base.packets[:1] if base else []
         with closing(self._decode(chain(again, self._packets_until_rest(base)))) as pictures:
@@ -111,7 +111,7 @@ class _Dozer:
         return self._backlog.shedding
 
     def _doze(self, base: Group) -> Iterator[Picture]:
-        """Ends when there is a reason to wake. The kept packets are then decoded."""
+        """Decodes only key frames, until there is a reason to wake. The kept packets are then decoded."""
         with self._decoded_alone(base) as picture:  # `--fps` may have kept it from the gate
             if not (picture and self._channel.is_unchanged(picture)):
                 return
@@ -149,7 +149,7 @@ class _Dozer:
             deque(pictures, maxlen=0)  # a back end finishes one run before it starts the next
 
     def _keep_until_key_frame(self, base: Group) -> Group | None:
-        """None if there is a reason to wake before it."""
+        """Keeps packets up to the next key frame to compare, and returns that. None if the channel must wake first."""
         codec, size = self._video.stream.codec_context, 0
         self._sizes.calibrate(base.seconds - self._gate.still_for, base.packets[0].size)
         for group in self._read():

@@ -6,7 +6,7 @@ from typing import Any
 
 import av
 
-from decoder_node.backends.gops import has_its_place, in_groups
+from decoder_node.backends.gops import has_known_order, in_groups
 from decoder_node.errors import SourceError
 from decoder_node.sources.container import Video
 from decoder_node.sources.packets.timestamps import decoding_time, timestamps_jump
@@ -21,7 +21,7 @@ class Group:
         seconds: Its time in the stream, in the order of decoding.
         arrival: When it was read from a camera. 0 for a file.
         flaw: Why only the codec can tell which frames it holds. Empty if there is nothing wrong.
-        has_parameter_sets: Whether it brings its own.
+        has_parameter_sets: Whether it is a key frame that carries its own parameter sets.
     """
 
     packets: list["av.Packet[Any]"]
@@ -36,12 +36,12 @@ class Group:
         return sum(packet.size for packet in self.packets)
 
     def since(self, earlier: "Group") -> float:
-        """A camera's timestamps may stand still, or run slow."""
+        """The seconds since `earlier`. Arrival times count too, since a camera's timestamps may stand still."""
         return max(self.seconds - earlier.seconds, self.arrival - earlier.arrival)
 
 
 class Groups:
-    """If the source fails, they end, so that the packets before can still be decoded. `error` then has the failure."""
+    """A video's groups. A `SourceError` ends them and is kept in `error`, so that earlier ones are still decoded."""
 
     def __init__(self, video: Video) -> None:
         self._video = video
@@ -69,7 +69,7 @@ class Groups:
         video, first = self._video, packets[0]
         is_key, seconds = video.is_key_frame(first), self._timeline.advance(decoding_time(first, video.tick))
         flaws = [self._check(packet) for packet in packets]
-        if is_key and not has_its_place(video, packets):
+        if is_key and not has_known_order(video, packets):
             flaws.append("it has open GOPs, and no timestamps that give its frames' order")
         has_sets = is_key and video.units is not None and video.units.has_sequence_header(bytes(first))
         flaw = next(filter(None, flaws), "")

@@ -22,7 +22,7 @@ class PacketSizes:
         self._sums.append((seconds, sum(self._window)))
 
     def calibrate(self, still_since: float, key_frame_size: int) -> None:
-        """What is usual is taken from the packets of a still picture."""
+        """Sets the limit for a jump, from the packets since the picture became still."""
         usual = max((total for seconds, total in self._sums if seconds > still_since), default=math.inf)
         self._limit = _FACTOR * usual + _SHARE_OF_KEY_FRAME * key_frame_size
 

@@ -1,4 +1,4 @@
-"""Slots for those who want a back end's pictures themselves, with no bus."""
+"""Collects a back end's pictures in memory, for tools that decode without a bus."""
 
 from dataclasses import dataclass, field
 

@@ -15,7 +15,7 @@ class Filters:
         self._graphs: dict[str, tuple[object, Graph]] = {}
 
     def crop(self, frame: VideoFrame, part: Rect) -> VideoFrame:
-        """Where U and V are interleaved, an odd column would swap them. So then it starts at the one before."""
+        """If U and V are interleaved, the crop starts at an even column, because an odd one would swap them."""
         x = part.x if frame.format.is_rgb or len(frame.planes) >= _PLANAR else part.x // 2 * 2
         return self._apply(frame, "crop", f"{part.width}:{part.height}:{x}:{part.y}:exact=1")
 

@@ -28,12 +28,12 @@ class Fitter:
         return self.cut(frame, placement), placement
 
     def cut(self, frame: VideoFrame, placement: Placement) -> Pixels:
-        """`frame` has its full size."""
+        """Crops a full-size frame as `placement` says, and fits it to the canvas."""
         cropped = self._filters.crop(frame, placement.stored_crop) if placement.stored_crop else frame
         return self.paint(cropped, placement)
 
     def without_hdr(self, frame: VideoFrame) -> VideoFrame:
-        """For a frame that is cut many times: swscale takes seconds to set tone mapping up, anew for each size."""
+        """Tone-maps a frame once, before it is cut: swscale takes seconds to set that up for each new size."""
         if frame.color_trc not in _HDR:
             return frame
         return self._tone_mapper.reformat(frame, format="yuv420p", **_BUS_COLOURS, **_TO_SDR, threads=1)
@@ -51,7 +51,7 @@ class Fitter:
         return self._placed[1]
 
     def paint(self, frame: VideoFrame, placement: Placement) -> Pixels:
-        """`frame` is already cropped, and may have any size."""
+        """Scales, turns and pads a frame of any size that is already cropped."""
         rect, orientation, hdr = placement.rect, placement.orientation, frame.color_trc in _HDR
         width, height = orientation.size(rect.width, rect.height)
         y, uv = self._reformatter.reformat(

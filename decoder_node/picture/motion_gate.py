@@ -38,7 +38,7 @@ class MotionGate:
         return self._seen_at - self._changed_at
 
     def differs(self, picture: Pixels) -> bool:
-        """Only looks."""
+        """Compares a picture with the last that was let through, and changes no state."""
         return self._differs(block_sums(picture.arrays().y), self._mask.blocks if self._mask else None)
 
     def unchanged(self, picture: Pixels, placement: Placement, seconds: float, dozing: bool = False) -> bool:
@@ -62,7 +62,7 @@ class MotionGate:
         return False
 
     def unchanged_tiles(self, regions: Sequence[Rect]) -> list[int]:
-        """Of the frame that was just let through, whose picture fills its canvas. Each tile has its own history."""
+        """The indices of the unchanged tiles, in the frame that was just let through. Its picture fills its canvas."""
         sums, at, unchanged = self._inferred, self._placement, []
         assert sums is not None
         assert at

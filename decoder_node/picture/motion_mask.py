@@ -77,7 +77,7 @@ class MotionMask:
 
 
 def _widened(blocks: Blocks, rows: int, columns: int) -> Blocks:
-    """By so many blocks up and down, and to each side."""
+    """Dilates the blocks by `rows` up and down, and by `columns` to each side."""
     zone = blocks.copy()
     for lines in [zone] * rows + [zone.T] * columns:
         lines[1:] |= lines[:-1]
@@ -86,7 +86,7 @@ def _widened(blocks: Blocks, rows: int, columns: int) -> Blocks:
 
 
 def _taller_than(blocks: Blocks, rows: int) -> Blocks:
-    """The blocks of every column's unbroken runs of over so many."""
+    """The blocks that belong to a vertical run of more than `rows` blocks."""
     tall = np.pad(blocks, ((0, 1), (0, 0)))
     for _ in range(rows):
         tall[:-1] &= tall[1:]

@@ -49,7 +49,7 @@ class Orientation:
         return (y1, x1, y2, x2) if self.transpose else (x1, y1, x2, y2)
 
     def stored_rect(self, part: Rect, upright_width: int, upright_height: int) -> Rect:
-        """The way back from `upright`."""
+        """The inverse of `upright`: where a rectangle of the upright picture lies in the stored one."""
         x = upright_width - part.x - part.width if self.flip_x else part.x
         y = upright_height - part.y - part.height if self.flip_y else part.y
         return Rect(*self.size(x, y), *self.size(part.width, part.height))

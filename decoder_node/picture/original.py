@@ -13,7 +13,7 @@ from decoder_node.picture.placement import Placement
 
 
 class Original(Protocol):
-    """It outlives its `Picture`, until it is closed. Any thread may use it, one at a time."""
+    """A full-size picture that stays valid until it is closed. Any thread may use it, but only one at a time."""
 
     def download(self, placement: Placement) -> Pixels: ...
 
@@ -27,7 +27,7 @@ class _PerThread(threading.local):
         self.fitter = Fitter()
 
 
-_own = _PerThread()
+_per_thread = _PerThread()
 
 
 @dataclass
@@ -35,8 +35,8 @@ class HostOriginal:
     frame: VideoFrame
 
     def download(self, placement: Placement) -> Pixels:
-        self.frame = _own.fitter.without_hdr(self.frame)
-        return _own.fitter.cut(self.frame, placement)
+        self.frame = _per_thread.fitter.without_hdr(self.frame)
+        return _per_thread.fitter.cut(self.frame, placement)
 
     def write(self, placement: Placement, slot: Writable) -> None:
         slot.write(self.download(placement))

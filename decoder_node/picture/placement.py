@@ -45,7 +45,7 @@ class Placement:
         return self.crop or Rect(0, 0, self.width, self.height)
 
     def view(self, region: Rect, canvas: Canvas) -> "Placement":
-        """Of another region of the same upright frame, to the pixel."""
+        """The placement of `region` of the same upright frame on `canvas`. The region is not rounded to even pixels."""
         region = region.grown(_THINNEST, self.width, self.height)
         stored = self.orientation.stored_rect(region, self.width, self.height)
         rect = _place(stored, self.pixel_aspect, self.orientation, canvas)
@@ -58,7 +58,7 @@ def _place(stored: Rect, pixel_aspect: float, orientation: Orientation, canvas: 
 
 
 def _even_rect(part: Fractions, width: int, height: int) -> Rect:
-    """On even pixels, since colour is stored for pairs of them."""
+    """Converts fractions to a rectangle on even pixels, since colour is stored for pairs of them."""
 
     def span(start: float, end: float, side: int) -> tuple[int, int]:
         first = max(0, min(2 * round(start * side / 2), (side - 2) // 2 * 2))

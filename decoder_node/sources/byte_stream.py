@@ -1,4 +1,4 @@
-"""Bytes that come once and in order, as a file for FFmpeg."""
+"""Wraps data that cannot seek, such as a pipe or a response, as a file for FFmpeg."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack

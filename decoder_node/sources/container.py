@@ -167,7 +167,7 @@ class Video:
         self._garbled: deque[float | None] = deque(maxlen=_MAX_GARBLED)
         packets: Iterator[av.Packet[Any]] = iter(self._read, None)
         if codec.has_b_frames and self.has_pts and not camera:
-            self.has_pts, packets = stamp_order.try_stamps(packets, codec)
+            self.has_pts, packets = stamp_order.check_order(packets, codec)
         self._restamps = not (self.has_pts or camera) and losses.frames_per_packet(codec) == 1
         self._marked = packets if camera else mark_seams(packets, codec, self.tick, self.on_damage)
         self._start_part()

@@ -26,10 +26,10 @@ _ANY_METADATA: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__
 
 @dataclass
 class Demuxer:
-    """`stack` closes what it opens. The user's `--ffmpeg-option`s beat ours.
+    """Opens one source's containers, which `stack` closes. The user's `--ffmpeg-option`s override ours.
 
-    An MPEG-TS recording has `parts`. Each is opened in turn, by giving that to `open`.
-    A recording is `scanned` unless FFmpeg reads it by its name.
+    An MPEG-TS recording has `parts`. Pass that to `open` again for each part.
+    FFmpeg reads a recording through `scanned`, unless it opens the file by name.
     """
 
     source: Source

@@ -39,7 +39,7 @@ def suffix_of(path: str) -> str:
 
 
 def _is_mjpeg(path: str, suffix: str) -> bool:
-    """A photo may have more pictures in it, and MJPEG is nothing but pictures."""
+    """Whether a second JPEG follows the first. A photo with EXIF or MPF data does not count: it may embed others."""
     head = _head(path, _JPEG_HEAD_BYTES)
     photo = suffix not in _VIDEOS and (b"Exif\0" in head[:64] or b"MPF\0" in head[: 1 << 18])
     return not photo and JPEG_MAGIC in head[2:]

@@ -104,7 +104,7 @@ def _why_not(name: str) -> str:
 
 
 def _file(path: str) -> Entry:
-    """One that cannot be opened goes by its name, and fails when its turn comes."""
+    """A file that cannot be opened is classified by its name, and fails later, when it is played."""
     if os.path.exists(path) and not os.path.isfile(path):
         return Entry(path, "other", "it is a pipe, a socket or a device")
     kind = classify(path)

@@ -57,7 +57,7 @@ def pictures(source: Source, slots: Slots, on_damage: Callable[[], None]) -> Gen
 
 
 def read(file: str | IO[bytes], on_more: Callable[[], None] = lambda: None) -> Image.Image:
-    """Upright, in RGB. `on_more` is called if this is only the first of several pictures."""
+    """Reads an image upright and in RGB. `on_more` is called if the file holds further pictures."""
     with Image.open(file, formats=_FORMATS) as stored:
         if max(stored.size) > MAX_SIDE:
             raise ValueError(f"{stored.width}×{stored.height} is beyond the limit of {MAX_SIDE}×{MAX_SIDE}")

@@ -22,7 +22,7 @@ _DESCRIPTOR = re.compile(r"/(?:dev|proc/self)/fd/(\d+)")
 
 @dataclass(eq=False)
 class Pipe:
-    """It has a path, or else a descriptor, which a child process must inherit."""
+    """A named pipe has a `path`. Any other has an `fd`, which a child process must inherit."""
 
     name: str
     path: str = ""
@@ -56,7 +56,7 @@ def is_descriptor(text: str) -> bool:
 
 
 def _chunks(fd: int) -> Iterator[bytes]:
-    """The writer may take as long as it likes, to start and to go on."""
+    """Reads until the writer closes the pipe. Waiting for it has no time limit, and does not count as a stall."""
     poll = select.poll()
     poll.register(fd, select.POLLIN)
     while True:

@@ -51,7 +51,7 @@ class Source:
 
     @classmethod
     def given(cls, text: str, settings: DecoderSettings) -> "Source":
-        """From the command line."""
+        """Parses a source from the command line, with the login in `settings`."""
         source = cls.parse(text, settings.user, settings.secret)
         if source.pipe and settings.loop:
             raise UsageError(f"{source.name} is a pipe, which is read once, so it cannot go with --loop")
@@ -59,14 +59,14 @@ class Source:
 
     @classmethod
     def of_camera(cls, text: str, settings: DecoderSettings) -> "Source":
-        """From a site, whose decoders have none of the command's descriptors."""
+        """Parses a source from `site.yaml`. It cannot be stdin or an fd, which a site's decoders do not inherit."""
         if is_descriptor(text):
             raise UsageError(f"{text} can be given only with -i: for a camera, make a named pipe with mkfifo")
         return cls.given(text, settings)
 
     @property
     def may_be_recording(self) -> bool:
-        """Only its server can tell."""
+        """An HTTP address is taken for a camera until its answer shows that it holds a file."""
         return self.camera and self.name.startswith(("http://", "https://"))
 
     def as_recording(self) -> "Source":

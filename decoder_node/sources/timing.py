@@ -32,7 +32,7 @@ class Timeline:
     def advance(self, timestamp: float | None) -> float:
         """Returns the next frame's time. With no timestamp it is an estimate, which the next timestamp corrects.
 
-        So it is with one that repeats the last, or is a little before it.
+        A timestamp that repeats the last, or is a little before it, also gives an estimate.
         """
         known = None if timestamp is None else self.predict(timestamp)
         late = timestamp is not None and self._anchor and 0 <= self._anchor[0] - timestamp <= self._max_setback
@@ -84,7 +84,7 @@ class CameraTimeline(Timeline):
         self._last_stamp = timestamp
         self._unusable |= self._repeats >= _MAX_UNSTAMPED
         self._drift.note(timestamp, arrival, waited)
-        if self.by_arrival != (by_arrival := self._unusable or self._drift.steady):
+        if self.by_arrival != (by_arrival := self._unusable or self._drift.is_drifting):
             self.by_arrival, self._anchor = by_arrival, None
             if self._now is not None:  # what slow timestamps have lost while they were on trial is made up
                 self._origin = self._advanced_at - self._now - max(0.0, self._drift.seconds)
@@ -112,7 +112,7 @@ class _Drift:
     """How far the timestamps fall behind the clock. A network only ever delays, so each window's least lag counts."""
 
     def __init__(self, interval: float) -> None:
-        self.steady, self._lag = False, 0.0
+        self.is_drifting, self._lag = False, 0.0
         self._stamps = Timeline(interval, may_jump=True)
         self._lags: deque[tuple[float, float]] = deque(maxlen=_WINDOWS)  # each with its arrival time
         self._least, self._began, self._waited = (math.inf, 0.0), math.inf, 0.0
@@ -134,9 +134,9 @@ class _Drift:
         if len(self._lags) == _WINDOWS:
             rates = [(b[0] - a[0]) / max(b[1] - a[1], _WINDOW_SECONDS) for a, b in pairwise(self._lags)]
             if min(rates) > _MAX_DRIFT or max(rates) < -_MAX_DRIFT:
-                self.steady = True
+                self.is_drifting = True
             elif max(map(abs, rates)) < _MAX_DRIFT / 2:
-                self.steady = False
+                self.is_drifting = False
 
 
 class RateLimit:
@@ -145,7 +145,7 @@ class RateLimit:
         self._due, self._owed = 0.0, False
 
     def admits(self, seconds: float, jitters: bool = False) -> bool:
-        """Arrival times jitter, so those may be a little early. The next frame is due no sooner for that."""
+        """Whether `--fps` keeps this frame. With `jitters`, for arrival times, it may be a little early."""
         owed, self._owed = self._owed, False
         return self._is_due(seconds, jitters) or owed
 

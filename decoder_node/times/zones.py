@@ -21,7 +21,7 @@ def parse_zone(text: str) -> tzinfo | None:
 
 
 def unix_times(moment: datetime, zone: tzinfo | None) -> list[float]:
-    """There are two in the hour that clocks repeat, and none in the one that they skip.
+    """The Unix times that a local time may mean: two in the hour that clocks repeat, none in the one that they skip.
 
     `zone` is for a moment that has none of its own. None is the local one.
     """

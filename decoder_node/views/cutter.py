@@ -34,7 +34,7 @@ class _Kept:
 
 
 class Cutter:
-    """For the stages of the link's present `Welcome`. It breaks the link off after a `failure`.
+    """Serves the stages of the link's current `Welcome`. If its thread fails, it sets `failure` and ends the link.
 
     A view that cannot be cut is only reported to the node, unless the GPU is lost under a file, which can try again.
     """

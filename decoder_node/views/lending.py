@@ -19,7 +19,7 @@ from decoder_node.views.tiles import Tiles
 
 
 class Views:
-    """The cutter starts with the first frame that needs it."""
+    """Owns a channel's tiles and its cutter, which starts with the first frame that needs it."""
 
     def __init__(self, link: Link, pool: Pool, allocate: Allocate, tiling: Tiling | None) -> None:
         self._link, self._pool, self._allocate = link, pool, allocate
@@ -35,7 +35,7 @@ class Views:
         return self._cutter.failure if self._cutter else None
 
     def follow_node(self) -> None:
-        """Call it after each new `Welcome`."""
+        """Stops the old cutter, and decides whether pictures are kept. Call it after each new `Welcome`."""
         self._stop()
         self._pool.keeps_pictures = len(self._link.welcome.stages) > 1 or self.tiles is not None
 

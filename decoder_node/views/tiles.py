@@ -22,7 +22,7 @@ class Tiles:
         return self._regions
 
     def detail(self, picture: Picture) -> tuple[Pixels, Placement] | None:
-        """None if the frame has no tiles."""
+        """The frame at the tiles' magnification, for the motion gate. None if the frame has no tiles."""
         assert picture.keep
         if not (kept := picture.keep()):
             return None
@@ -35,7 +35,7 @@ class Tiles:
             return original.download(at), at
 
     def take_boxes(self, wait: bool) -> set[PixelBox] | None:
-        """The pool's, in the pixels of the detailed picture."""
+        """`Pool.take_boxes`, converted to the pixels of the picture that `detail` gives."""
         boxes, whole = self._pool.take_boxes(wait), self._whole
         if not (boxes and whole and self._regions):
             return boxes

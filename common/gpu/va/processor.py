@@ -18,7 +18,7 @@ class Colours:
 
 
 class Processor:
-    """For one thread at a time. What it makes is BT.601, limited range."""
+    """A scaler whose output is BT.601, limited range. Only one thread may use it at a time."""
 
     def __init__(self, display: Display) -> None:
         self._display, made = display, ffi.new("unsigned *")

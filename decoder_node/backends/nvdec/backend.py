@@ -75,7 +75,7 @@ def open_decoder(video: Video, slots: Slots, reference: Callable[[], av.VideoFra
 
 
 def _bunch(video: Video) -> int:
-    """How many frames to download at a time. Only a file's can wait, and only if all of them are wanted."""
+    """How many frames to download at a time. More than one only for a file whose frames are all analysed."""
     source, settings = video.source, video.settings
     return 1 if source.camera or source.pipe or settings.live or settings.fps or settings.doze else _BUNCH
 

@@ -60,7 +60,7 @@ class Decoder:
 
     @property
     def outdated(self) -> bool:
-        """Whether another scaling is wanted by now, which takes a restart."""
+        """Whether the wanted scaling has changed. Call `restart` to apply it."""
         return self._surfaces is not None and self._surfaces.scaling != self._ask(*self._surfaces.format.size)
 
     def decode(self, unit: bytes, pts: int | None) -> list[Decoded]:
@@ -112,7 +112,7 @@ class Decoder:
         return count
 
     def _on_picture(self, picture: Any) -> int:
-        """The parser takes a surface for free once it has shown it, so a frame that still waits there is saved."""
+        """The parser reuses a surface once it has shown it, so a frame that is still there is downloaded first."""
         assert self._surfaces
         if any(frame.index == picture.CurrPicIdx and not frame.downloaded for frame in self._ready):
             self._surfaces.download(self._ready)

@@ -34,7 +34,7 @@ class Scaling(NamedTuple):
 
 
 class Format(NamedTuple):
-    """All that a decoder is made for. `shown` is the stored frame, within the coded one."""
+    """The stream's parameters. A change of any needs a new decoder. `shown` is the visible part of the coded frame."""
 
     codec: int
     chroma: int
@@ -132,7 +132,7 @@ class Surfaces:
         return frame
 
     def wait_for(self, frame: Decoded) -> None:
-        """Learn its status. The only call that blocks until a frame is decoded also scales it, so this polls."""
+        """Waits until the frame's status is known. It polls, because the only call that blocks also scales it."""
         for _ in range(self._polls):
             if frame.downloaded or self._read_status(frame) != NV.cuvidDecodeStatus_InProgress:
                 return
@@ -141,7 +141,7 @@ class Surfaces:
         self.download([frame])
 
     def download(self, frames: Sequence[Decoded]) -> None:
-        """The card switches from inference to this process and back for each wait, which costs more than scaling."""
+        """Downloads in bunches: each wait takes the GPU away from inference, which costs more than scaling."""
         missing = [frame for frame in frames if frame.downloaded is None]
         for start in range(0, len(missing), self._bunch):
             self._download_bunch(missing[start : start + self._bunch])
@@ -187,7 +187,7 @@ class Surfaces:
         self._context.require("cuMemcpy2DAsync_v2", ffi.new("CUDA_MEMCPY2D *", copy), self._stream)
 
     def _read_status(self, frame: Decoded) -> int:
-        """The call fails for a codec that cannot tell."""
+        """The call's own result is ignored, because it fails for a codec that reports no status."""
         self._require_held(frame)
         status = ffi.new("CUVIDGETDECODESTATUS *")
         self._context.call("cuvidGetDecodeStatus", self._decoder, frame.index, status)

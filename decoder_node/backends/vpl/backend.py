@@ -61,7 +61,7 @@ def open_decoder(video: Video, slots: Slots, reference: Callable[[], VideoFrame]
 
 
 class _Output:
-    """Keeps the scaler, whose surfaces may be the slots, and the pool's generation in step."""
+    """Scales decoded surfaces into slots. A new scaler needs a new pool generation if its surfaces are the slots."""
 
     def __init__(self, session: Session, reference: VideoFrame, pixel_aspect: float, pool: Slots) -> None:
         self._session, self._pixel_aspect, self._pool = session, pixel_aspect, pool

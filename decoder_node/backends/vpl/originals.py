@@ -12,11 +12,11 @@ from decoder_node.backends.vpl.session import VplSurface
 from decoder_node.bus.buffers import Writable
 from decoder_node.picture.placement import Placement
 
-_THINNEST = 16  # that the scaler reads, on even pixels
+_THINNEST = 16  # the shortest side that the scaler reads, in pixels
 
 
 class Originals:
-    """One source's. `guard` surrounds the work on the GPU, to say what its failure means."""
+    """Cuts views from one source's surfaces. All work on the GPU runs inside `guard`, which translates its errors."""
 
     def __init__(self, display: Display, colours: Colours, guard: Callable[[], AbstractContextManager[None]]) -> None:
         self._display, self._colours, self._guard = display, colours, guard

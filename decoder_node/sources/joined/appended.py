@@ -78,23 +78,23 @@ class ScannedFile:
         return self._position
 
     def expect(self, packet_bytes: int) -> None:
-        """Makes room for such packets, which it would be a waste to search."""
+        """Raises the limit on held bytes to fit a packet of this size, so that packets are not searched."""
         self._largest_packet = max(self._largest_packet, packet_bytes)
 
     def forget(self, before: int) -> None:
-        """For bytes that have proved to be packets."""
+        """Drops the held bytes before that position, once they are known to be packets."""
         if (count := min(before - self._held_at, len(self._held) - _OVERLAP_BYTES)) > 0:
             del self._held[:count]
             self._held_at += count
 
     def starts_between(self, begin: int, end: int) -> list[Start]:
-        """Among the bytes that have been read."""
+        """The files that start in that range. It searches only bytes that have been read."""
         first = max(begin, self._held_at)
         held = self._held[first - self._held_at : max(0, end - self._held_at)]
         return [start for start in self._found if begin <= start.at < end] + _starts_in(held, first)
 
     def starts_from(self, begin: int, end: float = math.inf) -> Iterator[Start]:
-        """Reads on, so FFmpeg must have no more use for this file."""
+        """The files that start from `begin` on. It reads further, so FFmpeg must not be reading this object."""
         self._skip_to(begin)
         while self.tell() < end and self._read_on():
             yield from self.starts_between(begin, int(min(end, self.tell())))

@@ -1,4 +1,4 @@
-"""Finds a video stream that comes before or after the one that is analysed, and not beside it."""
+"""Finds a video stream that comes before or after the analysed one, as opposed to a second view of the same time."""
 
 import re
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ class _Track:
 
 
 class OtherVideo:
-    """A stream is beside `ours` if it is there at the opening, and they take turns or start together."""
+    """A stream is simultaneous with `ours` if it is there at the opening, and they interleave or start together."""
 
     def __init__(self, container: InputContainer, ours: VideoStream) -> None:
         self._container, self._ours = container, ours.index

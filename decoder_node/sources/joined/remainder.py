@@ -1,4 +1,4 @@
-"""Accounts for what a recording holds besides the frames that FFmpeg gave: mostly another one, joined to it."""
+"""Finds what FFmpeg has left unread in a recording. Mostly that is a second recording, joined to the first."""
 
 import os
 from collections.abc import Iterable
@@ -74,7 +74,7 @@ class Remainder:
         self._file.expect(packet.size)
 
     def unread(self) -> str | None:
-        """Ask at the end. Says what may have been missed. A whole file that was missed is a `SourceError`."""
+        """After the last packet: a warning about what was not read, or None. A whole missed file is a `SourceError`."""
         share = self._unread_share(self._file) if self._file and self._read_to else 0.0
         if self._others.was_missed():
             return "a stretch of it is another video stream, which was not read"
@@ -83,7 +83,7 @@ class Remainder:
         return f"its last {share:.0%} was not read" if share else None
 
     def _unread_share(self, file: ScannedFile) -> float:
-        """Of what follows the end, if that is too much for an index or a trailer. Padding does not count."""
+        """The share of the file after the last packet, without padding. 0 if an index or a trailer explains it."""
         starts, boxed_to = file.walk_boxes() if self._form in _BOXED else ([], 0)
         end = max(self._read_to, boxed_to)
         after = file.starts_from(max(self._sure_to, boxed_to))

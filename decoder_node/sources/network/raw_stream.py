@@ -22,7 +22,7 @@ _STARTS = {  # a slice, a parameter set, an SEI message or a delimiter
 
 
 def open_live(stream: ByteStream, options: dict[str, str], demuxer: Demuxer) -> InputContainer:
-    """Any other format is left to FFmpeg to detect."""
+    """Opens raw H.264, HEVC or JPEGs without probing. FFmpeg detects any other format."""
     head = stream.peek(_HEAD_BYTES)
     form = demuxer.forced or next((form for form, start in _STARTS.items() if start.match(head)), None)
     return demuxer.open(

@@ -112,7 +112,7 @@ class RtspRelay:
 
 
 def _receive(sock: socket.socket) -> bytes:
-    """What has come. That may be nothing, since TLS has records of its own."""
+    """Reads without blocking. The result may be empty, if only a TLS control record has come."""
     timeout = sock.gettimeout()
     sock.setblocking(False)
     try:

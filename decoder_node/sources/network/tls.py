@@ -43,7 +43,7 @@ def connect(location: str, settings: DecoderSettings) -> ssl.SSLSocket:
 
 
 def open_verified(location: str, options: Mapping[str, str], demuxer: Demuxer) -> InputContainer:
-    """By FFmpeg's own TLS. All that it says of a bad certificate is "Input/output error", so then we look ourselves."""
+    """Opens with FFmpeg's TLS. It reports a bad certificate only as an I/O error, so we connect to learn why."""
     settings = demuxer.settings
     verifying = {"tls_verify": "1", "ca_file": _authorities(settings)}
     try:
@@ -64,7 +64,7 @@ def describe(error: ssl.SSLError) -> str:
 
 
 def _authorities(settings: DecoderSettings) -> str:
-    """The user's, or else the system's. PyAV's builds of FFmpeg know none."""
+    """The path of the CA bundle: the user's, or else the system's. PyAV's builds of FFmpeg have no default."""
     if own := settings.ffmpeg_options.get("ca_file") or settings.ffmpeg_options.get("cafile"):
         return own
     for path in (ssl.get_default_verify_paths().cafile, *_BUNDLES):

@@ -1,4 +1,4 @@
-"""Finds the frames that a demuxer or a decoder loses or garbles without a word."""
+"""Finds the frames that a demuxer or a decoder loses or garbles without reporting an error."""
 
 from collections.abc import Callable
 from typing import Any
@@ -22,7 +22,7 @@ def frames_per_packet(codec: VideoCodecContext) -> float:
 
 
 def ends_early(container: InputContainer, reached: float, interval: float) -> bool:
-    """Demuxers take an early end for the end."""
+    """Whether the packets end well before the declared duration. A demuxer does not report a truncated file."""
     declared = (container.duration or 0) / av.time_base if container.format.name.startswith(_DECLARE_DURATION) else 0
     return declared - reached > 2 * interval + 0.1
 

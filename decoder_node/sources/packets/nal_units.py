@@ -64,7 +64,7 @@ class NalUnits:
         return any(self._type(packet[at]) in ((33, 39) if self._hevc else (7, 6)) for at in self._starts(packet))
 
     def parameter_sets(self, packet: bytes) -> list[bytes]:
-        """Those before the first slice."""
+        """The parameter sets that come before the packet's first slice."""
         sets = []
         for start in takewhile(lambda at: packet[at] not in self._slice_headers, self._starts(packet)):
             if self._type(packet[start]) in ((32, 33, 34) if self._hevc else (7, 8)):

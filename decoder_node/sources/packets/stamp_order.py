@@ -20,7 +20,7 @@ _MAX_HELD_PACKETS = 1000
 
 
 class Stamps:
-    """Takes the packets' timestamps in the order of decoding, and gives them to the pictures in their own.
+    """Queues the packets' timestamps, and gives them to the pictures, which come in the order of display.
 
     Frames that cannot be decoded at the start would be shown first. A second codec counts those that come out.
     """
@@ -49,7 +49,9 @@ class Stamps:
         return self._waiting.popleft() if self._waiting else None
 
 
-def try_stamps(packets: Iterator["av.Packet[Any]"], like: VideoCodecContext) -> tuple[bool, Iterator["av.Packet[Any]"]]:
+def check_order(
+    packets: Iterator["av.Packet[Any]"], like: VideoCodecContext
+) -> tuple[bool, Iterator["av.Packet[Any]"]]:
     """Whether the first packets' timestamps are for display, and all the packets again."""
     first: list[av.Packet[Any]] = []
     keyed = 0

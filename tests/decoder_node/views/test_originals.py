@@ -73,7 +73,7 @@ def test_hdr_is_tone_mapped_once_for_all_of_a_frames_views(monkeypatch):
     frame, mapped = av.VideoFrame(64, 64, "yuv420p10le"), av.VideoFrame(64, 64, "yuv420p")
     frame.color_trc, fitter = ColorTrc.ARIB_STD_B67, Fitter()
     monkeypatch.setattr(fitter, "_tone_mapper", Mock(**{"reformat.return_value": mapped}))
-    monkeypatch.setattr(original._own, "fitter", fitter)
+    monkeypatch.setattr(original._per_thread, "fitter", fitter)
     whole, kept = fitter.place(frame, 1.0, Canvas(8, 8)), HostOriginal(frame)
     for side in (20, 30):
         kept.download(whole.view(Rect(0, 0, side, side), Canvas(8, 8)))

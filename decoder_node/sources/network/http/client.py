@@ -129,7 +129,7 @@ class Response:
 
     @property
     def file_size(self) -> int | None:
-        """That of the whole file, also if this is a part of it."""
+        """The size of the whole file, also if this answer is only a range of it."""
         total = self._answer.headers.get("Content-Range", "").rpartition("/")[2]
         return (int(total) if total.isdecimal() else None) if self.is_partial else self.length
 
@@ -163,6 +163,6 @@ def _headers(options: Mapping[str, str]) -> dict[str, str]:
 
 
 def _is_made_up(length: int) -> bool:
-    """Some live streams claim to be a huge file, of a round size in decimal or in binary."""
+    """Whether a Content-Length is false. Some live streams give a huge one, round in decimal or in binary."""
     is_round = any(len(str(size).rstrip("0")) == 1 or size.bit_count() == 1 for size in (length, length + 1))
     return length >= 1 << 42 or (length >= 99_999_999 and is_round)

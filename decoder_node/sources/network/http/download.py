@@ -12,7 +12,7 @@ _SKIP_BYTES = 1 << 20  # reading this much is quicker than a new request
 
 
 class Download(ByteStream):
-    """It goes on where a connection broke, as one does while a slow model holds the file back.
+    """Resumes with a `Range` request if the connection breaks, as it may while a slow model delays the reading.
 
     A server that ignores `Range` sends the file from its start for each seek backwards.
     """

@@ -31,7 +31,7 @@ class Fetcher:
         return ByteStream(iter(()) if self._failed else self._chunks(url, options))
 
     def playlist(self, body: ByteStream) -> bytes:
-        """With full addresses, since FFmpeg does not learn of redirects."""
+        """Reads a playlist, and makes its addresses absolute, since FFmpeg does not learn of redirects."""
         text = self._whole(body).decode(errors="surrogateescape")
         return _ADDRESS.sub(lambda match: urljoin(body.name, match[0]), text).encode(errors="surrogateescape")
 

@@ -42,7 +42,7 @@ def open_http(location: str, demuxer: Demuxer) -> InputContainer:
         raise SourceError(f"{source.name}: it is a web page: give the address of the stream or the picture in it")
     pictures = multipart or response.content_type.startswith(_JPEG_TYPES) or PICTURE_START.match(head.lstrip())
     video = multipart and _VIDEO_PART.search(body.peek(_PART_HEAD_BYTES))  # FFmpeg's parsers skip the boundaries
-    if pictures and not video and demuxer.forced in _PICTURE_FORMATS and not _is_film(response, body):
+    if pictures and not video and demuxer.forced in _PICTURE_FORMATS and not _is_stored_mjpeg(response, body):
         stream, form = open_pictures(client, response, body, multipart, settings.fps, stack)
         return demuxer.open(stream, NO_PROBING, form=form)
     if source.camera:
@@ -53,7 +53,7 @@ def open_http(location: str, demuxer: Demuxer) -> InputContainer:
 
 
 def _open_stream(response: Response, body: ByteStream, demuxer: Demuxer) -> InputContainer:
-    """A length alone makes no recording: a camera's "busy" has one too."""
+    """Opens a live stream, or raises `IsRecording`. A length alone is no proof: a camera's "busy" has one too."""
     recording, layout = IsRecording(response.length or 0, response.modified_ns), mp4_layout(body)
     looks_stored = response.modified_ns or response.content_type.startswith("video/")
     if layout == "index last" or (response.length and looks_stored):
@@ -75,7 +75,7 @@ def _open_hls(client: Client, body: ByteStream, demuxer: Demuxer) -> InputContai
     return container
 
 
-def _is_film(response: Response, body: ByteStream) -> bool:
+def _is_stored_mjpeg(response: Response, body: ByteStream) -> bool:
     """Whether it is a stored MJPEG file."""
     if not response.length or response.content_type.startswith("image/"):
         return False

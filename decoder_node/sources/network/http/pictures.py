@@ -39,7 +39,7 @@ def open_pictures(
 
 
 def _stream(client: Client, pictures: Iterator[bytes], period: float) -> Generator[bytes, None, None]:
-    """A stream that ends after one picture is a still picture in a stream's form, so it is asked for again."""
+    """Yields the pictures. If the stream ends after only one, it is a snapshot, and is requested again each period."""
     with ExitStack() as stack:
         while True:
             count, began = 0, time.monotonic()
