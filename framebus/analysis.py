@@ -41,7 +41,7 @@ def analyse(
     if find_spec("framebus_tools") is None:
         raise ImportError(
             "framebus.analyse needs the whole of framebus, and only framebus-client is installed: "
-            "run `pip uninstall framebus-client`, and then `pip install .` in the repository of framebus"
+            "run `pip uninstall framebus-client`, and then `pip install` the wheel, URL or clone of framebus"
         )
     if isinstance(source, int):
         raise TypeError(f'a source is a path or an address, such as "/dev/video{source}"')

@@ -94,7 +94,7 @@ class Inbox:
 
 def _receiver_for(context: "zmq.Context[zmq.Socket[bytes]]", cluster: Cluster, topics: list[bytes]) -> "Receiver":
     if not find_spec("nats"):
-        raise ValueError("a nats:// address needs the extra `cluster`: install framebus with it, as in '.[cluster]'")
+        raise ValueError("a nats:// address needs the extra `cluster`: run `pip install 'nats-py[nkeys]>=2.17'`")
     from framebus.cluster.receiver import Receiver
 
     return Receiver(context, cluster, topics)
