@@ -5,6 +5,15 @@ name: framebus
 # A variable with no value is passed on if it is set. Each service lists its own, so that no other gets its secrets.
 x-keys: &keys {FRAMEBUS_SECRET_KEY: null, FRAMEBUS_SERVER_KEY: null, FRAMEBUS_ALLOWED_KEYS: null}
 x-common: &common {<<: *keys, FRAMEBUS_LOG_FORMAT: null}
+x-nats-login: &nats-login
+  FRAMEBUS_NATS_CA:
+  FRAMEBUS_NATS_CERT:
+  FRAMEBUS_NATS_CREDS:
+  FRAMEBUS_NATS_KEY:
+  FRAMEBUS_NATS_PASSWORD:
+  FRAMEBUS_NATS_PASSWORD_FILE:
+  FRAMEBUS_NATS_TOKEN:
+  FRAMEBUS_NATS_USER:
 
 x-framebus: &framebus
   environment: *common
@@ -26,11 +35,16 @@ x-site: &site ${SITE_DIR:-./site}:/etc/framebus:ro
 x-passwords: &passwords ./secrets/passwords:/etc/passwords:ro
 
 # Runs `framebus` with one more endpoint: LISTEN_TO, or else the tracker if COMPOSE_PROFILES has it, or else the node.
+# The view also listens to the node. But of a cluster it shows nothing else, and takes the history from it too.
 x-listen: &listen
   - sh
   - -c
   - |
     case '${COMPOSE_PROFILES:-}' in *track* | *\**) from=tcp://track:5556 ;; *) from=tcp://node:5555 ;; esac
+    case "$$1 ${LISTEN_TO:-}" in
+      "view nats://"* | "view tls://"*) unset FRAMEBUS_STATE ;;
+      view*) set -- "$$@" tcp://node:5555 ;;
+    esac
     set -f
     exec framebus "$$@" ${LISTEN_TO:-$$from}
   - sh
@@ -85,7 +99,7 @@ services:
     build: {<<: *build, args: {EXTRAS: track}}
     command: track tcp://node:5555 --publish tcp://0.0.0.0:5556 -c /etc/framebus/site.yaml ${TRACK_OPTIONS:-}
     environment:
-      <<: *common
+      <<: [*common, *nats-login]
       FRAMEBUS_CHANNEL:
       FRAMEBUS_KEEP_DAYS:
       FRAMEBUS_SNAPSHOTS:
@@ -99,9 +113,9 @@ services:
     <<: *framebus
     profiles: [view]
     entrypoint: *listen
-    command: view tcp://node:5555 --http 0.0.0.0:8555 -c /etc/framebus/site.yaml ${VIEW_OPTIONS:-}
+    command: view --http 0.0.0.0:8555 -c /etc/framebus/site.yaml ${VIEW_OPTIONS:-}
     environment:
-      <<: *common
+      <<: [*common, *nats-login]
       FRAMEBUS_CHANNEL:
       FRAMEBUS_SNAPSHOTS:
       FRAMEBUS_STATE: *state
@@ -115,7 +129,7 @@ services:
     entrypoint: *listen
     command: bridge -c /etc/framebus/site.yaml ${BRIDGE_OPTIONS:-}
     environment:
-      <<: *common
+      <<: [*common, *nats-login]
       FRAMEBUS_BROKER:
       FRAMEBUS_CA_FILE:
       FRAMEBUS_CHANNEL:
@@ -136,7 +150,7 @@ services:
     command: >
       record ${LISTEN_TO:-tcp://node:5555} --output-dir /var/lib/framebus/recording --keep-days 30 ${RECORD_OPTIONS:-}
     environment:
-      <<: *common
+      <<: [*common, *nats-login]
       FRAMEBUS_CHANNEL:
       FRAMEBUS_KEEP:
       FRAMEBUS_KEEP_MB: ${FRAMEBUS_KEEP_MB:-1000}
@@ -164,12 +178,20 @@ services:
 
   report:
     <<: *tool
-    entrypoint: [framebus, report, *state]
+    entrypoint:
+      - sh
+      - -c
+      - |
+        case '${LISTEN_TO:-}' in nats://* | tls://*) from='${LISTEN_TO:-}' ;; *) from=$$0 ;; esac
+        exec framebus report "$$from" "$$@"
+      - *state
     environment:
+      <<: *nats-login
       FRAMEBUS_TIMEZONE: ${FRAMEBUS_TIMEZONE:-${TZ:-}}
       TZ: :/etc/host-localtime # a mount on /etc/localtime would follow that link, and replace the file of UTC
     volumes:
       - data:/var/lib/framebus:ro
+      - *site
       - {type: bind, source: /etc/localtime, target: /etc/host-localtime, read_only: true}
 
 volumes:

@@ -10,6 +10,7 @@ import shutil
 import signal
 import subprocess
 import time
+from collections import Counter
 from pathlib import Path
 from urllib.request import HTTPCookieProcessor, build_opener
 
@@ -51,6 +52,19 @@ def own_site(stack, model, clip):
 
 def container(stack, docker, service):
     return docker.inspect(stack(f"ps --quiet {service}").split()[0])
+
+
+def assert_hardened(container):
+    host = container["HostConfig"]
+    assert (container["Config"]["User"], host["CapDrop"], host["ReadonlyRootfs"]) == ("10001", ["ALL"], True)
+    assert "host" not in (host["NetworkMode"], host["PidMode"], host["IpcMode"])
+    assert {port["HostIp"] for ports in (host["PortBindings"] or {}).values() for port in ports} <= {"127.0.0.1"}
+
+
+def assert_down_leaves_nothing(stack, docker):
+    stack("down --volumes")
+    left = docker("ps", "-aq"), docker("volume", "ls", "-q"), docker("network", "ls", "-q", "-f", "type=custom")
+    assert left == ("", "", "")
 
 
 def test_up_shows_detections_and_counts_with_no_camera_and_no_gpu(stack, docker, detr_cache, listen):
@@ -183,10 +197,7 @@ def test_decoders_scale_everything_comes_back_and_down_leaves_nothing(stack, doc
     assert sorted(stack("ps --all --quiet").split()) == sorted(before)
 
     for each in map(docker.inspect, before):
-        host = each["HostConfig"]
-        assert (each["Config"]["User"], host["CapDrop"], host["ReadonlyRootfs"]) == ("10001", ["ALL"], True)
-        assert "host" not in (host["NetworkMode"], host["PidMode"], host["IpcMode"])
-        assert {port["HostIp"] for ports in (host["PortBindings"] or {}).values() for port in ports} <= {"127.0.0.1"}
+        assert_hardened(each)
 
     for service in ("decoder", "node"):
         victim = container(stack, docker, service)
@@ -199,9 +210,58 @@ def test_decoders_scale_everything_comes_back_and_down_leaves_nothing(stack, doc
     ours = stack("ps --quiet node decoder").split()
     stack("stop")
     assert {docker.inspect(name)["State"]["ExitCode"] for name in ours} == {0}
-    stack("down --volumes")
-    left = docker("ps", "-aq"), docker("volume", "ls", "-q"), docker("network", "ls", "-q", "-f", "type=custom")
-    assert left == ("", "", "")
+    assert_down_leaves_nothing(stack, docker)
+
+
+def test_a_clusters_hosts_cover_for_each_other_and_its_counts_outlast_them(stack, docker, own_site, listen):
+    docker.build("framebus-nats", file="nats.Dockerfile")
+    own_site(**{name: {"source": f"{name}.mp4", "lines": {"door": [[0.5, 1], [0.5, 0]]}} for name in NAMES})
+    stack.set(documented("COMPOSE_FILE=cluster.yaml"), "FRAMEBUS_TOKEN=t")
+    status, report = (line.partition("#")[0] for line in documented("run --rm status").splitlines()[-2:])
+    stack(UP)
+    listener = listen(["det", "event"], f"nats://127.0.0.1:{stack.ports['NATS']}")
+
+    def wait_for_shares(*counts):
+        """The ready hosts' containers, once they have that many cameras, and each camera gives results."""
+
+        def hosts():
+            rows = re.findall(r"^(\w{12}) +ready .*?((?: c\d)*) *$", stack(status), re.MULTILINE)
+            shares = {host: cameras.split() for host, cameras in rows}
+            return tuple(sorted(map(len, shares.values()))) == counts and shares
+
+        shares = wait_for(hosts, 90)
+        assert sorted(name for cameras in shares.values() for name in cameras) == NAMES
+        for name in NAMES:
+            listener.wait_for_frames(name)
+        return list(shares)
+
+    wait_for(lambda: {event.channel for event in listener.of(Event)} == set(NAMES), 120)
+    killed, stopped, last = wait_for_shares(1, 1, 2)
+    for each in map(docker.inspect, stack("ps --quiet").split()):
+        assert_hardened(each)
+    docker("kill", killed)
+    assert set(wait_for_shares(2, 2)) == {stopped, last}
+    began = time.time()
+    docker("stop", stopped)
+    assert "let go of" in stack(f"logs --since {began} host")
+    assert docker.inspect(stopped)["State"]["ExitCode"] == 0
+    assert wait_for_shares(4) == [last]
+
+    browser, page = build_opener(HTTPCookieProcessor()), f"http://127.0.0.1:{stack.ports['VIEW']}"
+    with browser.open(f"{page}/?token=t", timeout=30), browser.open(f"{page}/history/content", timeout=30) as history:
+        content = history.read().decode()
+    assert [event for event in listener.of(Event) if event.id in content]
+
+    heard = Counter(event.channel for event in listener.of(Event))
+    ours = stack("ps --quiet").split()
+    stack("stop")
+    assert {docker.inspect(name)["State"]["ExitCode"] for name in ours} == {0}
+    stack(f"{UP} --force-recreate nats")
+    counted = Counter()
+    for row in json.loads(stack(f"{report} --format json")):
+        counted[row["channel"]] += row["count"]
+    assert counted >= heard
+    assert_down_leaves_nothing(stack, docker)
 
 
 def test_the_nvidia_image_builds_and_names_the_driver_and_has_no_secrets(docker):

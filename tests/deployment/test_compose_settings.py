@@ -97,6 +97,47 @@ def test_the_bridge_listens_to_the_tracker_if_there_is_one(compose, tmp_path, se
     assert call(*words, env={"PATH": f"{tmp_path}:/bin"}) == f"bridge -c /etc/framebus/site.yaml {endpoints}\n"
 
 
+@pytest.mark.parametrize(
+    ("endpoint", "viewed", "history", "reported"),
+    [
+        ("", "tcp://node:5555 tcp://track:5556", "/var/lib/framebus/totals", "/var/lib/framebus/totals"),
+        ("tcp://a:1", "tcp://node:5555 tcp://a:1", "/var/lib/framebus/totals", "/var/lib/framebus/totals"),
+        ("nats://a,b:4223", "nats://a,b:4223", "", "nats://a,b:4223"),
+        ("tls://[::1]", "tls://[::1]", "", "tls://[::1]"),
+    ],
+)
+def test_the_view_and_report_read_a_cluster_in_place_of_this_node(
+    compose, tmp_path, endpoint, viewed, history, reported
+):
+    compose.set("COMPOSE_PROFILES=*", f"LISTEN_TO={endpoint}", "FRAMEBUS_NATS_TOKEN=t")
+    services = compose.services()
+    (tmp_path / "framebus").write_text('#!/bin/sh\necho "$@"; echo "$FRAMEBUS_STATE"; echo "$FRAMEBUS_NATS_TOKEN"')
+    (tmp_path / "framebus").chmod(0o755)
+
+    def run(service, *command):
+        words = (word.replace("$$", "$") for word in (*service["entrypoint"], *command))
+        env = {name: value for name, value in service["environment"].items() if value}
+        return call(*words, env=env | {"PATH": f"{tmp_path}:/bin"}).splitlines()
+
+    view = f"view --http 0.0.0.0:8555 -c /etc/framebus/site.yaml {viewed}"
+    assert run(services["view"], *services["view"]["command"]) == [view, history, "t"]
+    assert run(services["report"], "--by", "day") == [f"report {reported} --by day", "", "t"]
+
+
+def test_all_of_cluster_yaml_can_use_another_nats(compose, monkeypatch):
+    login = {option.envvar for option in options_of("report") if option.name.startswith("nats_")}
+    compose.set(documented("COMPOSE_FILE=cluster.yaml"), documented("LOCAL_NATS"), "COMPOSE_PROFILES=tools")
+    services = compose.services()
+    assert (services.pop("nats")["scale"], services["host"]["scale"]) == (0, 1)
+    assert services.keys() == {"host", "view", "status", "report"}
+    for name, service in services.items():
+        assert login <= service["environment"].keys()
+        seen = seen_by(service | {"command": service["command"] or service["entrypoint"][1:]}, monkeypatch)
+        assert "nats://nats.example" in (seen.get("cluster"), *seen.get("from_", ()), seen.get("state")), name
+        assert (seen["nats_user"], seen["nats_password"]) == ("framebus", "pa$$word #2")
+    assert [name for name, service in services.items() if "/etc/passwords" in str(service)] == ["host"]
+
+
 def test_the_site_may_be_in_another_folder(compose, tmp_path):
     compose.set("COMPOSE_PROFILES=*", f"SITE_DIR={tmp_path}/my site")
     mounts = [mount for service in compose.services().values() for mount in service.get("volumes", ())]

@@ -51,8 +51,9 @@ class Engine:
         pip = [sys.executable, "-m", "pip", "download", "-q", "--python-version", "3.11", "--only-binary", ":all:"]
         debian = ["mmdebstrap", "--quiet", "--variant=minbase", "--dpkgopt=force-unsafe-io", "bookworm", root, MIRROR]
         with subprocess.Popen(debian, stdin=subprocess.DEVNULL) as base:
-            wanted = "-c", ROOT / "constraints.txt", f"{ROOT}[track]", *tools
-            call(*pip, "-d", wheels, *wanted, env=os.environ | {"PYTHONWARNINGS": ""})
+            pins, env = ("-c", ROOT / "constraints.txt"), os.environ | {"PYTHONWARNINGS": ""}
+            call(*pip[:3], "wheel", "-q", "--no-deps", *pins, "-w", wheels, "nkeys", env=env)  # it publishes no wheel
+            call(*pip, "-d", wheels, "-f", wheels, *pins, f"{ROOT}[cluster,track]", *tools, env=env)
         assert base.returncode == 0
         shutil.move(wheels, root / "wheels")
         with subprocess.Popen(["tar", "-C", root, "-c", "."], stdout=subprocess.PIPE) as tar:
@@ -65,9 +66,9 @@ class Engine:
                 stdin=tar.stdout,
             )
 
-    def build(self, tag, *arguments):
+    def build(self, tag, *arguments, file="Dockerfile"):
         words = [word for argument in ("BASE=base", *arguments) for word in ("--build-arg", argument)]
-        self("build", "--network", "host", "-f", ROOT / "compose/Dockerfile", "-t", tag, *words, ROOT)
+        self("build", "--network", "host", "-f", ROOT / "compose" / file, "-t", tag, *words, ROOT)
 
 
 @pytest.fixture(scope="module")
@@ -110,7 +111,7 @@ class Compose:
         shutil.copytree(ROOT / "compose", folder, ignore=shutil.ignore_patterns(".env", "secrets*"))
         (folder / "secrets/passwords").mkdir(parents=True)
         shutil.copy(ROOT / "compose/secrets/passwords/.gitignore", folder / "secrets/passwords")
-        self.ports = {name: free_port() for name in ("PUBLISH", "HTTP", "TRACK", "VIEW", "REPLAY")}
+        self.ports = {name: free_port() for name in ("PUBLISH", "HTTP", "TRACK", "VIEW", "REPLAY", "NATS")}
         self.set(*(f"{name}_PORT={port}" for name, port in self.ports.items()))
 
     def __call__(self, command, **options):
