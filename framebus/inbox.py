@@ -3,7 +3,6 @@
 import logging
 import time
 from collections import deque
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
@@ -62,17 +61,21 @@ class Inbox:
                 raise ValueError(
                     f"{connection.endpoint!r} is not an endpoint: write tcp://HOST:PORT or ipc://PATH"
                 ) from None
-        self.close: Callable[[], None] = lambda: None
-        if cluster:
-            receiver = _receiver_for(context, cluster, topics)
-            self._connections.append(_Connection(str(cluster), receiver.socket, "NATS or all its hosts are down"))
-            self.close = receiver.close
+        self._receiver = _receiver_for(context, cluster, topics) if cluster else None
+        if self._receiver:
+            cause = "NATS or all its hosts are down, or it refuses our login"
+            self._connections.append(_Connection(str(cluster), self._receiver.socket, cause))
         self._round_robin = deque(self._connections)
         self.sockets = [connection.socket for connection in self._connections]
 
     @property
     def silent(self) -> list[str]:
         return [connection.endpoint for connection in self._connections if connection.silent]
+
+    def close(self) -> None:
+        """The context's owner closes the sockets."""
+        if self._receiver:
+            self._receiver.close()
 
     def take(self) -> Delivery | None:
         """Returns a queued message, taking the nodes in turn. A node with queued messages is never silent."""

@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import AsyncIterator, Iterable, Iterator
-from typing import Self
+from typing import NamedTuple, Self
 
 import zmq
 
@@ -13,6 +13,12 @@ from framebus.inbox import Inbox
 from framebus.keys import KeyFile
 from framebus.messages import KINDS, Frame, Message, Status, check_channel, parse, topic
 from framebus.relay import POLL_SECONDS, Relay
+
+
+class _Place(NamedTuple):
+    node: str
+    seq: int
+    term: int | None
 
 
 class Subscriber:
@@ -52,7 +58,7 @@ class Subscriber:
             raise ValueError("the secret key and the server key go together")
         self.statuses: dict[str, Status] = {}
         self.missed = 0
-        self._last: dict[tuple[str, str], tuple[str, int, int | None]] = {}
+        self._last: dict[tuple[str, str], _Place] = {}
         self._terms = Terms()
         self._awaitables: list[zmq.asyncio.Socket] = []
         self._context: zmq.Context[zmq.Socket[bytes]] = zmq.Context()
@@ -142,9 +148,9 @@ class Subscriber:
         if not isinstance(message, Frame):
             return message
         stream = endpoint if message.term is None else "", message.channel
-        if (last := self._last.get(stream)) and last[2] == message.term:
-            self.missed += message.seq - last[1] - 1 if last[0] == message.node else message.seq
-        self._last[stream] = message.node, message.seq, message.term
+        if (last := self._last.get(stream)) and last.term == message.term:
+            self.missed += message.seq - last.seq - 1 if last.node == message.node else message.seq
+        self._last[stream] = _Place(message.node, message.seq, message.term)
         return message
 
 

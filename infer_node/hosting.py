@@ -1,4 +1,4 @@
-"""The node's side of a cluster: it is told which cameras to run, and says how it fares."""
+"""The node's side of a cluster: it is told which cameras to run, and reports its health."""
 
 from collections.abc import Mapping
 from typing import Any, Protocol
@@ -32,7 +32,6 @@ class Hosting(Protocol):
     @property
     def watched(self) -> frozenset[bytes]: ...
 
-    @property
     def has_left(self) -> bool:
         """Whether the cameras have been handed over since `leave`, as far as they can be."""
 

@@ -47,7 +47,7 @@ class Loop:
         self.publisher.read_subscriptions()  # before any decoder is told whether previews are wanted
         if self.feed:
             self._take_notices(self.feed)
-        while not (self.host.has_left if self.host else self._is_leaving):
+        while not (self.host.has_left() if self.host else self._is_leaving):
             self._tick()
             self._serve_until(time.monotonic() + _TICK_SECONDS)
 
@@ -85,6 +85,7 @@ class Loop:
 
     def _tick(self) -> None:
         self.health.note_tick(self.pipeline)
+        self.health.is_joining = bool(self.assignment.share and not self.assignment.share.has_joined)
         self.gateway.drop_silent_and_drained()
         self.pipeline.give_up_late_crops(time.monotonic())
         for edit in self.loader.take():
@@ -102,7 +103,7 @@ class Loop:
         if self._ticks % _TICKS_PER_STATUS == 0:
             self.pipeline.channels.repeat(self.meter.sample())
             self.publisher.publish_alive()
-            if self.assignment.share and (listener := self.host or self.feed) and not self.health.why_unhealthy():
+            if self.assignment.share and (listener := self.host or self.feed) and self.health.is_fit_for_cameras():
                 listener.note_pulse(self._pulse())
         self._ticks += 1
 

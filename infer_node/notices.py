@@ -45,12 +45,13 @@ class Watched(Struct, frozen=True, tag=True):
 class Share(Struct, frozen=True, tag=True):
     """The cameras of the site that this host of a cluster runs, and those that it reports as having no host.
 
-    Each has its term. `warning` is for every channel's status.
+    Each has its term. `warning` is for every channel's status. A host `has_joined` once it has read the cluster.
     """
 
     terms: Mapping[str, int]
     unassigned: Mapping[str, int] = {}
     warning: str = ""
+    has_joined: bool = False
 
 
 Notice = Outcome | Rejection | Share | Watched

@@ -13,6 +13,7 @@ from typing import Any, Self
 import msgpack
 import nats
 
+from framebus_tools.cluster.jetstream import open_streams
 from testkit.cameras import HOST, free_port
 
 
@@ -79,6 +80,22 @@ class NatsServers:
                 return asyncio.run(read())
             time.sleep(1)
         return asyncio.run(read())
+
+    def fill(self, crossings: int) -> None:
+        """Puts that many made-up events into the stream, a second apart and over ten cameras."""
+
+        async def write() -> None:
+            client = await nats.connect(f"nats://{HOST}:{self.ports[0]}", allow_reconnect=False)
+            await open_streams(js := client.jetstream(), None)
+            what = {"v": 1, "node": "n", "type": "cross", "name": "door", "direction": "in", "label": "person"}
+            for number in range(crossings):
+                event = what | {"channel": f"c{number % 10}", "seq": number, "id": f"{number:016x}", "track_id": number}
+                event |= {"box": [0.0] * 4, "epoch": "e", "frame": number, "pts": 1.0 * number, "time": 1.7e9 + number}
+                send = js.publish if number % 1000 == 999 or number == crossings - 1 else client.publish
+                await send(f"framebus.event.{event['channel']}", msgpack.packb(event))
+            await client.close()
+
+        asyncio.run(write())
 
     def __enter__(self) -> Self:
         return self

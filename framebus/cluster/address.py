@@ -45,6 +45,8 @@ class Cluster:
             match = _SERVER.fullmatch(text.strip())
             if not match or not (scheme := match["scheme"] or scheme) or not 0 < int(match["port"] or 1) < 1 << 16:
                 raise ValueError("a cluster's address is nats://HOST[:PORT], with commas between servers")
+            if match["login"] and "@" not in address.partition(",")[0]:  # then the first server is part of a password
+                raise ValueError("a NATS login goes before the first server, with %2C for a comma")
             servers.append(f"{scheme.lower()}://{match['host']}:{match['port'] or 4222}")
             name, colon, password = map(unquote, (match["login"] or "").partition(":"))
             if colon or (name and login.password):

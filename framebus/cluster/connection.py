@@ -1,4 +1,4 @@
-"""Connections to NATS, and a thread to keep one on.
+"""Connections to NATS.
 
 Each is a new client. nats-py's own reconnection first waits until the old socket has sent all that it holds.
 That takes minutes if the server has lost power.
@@ -8,10 +8,8 @@ import asyncio
 import logging
 import random
 import ssl
-import threading
 from collections import deque
 from collections.abc import Awaitable, Callable, Coroutine
-from concurrent.futures import Future
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
@@ -27,6 +25,7 @@ log = logging.getLogger("framebus")
 FAILURES = (nats.errors.Error, OSError)  # the second covers time-outs
 _CONNECT_SECONDS, _CLOSE_SECONDS, _RETRY_SECONDS = 2, 0.3, 0.25
 _PING_SECONDS, _MISSED_PINGS = 0.5, 4  # a host must find another server before its peers give it up
+_SLOW_PING_SECONDS = 60.0
 
 T = TypeVar("T")
 
@@ -51,15 +50,18 @@ class Connector:
         self._certified_as: dict[str, str | None] = {}  # a learned address is an IP, and a certificate has a name
         self._was_denied = False
 
-    async def run(self, work: Callable[[Client], Coroutine[Any, Any, T]]) -> T:
-        """Connects, and does `work`. Raises one of `FAILURES`, also if the connection is lost meanwhile."""
-        client = await self._connect()
+    async def run(self, work: Callable[[Client], Coroutine[Any, Any, T]], is_patient: bool = False) -> T:
+        """Connects, and does `work`. Raises one of `FAILURES`, also if the connection is lost meanwhile.
+
+        Work that fetches much `is_patient`, since the answers to our pings wait behind it.
+        """
+        client = await self._connect(_SLOW_PING_SECONDS if is_patient else _PING_SECONDS)
         working, losing = asyncio.create_task(work(client)), asyncio.create_task(_until_lost(client))
         try:
             await asyncio.wait([working, losing], return_when=asyncio.FIRST_COMPLETED)
             if working.done() and client.is_connected:
                 return working.result()
-            raise Unreachable(f"the connection to NATS at {self._servers[-1]} was lost")
+            raise ConnectionError(f"the connection to NATS at {self._servers[-1]} was lost")
         finally:
             self._learn_from(client)
             for task in (working, losing, closing := asyncio.create_task(client.close())):
@@ -84,17 +86,18 @@ class Connector:
             try:
                 await self.run(announced)
             except FAILURES as error:
-                if complaint != (complaint := describe(error)):
+                if describe(error) != complaint:
+                    complaint = describe(error)
                     log.warning("%s; trying again", complaint)
             await asyncio.sleep(_RETRY_SECONDS)
 
-    async def _connect(self) -> Client:
+    async def _connect(self, ping_seconds: float) -> Client:
         failures: list[BaseException] = []
         for _ in range(len(self._servers)):
             self._servers.rotate(-1)
             client = Client()
             try:
-                await asyncio.wait_for(self._open(client, self._servers[-1]), 2 * _CONNECT_SECONDS)
+                await asyncio.wait_for(self._open(client, self._servers[-1], ping_seconds), 2 * _CONNECT_SECONDS)
                 return client
             except FAILURES as error:
                 failures.append(error)
@@ -104,14 +107,14 @@ class Connector:
             raise Refused(f"cannot log in to NATS at {self.cluster}: {describe(refusal)}")
         raise Unreachable(f"no NATS server answers at {self.cluster}")
 
-    def _open(self, client: Client, server: str) -> Awaitable[None]:
+    def _open(self, client: Client, server: str, ping_seconds: float) -> Awaitable[None]:
         return client.connect(
             server,
             allow_reconnect=False,
             max_reconnect_attempts=1,
             reconnect_time_wait=0,
             connect_timeout=_CONNECT_SECONDS,
-            ping_interval=_PING_SECONDS,  # type: ignore[arg-type]
+            ping_interval=ping_seconds,  # type: ignore[arg-type]
             max_outstanding_pings=_MISSED_PINGS,
             error_cb=self._log_denial,
             tls_hostname=self._certified_as.get(server),
@@ -131,30 +134,6 @@ class Connector:
                 self._servers.appendleft(server)
                 is_ip = not (url.hostname or "").strip("0123456789.") or ":" in (url.hostname or "")
                 self._certified_as[server] = self._certified_as.get(via, urlsplit(via).hostname) if is_ip else None
-
-
-class Background:
-    """Runs a coroutine on a thread of its own, until it is closed. `outcome` gets any exception that ends it."""
-
-    def __init__(self, work: Coroutine[Any, Any, object]) -> None:
-        self.outcome: Future[None] = Future()
-        self._cancel: Future[Callable[[], object]] = Future()
-        self._thread = threading.Thread(target=asyncio.run, args=[self._run(work)], name="framebus-nats", daemon=True)
-        self._thread.start()
-
-    def close(self) -> None:
-        with suppress(RuntimeError):  # its loop has closed
-            self._cancel.result()()
-        self._thread.join(_CONNECT_SECONDS)
-
-    async def _run(self, work: Coroutine[Any, Any, object]) -> None:
-        loop, task = asyncio.get_running_loop(), asyncio.create_task(work)
-        self._cancel.set_result(lambda: loop.call_soon_threadsafe(task.cancel))
-        try:
-            with suppress(asyncio.CancelledError):
-                await task
-        except Exception as error:
-            self.outcome.set_exception(error)
 
 
 def describe(error: BaseException) -> str:

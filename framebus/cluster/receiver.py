@@ -8,7 +8,8 @@ from nats.aio.client import Client
 from nats.aio.msg import Msg
 
 from framebus.cluster.address import ALIVE_SUBJECT, PREVIEWS_SUBJECT, Cluster, subject, topic_of
-from framebus.cluster.connection import Background, Connector
+from framebus.cluster.background import Background
+from framebus.cluster.connection import Connector
 from framebus.messages import ALIVE_TOPIC
 
 _QUEUE_LIMIT = 10_000  # as in a node: a slower reader misses the newest

@@ -167,7 +167,12 @@ def _start(values: dict[str, Any], stop_at_once: bool = True) -> tuple[Options, 
     if stop_at_once:
         StopSignal()
     listen = options.of(ListenSettings)
-    return options, replace(listen, from_=values["endpoints"] + listen.from_)
+    listen = replace(listen, from_=values["endpoints"] + listen.from_)
+    if listen.cluster:
+        from framebus_tools.cluster.opening import check_listener
+
+        check_listener(listen)
+    return options, listen
 
 
 COMMANDS = [tail, status, view, track, bridge, record, replay]

@@ -25,12 +25,22 @@ def connector_for(address: str, settings: NatsSettings) -> Connector:
         raise UsageError(str(error)) from None
 
 
+def check_login(connector: Connector) -> None:
+    """A login that is refused is an error, and a server that is away is not."""
+    try:
+        asyncio.run(connector.run(lambda client: client.flush()))
+    except Refused as error:
+        raise UsageError(str(error)) from None
+    except FAILURES:
+        pass
+
+
 def ask(connector: Connector, question: Callable[[Client], Coroutine[Any, Any, T]]) -> T:
     """Over a connection of its own. It outlasts an election, and JetStream's choice of a server that is down."""
     tries = 1
     while True:
         try:
-            return asyncio.run(connector.run(question))
+            return asyncio.run(connector.run(question, is_patient=True))
         except Refused as error:
             raise UsageError(str(error)) from None
         except FAILURES as error:

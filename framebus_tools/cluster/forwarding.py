@@ -28,7 +28,7 @@ class Forwarder:
         self._asked_at: dict[bytes, float] = {}
         self._queue: deque[tuple[str, bytes]] = deque(maxlen=QUEUE_LIMIT)
         self._wake: Callable[[], object] | None = None
-        self._has_warned = False
+        self._is_awake = self._has_warned = False
 
     @property
     def is_idle(self) -> bool:
@@ -37,18 +37,20 @@ class Forwarder:
     def send(self, subject: str, payload: bytes) -> None:
         if wake := self._wake:
             self._queue.append((subject, payload))
-            if len(self._queue) == 1:
+            if not self._is_awake:
+                self._is_awake = True
                 wake()
 
     async def run(self, client: Client) -> None:
         loop, has_work = asyncio.get_running_loop(), asyncio.Event()
-        await client.subscribe(PREVIEWS_SUBJECT, cb=self._note_wish)
+        await client.subscribe(PREVIEWS_SUBJECT, cb=self._note_request)
         self._queue.clear()
         self._wake = wake = lambda: loop.call_soon_threadsafe(has_work.set)
         ticking = asyncio.create_task(self._tick(client))
         try:
             while client.is_connected:
                 has_work.clear()
+                self._is_awake = False  # before the queue is read, so that no wake-up is lost
                 while self._queue:
                     await self._publish(client, *self._queue.popleft())
                 await has_work.wait()
@@ -73,7 +75,7 @@ class Forwarder:
             self.watched = frozenset(self._asked_at)
             await asyncio.sleep(_ALIVE_SECONDS)
 
-    async def _note_wish(self, message: Msg) -> None:
+    async def _note_request(self, message: Msg) -> None:
         if len(self._asked_at) < _MOST_WANTED:
             self._asked_at |= dict.fromkeys(message.data.split(), time.monotonic())
             self.watched = frozenset(self._asked_at)

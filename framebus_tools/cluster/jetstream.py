@@ -81,6 +81,7 @@ async def _open(js: JetStreamContext, config: StreamConfig) -> None:
         await _replicated(lambda replicas: js.add_stream(replace(config, num_replicas=replicas)))
         return
     if config.max_age and config.max_age != found.max_age:
+        log.warning("%s now keeps %g days, for the whole site", config.name, config.max_age / 86_400)
         window = min(found.duplicate_window, config.max_age)
         await js.update_stream(replace(found, max_age=config.max_age, duplicate_window=window))
 

@@ -9,7 +9,7 @@ from common.options import pick
 from framebus.cluster.address import is_cluster
 from framebus_tools.analytics.history.reading import FolderHistory, History
 from framebus_tools.extras import require_extra
-from framebus_tools.settings import ClusterSettings, HistorySettings, NatsSettings
+from framebus_tools.settings import ClusterSettings, HistorySettings, ListenSettings, NatsSettings
 from infer_node.configuration import Configuration
 from infer_node.settings import NodeSettings
 
@@ -26,6 +26,15 @@ def check_cluster(options: Mapping[str, Any]) -> None:
         from framebus_tools.cluster.access import connector_for
 
         connector_for(settings.cluster, settings)
+
+
+def check_listener(listen: ListenSettings) -> None:
+    """Raises if NATS refuses its login. A subscriber would only keep trying."""
+    if listen.cluster:
+        require_extra("cluster", "nats")
+        from framebus_tools.cluster.access import check_login, connector_for
+
+        check_login(connector_for(listen.cluster, listen))
 
 
 @contextmanager

@@ -6,6 +6,7 @@ from typing import Literal, Self
 from msgspec import Struct
 from msgspec.structs import replace
 
+SAME_EVENT_SECONDS = 1.0  # two hosts notice the same crossing within this time
 _TERMS_KEPT = 32
 
 State = Literal["starting", "ready", "stuck", "leaving", "stopped", "dead"]
@@ -30,6 +31,7 @@ class Beat(Struct, frozen=True, omit_defaults=True):
     bottleneck: str = ""
     more: int | None = None
     skew: float = 0.0
+    tracks: bool = False
 
     @property
     def is_alive(self) -> bool:
@@ -39,44 +41,57 @@ class Beat(Struct, frozen=True, omit_defaults=True):
 class Lease(Struct, frozen=True):
     """Which host has a camera, if any. It lasts as long as that host's beats.
 
-    A term begins with its host's first frame. Until then the host before goes on, and its events count.
+    A term begins with its host's first frame. Until then the events of the host before count.
 
     Attributes:
         term: The Unix time of the claim in milliseconds, or else the last term plus one. So terms still rise after
             NATS has lost its data.
+        first_term: Any lower one is from before NATS lost its data.
         begun: The latest terms that have begun, each with the Unix time at which it did.
+        has_failed: Its host cannot open the camera, which may allow only one reader. So the host before lets go.
+        counted_until: An earlier host has stored its events up to this time, so this term must begin later.
     """
 
     host: str = ""
     term: int = 0
     begun: tuple[tuple[int, float], ...] = ()
+    has_failed: bool = False
+    counted_until: float = 0.0
+    first_term: int = 0
 
     @property
     def since(self) -> float | None:
         return dict(self.begun[-1:]).get(self.term)
 
     def claimed(self, host: str, now: float) -> Self:
-        return replace(self, host=host, term=max(self.term + 1, int(now * 1000)))
+        term = max(self.term + 1, int(now * 1000))
+        return replace(self, host=host, term=term, has_failed=False, first_term=self.first_term or term)
 
-    def beginning(self, at: float) -> Self:
-        return replace(self, begun=(*self.begun, (self.term, at))[-_TERMS_KEPT:])
+    def beginning(self, first_frame: float) -> Self:
+        since = max(first_frame, self.counted_until + SAME_EVENT_SECONDS)
+        return replace(self, begun=(*self.begun, (self.term, since))[-_TERMS_KEPT:], has_failed=False)
 
-    def end_of(self, term: int) -> float:
-        """When the first later term began."""
-        return min((since for later, since in self.begun if later > term), default=math.inf)
+    def displaces(self, term: int) -> bool:
+        """Whether the host of that term must let go."""
+        return any(later > term for later, _ in self.begun) or (self.term > term and self.has_failed)
 
-    def counts(self, term: int | None, time: float) -> bool | None:
-        """Whether an event counts, by a lease that was read after the event. None if that is not decided yet."""
-        if term is None or term > self.term:  # it is no camera of the site, or NATS has lost its data
+    def is_decided(self, term: int | None, time: float) -> bool:
+        """Whether `window` is final for that moment. This lease must have been read after it."""
+        if term is None or term > self.term or self.since is not None:
             return True
-        if time >= (end := self.end_of(term)):
-            return False
-        if end == math.inf and self.host and self.since is None:
-            return None
-        if (since := dict(self.begun).get(term)) is not None:
-            return time >= since
-        # It never began. That is certain, and harmless, only if it came before all that did.
-        return all(term < other for other, _ in self.begun) and len(self.begun) < _TERMS_KEPT
+        start, end = self.window(term)
+        return term < self.term and (time <= self.counted_until or start == math.inf or end < math.inf)
+
+    def window(self, term: int | None) -> tuple[float, float]:
+        """From when a term's events count, and until when. It is empty for a term that never began."""
+        if term is None or term > self.term:  # it is no camera of the site, or NATS has lost its data
+            return -math.inf, math.inf
+        end = min((since for later, since in self.begun if later > term), default=math.inf)
+        return dict(self.begun).get(term, -math.inf if term < self.first_term else math.inf), end
+
+    def counts(self, term: int | None, time: float) -> bool:
+        start, end = self.window(term)
+        return start <= time < end
 
 
 class Totals(Struct, frozen=True):
@@ -108,3 +123,14 @@ class Span(Struct, frozen=True):
     frame: int | None = None
     pts: float | None = None
     recorded: float | None = None
+
+    def within(self, start: float, end: float) -> Self | None:
+        """The part whose frames' `time` is in that range."""
+        if self.since is None or self.until is None or self.first_time is None or self.time is None:
+            return self
+        early, late = max(0.0, start - self.first_time), max(0.0, self.time - end)
+        if early + late > self.time - self.first_time:
+            return None
+        pts, recorded = (each and each - late for each in (self.pts, self.recorded))
+        first = replace(self, since=self.since + early, first_time=self.first_time + early)
+        return replace(first, until=self.until - late, time=self.time - late, pts=pts, recorded=recorded)

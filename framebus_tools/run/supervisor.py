@@ -75,9 +75,9 @@ class Supervisor:
 
     def run(self, site: SiteJobs | None) -> None:
         """Returns when every job is done, unless the site awaits an edit. In a cluster, when its host has left."""
-        if host := site.host if site else None:
+        if site and site.host:
             self._forks.warm_up()
-        while not host.has_left if host else self._active or self._queue or (site and site.awaits_edit):
+        while not self._is_over(site):
             self._pass_results_on()
             if site:
                 self._follow(site)
@@ -100,6 +100,11 @@ class Supervisor:
                     self._relay.heard(Record.STATUS, status)
         finally:
             self._close()
+
+    def _is_over(self, site: SiteJobs | None) -> bool:
+        if site and site.host:
+            return site.host.has_left()
+        return not (self._active or self._queue or (site and site.awaits_edit))
 
     def _standing(self) -> Iterator[Notice]:
         yield self._watched

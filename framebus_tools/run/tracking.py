@@ -34,12 +34,12 @@ class Outlet:
     """Publishes in the node's place, and keeps the tracked frames for the printer."""
 
     def __init__(self, publisher: Publisher, host: "Host | None") -> None:
-        self.publisher, self._host, self.ledger = publisher, host, host.ledger if host else None
+        self.publisher, self.host, self.ledger = publisher, host, host.ledger if host else None
         self.tracked: list[Result] = []
 
     def publish(self, kind: str, channel: str, body: Body) -> None:
-        if kind == "count" and self._host and self.ledger:
-            if not (of_cluster := self.ledger.with_totals(channel, self._host.share.terms.get(channel), body)):
+        if kind == "count" and self.host and self.ledger:
+            if not (of_cluster := self.ledger.with_totals(channel, self.host.share.terms.get(channel), body)):
                 return
             body = of_cluster
         self.publisher.publish(kind, channel, body)
@@ -108,9 +108,15 @@ class Tracking:
             self._ticked = time.monotonic()
             with uninterrupted():
                 self._tracker.tick(now)
-                if self._outlet.ledger:
-                    self._outlet.ledger.tick(now)
+                self._tick_ledger(now)
             self._outlet.publisher.publish_alive()
+
+    def _tick_ledger(self, now: float) -> None:
+        if (host := self._outlet.host) and host.ledger:
+            host.ledger.tick(now)
+            for camera in host.untracked:
+                if (rules := self._tracker.site.rules.of(camera)).has_shapes:
+                    host.ledger.expect(camera, rules.zones, rules.lines)
 
     def _previews_for_snapshots(self) -> frozenset[bytes]:
         cameras = self._tracker.site.rules.cameras if self.wants_previews else {}

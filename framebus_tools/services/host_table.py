@@ -6,14 +6,14 @@ from rich.console import Group
 from rich.table import Table
 from rich.text import Text
 
-from common.log import printable
-from framebus_tools.cluster.leasing.census import HostLine
+from common.log import listed, printable
+from framebus_tools.cluster.leasing.monitor import HostLine
 from framebus_tools.cluster.records import Beat
 
 _COLOURS = {"ready": "green", "starting": "yellow", "leaving": "yellow"}
 
 
-def host_table(hosts: Sequence[HostLine]) -> Group:
+def host_table(hosts: Sequence[HostLine], failure: str) -> Group:
     table = Table("host", "state", box=None, pad_edge=False)
     for title in ("cameras", "capacity", "headroom"):
         table.add_column(title, justify="right")
@@ -29,8 +29,10 @@ def host_table(hosts: Sequence[HostLine]) -> Group:
     warnings = [f"The clock of {beat.name} is {beat.skew:+g} s off NATS's." for beat in living if beat.skew]
     if len({beat.site for beat in living}) > 1:
         warnings.append("The hosts' site.yaml differ.")
+    if len({beat.tracks for beat in living}) > 1:
+        warnings.append(f"These hosts lack --track: {listed([beat.name for beat in living if not beat.tracks])}.")
     if not living:
-        warnings.append("No host is running.")
+        warnings.append(f"The hosts cannot be listed: {failure}." if failure else "No host is running.")
     return Group(table, *(Text(printable(each), "bold red") for each in warnings), Text())
 
 

@@ -1,8 +1,10 @@
 """`framebus status`: a table of channels, and each node's bottleneck and room."""
 
 import logging
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
+from typing import TYPE_CHECKING
 
 from rich.console import Console, Group
 from rich.live import Live
@@ -16,6 +18,10 @@ from framebus_tools.services.listening import messages_for, subscribed
 from framebus_tools.services.load_summary import summarise
 from framebus_tools.settings import ListenSettings
 
+if TYPE_CHECKING:
+    from framebus_tools.cluster.leasing.monitor import HostMonitor
+
+_HOSTS_SECONDS = 10.0  # JetStream may first pick a server that is down
 _COLOURS = {"online": "green", "starting": "yellow", "unassigned": "yellow", "ended": "dim"}
 _NUMBERS = ("results/s", "age ms", "analysed", "dropped", "errors", "reconnects")
 _STEPS = ("decode", "wait", "infer", "publish")
@@ -25,25 +31,24 @@ _WIDE = 130  # columns: below this, the timings get a table of their own
 def show(listen: ListenSettings, once: bool) -> int:
     """On a terminal, keeps the table up to date. Otherwise prints it once, and returns 1 if an endpoint is silent."""
     logging.getLogger("framebus").disabled = True  # the table already shows silent endpoints
-    with subscribed(listen) as subscriber, _hosts_of(listen) as hosts:
-        return _show(subscriber, hosts, once)
+    with subscribed(listen) as subscriber, _monitor_for(listen) as monitor:
+        return _show(subscriber, monitor, once)
 
 
 @contextmanager
-def _hosts_of(listen: ListenSettings) -> Iterator[Callable[[], Group] | None]:
+def _monitor_for(listen: ListenSettings) -> Iterator["HostMonitor | None"]:
     if not listen.cluster:
         yield None
         return
     from framebus_tools.cluster.access import ask, connector_for
-    from framebus_tools.cluster.leasing.census import Census
-    from framebus_tools.services.host_table import host_table
+    from framebus_tools.cluster.leasing.monitor import HostMonitor
 
     ask(connector := connector_for(listen.cluster, listen), lambda client: client.flush())
-    with closing(Census(connector)) as census:
-        yield lambda: host_table(census.hosts())
+    with closing(HostMonitor(connector)) as monitor:
+        yield monitor
 
 
-def _show(subscriber: Subscriber, hosts: Callable[[], Group] | None, once: bool) -> int:
+def _show(subscriber: Subscriber, monitor: "HostMonitor | None", once: bool) -> int:
     channel_table, console = ChannelTable(), Console(highlight=False)
     if not console.is_terminal:
         console.width = 200
@@ -58,17 +63,23 @@ def _show(subscriber: Subscriber, hosts: Callable[[], Group] | None, once: bool)
             _table(lines, subscriber.silent, wide),
             *([] if wide else [_timings_table(lines)]),
         ]
-        if hosts:
-            tables.insert(0, hosts())
+        if monitor:
+            from framebus_tools.services.host_table import host_table
+
+            tables.insert(0, host_table(monitor.hosts(), monitor.failure))
         heard = [line.status for line in lines if line.status and line.is_heard]
-        summary = [Text(printable(text)) for text in (() if hosts else summarise(heard))]
+        summary = [Text(printable(text)) for text in (() if monitor else summarise(heard))]
         rejections = dict.fromkeys(status.rejected_edit for status in heard if status.rejected_edit)
         summary += [Text(printable(f"An edit was rejected: {reason}"), "bold red") for reason in rejections]
         return Group(*summary, *tables) if updates else Group(*tables, *summary)  # a terminal cuts a long table's end
 
     if not updates:
-        console.print(table_after(WINDOW_SECONDS))
-        return int(bool(subscriber.silent))
+        table = table_after(WINDOW_SECONDS)
+        deadline = time.monotonic() + _HOSTS_SECONDS
+        while monitor and not (monitor.has_host or subscriber.silent) and time.monotonic() < deadline:
+            table = table_after(1)
+        console.print(table)
+        return int(bool(subscriber.silent or (monitor and not monitor.has_host)))
     with suppress(KeyboardInterrupt), Live(table_after(0), console=console, auto_refresh=False) as live:
         while True:
             live.update(table_after(1), refresh=True)

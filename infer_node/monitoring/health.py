@@ -1,5 +1,6 @@
 """Whether the node makes progress. Any thread may ask."""
 
+import math
 from dataclasses import dataclass
 
 from common.process.clock import running_time
@@ -7,6 +8,7 @@ from infer_node.pipeline import Pipeline
 
 _STALL_SECONDS = 5.0
 _FAILURES_IN_A_ROW = 3
+_REST_SECONDS = 20.0
 
 
 @dataclass
@@ -16,6 +18,8 @@ class Health:
     request_timeout: float
     pipeline: Pipeline | None = None
     ticked: float = 0.0
+    is_joining: bool = False
+    _failed_at: float = -math.inf
 
     def note_tick(self, pipeline: Pipeline) -> None:
         self.ticked, self.pipeline = running_time(), pipeline
@@ -34,9 +38,20 @@ class Health:
             return "an inference does not return"
         return None
 
+    def is_fit_for_cameras(self) -> bool:
+        """For a cluster. A node whose every inference fails gives its cameras up, and tries again after a rest."""
+        in_use = [stage for stage in self.pipeline.stages if stage.scheduler.channels] if self.pipeline else []
+        if not all(stage.failures_in_a_row >= _FAILURES_IN_A_ROW for stage in in_use):
+            self._failed_at = -math.inf
+        elif in_use:
+            self._failed_at = running_time()
+        return not self.why_unhealthy() and running_time() - self._failed_at > _REST_SECONDS
+
     def why_unready(self) -> str | None:
         if self.pipeline is None:
             return "the node is starting"
+        if self.is_joining:
+            return "the host has not reached its cluster yet"
         in_use = [stage for stage in self.pipeline.stages if stage.scheduler.channels or stage.failures_in_a_row]
         if in_use and all(stage.failures_in_a_row >= _FAILURES_IN_A_ROW for stage in in_use):
             return "every inference fails"

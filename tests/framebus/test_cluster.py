@@ -39,6 +39,11 @@ def test_a_wrong_address_is_not_quoted(address):
         Cluster.parse(address)
 
 
+def test_a_comma_in_a_password_is_not_taken_for_a_server():
+    with pytest.raises(ValueError, match="%2C for a comma"):
+        Cluster.parse("nats://me:1234,xy@host")
+
+
 @pytest.mark.parametrize("option", ["creds", "ca", "cert"])
 def test_a_missing_file_is_an_error_at_once(option):
     with pytest.raises(ValueError, match=r"cannot read the NATS .*: No such file"):

@@ -95,7 +95,8 @@ def test_three_hosts_cover_for_each_other_and_no_crossing_counts_twice(cluster, 
 def test_cameras_run_on_without_nats_and_their_events_outlast_a_kill(cluster, listen):
     site = cluster(1, 2)
     local = listen(["event"])
-    host = site.start("a", "--publish", local.endpoint)
+    host = site.start("a", "--publish", local.endpoint, "--http", str(port := free_port()))
+    wait_for(lambda: "has not reached its cluster" in get(port, "/readyz")[1])
     wait_for(lambda: "no NATS server answers at nats://127.0.0.1" in host.log)
     site.nats.start()
     wait_for_crossings(site, 1)
@@ -104,6 +105,7 @@ def test_cameras_run_on_without_nats_and_their_events_outlast_a_kill(cluster, li
     heard = len(local.others)
     wait_for(lambda: len(local.others) >= heard + 4)
     assert {event.channel: event.term for event in local.others} == before
+    assert get(port, "/readyz")[0] == 200
     host.kill()
     site.nats.start()
     site.start("a")
@@ -124,6 +126,43 @@ def test_cameras_run_on_without_nats_and_their_events_outlast_a_kill(cluster, li
     site.nats.start()
     wait_for_crossings(site)
     assert terms(site) == before
+
+
+def test_a_cut_off_hosts_events_count_while_its_successor_cannot_see_the_camera(cluster, start, tmp_path):
+    site = cluster(1, 1)
+    site.nats.start()
+    text = (tmp_path / "site.yaml").read_text()
+    (tmp_path / "site.yaml").write_text(re.sub(r"rtsp://[\d.:]+", lambda found: "${CAMERA:-" + found[0] + "}", text))
+    host = site.start("a")
+    wait_for_crossings(site, 1)
+    blind = start(
+        "run",
+        "-c",
+        "site.yaml",
+        "--cluster",
+        site.nats.address,
+        "--host-name",
+        "b",
+        env={"CAMERA": "rtsp://127.0.0.1:1"},
+    )
+    blind.wait_for_log("the cameras of b are not counted: every host needs --track")
+    host.cut_off()
+    wait_for(lambda: [each.state for each in site.statuses["cam.0"][-5:]] == ["offline"] * 5)
+    until = time.time()
+    host.cut_off(False)
+    wait_for(lambda: not host.cameras and site.nats.events()[-1]["type"] == "exit")
+    audit = site.audit(site.nats.events(), until)
+    assert (audit.twice, audit.lost, audit.lost_in_gaps) == (0, [], [])
+
+
+def test_a_report_gets_every_event_of_a_long_stream_and_status_knows_of_no_host(cluster, start):
+    site = cluster(1, 1)
+    site.nats.start()
+    assert "has no history" in start("report", site.nats.address).wait(2).log
+    site.nats.fill(20_000)
+    rows = json.loads(start("report", site.nats.address, "--format=json").wait().stdout)
+    assert sum(row["count"] for row in rows) == 20_000
+    assert "No host is running" in start("status", site.nats.address).wait(1).stdout
 
 
 def test_what_no_host_has_room_or_decoders_for_is_unassigned_and_a_stuck_node_gives_its_cameras_up(
@@ -204,6 +243,7 @@ def test_a_login_and_tls_work_and_stay_out_of_logs_and_of_nats(cluster, start, t
     assert re.fullmatch(
         r"framebus: error: cannot log in to NATS at nats://[\d.:]+: Authorization Violation\n", wrong.log
     )
+    assert "Authorization Violation" in start("tail", address, "--nats-token", "wrong", *tls).wait(2).log
     assert "self-signed certificate" in start("status", address, *login).wait(2).log
     assert "sésame" not in host.log + wrong.log
     stored = b"".join(path.read_bytes() for path in site.nats.stores[0].rglob("*.blk"))

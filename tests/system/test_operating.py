@@ -90,6 +90,9 @@ def test_health_follows_progress(since_tick, stuck, failures, unhealthy, unready
     pipeline = SimpleNamespace(stages=[*map(stage, (0, stuck), failures), stage(0, 0, channels=0)])
     health = Health(60, pipeline, running_time() - since_tick)
     assert (bool(health.why_unhealthy()), bool(health.why_unready())) == (unhealthy, unready)
+    assert health.is_fit_for_cameras() is not unready
+    pipeline.stages = []  # its cameras have gone to other hosts
+    assert health.is_fit_for_cameras() is not (since_tick > 5 or failures == (3, 3))
 
 
 def test_every_process_logs_json(analyse, clip):

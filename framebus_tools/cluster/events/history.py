@@ -138,18 +138,14 @@ class Copy:
         migrate(self._database)
         self._database.executescript(f"{_MORE_TABLES} BEGIN")
 
-    def add_span(self, name: str, span: Span) -> None:
-        since, first_time = span.since, span.first_time
-        if since is not None and first_time is not None and first_time < self._whole_since:
-            since, first_time = since + self._whole_since - first_time, self._whole_since
-            if since > (span.until or since):
-                return
-        stretch = self._stretch(span.channel, span.epoch, span.first_time, span)
-        names = as_names(span.zones), as_names(span.lines)
-        self._database.execute(
-            "INSERT OR REPLACE INTO watched VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)",
-            (stretch, *names, since, span.until, first_time, span.time, name),
-        )
+    def add_span(self, name: str, whole: Span) -> None:
+        if span := whole.within(self._whole_since, math.inf):
+            stretch = self._stretch(span.channel, span.epoch, span.first_time, span)
+            names = as_names(span.zones), as_names(span.lines)
+            self._database.execute(
+                "INSERT OR REPLACE INTO watched VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)",
+                (stretch, *names, span.since, span.until, span.first_time, span.time, name),
+            )
 
     def add_event(self, event: Event) -> None:
         """It leaves out a repeat, and the rest of a visit whose entry the stream has deleted."""

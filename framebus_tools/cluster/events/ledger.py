@@ -6,7 +6,7 @@ import secrets
 import threading
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgpack
 import msgspec
@@ -28,6 +28,12 @@ _SAVE_SECONDS = 10.0
 Body = Mapping[str, Any]
 
 
+class _Entry(NamedTuple):
+    term: int | None
+    time: float
+    label: str
+
+
 class Ledger:
     """The tracker's thread adds to it, and the uploader's settles it. `due` has the channels with rows in the spool."""
 
@@ -38,7 +44,7 @@ class Ledger:
             self._unsent[channel].update(key_of(each) for each in events_in(spool.oldest(channel)))
         self.waiting, self._is_full = sum(each.total() for each in self._unsent.values()), False
         self._totals: dict[str, tuple[int, Counter[Key]]] = {}  # as NATS has them, and the term that they were read in
-        self._entries: dict[tuple[str, str, int], tuple[int | None, float]] = {}
+        self._entries: defaultdict[str, dict[tuple[str, int], _Entry]] = defaultdict(dict)  # of open visits
         self._spans: dict[str, tuple[str, Span]] = {}
         self._unsaved: dict[str, Span] = {}
         self._expected: set[str] = set()
@@ -46,14 +52,14 @@ class Ledger:
 
     def add_event(self, channel: str, event: Event, payload: bytes) -> None:
         """A visit's events are kept or left out together, so that entries and exits pair up."""
-        visit = channel, event["name"], event["track_id"]
+        entries, visit = self._entries[channel], (event["name"], event["track_id"])
         if event["type"] in ("exit", "dwell"):
-            if entry := (self._entries.pop if event["type"] == "exit" else self._entries.get)(visit, None):
-                self._add(channel, event, Unsent(payload, None, *entry))
+            if entry := (entries.pop if event["type"] == "exit" else entries.get)(visit, None):
+                self._add(channel, event, Unsent(payload, None, entry.term, entry.time))
         elif self._has_room():
             self._add(channel, event, Unsent(payload))
             if event["type"] == "enter":
-                self._entries[visit] = event.get("term"), event["time"]
+                entries[visit] = _Entry(event.get("term"), event["time"], event["label"])
 
     def watch(self, frame: Body, rules: Rules) -> None:
         """Call it for each tracked frame. Time whose events are lost was not watched."""
@@ -80,17 +86,26 @@ class Ledger:
         for name, span in spans.items():
             self._add_span(name, span)
 
-    def with_totals(self, channel: str, term: int | None, count: Body) -> Body | None:
-        """A `count/` message with the whole cluster's totals in place of this host's, once they are known."""
+    def expect(self, channel: str, zones: Iterable[str], lines: Iterable[str]) -> None:
+        """So that a camera that has never been tracked is in the reports, as not watched."""
         if channel not in self._expected:
             self._expected.add(channel)
-            name = f"expected-{channel.encode().hex()}"
-            self._add_span(name, Span(channel, tuple(count["zones"]), tuple(count["lines"])))
+            self._add_span(f"expected-{channel.encode().hex()}", Span(channel, tuple(zones), tuple(lines)))
+
+    def with_totals(self, channel: str, term: int | None, count: Body) -> Body | None:
+        """A `count/` message with the whole cluster's totals in place of this host's, once they are known.
+
+        A killed host sends no exits, so every visit that is not open here counts as over.
+        """
+        self.expect(channel, count["zones"], count["lines"])
         with self._lock:
             known_in, totals = self._totals.get(channel, (None, Counter()))
             totals = totals + self._unsent[channel]
         if term is None or known_in != term:
             return None
+        open_visits = Counter((name, entry.label) for (name, _), entry in self._entries[channel].items())
+        for name, _, label in [key for key in totals if key[1] == "enter"]:
+            totals[name, "exit", label] = max(0, totals[name, "enter", label] - open_visits[name, label])
         inside = {name: zone["inside"] for name, zone in count["zones"].items()}
         rows = ((*key, total) for key, total in totals.items())
         return {**count, **count_body(rows, count["zones"], count["lines"], inside), "term": term}

@@ -5,10 +5,12 @@ import math
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from typing import TypeVar
 
 import msgpack
 import msgspec
+from msgspec.structs import replace
 from nats.aio.client import Client
 from nats.js import JetStreamContext
 from nats.js.errors import KeyDeletedError, KeyNotFoundError, KeyWrongLastSequenceError
@@ -21,9 +23,9 @@ from framebus_tools.cluster.events.ledger import Ledger
 from framebus_tools.cluster.events.spool import Unsent
 from framebus_tools.cluster.jetstream import SPAN_PREFIX, jetstream, keep_trying, open_bucket, open_streams
 from framebus_tools.cluster.leasing.roster import in_key, lease_key
-from framebus_tools.cluster.records import Lease, Totals
+from framebus_tools.cluster.records import SAME_EVENT_SECONDS, Lease, Span, Totals
 
-_ROUND_SECONDS, _UNDECIDED_SECONDS = 0.05, 0.3
+_ROUND_SECONDS, _UNDECIDED_SECONDS = 0.05, 0.2
 _BATCH, _CAMERAS_AT_ONCE = 200, 16
 _HANDOVER_SECONDS = 1.5  # by then the former host has sent its last events
 _REREAD_SECONDS = 30.0  # a host that was cut off may add to the totals at any time
@@ -32,24 +34,33 @@ _SPOOLS_KEPT = 32
 T = TypeVar("T")
 
 
-def judged(rows: list[Unsent], lease: Lease) -> Iterator[tuple[Unsent, Event | None]]:
-    """Each row with its event if that counts, up to the first that is not decided yet.
+Judged = Event | Span | None
+
+
+def judged(rows: list[Unsent], lease: Lease) -> Iterator[tuple[Unsent, Judged]]:
+    """Each row with as much of it as counts, up to the first that is not decided yet.
 
     A visit that was open when its term ended has its exit at that moment.
     """
     for row in rows:
+        if not lease.is_decided(*_moment_of(row)):
+            return
         if row.span:
-            yield row, None
+            yield row, msgspec.json.decode(row.payload, type=Span).within(*lease.window(_moment_of(row)[0]))
             continue
         event = msgpack.unpackb(row.payload)
-        counts = lease.counts(event.get("term"), event["time"])
-        has_entered = row.entered is not None and lease.counts(row.entered_term, row.entered)
-        if counts is None or has_entered is None:
-            return
-        if has_entered and not counts and event["type"] == "exit":
-            yield row, _cut_short(event, lease.end_of(row.entered_term or 0))
+        if row.entered is not None and not lease.counts(row.entered_term, row.entered):
+            yield row, None
+        elif lease.counts(event.get("term"), event["time"]):
+            yield row, event
         else:
-            yield row, event if counts and (has_entered or row.entered is None) else None
+            yield row, _cut_short(event, lease.window(row.entered_term)[1]) if event["type"] == "exit" else None
+
+
+def _moment_of(row: Unsent) -> tuple[int | None, float]:
+    """Its term and its time."""
+    body = msgspec.json.decode(row.payload) if row.span else msgpack.unpackb(row.payload)
+    return body.get("term"), body["time"] or 0.0
 
 
 def _cut_short(leaving: Event, end: float) -> Event:
@@ -90,8 +101,9 @@ class Uploader:
             await asyncio.sleep(_ROUND_SECONDS)
 
     def _settled_term(self, channel: str) -> int | None:
-        lease = self._held().get(channel)
-        return lease.term if lease and time.time() > (lease.since or math.inf) + _HANDOVER_SECONDS else None
+        if not (lease := self._held().get(channel)):
+            return None
+        return lease.term if lease.has_failed or time.time() > (lease.since or math.inf) + _HANDOVER_SECONDS else None
 
     def _needs_totals(self, channel: str) -> bool:
         term, (read_in, read_at) = self._settled_term(channel), self._totals_read.get(channel, (None, 0.0))
@@ -100,18 +112,18 @@ class Uploader:
     async def _settle(self, js: JetStreamContext, bucket: KeyValue, channel: str) -> None:
         """The lease is read after the events were made, so no later term can have begun before them unseen."""
         term, rows = self._settled_term(channel), self._ledger.spool.oldest(channel, _BATCH)
-        has_events = not all(row.span for row in rows)
-        lease = (await _read(bucket, lease_key(channel), Lease))[0] if has_events else Lease()
-        decided = list(judged(rows, lease))
+        decided = list(judged(rows, await _lease_for(bucket, channel, rows))) if rows else []
         if rows and not decided:
             self._undecided_at[channel] = time.monotonic()
             return
-        for row, event in decided:
-            if event:
-                await js.publish(subject("event", channel), msgpack.packb(event), headers={"Nats-Msg-Id": event["id"]})
-            elif row.span:
-                await js.publish(SPAN_PREFIX + row.span, row.payload)
-        totals = await self._add_up(bucket, channel, {row.row: key_of(event) for row, event in decided if event})
+        stored = {}
+        for row, part in decided:
+            if isinstance(part, Span):
+                await js.publish(f"{SPAN_PREFIX}{row.span}", msgspec.json.encode(part))
+            elif part:
+                await js.publish(subject("event", channel), msgpack.packb(part), headers={"Nats-Msg-Id": part["id"]})
+                stored[row.row] = key_of(part)
+        totals = await self._add_up(bucket, channel, stored)
         self._ledger.settle(channel, [row for row, _ in decided], totals, term)
         if term is not None:
             self._totals_read[channel] = term, time.monotonic()
@@ -133,6 +145,18 @@ class Uploader:
                 return counts
             except KeyWrongLastSequenceError:
                 await asyncio.sleep(_ROUND_SECONDS)
+
+
+async def _lease_for(bucket: KeyValue, channel: str, rows: list[Unsent]) -> Lease:
+    """If the next host has not begun a moment after these rows, the lease is made to say that they count."""
+    lease, revision = await _read(bucket, lease_key(channel), Lease)
+    waiting = [at for term, at in map(_moment_of, rows) if term != lease.term and not lease.is_decided(term, at)]
+    if overdue := [at for at in waiting if at < time.time() - SAME_EVENT_SECONDS]:
+        with suppress(KeyWrongLastSequenceError):
+            extended = replace(lease, counted_until=max(overdue))
+            await bucket.update(lease_key(channel), msgspec.json.encode(extended), revision)
+            return extended
+    return lease
 
 
 async def _read(bucket: KeyValue, key: str, kind: type[T]) -> tuple[T, int]:

@@ -12,7 +12,7 @@ from framebus_tools.cluster.leasing.roster import Roster, Write, host_key, lease
 from framebus_tools.cluster.records import Beat, Lease
 
 BEAT_SECONDS = 1.0
-BREAK_SECONDS = 2.5  # with no echo of our own beats for this long, we know nothing of anyone else's
+ECHO_SECONDS = 2.5  # with no echo of our own beats for this long, we know nothing of anyone else's
 PATIENCE_SECONDS = 4.8  # just under five beats
 _FIRST_FRAME_SECONDS = 12.0  # longer than the time between key frames
 _FORGET_SECONDS = 600.0
@@ -25,13 +25,15 @@ class Situation:
     Attributes:
         cameras: Those of its site.
         starved: Those that it has found no decoder for.
-        first_frames: For each camera, a term and the Unix time of its first frame, or of its failure to open.
+        first_frames: For each camera, a term and the Unix time of its first frame.
+        failures: For each camera, the last term in which it could not be opened.
     """
 
     beat: Beat
     cameras: Collection[str]
     starved: Collection[str] = ()
     first_frames: Mapping[str, tuple[int, float]] = field(default_factory=dict)
+    failures: Mapping[str, int] = field(default_factory=dict)
 
 
 class Member:
@@ -40,7 +42,7 @@ class Member:
     So when NATS holds an election, or is away, nobody seems dead.
 
     Attributes:
-        held: The cameras that run here, each with the lease that it was given. One runs until a later term has begun.
+        held: The cameras that run here, each with the lease that it was given. One runs until it is displaced.
         unassigned: The cameras that no host has room for, with their last terms, if this host is the one to say so.
     """
 
@@ -56,21 +58,21 @@ class Member:
 
     def note_echo(self, now: float) -> None:
         """Our own beat has come back, after all that was written before it."""
-        if now - self._echo_at > BREAK_SECONDS:
+        if now - self._echo_at > ECHO_SECONDS:
             self._echoes_since = now
         self._echo_at = now
 
     def is_informed(self, now: float) -> bool:
-        return now - self._echo_at <= BREAK_SECONDS
+        return now - self._echo_at <= ECHO_SECONDS
 
     def step(self, situation: Situation, now: float, unix_time: float) -> list[Write]:
         if not self.is_informed(now):
             return []
         self.held = dict(self._still_held(situation))
-        writes = [*self._obituaries(), *self._upkeep(situation, unix_time)]
-        if self._echo_at - self._echoes_since >= BEAT_SECONDS / 2:  # hosts that start together have met by then
-            writes += self._claims(situation, unix_time)
-        return list({write.key: write for write in reversed(writes)}.values())
+        has_met_peers = self._echo_at - self._echoes_since >= BEAT_SECONDS / 2  # which may have started with us
+        claims = self._claims(situation, unix_time) if has_met_peers else []
+        updates = {write.key: write for write in self._lease_updates(situation, unix_time)}
+        return [*self._deaths(), *updates.values(), *(claim for claim in claims if claim.key not in updates)]
 
     def gone_hosts(self) -> list[str]:
         """Those that have been dead or stopped for so long that their keys can go."""
@@ -83,9 +85,8 @@ class Member:
         has_room = any(leases[host] < most_for(beat) for host, beat in self._ready().items())
         return any(has_room or self.roster.lease(camera).host in self._ready() for camera in self.held)
 
-    def strangers(self, site: str) -> list[str]:
-        """The names of the living hosts that have another `site.yaml`."""
-        return sorted({beat.name for beat in self.roster.hosts.values() if beat.is_alive and beat.site != site})
+    def living_hosts(self) -> dict[str, Beat]:
+        return {host: beat for host, beat in self.roster.hosts.items() if beat.is_alive}
 
     def _ready(self) -> dict[str, Beat]:
         return {host: beat for host, beat in self.roster.hosts.items() if beat.state == "ready"}
@@ -97,15 +98,15 @@ class Member:
                 continue
             if lease.host == self.host and (ours is None or lease.term >= ours.term):
                 yield camera, lease
-            elif ours and lease.end_of(ours.term) == math.inf:
+            elif ours and not lease.displaces(ours.term):
                 yield camera, ours
 
-    def _obituaries(self) -> Iterator[Write]:
+    def _deaths(self) -> Iterator[Write]:
         for host, beat in self.roster.hosts.items():
             if beat.is_alive and self._echo_at - max(self.roster.heard[host], self._echoes_since) > PATIENCE_SECONDS:
                 yield self.roster.write(host_key(host), replace(beat, state="dead"))
 
-    def _upkeep(self, situation: Situation, unix_time: float) -> Iterator[Write]:
+    def _lease_updates(self, situation: Situation, unix_time: float) -> Iterator[Write]:
         for camera, lease in self.roster.leases.items():
             if lease.host == self.host and camera not in self.held:
                 yield self.roster.write(lease_key(camera), replace(lease, host=""))
@@ -114,11 +115,12 @@ class Member:
             if lease.term < ours.term:  # NATS has lost its data
                 yield self.roster.write(lease_key(camera), ours)
             elif lease == ours and lease.since is None:
-                term, time = situation.first_frames.get(camera, (None, unix_time))
-                if term == lease.term or unix_time - lease.term / 1000 > _FIRST_FRAME_SECONDS:
-                    yield self.roster.write(
-                        lease_key(camera), lease.beginning(time if term == lease.term else unix_time)
-                    )
+                term, first_frame = situation.first_frames.get(camera, (None, 0.0))
+                is_overdue = unix_time - lease.term / 1000 > _FIRST_FRAME_SECONDS
+                if term == lease.term:
+                    yield self.roster.write(lease_key(camera), lease.beginning(first_frame))
+                elif not lease.has_failed and (is_overdue or situation.failures.get(camera) == lease.term):
+                    yield self.roster.write(lease_key(camera), replace(lease, has_failed=True))
 
     def _claims(self, situation: Situation, unix_time: float) -> list[Write]:
         """Hosts with different files would never agree on a plan, so each kind leaves the others' cameras alone."""
@@ -130,12 +132,12 @@ class Member:
         left_out = [
             each for each in cameras if not (each in plan or each in self.held or roster.is_alive(owners[each]))
         ]
-        is_speaker = self.host == min(alike, default=None)
-        self.unassigned = {camera: roster.lease(camera).term for camera in left_out if is_speaker}
+        is_first = self.host == min(alike, default=None)
+        self.unassigned = {camera: roster.lease(camera).term for camera in left_out if is_first}
         if roster.hosts.get(self.host, situation.beat).site != site or situation.beat.state != "ready":
             return []
         return [
             roster.write(lease_key(camera), roster.lease(camera).claimed(self.host, unix_time))
             for camera, host in plan.items()
-            if host == self.host != owners[camera] and camera not in situation.starved
+            if host == self.host and owners[camera] != host and camera not in situation.starved
         ]

@@ -74,8 +74,7 @@ class SiteJobs:
     @property
     def awaits_edit(self) -> bool:
         """Whether the run goes on though no job is left. A site of files ends when they do, but no edit ends a site."""
-        is_edited_on = self._edited and (self._open_ended or any(map(self._broken_by_edit, self.jobs)))
-        return bool(self.host) or not self.jobs or is_edited_on
+        return not self.jobs or (self._edited and (self._open_ended or any(map(self._broken_by_edit, self.jobs))))
 
     def _jobs_for(self, configuration: Configuration, keep: list[Job]) -> list[Job]:
         known = {(job.channel, job.revision): job for job in keep}

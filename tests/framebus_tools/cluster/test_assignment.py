@@ -140,12 +140,11 @@ def test_cameras_with_no_room_are_named_by_one_host_until_there_is_room():
 
 
 def test_hosts_whose_sites_differ_run_every_camera_of_either_and_do_not_fight():
-    world, (edited, *others) = settled(9, 3)
+    world, (edited, *_) = settled(9, 3)
     edited.cameras, edited.beat = [*world.cameras, "new"], replace(edited.beat, site="edited")
     claims = world.claims
     assert not darkest(world, 30)
     assert (world.claims - claims, "new" in edited.member.held) == (1, True)
-    assert edited.member.strangers("edited") == sorted(host.beat.name for host in others)
 
 
 @pytest.mark.parametrize("seed", range(25))

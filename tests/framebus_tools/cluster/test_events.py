@@ -18,7 +18,7 @@ from framebus_tools.analytics.report.formats import FORMATS
 from framebus_tools.analytics.report.periods import Question
 from framebus_tools.cluster.events.history import Copy
 from framebus_tools.cluster.events.ledger import Ledger
-from framebus_tools.cluster.events.spool import open_spool
+from framebus_tools.cluster.events.spool import Unsent, open_spool
 from framebus_tools.cluster.events.uploading import judged
 from framebus_tools.cluster.records import Lease, Span
 from framebus_tools.site.shapes import Line, Rules
@@ -37,7 +37,7 @@ def event(kind, at, term=1, track_id=1, **more):
 
 @pytest.fixture
 def ledger(tmp_path):
-    with open_spool(str(tmp_path), tmp_path, "") as spool:
+    with open_spool(str(tmp_path), tmp_path, []) as spool:
         yield Ledger(spool, most=4)
 
 
@@ -47,7 +47,7 @@ def add(ledger, *events):
 
 
 def sent(ledger, lease):
-    return [each for _, each in judged(ledger.spool.oldest("gate"), lease) if each]
+    return [each for _, each in judged(ledger.spool.oldest("gate"), lease) if isinstance(each, dict)]
 
 
 @pytest.mark.parametrize(
@@ -59,27 +59,30 @@ def sent(ledger, lease):
         (MOVED, 2, 100, True),
         (Lease("b", 2, ((1, T),)), 1, 99, None),  # its successor may have begun, and not said so yet
         (Lease("b", 2, ((1, T),)), 2, 99, None),
-        (Lease("", 2, ((1, T),)), 1, 99, True),  # which has given it back
+        (Lease("b", 2, ((1, T),), counted_until=T + 99), 1, 99, True),
+        (Lease("b", 2, ((1, T),), counted_until=T + 99).beginning(T + 50), 2, 99.5, False),
         (Lease("c", 3, ((1, T), (3, T + 100))), 2, 99, False),  # it never began, so the first host's count
-        (Lease("c", 3, ((3, T + 100),)), 2, 99, True),  # there was no host before
+        (Lease("c", 3, first_term=1), 2, 99, False),  # and another such term may have seen the same
+        (Lease("c", 3, ((3, T + 100),), first_term=3), 2, 99, True),  # NATS has lost that term
         (Lease("c", 99, tuple((term, T + 100) for term in range(68, 100))), 2, 99, False),  # too long ago
         (Lease(), 5, 0, True),
         (MOVED, None, 200, True),
     ],
 )
 def test_an_event_counts_from_its_terms_beginning_to_the_next(lease, term, at, counts):
-    assert lease.counts(term, T + at) is counts
+    assert (lease.counts(term, T + at) if lease.is_decided(term, T + at) else None) is counts
 
 
 @given(st.lists(st.tuples(st.floats(-5, 50), st.booleans()), max_size=20), st.floats(0, 500))
 def test_no_two_terms_count_the_same_moment_whatever_the_hosts_clocks(changes, moment):
-    lease, now, terms = Lease().claimed("a", T).beginning(T), T, []
+    lease, now, terms = Lease().claimed("a", T), T, []
     for step, begins in [*changes, (1, True)]:
         terms.append(lease.term)
         lease = lease.claimed("b", now := now + step)
         lease = lease.beginning(now) if begins else lease
     assert sorted(set(terms)) == terms
-    assert sum(lease.counts(term, T + moment) for term in [*terms, lease.term]) == 1
+    has_begun = T + moment >= min(since for _, since in lease.begun)
+    assert sum(lease.counts(term, T + moment) for term in [*terms, lease.term]) == has_begun
 
 
 def test_a_visit_that_is_open_at_a_move_ends_there_and_a_later_one_is_left_out_whole(ledger):
@@ -125,11 +128,35 @@ def test_counts_are_the_clusters_totals_and_what_has_not_reached_it(ledger):
     assert (crossings(1), crossings(2), ledger.waiting) == (42, None, 1)
 
 
-def test_hosts_that_share_a_machine_get_a_spool_each_but_cannot_share_a_state(ledger, tmp_path):
-    with open_spool(None, tmp_path, "x") as first, open_spool(None, tmp_path, "x") as second:
-        assert first.id != second.id
-    with open_spool(None, tmp_path, "x") as again:
-        assert again.id == first.id
+def test_a_visit_of_a_killed_host_counts_as_over(ledger):
+    add(ledger, event("enter", 1))
+    ledger.settle("gate", [], Counter({("yard", "enter", "car"): 5, ("yard", "exit", "car"): 3}), 1)
+    yard = ledger.with_totals("gate", 1, {"zones": {"yard": {"inside": 1}}, "lines": {}})["zones"]["yard"]
+    assert (yard["enter"], yard["exit"], yard["inside"]) == (6, 5, 1)
+
+
+@pytest.mark.parametrize(
+    ("lease", "watched"), [(MOVED, (90, 100)), (Lease("c", 3, ((0, T), (3, T + 500))), None), (Lease(), (90, 110))]
+)
+def test_time_is_watched_only_while_its_events_count(ledger, lease, watched):
+    for at in (90, 110):
+        ledger.watch({"channel": "gate", **event("cross", at)}, DOOR)
+    ledger.save_spans()
+    [(_, span)] = judged(ledger.spool.oldest("gate"), lease)
+    assert (span and (span.since - T, span.until - T)) == watched
+
+
+def test_hosts_that_share_a_machine_get_a_spool_each_but_cannot_share_a_state(ledger, tmp_path, caplog):
+    with open_spool(None, tmp_path, "xy") as first, open_spool(None, tmp_path, "xy") as second:
+        assert first.path != second.path
+        second.add("gate", Unsent(b""))
+    with open_spool(None, tmp_path, "yx") as again:
+        assert (again.path, again.id) == (second.path, second.id)
+        again.add("gate", Unsent(b""))
+        assert again.oldest("gate")[-1].row > 10**15  # beyond any that a power cut has undone
+    with open_spool(None, tmp_path, "z") as other:
+        assert other.channels() == []
+    assert f"unsent events wait in {second.path.parent}" in caplog.text
     with pytest.raises(UsageError, match="give each its own --state"), open_spool(str(tmp_path), tmp_path, "x"):
         pass
 

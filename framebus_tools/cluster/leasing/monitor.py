@@ -10,10 +10,11 @@ from nats.aio.client import Client
 from nats.js.errors import NotFoundError
 from natsort import natsorted
 
-from framebus.cluster.connection import FAILURES, Background, Connector
-from framebus_tools.cluster.jetstream import BUCKET, jetstream
+from framebus.cluster.background import Background
+from framebus.cluster.connection import FAILURES, Connector
+from framebus_tools.cluster.jetstream import BUCKET, jetstream, why
 from framebus_tools.cluster.leasing import roster
-from framebus_tools.cluster.leasing.member import BREAK_SECONDS
+from framebus_tools.cluster.leasing.member import ECHO_SECONDS
 from framebus_tools.cluster.leasing.roster import Roster
 from framebus_tools.cluster.records import Beat
 
@@ -23,12 +24,17 @@ class HostLine(NamedTuple):
     cameras: list[str]
 
 
-class Census:
-    """It follows the bucket on a thread of its own, and writes nothing."""
+class HostMonitor:
+    """It follows the bucket on a thread of its own, and writes nothing. `failure` says why it cannot."""
 
     def __init__(self, connector: Connector) -> None:
         self._roster, self._beat_at = Roster(), dict[str, float]()
+        self.failure = ""
         self._background = Background(connector.keep_running(self._follow))
+
+    @property
+    def has_host(self) -> bool:
+        return any(line.beat.is_alive for line in self.hosts())
 
     def hosts(self) -> list[HostLine]:
         """A host that we have not heard lately is dead, also if it has no peer left to say so."""
@@ -37,7 +43,7 @@ class Census:
             cameras[lease.host].append(camera)
         lines = []
         for host, beat in known.hosts.copy().items():
-            is_heard = now - self._beat_at.get(roster.host_key(host), -BREAK_SECONDS) < BREAK_SECONDS
+            is_heard = now - self._beat_at.get(roster.host_key(host), -ECHO_SECONDS) < ECHO_SECONDS
             if beat.state != "stopped":
                 lines.append(HostLine(beat if is_heard else replace(beat, state="dead"), cameras[host]))
         return natsorted(lines, key=lambda line: (line.beat.state == "dead", line.beat.name))
@@ -46,13 +52,13 @@ class Census:
         self._background.close()
 
     async def _follow(self, client: Client) -> None:
-        with suppress(NotFoundError, TimeoutError):  # no host has been there yet, or none is left
+        try:
             bucket = await jetstream(client).key_value(BUCKET)
-            watcher, known = await bucket.watch(roster.KEYS, inactive_threshold=2 * BREAK_SECONDS), Roster()
+            watcher, known = await bucket.watch(roster.KEYS, inactive_threshold=2 * ECHO_SECONDS), Roster()
             try:
                 while client.is_connected:
-                    if not (entry := await watcher.updates(2 * BREAK_SECONDS)):
-                        self._roster = known
+                    if not (entry := await watcher.updates(2 * ECHO_SECONDS)):
+                        self._roster, self.failure = known, ""
                         continue
                     known.note(entry.key, roster.decode(entry.key, entry.value), entry.revision or 0, 0.0)
                     if known is self._roster and entry.key.startswith(roster.host_key("")):
@@ -60,3 +66,7 @@ class Census:
             finally:
                 with suppress(*FAILURES):
                     await watcher.stop()
+        except (NotFoundError, TimeoutError):  # no host has been there yet, or none is left
+            pass
+        except FAILURES as error:
+            self.failure = why(error)

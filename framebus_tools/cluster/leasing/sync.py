@@ -14,7 +14,7 @@ from nats.js.kv import KeyValue
 from framebus.cluster.connection import FAILURES
 from framebus_tools.cluster.jetstream import BUCKET, jetstream, keep_trying, open_bucket
 from framebus_tools.cluster.leasing import roster
-from framebus_tools.cluster.leasing.member import BEAT_SECONDS, BREAK_SECONDS, Member, Situation
+from framebus_tools.cluster.leasing.member import BEAT_SECONDS, ECHO_SECONDS, Member, Situation
 from framebus_tools.cluster.leasing.roster import Write, host_key
 from framebus_tools.cluster.records import Beat
 
@@ -22,7 +22,7 @@ _STEP_SECONDS = 0.1
 _WRITES_AT_ONCE = 64
 
 
-class Membership:
+class BucketSync:
     """`situation` gives the host's own, and `stepped` is called when the member may have changed.
 
     Attributes:
@@ -61,13 +61,13 @@ class Membership:
         bucket = await jetstream(client).key_value(BUCKET) if self.said else None
         if bucket is None:
             return
-        watcher = await bucket.watch(roster.KEYS, inactive_threshold=2 * BREAK_SECONDS)
+        watcher = await bucket.watch(roster.KEYS, inactive_threshold=2 * ECHO_SECONDS)
         self._member.begin_reading()
         acting = asyncio.create_task(self._act(client, bucket))
         try:
             is_current = False
             while client.is_connected and not acting.done():
-                if entry := await watcher.updates(BREAK_SECONDS):  # we beat, so a silent watch is dead
+                if entry := await watcher.updates(ECHO_SECONDS):  # we beat, so a silent watch is dead
                     self._note(entry, is_current)
                 else:
                     is_current = True
@@ -86,12 +86,13 @@ class Membership:
             self._member.note_echo(now)
             stored_at = entry.created.timestamp()  # type: ignore[union-attr]
             sent_at = self._sent_at.get(entry.revision or 0, time.time() - BEAT_SECONDS / 10)
-            self.offset = max(0.0, sent_at - stored_at) or min(0.0, time.time() - stored_at)
+            self.offset = sent_at - stored_at if sent_at > stored_at else min(0.0, time.time() - stored_at)
 
     async def _act(self, client: Client, bucket: KeyValue) -> None:
         while client.is_connected:
             await asyncio.sleep(_STEP_SECONDS)
-            if not (self._has_news or any(lease.since is None for lease in self._member.held.values())):
+            is_opening = any(lease.since is None and not lease.has_failed for lease in self._member.held.values())
+            if not (self._has_news or is_opening):
                 continue
             self._has_news = False
             writes = self._member.step(self._situation(), time.monotonic(), time.time())
