@@ -66,7 +66,8 @@ class _Pipeline:
     def __init__(self, command: Sequence[str], stack: ExitStack) -> None:
         self._log = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
         try:
-            self._process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=self._log)
+            # OpenCL's loader cuts OCL_ICD_FILENAMES short in this process's own environment.
+            self._process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=self._log, env=os.environ)
         except OSError as error:
             raise NoAnswer(f"did not start: {error.strerror}") from error
         assert self._process.stdout

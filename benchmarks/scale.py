@@ -1,5 +1,6 @@
 """Whether a camera costs as much among hundreds as among a few. The cameras are small and quiet, and they doze."""
 
+import os
 import statistics
 import subprocess
 import time
@@ -67,7 +68,7 @@ def _measure(config: BenchmarkConfig, clip: Path, count: int, device: str) -> tu
     with (
         Broadcast([flv_clip(clip)] * count) as cameras,
         Subscriber(endpoint, topics=["status"]) as subscriber,
-        subprocess.Popen(framebus(cameras.addresses, *options), stderr=subprocess.DEVNULL) as run,
+        subprocess.Popen(framebus(cameras.addresses, *options), stderr=subprocess.DEVNULL, env=os.environ) as run,
     ):
         try:
             deadline = time.monotonic() + _START_SECONDS

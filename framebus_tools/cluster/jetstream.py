@@ -34,9 +34,10 @@ def jetstream(client: Client) -> JetStreamContext:
 async def open_bucket(js: JetStreamContext) -> KeyValue:
     """Reads go to the leader, so that a lease is never read from a server that lags."""
     try:
-        return await js.key_value(BUCKET)
+        await js.key_value(BUCKET)
     except NotFoundError:
-        return await _replicated(lambda replicas: js.create_key_value(bucket=BUCKET, replicas=replicas, direct=False))
+        await _replicated(lambda replicas: js.create_key_value(bucket=BUCKET, replicas=replicas))
+    return KeyValue(BUCKET, f"KV_{BUCKET}", f"$KV.{BUCKET}.", js, direct=False)
 
 
 async def open_streams(js: JetStreamContext, keep_days: float | None) -> None:

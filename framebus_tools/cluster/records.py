@@ -1,7 +1,7 @@
 """What hosts keep in NATS, as JSON. A later release may add fields."""
 
 import math
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -38,6 +38,14 @@ class Beat(Struct, frozen=True, omit_defaults=True):
         return self.state not in ("stopped", "dead")
 
 
+class Beginning(NamedTuple):
+    """The events of earlier terms count until the Unix time `end_of_earlier`, and those of this one from `since`."""
+
+    term: int
+    end_of_earlier: float
+    since: float
+
+
 class Lease(Struct, frozen=True):
     """Which host has a camera, if any. It lasts as long as that host's beats.
 
@@ -47,33 +55,39 @@ class Lease(Struct, frozen=True):
         term: The Unix time of the claim in milliseconds, or else the last term plus one. So terms still rise after
             NATS has lost its data.
         first_term: Any lower one is from before NATS lost its data.
-        begun: The latest terms that have begun, each with the Unix time at which it did.
+        begun: The latest terms that have begun.
         has_failed: Its host cannot open the camera, which may allow only one reader. So the host before lets go.
         counted_until: An earlier host has stored its events up to this time, so this term must begin later.
     """
 
     host: str = ""
     term: int = 0
-    begun: tuple[tuple[int, float], ...] = ()
+    begun: tuple[Beginning, ...] = ()
     has_failed: bool = False
     counted_until: float = 0.0
     first_term: int = 0
 
     @property
     def since(self) -> float | None:
-        return dict(self.begun[-1:]).get(self.term)
+        return next((each.since for each in self.begun[-1:] if each.term == self.term), None)
 
     def claimed(self, host: str, now: float) -> Self:
         term = max(self.term + 1, int(now * 1000))
         return replace(self, host=host, term=term, has_failed=False, first_term=self.first_term or term)
 
-    def beginning(self, first_frame: float) -> Self:
-        since = max(first_frame, self.counted_until + SAME_EVENT_SECONDS)
-        return replace(self, begun=(*self.begun, (self.term, since))[-_TERMS_KEPT:], has_failed=False)
+    def beginning(self, first_frame: float, now: float) -> Self:
+        """If an earlier host has counted beyond that frame, a moment is left out, in which both could see one event."""
+        counted = min(self.counted_until, now)  # that host's clock may be wrong
+        latest = Beginning(
+            self.term,
+            max(first_frame, math.nextafter(counted, math.inf)),
+            max(first_frame, counted + SAME_EVENT_SECONDS),
+        )
+        return replace(self, begun=(*self.begun, latest)[-_TERMS_KEPT:], has_failed=False, counted_until=0.0)
 
     def displaces(self, term: int) -> bool:
         """Whether the host of that term must let go."""
-        return any(later > term for later, _ in self.begun) or (self.term > term and self.has_failed)
+        return any(each.term > term for each in self.begun) or (self.term > term and self.has_failed)
 
     def is_decided(self, term: int | None, time: float) -> bool:
         """Whether `window` is final for that moment. This lease must have been read after it."""
@@ -86,8 +100,9 @@ class Lease(Struct, frozen=True):
         """From when a term's events count, and until when. It is empty for a term that never began."""
         if term is None or term > self.term:  # it is no camera of the site, or NATS has lost its data
             return -math.inf, math.inf
-        end = min((since for later, since in self.begun if later > term), default=math.inf)
-        return dict(self.begun).get(term, -math.inf if term < self.first_term else math.inf), end
+        unknown = -math.inf if term < self.first_term else math.inf
+        start = next((each.since for each in self.begun if each.term == term), unknown)
+        return start, min((each.end_of_earlier for each in self.begun if each.term > term), default=math.inf)
 
     def counts(self, term: int | None, time: float) -> bool:
         start, end = self.window(term)

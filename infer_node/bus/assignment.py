@@ -55,7 +55,7 @@ class Assignment:
 
     def shortage(self, now: float) -> tuple[frozenset[str], int | None]:
         """The cameras that have long had no decoder, and how many do have one, unless there are spare decoders."""
-        waiting = [name for name in self._cameras or () if self._channels[name].state == "unassigned"]
+        waiting = [name for name in self._offered if not self._channels.launched and self._is_free(name, now)]
         self._waiting_since = {name: self._waiting_since.get(name, now) for name in waiting}
         starved = frozenset(name for name, since in self._waiting_since.items() if now - since > _STARVED_SECONDS)
         if starved:
@@ -63,6 +63,11 @@ class Assignment:
         elif now - self._spare_at < _SPARE_SECONDS:
             self._limit = None
         return starved, self._limit
+
+    def _is_free(self, name: str, now: float) -> bool:
+        channel = self._channels[name]
+        pause = RETRY_FAILED_SECONDS if channel.state == "failed" else _JOINING_SECONDS
+        return not channel.connected and channel.state != "ended" and now - self._offered[name] >= pause
 
     def _apply(self, affected: set[str]) -> None:
         before, site, share = self._cameras or {}, self._site or {}, self.share
@@ -99,11 +104,8 @@ class Assignment:
             return self.require_current(request.channel, request.revision)
         if self._cameras is None or self._channels.launched:
             raise ProtocolError("the node has no cameras to hand out: start it with -c, or the decoder with -i")
-        for name, offered in self._offered.items():
-            channel = self._channels[name]
-            pause = RETRY_FAILED_SECONDS if channel.state == "failed" else _JOINING_SECONDS
-            resting = channel.state == "ended" or now - offered < pause
-            if not channel.connected and not resting:
+        for name in self._offered:
+            if self._is_free(name, now):
                 del self._offered[name]
                 self._offered[name] = now
                 return self._cameras[name]

@@ -8,7 +8,7 @@ from infer_node.pipeline import Pipeline
 
 _STALL_SECONDS = 5.0
 _FAILURES_IN_A_ROW = 3
-_REST_SECONDS = 20.0
+_FIRST_REST_SECONDS, _LONGEST_REST_SECONDS = 20.0, 600.0
 
 
 @dataclass
@@ -19,7 +19,8 @@ class Health:
     pipeline: Pipeline | None = None
     ticked: float = 0.0
     is_joining: bool = False
-    _failed_at: float = -math.inf
+    _rest: float = 0.0
+    _rest_until: float = -math.inf
 
     def note_tick(self, pipeline: Pipeline) -> None:
         self.ticked, self.pipeline = running_time(), pipeline
@@ -39,13 +40,20 @@ class Health:
         return None
 
     def is_fit_for_cameras(self) -> bool:
-        """For a cluster. A node whose every inference fails gives its cameras up, and tries again after a rest."""
-        in_use = [stage for stage in self.pipeline.stages if stage.scheduler.channels] if self.pipeline else []
-        if not all(stage.failures_in_a_row >= _FAILURES_IN_A_ROW for stage in in_use):
-            self._failed_at = -math.inf
+        """For a cluster. A node whose every inference fails gives its cameras up, and rests longer each time."""
+        now, stages = running_time(), self.pipeline.stages if self.pipeline else []
+        in_use = [stage for stage in stages if stage.scheduler.channels]
+        if in_use and all(stage.failures_in_a_row >= _FAILURES_IN_A_ROW for stage in in_use):
+            if now >= self._rest_until:
+                was_lately = now - self._rest_until < _LONGEST_REST_SECONDS
+                self._rest = min(2 * self._rest, _LONGEST_REST_SECONDS) if was_lately else _FIRST_REST_SECONDS
+            self._rest_until = now + self._rest
         elif in_use:
-            self._failed_at = running_time()
-        return not self.why_unhealthy() and running_time() - self._failed_at > _REST_SECONDS
+            self._rest_until = min(self._rest_until, now)
+        elif now >= self._rest_until:
+            for stage in stages:
+                stage.failures_in_a_row = 0
+        return now >= self._rest_until and not self.why_unhealthy()
 
     def why_unready(self) -> str | None:
         if self.pipeline is None:

@@ -120,8 +120,8 @@ class Ledger:
                 self.due.discard(channel)
             self._unsent[channel] -= settled
             self.waiting -= settled.total()
-            if term is not None:
-                self._totals[channel] = term, totals
+            if term is not None or channel in self._totals:
+                self._totals[channel] = self._totals[channel][0] if term is None else term, totals
 
     def _add(self, channel: str, event: Event, unsent: Unsent) -> None:
         with self._lock:

@@ -1,6 +1,7 @@
 """Moves events from the spool to the stream. Only those that count get there, so its consumers need no rule of ours."""
 
 import asyncio
+import logging
 import math
 import time
 from collections import Counter
@@ -25,11 +26,14 @@ from framebus_tools.cluster.jetstream import SPAN_PREFIX, jetstream, keep_trying
 from framebus_tools.cluster.leasing.roster import in_key, lease_key
 from framebus_tools.cluster.records import SAME_EVENT_SECONDS, Lease, Span, Totals
 
+log = logging.getLogger(__name__)
+
 _ROUND_SECONDS, _UNDECIDED_SECONDS = 0.05, 0.2
 _BATCH, _CAMERAS_AT_ONCE = 200, 16
 _HANDOVER_SECONDS = 1.5  # by then the former host has sent its last events
 _REREAD_SECONDS = 30.0  # a host that was cut off may add to the totals at any time
 _SPOOLS_KEPT = 32
+_MANY = 5  # a move leaves a few out
 
 T = TypeVar("T")
 
@@ -123,6 +127,10 @@ class Uploader:
             elif part:
                 await js.publish(subject("event", channel), msgpack.packb(part), headers={"Nats-Msg-Id": part["id"]})
                 stored[row.row] = key_of(part)
+        if (left_out := sum(not row.span for row, _ in decided) - len(stored)) >= _MANY:
+            log.info(
+                "channel %s: %d events are left out, since they are not within this host's term", channel, left_out
+            )
         totals = await self._add_up(bucket, channel, stored)
         self._ledger.settle(channel, [row for row, _ in decided], totals, term)
         if term is not None:

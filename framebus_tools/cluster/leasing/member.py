@@ -118,7 +118,7 @@ class Member:
                 term, first_frame = situation.first_frames.get(camera, (None, 0.0))
                 is_overdue = unix_time - lease.term / 1000 > _FIRST_FRAME_SECONDS
                 if term == lease.term:
-                    yield self.roster.write(lease_key(camera), lease.beginning(first_frame))
+                    yield self.roster.write(lease_key(camera), lease.beginning(first_frame, unix_time))
                 elif not lease.has_failed and (is_overdue or situation.failures.get(camera) == lease.term):
                     yield self.roster.write(lease_key(camera), replace(lease, has_failed=True))
 

@@ -20,11 +20,17 @@ from framebus_tools.cluster.events.history import Copy
 from framebus_tools.cluster.events.ledger import Ledger
 from framebus_tools.cluster.events.spool import Unsent, open_spool
 from framebus_tools.cluster.events.uploading import judged
-from framebus_tools.cluster.records import Lease, Span
+from framebus_tools.cluster.records import Beginning, Lease, Span
 from framebus_tools.site.shapes import Line, Rules
 
 T = 1_800_000_000.0
-MOVED = Lease("b", 2, ((1, T), (2, T + 100)))
+
+
+def began(term, at):
+    return Beginning(term, T + at, T + at)
+
+
+MOVED = Lease("b", 2, (began(1, 0), began(2, 100)))
 DOOR = Rules(lines={"door": Line(((0.5, 0.0), (0.5, 1.0)))})
 
 
@@ -57,14 +63,17 @@ def sent(ledger, lease):
         (MOVED, 1, 100, False),
         (MOVED, 2, 99, False),
         (MOVED, 2, 100, True),
-        (Lease("b", 2, ((1, T),)), 1, 99, None),  # its successor may have begun, and not said so yet
-        (Lease("b", 2, ((1, T),)), 2, 99, None),
-        (Lease("b", 2, ((1, T),), counted_until=T + 99), 1, 99, True),
-        (Lease("b", 2, ((1, T),), counted_until=T + 99).beginning(T + 50), 2, 99.5, False),
-        (Lease("c", 3, ((1, T), (3, T + 100))), 2, 99, False),  # it never began, so the first host's count
+        (Lease("b", 2, (began(1, 0),)), 1, 99, None),  # its successor may have begun, and not said so yet
+        (Lease("b", 2, (began(1, 0),)), 2, 99, None),
+        (Lease("b", 2, (began(1, 0),), counted_until=T + 99), 1, 99, True),
+        (Lease("b", 2, (began(1, 0),), counted_until=T + 99).beginning(T + 50, T + 100), 2, 99.5, False),
+        (Lease("c", 3, (began(1, 0), began(3, 100))), 2, 99, False),  # it never began, so the first host's count
         (Lease("c", 3, first_term=1), 2, 99, False),  # and another such term may have seen the same
-        (Lease("c", 3, ((3, T + 100),), first_term=3), 2, 99, True),  # NATS has lost that term
-        (Lease("c", 99, tuple((term, T + 100) for term in range(68, 100))), 2, 99, False),  # too long ago
+        (Lease("c", 3, (began(3, 100),), first_term=3), 2, 99, True),  # NATS has lost that term
+        (Lease("c", 99, tuple(began(term, 100) for term in range(68, 100))), 2, 99, False),  # too long ago
+        (Lease("b", 2, (began(1, 0),), counted_until=T + 99).beginning(T + 50, T + 100), 1, 99.5, False),
+        (Lease("b", 2, (began(1, 0),), counted_until=T + 99).beginning(T + 50, T + 100), 1, 99, True),
+        (Lease("b", 2, (began(1, 0),), counted_until=T + 86_400).beginning(T + 50, T + 50), 2, 52, True),
         (Lease(), 5, 0, True),
         (MOVED, None, 200, True),
     ],
@@ -79,9 +88,9 @@ def test_no_two_terms_count_the_same_moment_whatever_the_hosts_clocks(changes, m
     for step, begins in [*changes, (1, True)]:
         terms.append(lease.term)
         lease = lease.claimed("b", now := now + step)
-        lease = lease.beginning(now) if begins else lease
+        lease = lease.beginning(now, now) if begins else lease
     assert sorted(set(terms)) == terms
-    has_begun = T + moment >= min(since for _, since in lease.begun)
+    has_begun = T + moment >= min(each.since for each in lease.begun)
     assert sum(lease.counts(term, T + moment) for term in [*terms, lease.term]) == has_begun
 
 
@@ -100,7 +109,7 @@ def test_a_visit_that_is_open_at_a_move_ends_there_and_a_later_one_is_left_out_w
         ("enter", 10, None, None),
         ("exit", 100, 90, "stopped"),
     ]
-    assert sent(ledger, Lease("b", 2, ((1, T),))) == []
+    assert sent(ledger, Lease("b", 2, (began(1, 0),))) == []
 
 
 def test_a_full_spool_keeps_the_oldest_and_watches_nothing_and_a_restart_finds_them(ledger, tmp_path, caplog):
@@ -126,6 +135,8 @@ def test_counts_are_the_clusters_totals_and_what_has_not_reached_it(ledger):
     add(ledger, event("cross", 2))
     ledger.settle("gate", rows, Counter({("door", "in", "car"): 41}), 1)
     assert (crossings(1), crossings(2), ledger.waiting) == (42, None, 1)
+    ledger.settle("gate", ledger.spool.oldest("gate"), Counter({("door", "in", "car"): 42}), None)
+    assert crossings(1) == 42
 
 
 def test_a_visit_of_a_killed_host_counts_as_over(ledger):
@@ -136,7 +147,8 @@ def test_a_visit_of_a_killed_host_counts_as_over(ledger):
 
 
 @pytest.mark.parametrize(
-    ("lease", "watched"), [(MOVED, (90, 100)), (Lease("c", 3, ((0, T), (3, T + 500))), None), (Lease(), (90, 110))]
+    ("lease", "watched"),
+    [(MOVED, (90, 100)), (Lease("c", 3, (began(0, 0), began(3, 500))), None), (Lease(), (90, 110))],
 )
 def test_time_is_watched_only_while_its_events_count(ledger, lease, watched):
     for at in (90, 110):
