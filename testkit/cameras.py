@@ -7,16 +7,22 @@ import socket
 import subprocess
 import time
 from collections.abc import Mapping
+from contextlib import suppress
+from itertools import cycle
 from pathlib import Path
+from random import SystemRandom
 from typing import Self
 
 HOST = "127.0.0.1"
+_PORTS = cycle(SystemRandom().sample(range(10_000, 32_000), 22_000))
 
 
 def free_port(kind: socket.SocketKind = socket.SOCK_STREAM) -> int:
-    with socket.socket(type=kind) as probe:
-        probe.bind((HOST, 0))
-        return int(probe.getsockname()[1])
+    """Another at each call. It is below those that the kernel hands out, so it stays free until its server starts."""
+    while True:
+        with socket.socket(type=kind) as probe, suppress(OSError):
+            probe.bind((HOST, port := next(_PORTS)))
+            return port
 
 
 def play(clip: Path, *output: str) -> list[str]:

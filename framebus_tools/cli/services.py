@@ -55,7 +55,7 @@ def status(**values: Any) -> NoReturn:
     framebus status tcp://127.0.0.1:5555
     framebus status --cluster nats://nats.example
     """
-    from framebus_tools.services.status import show
+    from framebus_tools.services.status import watch
 
     options, listen = _start(values, stop_at_once=False)
     settings = options.of(StatusSettings)
@@ -63,7 +63,7 @@ def status(**values: Any) -> NoReturn:
         if not is_cluster(settings.cluster):
             raise UsageError("--cluster must be nats://HOST[:PORT], with commas between servers")
         listen = replace(listen, from_=(*listen.from_, settings.cluster))
-    sys.exit(show(listen, settings.once))
+    sys.exit(watch(listen, settings.once))
 
 
 @click.command(params=flags(ListenSettings, ViewSettings, LogSettings))

@@ -28,11 +28,11 @@ _STEPS = ("decode", "wait", "infer", "publish")
 _WIDE = 130  # columns: below this, the timings get a table of their own
 
 
-def show(listen: ListenSettings, once: bool) -> int:
+def watch(listen: ListenSettings, once: bool) -> int:
     """On a terminal, keeps the table up to date. Otherwise prints it once, and returns 1 if an endpoint is silent."""
     logging.getLogger("framebus").disabled = True  # the table already shows silent endpoints
     with subscribed(listen) as subscriber, _monitor_for(listen) as monitor:
-        return _show(subscriber, monitor, once)
+        return show(subscriber, once, monitor)
 
 
 @contextmanager
@@ -48,7 +48,7 @@ def _monitor_for(listen: ListenSettings) -> Iterator["HostMonitor | None"]:
         yield monitor
 
 
-def _show(subscriber: Subscriber, monitor: "HostMonitor | None", once: bool) -> int:
+def show(subscriber: Subscriber, once: bool, monitor: "HostMonitor | None" = None) -> int:
     channel_table, console = ChannelTable(), Console(highlight=False)
     if not console.is_terminal:
         console.width = 200

@@ -177,7 +177,8 @@ def test_what_no_host_has_room_or_decoders_for_is_unassigned_and_a_stuck_node_gi
     def reasons():
         return sorted(statuses[-1].reason or statuses[-1].state for statuses in site.statuses.values())
 
-    wait_for(lambda: reasons() == ["no host has room for it", "online", "online", "online"], 60)
+    wait_for(lambda: (len(small.cameras), len(split.cameras)) == (2, 1) and "let go" in split.log, 60)
+    wait_for(lambda: reasons() == ["no host has room for it", "online", "online", "online"])
     table = start("status", "--cluster", site.nats.address).wait().stdout
     assert re.search(r"small +ready +2 +2 +0 .* cam\.\d cam\.\d *\n *split +ready +1 +- +0 .* cam\.\d *\n", table), (
         table

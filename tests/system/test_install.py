@@ -68,7 +68,7 @@ def test_the_client_subscribes_with_only_its_two_dependencies(
     assert set(client.requires) <= set(metadata.requires("framebus"))
 
     size = sum(file.locate().stat().st_size for file in client.files)
-    for name in (re.match(r"\w+", requirement)[0] for requirement in client.requires):
+    for name in (re.match(r"\w+", requirement)[0] for requirement in client.requires if "extra" not in requirement):
         size += sum(file.locate().stat().st_size for file in metadata.files(name))
         for top in {file.parts[0] for file in metadata.files(name)}:
             (target / top).symlink_to(metadata.distribution(name).locate_file(top))
