@@ -17,6 +17,7 @@ class _Camera:
     term: int
     heard: float
     began: float = math.inf
+    frame_heard: float = -math.inf
     seqs: dict[tuple[str, type], int] = field(default_factory=dict)
 
 
@@ -33,22 +34,23 @@ class Terms:
             return False
         if isinstance(message, Event):  # it may be late, from a host that was cut off
             return term >= camera.term or message.time < camera.began or message.type == "exit"
-        is_later = term > camera.term and (_shows_work(message) or now - camera.heard > _OVERLAP_SECONDS)
+        is_later = term > camera.term and _takes_over(message, camera, now)
         if is_later or (term < camera.term and now - camera.heard > _FORGET_SECONDS):
             camera.term, camera.began = term, math.inf
         if term != camera.term:
             return False
         camera.heard = now
         if isinstance(message, Frame):
-            camera.began = min(camera.began, message.time)
+            camera.began, camera.frame_heard = min(camera.began, message.time), now
         return True
 
 
-def _shows_work(message: Message) -> bool:
-    """The former host goes on until then."""
-    return isinstance(message, Frame | Preview) or (
-        isinstance(message, Status) and message.state not in ("starting", "unassigned")
-    )
+def _takes_over(message: Message, camera: _Camera, now: float) -> bool:
+    """The former host goes on until the next has a result. A reader that gets no results goes by the state."""
+    if isinstance(message, Frame | Preview):
+        return True
+    has_opened = isinstance(message, Status) and message.state not in ("starting", "unassigned")
+    return now - (camera.frame_heard if has_opened else camera.heard) > _OVERLAP_SECONDS
 
 
 def _repeats(camera: _Camera, message: Message) -> bool:

@@ -8,6 +8,7 @@ from msgspec.structs import asdict
 
 from common.bus.protocol import MAX_CHANNELS, Counters, Heartbeat, SourceState
 from common.errors import ProtocolError
+from infer_node.bus.catch_up import CatchUp
 from infer_node.histogram import AGE_BOUNDS, Histogram
 from infer_node.notices import Outcome, Rejection
 from infer_node.stage.stage import Analysis
@@ -34,6 +35,7 @@ class Channel:
     removed: bool = False
     moved: bool = False
     term: int | None = None
+    catch_up: CatchUp | None = None  # until its term has a result
     stays: bool = False
     outcome: Outcome | None = None  # which came before its decoder's last messages had been read
     watched: bool = False
@@ -124,7 +126,9 @@ class Channels:
         reason = "it waits for its decoder" if self.launched else "it has no decoder: start one more"
         is_new = name not in self._channels  # then it is not published at once, since `run` may have its outcome
         channel = self._channels.setdefault(name, Channel(name, state=state, reason=reason))
-        channel.configured, channel.term = True, term
+        if term != channel.term:
+            channel.term, channel.catch_up = term, CatchUp()
+        channel.configured = True
         if not channel.connected:
             channel.use(analysis)
         if reopen and not is_new:

@@ -32,7 +32,7 @@ class Results:
     def deliver(self, frames: list[Frame], then: Callable[[], None]) -> None:
         """Frames with and without a result stay in order, since `run` takes each for its channel's progress."""
         runs = [
-            (Record.LOST if lost else Record.ANALYSED, [self._deliver(frame) for frame in run])
+            (Record.LOST if lost else Record.ANALYSED, [self._deliver(frame, lost) for frame in run])
             for lost, run in groupby(frames, _is_lost)
         ]
         if self.feed:
@@ -74,10 +74,13 @@ class Results:
         if self.feed:
             self.feed.relay(kind, payload)
 
-    def _deliver(self, frame: Frame) -> bytes:
-        if frame.result is not None and not _is_lost(frame):
+    def _deliver(self, frame: Frame, is_lost: bool) -> bytes:
+        if frame.result is None:
+            frame.connection.channel.tally.errors += 1
+        elif is_lost:
+            frame.connection.channel.tally.skipped += 1
+        else:
             return self._publish_frame(frame, frame.result)
-        frame.connection.channel.tally.errors += 1
         return _identity(frame)
 
     def _publish_frame(self, frame: Frame, result: Result) -> bytes:
@@ -129,7 +132,11 @@ def wire_form(found: Detections, label: Callable[[int], str]) -> list[dict[str, 
 
 
 def _is_lost(frame: Frame) -> bool:
-    return frame.result is None or frame.connection.channel.moved
+    """Also if it is another host's to publish. Call it once for each frame."""
+    channel = frame.connection.channel
+    if channel.catch_up and channel.catch_up.is_over(frame.ready):
+        channel.catch_up = None
+    return frame.result is None or channel.moved or channel.catch_up is not None
 
 
 def _with_term(body: dict[str, object], channel: Channel) -> dict[str, object]:

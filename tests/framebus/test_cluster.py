@@ -68,6 +68,7 @@ def test_servers_stay_together_after_a_split_at_commas_and_a_dot_is_a_tilde():
             ("det", 1, 2, False),
         ],
         [("det", 1, 0, True), ("starting", 2, 6, True), ("det", 1, 7, False), ("online", 1, 7, False)],
+        [("det", 1, 0, True), ("online", 2, 1, False), ("det", 1, 1, True), ("offline", 2, 4, True)],
         [("online", 1, 0, True), ("online", 2, 1, True), ("offline", 1, 1, False)],
         [("det", 2, 10, True), ("event", 1, 9, True), ("event", 1, 10, False), ("event", 2, 11, True)],
         [("det", 2, 0, True), ("det", 1, 29, False), ("det", 1, 31, True)],
