@@ -85,9 +85,11 @@ class Lease(Struct, frozen=True):
         )
         return replace(self, begun=(*self.begun, latest)[-_TERMS_KEPT:], has_failed=False, counted_until=0.0)
 
-    def displaces(self, term: int) -> bool:
-        """Whether the host of that term must let go."""
-        return any(each.term > term for each in self.begun) or (self.term > term and self.has_failed)
+    def displaces(self, other: "Lease") -> bool:
+        """Whether that one's host must let go. NATS 2.9 may grant two claims that come at once, with one term."""
+        if self.term == other.term:
+            return self.host not in ("", other.host)
+        return any(each.term > other.term for each in self.begun) or (self.term > other.term and self.has_failed)
 
     def is_decided(self, term: int | None, time: float) -> bool:
         """Whether `window` is final for that moment. This lease must have been read after it."""

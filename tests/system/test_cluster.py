@@ -1,5 +1,6 @@
 """Hosts, cameras and NATS servers as real processes. `python -m benchmarks.cluster` measures the gaps."""
 
+import asyncio
 import json
 import re
 import shutil
@@ -8,11 +9,16 @@ import subprocess
 import time
 from collections import Counter
 from contextlib import ExitStack
+from types import SimpleNamespace
 
 import psutil
 import pytest
 
 from framebus import Count, Event, NatsLogin, Preview, Subscriber
+from framebus_tools.cluster.access import ask, connector_for
+from framebus_tools.cluster.events.uploading import Uploader
+from framebus_tools.cluster.jetstream import jetstream, open_bucket
+from framebus_tools.settings import NatsSettings
 from testkit.cameras import free_port
 from testkit.cluster import open_site
 from testkit.nats import NatsServers
@@ -163,6 +169,23 @@ def test_a_report_gets_every_event_of_a_long_stream_and_status_knows_of_no_host(
     rows = json.loads(start("report", site.nats.address, "--format=json").wait().stdout)
     assert sum(row["count"] for row in rows) == 20_000
     assert "No host is running" in start("status", site.nats.address).wait(1).stdout
+
+
+def test_hosts_that_add_to_a_cameras_totals_at_once_lose_nothing(tmp_path):
+    program("nats-server")
+
+    async def add_up(client):
+        bucket = await open_bucket(jetstream(client))
+        hosts = [Uploader(SimpleNamespace(spool=SimpleNamespace(id=name)), dict, None) for name in "abc"]
+        for row in range(1, 51):
+            totals = await asyncio.gather(
+                *(host._add_up(bucket, "gate", {row: ("door", "in", "car")}) for host in hosts)
+            )
+        return max(each.total() for each in totals)
+
+    with NatsServers(tmp_path, 3) as nats:
+        nats.start()
+        assert ask(connector_for(nats.address, NatsSettings()), add_up) == 150
 
 
 def test_what_no_host_has_room_or_decoders_for_is_unassigned_and_a_stuck_node_gives_its_cameras_up(

@@ -147,12 +147,8 @@ class Uploader:
                 return counts
             counts.update(new)
             latest = (*applied.items(), (spool, max(stored)))[-_SPOOLS_KEPT:]
-            try:
-                value = Totals(tuple((*each, total) for each, total in counts.items()), latest)
-                await bucket.update(key, msgspec.json.encode(value), revision)
-                return counts
-            except KeyWrongLastSequenceError:
-                await asyncio.sleep(_ROUND_SECONDS)
+            value = Totals(tuple((*each, total) for each, total in counts.items()), latest)
+            await _try_update(bucket, key, value, revision)
 
 
 async def _lease_for(bucket: KeyValue, channel: str, rows: list[Unsent]) -> Lease:
@@ -160,11 +156,20 @@ async def _lease_for(bucket: KeyValue, channel: str, rows: list[Unsent]) -> Leas
     lease, revision = await _read(bucket, lease_key(channel), Lease)
     waiting = [at for term, at in map(_moment_of, rows) if term != lease.term and not lease.is_decided(term, at)]
     if overdue := [at for at in waiting if at < time.time() - SAME_EVENT_SECONDS]:
-        with suppress(KeyWrongLastSequenceError):
-            extended = replace(lease, counted_until=max(overdue))
-            await bucket.update(lease_key(channel), msgspec.json.encode(extended), revision)
-            return extended
+        await _try_update(bucket, lease_key(channel), replace(lease, counted_until=max(overdue)), revision)
+        lease, _ = await _read(bucket, lease_key(channel), Lease)
     return lease
+
+
+async def _try_update(bucket: KeyValue, key: str, value: Lease | Totals, revision: int) -> None:
+    """Read the key afterwards, to see whether it has worked.
+
+    With replicas, NATS 2.9 accepts all writes that expect the same revision at the same moment, and keeps the last.
+    Once a further write is through, so are they.
+    """
+    with suppress(KeyWrongLastSequenceError):
+        await bucket.update(key, msgspec.json.encode(value), revision)
+    await bucket.put("barrier", b"")
 
 
 async def _read(bucket: KeyValue, key: str, kind: type[T]) -> tuple[T, int]:

@@ -98,7 +98,7 @@ class Member:
                 continue
             if lease.host == self.host and (ours is None or lease.term >= ours.term):
                 yield camera, lease
-            elif ours and not lease.displaces(ours.term):
+            elif ours and not lease.displaces(ours):
                 yield camera, ours
 
     def _deaths(self) -> Iterator[Write]:

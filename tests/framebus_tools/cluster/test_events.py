@@ -94,6 +94,11 @@ def test_no_two_terms_count_the_same_moment_whatever_the_hosts_clocks(changes, m
     assert sum(lease.counts(term, T + moment) for term in [*terms, lease.term]) == has_begun
 
 
+def test_of_two_claims_with_one_term_only_the_last_holds():
+    first, last = Lease().claimed("a", T), Lease().claimed("b", T)
+    assert (last.displaces(first), last.displaces(last)) == (True, False)
+
+
 def test_a_visit_that_is_open_at_a_move_ends_there_and_a_later_one_is_left_out_whole(ledger):
     leaving = {"dwell": 140.0, "reason": "left"}
     add(ledger, event("enter", 10), event("dwell", 120, dwell=110.0), event("enter", 130, track_id=2))
