@@ -17,7 +17,7 @@ class _Camera:
     term: int
     heard: float
     began: float = math.inf
-    frame_heard: float = -math.inf
+    has_frames: bool = False
     seqs: dict[tuple[str, type], int] = field(default_factory=dict)
 
 
@@ -41,7 +41,7 @@ class Terms:
             return False
         camera.heard = now
         if isinstance(message, Frame):
-            camera.began, camera.frame_heard = min(camera.began, message.time), now
+            camera.began, camera.has_frames = min(camera.began, message.time), True
         return True
 
 
@@ -50,7 +50,7 @@ def _takes_over(message: Message, camera: _Camera, now: float) -> bool:
     if isinstance(message, Frame | Preview):
         return True
     has_opened = isinstance(message, Status) and message.state not in ("starting", "unassigned")
-    return now - (camera.frame_heard if has_opened else camera.heard) > _OVERLAP_SECONDS
+    return (has_opened and not camera.has_frames) or now - camera.heard > _OVERLAP_SECONDS
 
 
 def _repeats(camera: _Camera, message: Message) -> bool:

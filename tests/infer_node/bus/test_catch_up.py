@@ -8,10 +8,10 @@ from infer_node.bus.catch_up import CatchUp
 @pytest.mark.parametrize(
     ("interval", "buffered", "stall", "pace", "first"),
     [
-        (0.08, 0, 0, 1, 0.32),
-        (0.08, 0.3, 0, 1, 0.64),
-        (0.08, 0.3, 0.2, 1, 0.8),  # the decoder is held up after its first frame
-        (0.08, 4, 0, 1, 4.4),  # a server that sends its last group of pictures first
+        (0.08, 0, 0, 1, 0.64),
+        (0.08, 0.3, 0, 1, 0.96),
+        (0.08, 4, 0, 1, 4.8),  # a server that sends its last group of pictures first
+        (0.08, 4, 0.3, 1, 5.12),  # and the decoder is held up after the first of them
         (2, 0.3, 0, 1, 4),
         (2, 0.1, 0, 1, 2),
         (0.2, 0, 0, 0.8, 6.4),  # a clock that runs fast
@@ -28,3 +28,9 @@ def test_the_first_frame_that_counts_is_read_in_real_time(interval, buffered, st
 
 def test_a_file_has_nothing_to_catch_up_on():
     assert CatchUp().is_over(SimpleNamespace(file="a.mp4", pts=0.0))
+
+
+def test_a_camera_that_hangs_up_after_each_picture_gets_through():
+    catch_up = CatchUp()
+    frames = [SimpleNamespace(file=None, epoch=str(number), pts=0.0, time=100.0 + number) for number in range(9)]
+    assert next(frame for frame in frames if catch_up.is_over(frame)).time == 106
