@@ -4,6 +4,8 @@ Those before it were buffered while the stream was probed, or come from the serv
 their `time`. In a cluster the camera's former host has seen them, and a crossing in them would count twice.
 """
 
+import math
+
 from common.bus.protocol import Ready
 
 _STEADY_SECONDS, _STEADY_PACE = 0.3, 0.9
@@ -15,14 +17,14 @@ class CatchUp:
     """It takes two steady stretches in a row, since one stall of the decoder looks like one."""
 
     def __init__(self) -> None:
-        self._epoch, self._started = "", 0.0
+        self._epoch, self._started = "", math.inf
         self._mark, self._was_steady = (0.0, 0.0), False  # the `pts` and `time` at which this stretch began
 
     def is_over(self, ready: Ready) -> bool:
         """Call it for each frame, until it is."""
         if ready.file is not None or ready.pts is None:
             return True
-        self._started = self._started or ready.time
+        self._started = min(self._started, ready.time)
         if ready.epoch != self._epoch:
             self._epoch, self._mark, self._was_steady = ready.epoch, (ready.pts, ready.time), False
         if (length := ready.pts - self._mark[0]) >= _STEADY_SECONDS:
