@@ -47,15 +47,16 @@ def judged(rows: list[Unsent], lease: Lease) -> Iterator[tuple[Unsent, Judged]]:
     A visit that was open when its term ended has its exit at that moment.
     """
     for row in rows:
-        if not lease.is_decided(*_moment_of(row)):
+        term, at = _moment_of(row)
+        if not lease.is_decided(term, at):
             return
         if row.span:
-            yield row, msgspec.json.decode(row.payload, type=Span).within(*lease.window(_moment_of(row)[0]))
+            yield row, msgspec.json.decode(row.payload, type=Span).within(*lease.window(term))
             continue
         event = msgpack.unpackb(row.payload)
         if row.entered is not None and not lease.counts(row.entered_term, row.entered):
             yield row, None
-        elif lease.counts(event.get("term"), event["time"]):
+        elif lease.counts(term, at):
             yield row, event
         else:
             yield row, _cut_short(event, lease.window(row.entered_term)[1]) if event["type"] == "exit" else None
