@@ -4,7 +4,7 @@ import errno
 import socket
 
 from common.errors import AddressInUse, UsageError
-from common.log import redact
+from common.sanitize import redact
 
 
 def listen_on(address: str) -> socket.socket:

@@ -1,7 +1,7 @@
 """Reads the text files that users write."""
 
 from common.errors import UsageError
-from common.log import redact
+from common.sanitize import redact
 
 MAX_TEXT_BYTES = 32 << 20
 # A file is read in one of these. cp437 takes any byte, so ASCII with a comment in another code page still opens.

@@ -9,19 +9,19 @@ from common.process.lifeline import Lifeline, die_with_parent
 from common.process.title import name_process
 from decoder_node import node
 from decoder_node.errors import IsRecording
-from decoder_node.orders import PRELOAD, OwnSource, SiteCamera, Standby
 from decoder_node.position import Position
 from decoder_node.preload import preload
+from decoder_node.tasks import PRELOAD, OwnSource, SiteCamera, Standby
 
 
-def _work(channel: str, orders: OwnSource | SiteCamera | Standby, bus: str, start: Position) -> int | IsRecording:
-    if isinstance(orders, Standby):
-        node.stand_by(Bus(bus), orders.given, orders.turns)
+def _work(channel: str, task: OwnSource | SiteCamera | Standby, bus: str, start: Position) -> int | IsRecording:
+    if isinstance(task, Standby):
+        node.stand_by(Bus(bus), task.given, task.turns)
     name_process(f"framebus channel {channel}")
     try:
-        if isinstance(orders, SiteCamera):
-            return node.serve_site_camera(channel, orders, Bus(bus), start)
-        return node.serve(orders.source, channel, Bus(bus), orders.settings, start)
+        if isinstance(task, SiteCamera):
+            return node.serve_site_camera(channel, task, Bus(bus), start)
+        return node.serve(task.source, channel, Bus(bus), task.settings, start)
     except IsRecording as recording:  # `run` starts it again, as a file, when its turn comes
         return recording
 

@@ -19,12 +19,12 @@ from decoder_node.bus.link import Link
 from decoder_node.bus.pool import Pool
 from decoder_node.bus.standby import ASK_SECONDS, wait_for_camera, wait_in_line
 from decoder_node.errors import DeviceLost, IsRecording, SourceError
-from decoder_node.orders import SiteCamera
 from decoder_node.player import MAX_FILE_ATTEMPTS, Player
 from decoder_node.position import Position
 from decoder_node.settings import DecoderSettings, settings_for
 from decoder_node.sources.pipe import READ_ONCE
 from decoder_node.sources.source import Source
+from decoder_node.tasks import SiteCamera
 from decoder_node.views.lending import Views
 
 log = logging.getLogger(__name__)
@@ -106,13 +106,13 @@ def stand_by(bus: Bus, given: Mapping[str, Any], turns: int | None = None) -> No
             log.error("%s", error)
 
 
-def serve_site_camera(name: str, orders: SiteCamera, bus: Bus, start: Position) -> int:
+def serve_site_camera(name: str, task: SiteCamera, bus: Bus, start: Position) -> int:
     """Serve one camera for `framebus run`. If an edit changes it, this waits until `run` ends the process."""
     while True:
-        camera = wait_for_camera(bus, Volunteer(protocol.VERSION, name, orders.revision))
+        camera = wait_for_camera(bus, Volunteer(protocol.VERSION, name, task.revision))
         try:
-            source, settings = _prepare(camera, bus, orders.given)
-            source = source.as_recording() if orders.recording else source
+            source, settings = _prepare(camera, bus, task.given)
+            source = source.as_recording() if task.recording else source
             return serve(source, camera.name, bus, settings, start, camera.revision)
         except Refused as refusal:
             if not refusal.temporary:

@@ -7,7 +7,7 @@ from datetime import date, datetime
 from typing import TYPE_CHECKING
 from urllib.parse import unquote, urlsplit
 
-from common.log import printable
+from common.sanitize import printable
 from decoder_node import watchdog
 from decoder_node.errors import SourceError
 from decoder_node.settings import DecoderSettings

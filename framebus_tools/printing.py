@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from common.errors import FramebusError
-from common.log import printable
+from common.sanitize import printable
 
 _JSON = msgspec.json.Encoder()
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from msgspec import Struct
 
 from common.bus.protocol import SourceState
-from common.log import for_publishing
+from common.sanitize import for_publishing
 
 log = logging.getLogger(__name__)
 

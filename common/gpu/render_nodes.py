@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from common.errors import FramebusError
-from common.log import redact
+from common.sanitize import redact
 
 DEVICES, SYSFS = Path("/dev/dri"), Path("/sys/class/drm")
 _INTEL = "0x8086"

@@ -16,7 +16,7 @@ import msgpack
 import zmq
 
 from common.errors import AddressInUse, UsageError
-from common.log import redact
+from common.sanitize import redact
 from framebus import messages
 
 QUEUE_LIMIT = 10_000  # messages held for one subscriber; a slower one misses the newest

@@ -13,7 +13,7 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 from pillow_heif import register_heif_opener
 
 from common.geometry import MAX_SIDE
-from common.log import printable
+from common.sanitize import printable
 from decoder_node.errors import SourceError
 from decoder_node.picture.fitting import Fitter
 from decoder_node.picture.original import HostOriginal

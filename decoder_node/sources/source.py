@@ -7,7 +7,7 @@ from typing import Literal
 from urllib.parse import unquote
 
 from common.errors import UsageError
-from common.log import printable, redact
+from common.sanitize import printable, redact
 from decoder_node.errors import SourceError
 from decoder_node.settings import DecoderSettings
 from decoder_node.sources import address

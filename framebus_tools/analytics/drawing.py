@@ -11,8 +11,8 @@ from itertools import pairwise
 from PIL import Image, ImageDraw, ImageFont
 
 from common.geometry import Rect
-from common.log import printable
 from common.polygons import Point
+from common.sanitize import printable
 from framebus import Detection, Frame, Keypoint, Mask
 from framebus.arrays import stretched
 from framebus_tools.site.shapes import Shapes

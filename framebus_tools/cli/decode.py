@@ -12,9 +12,9 @@ from common.bus.directory import Bus
 from common.errors import INTERRUPTED, UsageError
 from common.process.signals import StopSignal
 from common.process.title import name_process, show_in_ps
-from decoder_node.orders import Standby, for_decoders
 from decoder_node.settings import DecoderSettings
 from decoder_node.sources.source import Source
+from decoder_node.tasks import Standby, for_decoders
 from framebus.messages import check_channel
 from framebus_tools.cli.precedence import Options
 from framebus_tools.run.processes.standbys import keep_standing_by
@@ -48,10 +48,10 @@ def decode_channel(options: Options) -> None:
 
 
 def _decode_many(where: DecodeSettings, options: Options, stop: StopSignal) -> NoReturn:
-    orders, bus = Standby(for_decoders(options.given)), Bus(where.bus)
+    task, bus = Standby(for_decoders(options.given)), Bus(where.bus)
     bus.check()
     stop.grace = _GRACE_SECONDS
-    sys.exit(keep_standing_by(where.count, orders, str(bus.directory), stop, partial(_touch, where.health_file)))
+    sys.exit(keep_standing_by(where.count, task, str(bus.directory), stop, partial(_touch, where.health_file)))
 
 
 def _create(path: Path) -> None:

@@ -12,8 +12,8 @@ from rich.console import Console
 from rich.progress import track
 
 from common.errors import UsageError
-from common.log import listed
 from common.options import pick
+from common.sanitize import listed
 from framebus_tools.analytics.counting.channels import Body, Counting
 from framebus_tools.analytics.counting.recount import Recount
 from framebus_tools.analytics.counting.tracked_folder import TrackedFolder

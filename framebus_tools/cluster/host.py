@@ -13,9 +13,9 @@ from typing import Any
 from msgspec.structs import replace
 from nats.aio.client import Client
 
-from common.log import listed, printable
 from common.process.clock import running_time
 from common.publish.publisher import asks_for_previews
+from common.sanitize import listed, printable
 from framebus.cluster.address import subject
 from framebus.cluster.background import Background
 from framebus.cluster.connection import Connector

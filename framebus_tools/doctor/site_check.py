@@ -17,9 +17,9 @@ from common.bus.directory import Bus
 from common.errors import AddressInUse, FramebusError
 from common.geometry import Canvas
 from common.http_address import listen_on
-from common.log import printable, redact
 from common.options import numbers, pick
 from common.publish.publisher import Publisher
+from common.sanitize import printable, redact
 from decoder_node import recorded
 from decoder_node.settings import DecoderSettings, settings_for
 from decoder_node.sources.source import Source

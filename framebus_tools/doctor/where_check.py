@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from common.log import redact
+from common.sanitize import redact
 from framebus_tools.site.shapes import YES_OR_NO, Line, Zone
 from infer_node.models.classes import Classes, normalised, overlap
 from infer_node.models.classifiers.heads import Head

@@ -14,7 +14,7 @@ from typing import Self
 from common.bus.directory import MAX_PATH_BYTES, Bus
 from common.bus.protocol import MAX_REASON, SourceState
 from common.errors import FramebusError, UsageError
-from common.log import printable
+from common.sanitize import printable
 from decoder_node.errors import IsRecording
 from decoder_node.sources.pipe import READ_ONCE
 from framebus_tools.run.jobs.cameras import SiteJobs
@@ -201,7 +201,7 @@ class Supervisor:
         for job in self._active:
             if job not in self._decoders and time.monotonic() >= job.not_before and self._forks.has_room:
                 fds = job.inherited_fds
-                self._decoders[job] = self._forks.fork(job.channel, (job.orders, self._bus, job.position), fds)
+                self._decoders[job] = self._forks.fork(job.channel, (job.task, self._bus, job.position), fds)
                 self._hangups.register(self._decoders[job], select.EPOLLHUP)
                 for fd in fds:  # or a pipe's writer would wait for us once the decoder has ended
                     os.close(fd)

@@ -6,7 +6,7 @@ from rich.console import Group
 from rich.table import Table
 from rich.text import Text
 
-from common.log import listed, printable
+from common.sanitize import listed, printable
 from framebus_tools.cluster.leasing.monitor import HostLine
 from framebus_tools.cluster.records import Beat
 

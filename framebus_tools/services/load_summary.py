@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from common.log import listed
+from common.sanitize import listed
 from framebus import Status
 
 _BOTTLENECKS = {

@@ -11,7 +11,7 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
-from common.log import printable
+from common.sanitize import printable
 from framebus import Status, Subscriber
 from framebus_tools.services.channel_table import WINDOW_SECONDS, ChannelTable, Line
 from framebus_tools.services.listening import messages_for, subscribed

@@ -3,7 +3,7 @@
 import logging
 from contextlib import suppress
 
-from common.log import printable
+from common.sanitize import printable
 from framebus import Event, Frame, Status, Subscriber
 from framebus_tools import printing
 from framebus_tools.services.listening import all_messages

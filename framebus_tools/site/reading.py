@@ -9,7 +9,7 @@ from typing import Any
 
 from common.bus.protocol import Camera
 from common.errors import UsageError
-from common.files import FileVersion, file_version
+from common.file_version import FileVersion, file_version
 from common.options import pick
 from common.polygons import Polygon
 from common.text import read_secret

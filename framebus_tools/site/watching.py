@@ -8,9 +8,9 @@ from itertools import count
 from typing import Any
 
 from common.errors import FramebusError, UsageError
-from common.files import FileVersion, file_version
-from common.log import for_publishing
+from common.file_version import FileVersion, file_version
 from common.process.isolated import call_isolated
+from common.sanitize import for_publishing
 from framebus_tools.site.configuration import configure
 from framebus_tools.site.keys import ANALYSIS_KEYS, DECODER_KEYS, TRACKER_KEYS
 from framebus_tools.site.reading import Site, read_site

@@ -9,7 +9,7 @@ from msgspec.structs import asdict
 
 from common.bus.protocol import RETRY_FAILED_SECONDS, Camera, Hello, Volunteer
 from common.errors import ProtocolError
-from common.log import listed
+from common.sanitize import listed
 from common.tiles import Tiling
 from infer_node.bus.channels import Channels, TemporaryRefusal
 from infer_node.notices import Outcome, Share

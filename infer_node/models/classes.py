@@ -4,7 +4,7 @@ import difflib
 from collections.abc import Iterable, Mapping
 
 from common.errors import UsageError
-from common.log import redact
+from common.sanitize import redact
 
 Classes = frozenset[int] | None
 """Class ids. None is all of them."""

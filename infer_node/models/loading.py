@@ -11,7 +11,7 @@ import numpy as np
 import openvino as ov
 
 from common.errors import UsageError
-from common.log import printable
+from common.sanitize import printable
 from infer_node.models.convention import convention_for
 from infer_node.models.detector import Detector
 from infer_node.models.families.choice import choose_family

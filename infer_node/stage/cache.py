@@ -12,7 +12,7 @@ from pathlib import Path
 
 import openvino as ov
 
-from common.files import file_version
+from common.file_version import file_version
 from infer_node.models.files import catalogue
 from infer_node.settings import ModelSettings
 

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from common.errors import FramebusError
-from common.files import FileVersion, file_version
-from common.log import for_publishing
+from common.file_version import FileVersion, file_version
+from common.sanitize import for_publishing
 from infer_node.configuration import AnalysisSettings, Configuration
 from infer_node.models.files import catalogue
 from infer_node.models.files.companions import companion_files

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import BinaryIO, Self
 
 from common.errors import UsageError
-from common.files import distinct_names, writing_in
 from framebus.messages import VERSION, topic
 from framebus_tools.analytics.counting.channels import Body
+from framebus_tools.output_files import distinct_names, writing_in
 from framebus_tools.printing import as_jsonl
 
 _MARK = ".tracked"  # lists the files that a recount wrote, which are the only ones that the next may replace

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from common.log import printable
+from common.sanitize import printable
 from framebus import Detection
 from framebus_tools.analytics.rules import Unjudged, counts
 from framebus_tools.site.shapes import Line, Rules, Zone

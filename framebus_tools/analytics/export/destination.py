@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TextIO
 
 from common.errors import FramebusError, UsageError
-from common.files import distinct_names
+from framebus_tools.output_files import distinct_names
 
 _STDOUT = ("-", "/dev/stdout")
 _FILE_SUFFIXES = (".csv", ".txt", ".json", ".mp4")

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Protocol, TypeVar
 
 from common.errors import FramebusError, UsageError
-from common.files import file_version
+from common.file_version import file_version
 from framebus_tools.analytics.history.schema import FILE, VERSION, migrate, version_of
 
 T = TypeVar("T")

@@ -10,7 +10,7 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 import numpy as np
 from numpy.typing import ArrayLike
 
-from common.log import printable
+from common.sanitize import printable
 from framebus_tools.analytics.report.counting import PlaceCounts, Report
 from framebus_tools.analytics.report.formats import heading
 from framebus_tools.analytics.report.periods import Periods, Times

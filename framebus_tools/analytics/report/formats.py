@@ -12,7 +12,7 @@ import msgspec
 import numpy as np
 from rich.cells import cell_len
 
-from common.log import printable
+from common.sanitize import printable
 from framebus_tools.analytics.report.counting import PAIRS, Report
 from framebus_tools.analytics.report.periods import Times
 from framebus_tools.analytics.spreadsheet import as_text

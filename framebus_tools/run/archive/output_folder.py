@@ -11,9 +11,9 @@ from typing import Any, Self
 from msgspec import UNSET
 
 from common.errors import FramebusError, UsageError
-from common.files import distinct_names, writing_in
-from common.log import printable
+from common.sanitize import printable
 from framebus.stored import count_lines
+from framebus_tools.output_files import distinct_names, writing_in
 from framebus_tools.printing import Result, as_jsonl
 from framebus_tools.run.archive.manifest import Entry, Manifest, ManifestFile, write_through
 from framebus_tools.run.archive.provenance import Provenance

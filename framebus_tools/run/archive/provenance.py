@@ -13,7 +13,7 @@ from typing import Any
 
 from msgspec import UNSET, UnsetType
 
-from common.log import printable
+from common.sanitize import printable
 from decoder_node.errors import IsRecording
 from framebus_tools.run.archive.manifest import Entry, Manifest, Model, OwnModel, Settings
 from framebus_tools.run.jobs.identity import size_and_time, stats_of

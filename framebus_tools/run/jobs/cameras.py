@@ -10,10 +10,10 @@ from typing import Any
 
 from common.bus.protocol import RETRY_FAILED_SECONDS, Camera
 from common.errors import FramebusError
-from common.log import printable, redact
-from decoder_node.orders import SiteCamera, for_decoders
+from common.sanitize import printable, redact
 from decoder_node.settings import DecoderSettings, settings_for
 from decoder_node.sources.source import Source
+from decoder_node.tasks import SiteCamera, for_decoders
 from framebus_tools.run.jobs.job import Job
 from infer_node.configuration import Configuration
 from infer_node.hosting import Hosting
@@ -95,12 +95,12 @@ class SiteJobs:
         )
 
     def _new_job(self, camera: Camera) -> Job:
-        orders = SiteCamera(camera.revision, self._given)
+        task = SiteCamera(camera.revision, self._given)
         settings = DecoderSettings()
         try:
             settings = settings_for(camera, self._given)
-            return Job(camera.name, Source.of_camera(camera.source, settings), settings, camera=orders)
+            return Job(camera.name, Source.of_camera(camera.source, settings), settings, camera=task)
         except FramebusError as error:  # its decoder will fail in the same way, and put that in the channel's status
             place = camera.source if os.path.isabs(camera.source) else camera.name  # an address may hold a password
             source = Source("video", printable(redact(place)), (place,))
-            return Job(camera.name, source, replace(settings, loop=False, live=False), camera=orders, fault=error)
+            return Job(camera.name, source, replace(settings, loop=False, live=False), camera=task, fault=error)

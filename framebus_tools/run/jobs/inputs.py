@@ -10,7 +10,7 @@ from datetime import datetime
 from typing import Final
 
 from common.errors import UsageError
-from common.log import printable, redact
+from common.sanitize import printable, redact
 from common.text import read_text
 from decoder_node import recorded
 from decoder_node.errors import SourceError

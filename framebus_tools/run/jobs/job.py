@@ -8,10 +8,10 @@ from functools import cached_property
 from common.errors import FramebusError
 from common.process.backoff import Backoff
 from decoder_node.errors import IsRecording
-from decoder_node.orders import OwnSource, SiteCamera
 from decoder_node.position import Position
 from decoder_node.settings import DecoderSettings
 from decoder_node.sources.source import Source
+from decoder_node.tasks import OwnSource, SiteCamera
 from framebus_tools.printing import Result
 from framebus_tools.run.jobs.identity import source_of
 
@@ -47,7 +47,7 @@ class Job:
         return self.camera.revision if self.camera else ""
 
     @property
-    def orders(self) -> OwnSource | SiteCamera:
+    def task(self) -> OwnSource | SiteCamera:
         return self.camera or OwnSource(self.source, self.settings)
 
     @property

@@ -11,7 +11,7 @@ from contextlib import ExitStack
 from common.errors import FramebusError
 from common.process.isolated import call_isolated
 from decoder_node.errors import IsRecording
-from decoder_node.orders import OwnSource
+from decoder_node.tasks import OwnSource
 from framebus_tools.run.jobs.job import Job
 from framebus_tools.settings import RunSettings
 

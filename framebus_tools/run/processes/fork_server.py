@@ -14,7 +14,7 @@ from typing import Self
 from common.process.clock import running_time
 from common.process.forking import ForkRequest
 from common.process.lifeline import adopt_orphans
-from decoder_node.orders import PRELOAD
+from decoder_node.tasks import PRELOAD
 from framebus_tools.run.processes.adopted import Strays
 from framebus_tools.run.processes.child import STARTUP_SECONDS, Child, describe_ending, spawn
 

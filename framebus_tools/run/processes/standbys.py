@@ -11,8 +11,8 @@ from common.errors import FramebusError
 from common.process.backoff import Backoff
 from common.process.fd_limits import BASE_FDS, require_fds
 from common.process.signals import StopSignal
-from decoder_node.orders import Standby
 from decoder_node.position import Position
+from decoder_node.tasks import Standby
 from framebus_tools.run.processes.child import Child, end_all
 from framebus_tools.run.processes.fork_server import ForkServer
 
@@ -41,7 +41,7 @@ class _Place:
         return None
 
 
-def keep_standing_by(count: int, orders: Standby, bus: str, stop: StopSignal, healthy: Callable[[], None]) -> int:
+def keep_standing_by(count: int, task: Standby, bus: str, stop: StopSignal, healthy: Callable[[], None]) -> int:
     """Return an exit status, once stopped or once a decoder reports an error.
 
     No camera's fault ends a standby decoder, so such an error is the node's or the bus's, and holds for all of them.
@@ -51,7 +51,7 @@ def keep_standing_by(count: int, orders: Standby, bus: str, stop: StopSignal, he
     places, stopped = [_Place() for _ in range(count)], select.poll()
     stopped.register(stop, select.POLLIN)
     with ForkServer() as forks, open(os.memfd_create("turns"), "wb") as turns:
-        orders = replace(orders, turns=turns.fileno())
+        task = replace(task, turns=turns.fileno())
         forks.expect(count)
         try:
             while True:
@@ -60,7 +60,7 @@ def keep_standing_by(count: int, orders: Standby, bus: str, stop: StopSignal, he
                     if error := place.check():
                         return error.exit_status
                     if not place.child and time.monotonic() >= place.start_at and forks.has_room:
-                        place.child = forks.fork("", (orders, bus, Position()), [turns.fileno()])
+                        place.child = forks.fork("", (task, bus, Position()), [turns.fileno()])
                 if any(place.child and place.child.started for place in places):
                     healthy()
                 if stopped.poll(1000 * _ROUND_SECONDS):

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from common.errors import UsageError
-from common.log import printable
+from common.sanitize import printable
 from common.text import read_text
 from infer_node.models.files.labels import labels_in, read_data, read_labels
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 from common.errors import UsageError
-from common.log import redact
+from common.sanitize import redact
 from infer_node.models.families.table import all_families, is_plug_in
 from infer_node.models.families.verification import Misfit, Verdict, Verifiable
 from infer_node.models.family import Array, Family, Signature

@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 
 from common.errors import UsageError
-from common.log import redact
+from common.sanitize import redact
 from infer_node.models.files.download import RemoteFile, download, is_there
 from infer_node.settings import ModelSettings
 

@@ -9,7 +9,8 @@ from pathlib import Path
 from msgspec import Struct
 
 from common.errors import FramebusError
-from common.log import logs_json, redact
+from common.log import logs_json
+from common.sanitize import redact
 
 _TIMEOUT_SECONDS = 60
 _CHUNK_BYTES = 1 << 18

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from common.errors import UsageError
-from common.log import printable
+from common.sanitize import printable
 from common.text import read_text
 
 MAX_LABELS, MAX_LABEL_CHARACTERS = 100_000, 200

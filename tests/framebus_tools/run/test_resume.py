@@ -13,10 +13,10 @@ import pytest
 from PIL import Image
 
 from common.errors import UsageError
-from common.files import distinct_names
 from common.options import option_names, pick
 from decoder_node.settings import DecoderSettings
 from decoder_node.sources import folders
+from framebus_tools.output_files import distinct_names
 from framebus_tools.run.archive import output_folder
 from framebus_tools.run.archive.provenance import DECISIVE
 from framebus_tools.run.jobs.cameras import SiteJobs

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from common.bus.protocol import Counters, Heartbeat
-from common.log import for_publishing
+from common.sanitize import for_publishing
 from infer_node.bus.channels import Channels
 from infer_node.notices import Outcome
 from infer_node.stage.stage import Analysis

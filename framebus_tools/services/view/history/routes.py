@@ -14,7 +14,7 @@ import msgspec
 from aiohttp import web
 
 from common.errors import FramebusError
-from common.log import printable
+from common.sanitize import printable
 from framebus.cluster.address import is_cluster
 from framebus_tools.analytics.history.listing import Listing
 from framebus_tools.analytics.history.reading import NoHistory

@@ -1,4 +1,4 @@
-"""Files: whether one has changed, free names for new ones, and errors in writing them."""
+"""Names new files so that none replaces another, and reports errors in writing them."""
 
 import os
 from collections import Counter
@@ -7,18 +7,7 @@ from contextlib import contextmanager
 
 from common.errors import FramebusError
 
-FileVersion = tuple[int, ...] | None
-
 _MAX_STEM_BYTES = 200
-
-
-def file_version(path: str | os.PathLike[str]) -> FileVersion:
-    """A value that changes when the file is written or replaced. None if there is no such file."""
-    try:
-        info = os.stat(path)
-    except (OSError, ValueError):
-        return None
-    return info.st_ino, info.st_size, info.st_mtime_ns, info.st_ctime_ns
 
 
 def distinct_names(stems: Iterable[str], suffix: str, others: Iterable[str] = ()) -> Iterator[str]:
