@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import Any
 
 import click
@@ -40,21 +41,25 @@ class _Trial:
 
 
 def capacity(config: BenchmarkConfig) -> Iterator[Row]:
-    most: dict[str, int] = {}
+    """The contenders take turns, trial by trial, so that drift in the machine's speed affects them alike."""
+    found: dict[str, list[_Trial]] = {}
     for name, count in _FEW.items():
         try:
-            few = _trial(config, name, count, 2 * _TRIAL_SECONDS if name == DOZE else _TRIAL_SECONDS)
+            found[name] = [_trial(config, name, count, 2 * _TRIAL_SECONDS if name == DOZE else _TRIAL_SECONDS)]
         except NoAnswer as error:
             yield unanswered(_WORK, name, error)
-            continue
-        trials = _search(config, name, few)
+    for turn in zip_longest(*(_search(config, name, trials[0]) for name, trials in found.items())):
+        for trials, trial in zip(found.values(), turn, strict=True):
+            trials.extend(filter(None, [trial]))
+    most: dict[str, int] = {}
+    for name, trials in found.items():
         most[name] = max((trial.count for trial in trials if trial.keeps_up), default=0)
         notes = [f"{most[name] / most[PEER]:.2f}× the peer"] if name != PEER and most.get(PEER) else []
         notes += ["equal work"] * (name != DOZE)
-        notes += [_cores(trial) for trial in trials if trial.count == most[name]]
+        notes += [_cores(trial) for trial in trials if trial.keeps_up and trial.count == most[name]]
         yield Row(_WORK, name, "cameras", [most[name]], "; ".join(notes))
         if name != PEER:
-            yield _estimate(name, few, most[name])
+            yield _estimate(name, trials[0], most[name])
 
 
 def next_count(good: int, bad: int | None, guess: int) -> int | None:
@@ -67,18 +72,25 @@ def next_count(good: int, bad: int | None, guess: int) -> int | None:
     return max((good + bad) // 2, bad - max(1, bad // 8))
 
 
-def _search(config: BenchmarkConfig, contender: str, few: _Trial) -> list[_Trial]:
-    """Starts from the count that the CPU time of a few cameras suggests."""
-    trials = [few]
+def _search(config: BenchmarkConfig, contender: str, few: _Trial) -> Iterator[_Trial]:
+    """Starts from the count that the CPU time of a few cameras suggests.
+
+    A count that falls behind is tried once more, since one stall of a virtual machine is enough for that.
+    """
+    last, failed = few, set[int]()
     good, bad = (few.count, None) if few.keeps_up else (0, few.count)
-    while count := next_count(good, bad, trials[-1].fits_by_cpu):
+    count = next_count(good, bad, few.fits_by_cpu)
+    while count:
         try:
-            trials.append(trial := _trial(config, contender, count, _TRIAL_SECONDS))
-            good, bad = (count, bad) if trial.keeps_up else (good, count)
+            yield (last := _trial(config, contender, count, _TRIAL_SECONDS))
+            if not last.keeps_up and count not in failed:
+                failed.add(count)
+                continue
+            good, bad = (count, bad) if last.keeps_up else (good, count)
         except NoAnswer as error:
             click.echo(f"{contender}, {count} cameras: {error}", err=True)
             bad = count
-    return trials
+        count = next_count(good, bad, last.fits_by_cpu)
 
 
 def _trial(config: BenchmarkConfig, contender: str, count: int, seconds: float) -> _Trial:

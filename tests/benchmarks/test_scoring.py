@@ -2,6 +2,7 @@
 
 import pytest
 
+from benchmarks import capacity as search
 from benchmarks.camera_footage import ARRIVALS, QUIET
 from benchmarks.capacity import next_count
 from benchmarks.scoring import Result, boxes_kept, first_sightings, is_walker, unanswered_frames
@@ -49,3 +50,17 @@ def test_the_search_finds_the_capacity_from_any_guess(capacity, guess):
     while count := next_count(good, bad, guess):
         good, bad = (count, bad) if count <= capacity else (good, count)
     assert good == capacity
+
+
+def test_one_stall_does_not_end_the_search(monkeypatch):
+    stalls = {7}
+
+    def trial(config, contender, count, seconds):
+        keeps_up = count <= 9 and count not in stalls
+        stalls.discard(count)
+        return search._Trial(count, keeps_up, cores=0.25 * count, rig_cores=0, estimate=None)
+
+    monkeypatch.setattr(search, "_trial", trial)
+    monkeypatch.setattr(search.os, "sched_getaffinity", lambda _: {0, 1})
+    trials = search._search(None, "peer", trial(None, "peer", 3, 0))
+    assert [each.count for each in trials] == [7, 7, 8, 9, 10, 10]
