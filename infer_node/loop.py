@@ -1,7 +1,5 @@
 """The node's one loop. It sleeps in a single poll until a socket, a request or a deadline needs it."""
 
-import ctypes
-import gc
 import logging
 import math
 import time
@@ -10,6 +8,7 @@ from dataclasses import dataclass
 import zmq
 
 from common.process.clock import running_time
+from common.process.heap import return_spare_memory
 from common.process.signals import StopSignal
 from common.publish.publisher import Publisher
 from infer_node.bus.assignment import Assignment
@@ -108,9 +107,9 @@ class Loop:
         self._ticks += 1
 
     def _pulse(self) -> Pulse:
-        load = self.pipeline.channels.load or {}
+        load = self.pipeline.channels.node.load or {}
         more = load["estimate"]["more"] if "estimate" in load else None
-        return Pulse(*self.assignment.shortage(running_time()), load.get("bottleneck", ""), more)
+        return Pulse(*self.assignment.offers.shortage(running_time()), load.get("bottleneck", ""), more)
 
     def _take_share(self, share: Share) -> None:
         if share != self.assignment.share:
@@ -146,10 +145,3 @@ class Loop:
         self.pipeline.channels.judge_edit(rejection.serial, rejection.reason)
         if self.feed:
             self.feed.report_rejection(rejection)
-
-
-def return_spare_memory() -> None:
-    """Compiling or unloading a model leaves much of the heap free, and glibc would keep it."""
-    gc.collect()
-    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
-        trim(0)

@@ -9,6 +9,7 @@ import zmq
 
 from common.bus.directory import Bus
 from common.process.fd_limits import BASE_FDS, FDS_PER_CHANNEL, require_fds
+from common.process.heap import return_spare_memory
 from common.process.signals import StopSignal
 from common.publish.publisher import Publisher
 from infer_node.bus.assignment import Assignment
@@ -16,7 +17,7 @@ from infer_node.bus.channels import Channels
 from infer_node.bus.gateway import Gateway
 from infer_node.configuration import Configuration
 from infer_node.hosting import Hosting
-from infer_node.loop import Loop, return_spare_memory
+from infer_node.loop import Loop
 from infer_node.monitoring.health import Health
 from infer_node.monitoring.load import LoadMeter
 from infer_node.monitoring.watchdog import start_watchdog

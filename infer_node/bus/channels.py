@@ -1,18 +1,14 @@
-"""Each channel's state and counters, which outlive its decoders."""
+"""The node's channels. It changes their states, and publishes each change."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
-from typing import Any, Literal
-
-from msgspec.structs import asdict
+from typing import Any
 
 from common.bus.protocol import MAX_CHANNELS, Counters, Heartbeat, SourceState
 from common.errors import ProtocolError
 from infer_node.bus.catch_up import CatchUp
-from infer_node.histogram import AGE_BOUNDS, Histogram
-from infer_node.notices import Outcome, Rejection
+from infer_node.bus.channel import Channel, NodeStatus, State
+from infer_node.notices import Outcome
 from infer_node.stage.stage import Analysis
-from infer_node.timings import Timings
 
 _FINISHED = ("ended", "failed")
 _FINISHED_REPEATS = 60  # a finished channel's status is repeated for a minute, unless it is configured or stays
@@ -20,88 +16,9 @@ _MAX_REMEMBERED = 4 * MAX_CHANNELS
 NODE_STOPPED = "the node stopped"
 _NO_ROOM, _MOVED = "no host has room for it", "it has moved to another host"
 
-State = SourceState | Literal["unassigned"]
-
 
 class TemporaryRefusal(ProtocolError):
     """A refusal whose cause may soon pass."""
-
-
-@dataclass(eq=False)
-class Channel:
-    name: str
-    connected: bool = False
-    configured: bool = False
-    removed: bool = False
-    moved: bool = False
-    term: int | None = None
-    catch_up: CatchUp | None = None  # until its term has a result
-    stays: bool = False
-    outcome: Outcome | None = None  # which came before its decoder's last messages had been read
-    watched: bool = False
-    live: bool = True
-    dozing: bool | None = None
-    state: State = "unassigned"
-    reason: str = ""
-    decoder: str = ""
-    model: str = ""
-    memory: str = ""
-    model_warning: str = ""
-    decoder_warning: str = ""
-    joins: int = 0
-    repeats: int = 0
-    analysed: int = 0
-    reused: int = 0
-    replaced: int = 0
-    abandoned: int = 0
-    unanswered: int | None = None  # crops; None until it has had a secondary model
-    lacks_views: bool = False  # its decoder is too old, and the log has said so
-    ages: Histogram = field(default_factory=lambda: Histogram(AGE_BOUNDS))
-    timings: Timings = field(default_factory=Timings)
-    load: Mapping[str, Any] | None = None  # the whole node's
-    rejected_edit: str = ""  # likewise
-    host_warning: str = ""  # likewise
-    # At the present decoder's last heartbeat. One of an earlier release reports no CPU time.
-    cpu_seconds: float | None = None
-    main_thread_seconds: float = 0.0
-    offered: int = 0
-    # The present decoder's counts; and the node's own, with those of earlier decoders.
-    reported: Counters = field(default_factory=Counters)
-    tally: Counters = field(default_factory=Counters)
-
-    def use(self, analysis: Analysis) -> None:
-        self.model, self.memory = analysis.stage.network.name, analysis.stage.importer.memory.kind
-        self.model_warning = "; ".join(stage.warning for stage in analysis.stages if stage.warning)
-        if analysis.secondary:
-            self.unanswered = self.unanswered or 0
-
-    @property
-    def warning(self) -> str:
-        return "; ".join(filter(None, (self.model_warning, self.decoder_warning, self.host_warning)))
-
-    @property
-    def reports_cpu(self) -> bool:
-        return self.cpu_seconds is not None
-
-    def note_cpu(self, heartbeat: Heartbeat) -> float:
-        """Returns the decoder's CPU time since its last heartbeat. Opening a camera is no part of its running cost."""
-        spent = max(0.0, (heartbeat.cpu_seconds or 0.0) - (self.cpu_seconds or 0.0))
-        offered = self.analysed + self.replaced + self.tally.dropped + heartbeat.counters.dropped
-        if self.state == "online" and self.reports_cpu:
-            self.timings.decode.add(spent, max(0, offered - self.offered))
-        self.cpu_seconds, self.main_thread_seconds = heartbeat.cpu_seconds, heartbeat.main_thread_seconds
-        self.offered = offered
-        return spent if self.state == "online" or not self.live else 0.0
-
-    def drops(self) -> dict[str, int]:
-        no_slot = self.tally.dropped + self.reported.dropped
-        return {"no_slot": no_slot, "replaced": self.replaced, "decoder_left": self.abandoned}
-
-    def totals(self) -> dict[str, int]:
-        return self.of_decoders() | {"analysed": self.analysed, "dropped": sum(self.drops().values())}
-
-    def of_decoders(self) -> dict[str, int]:
-        return {name: count + getattr(self.reported, name) for name, count in asdict(self.tally).items()}
 
 
 class Channels:
@@ -109,10 +26,9 @@ class Channels:
 
     def __init__(self, publish: Callable[[Channel], None], launched: bool = False) -> None:
         self._send, self.launched, self._stopped = publish, launched, False
-        self._verdict = Rejection(0, "")
+        self.node, self._judged_serial = NodeStatus(), 0
         self._channels: dict[str, Channel] = {}
-        self.decoder_seconds, self.host_warning = 0.0, ""
-        self.load: Mapping[str, Any] | None = None
+        self.decoder_seconds = 0.0
 
     def __iter__(self) -> Iterator[Channel]:
         return iter(list(self._channels.values()))  # a copy, since the metrics' thread reads them too
@@ -125,7 +41,7 @@ class Channels:
         state: State = "starting" if self.launched else "unassigned"
         reason = "it waits for its decoder" if self.launched else "it has no decoder: start one more"
         is_new = name not in self._channels  # then it is not published at once, since `run` may have its outcome
-        channel = self._channels.setdefault(name, Channel(name, state=state, reason=reason))
+        channel = self._channels.setdefault(name, Channel(name, self.node, state=state, reason=reason))
         if term != channel.term:
             channel.term, channel.catch_up = term, CatchUp()
         channel.configured = True
@@ -143,7 +59,7 @@ class Channels:
 
     def leave_unassigned(self, name: str, analysis: Analysis, term: int) -> None:
         """No host of the cluster has the camera."""
-        channel = self._channels.setdefault(name, Channel(name))
+        channel = self._get_or_add(name)
         channel.configured, channel.term = True, term
         channel.use(analysis)
         self._change(channel, "unassigned", _NO_ROOM)
@@ -151,11 +67,11 @@ class Channels:
     def dismiss(self, name: str) -> None:
         """Another host has the camera. Nothing more is said of it here, whatever its decoder still does."""
         if channel := self._channels.pop(name, None):
-            channel.moved = True
-            self._change(channel, "offline", _MOVED)
+            channel.state, channel.reason, channel.removed, channel.moved = "offline", _MOVED, False, True
+            self._send(channel)
 
     def conclude(self, outcome: Outcome, analysis: Analysis | None) -> None:
-        channel = self._channels.setdefault(outcome.channel, Channel(outcome.channel))
+        channel = self._get_or_add(outcome.channel)
         channel.stays = outcome.stays
         if channel.connected:
             channel.outcome = outcome
@@ -166,8 +82,8 @@ class Channels:
 
     def judge_edit(self, serial: int, complaint: str) -> None:
         """With no `complaint`, it is in force. A slow model's verdict may come after that of a later edit."""
-        if serial >= self._verdict.serial:
-            self._verdict = Rejection(serial, complaint)
+        if serial >= self._judged_serial:
+            self._judged_serial, self.node.rejected_edit = serial, complaint
 
     def claim(self, name: str, analysis: Analysis) -> Channel:
         if name in self._channels and self[name].connected:
@@ -177,7 +93,7 @@ class Channels:
         departed = [channel.name for channel in self if not channel.connected and not channel.configured]
         if len(departed) > _MAX_REMEMBERED:
             del self._channels[departed[0]]
-        channel = self._channels.setdefault(name, Channel(name))
+        channel = self._get_or_add(name)
         channel.tally.reconnects += channel.joins > 0
         channel.connected, channel.joins, channel.outcome = True, channel.joins + 1, None
         channel.use(analysis)
@@ -217,14 +133,16 @@ class Channels:
 
     def repeat(self, load: Mapping[str, Any] | None) -> None:
         """Call it once a second. It publishes every status again, with the node's `load`."""
-        self.load = load
+        self.node.load = load
         for channel in self:
-            channel.load = load
             channel.timings.fade()
             self._publish(channel)
             channel.repeats += not (channel.connected or channel.configured or channel.stays)
             if channel.state in _FINISHED and channel.repeats >= _FINISHED_REPEATS:
                 del self._channels[channel.name]
+
+    def _get_or_add(self, name: str) -> Channel:
+        return self._channels.setdefault(name, Channel(name, self.node))
 
     def _shown(self, channel: Channel, state: SourceState, reason: str) -> tuple[State, str]:
         """A channel that is tried again stays as it was, until its new decoder has something to tell."""
@@ -237,8 +155,7 @@ class Channels:
             self._change(channel, outcome.state, outcome.reason)
 
     def _publish(self, channel: Channel) -> None:
-        channel.rejected_edit, channel.host_warning = self._verdict.reason, self.host_warning
-        if not channel.moved or channel.reason == _MOVED:
+        if not channel.moved:
             self._send(channel)
 
     def _change(self, channel: Channel, state: State, reason: str, removed: bool = False) -> None:

@@ -10,7 +10,7 @@ from msgspec import UNSET
 from common.bus.protocol import MAX_BOXES, Announce, Free, Hello, Ready
 from common.bus.views import max_kept
 from common.errors import ProtocolError
-from infer_node.bus.channels import Channel
+from infer_node.bus.channel import Channel
 from infer_node.memory.interface import Buffer, Pool
 from infer_node.models.detections import Detections
 from infer_node.stage.scheduler import ChannelQueue

@@ -241,7 +241,7 @@ class Gateway:
             raise
 
     def _has_spare_cpu(self, hello: Hello) -> bool:
-        now, load = running_time(), self._pipeline.channels.load
+        now, load = running_time(), self._pipeline.channels.node.load
         others = [peer.decoding(now) for peer in self._peers.values() if peer.connection]
         return has_spare_cpu(hello.live, others, self._cpus - (round(load["other"]) if load else 0))
 

@@ -8,7 +8,7 @@ from collections import deque
 from itertools import islice
 from typing import Any
 
-from infer_node.bus.channels import Channel
+from infer_node.bus.channel import Channel
 from infer_node.monitoring.capacity import Limits, Usage, bottleneck, cameras_that_fit, per_second
 from infer_node.monitoring.processors import Processors
 from infer_node.pipeline import Pipeline

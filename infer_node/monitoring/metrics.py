@@ -7,7 +7,7 @@ from typing import Any
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from infer_node.bus.channels import Channel
+from infer_node.bus.channel import Channel
 from infer_node.histogram import Histogram
 from infer_node.monitoring.health import Health
 from infer_node.pipeline import Pipeline
@@ -30,7 +30,7 @@ class NodeCollector(Collector):
         if pipeline := self._health.pipeline:
             yield from _of_channels(list(pipeline.channels))
             yield from _of_requests(pipeline)
-            yield from _of_load(pipeline.channels.load or {})
+            yield from _of_load(pipeline.channels.node.load or {})
 
 
 def _of_channels(channels: list[Channel]) -> Iterator[Metric]:

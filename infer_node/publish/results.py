@@ -10,7 +10,7 @@ import msgpack
 from msgspec import UNSET
 
 from common.publish.publisher import Publisher, asks_for_previews
-from infer_node.bus.channels import Channel
+from infer_node.bus.channel import Channel
 from infer_node.bus.connection import Frame
 from infer_node.models.detections import Detections
 from infer_node.models.masks import LazyMasks
@@ -55,8 +55,8 @@ class Results:
             body["removed"] = True
         if channel.moved:
             body["moved"] = True
-        if channel.rejected_edit:
-            body["rejected_edit"] = channel.rejected_edit
+        if channel.node.rejected_edit:
+            body["rejected_edit"] = channel.node.rejected_edit
         if channel.warning:
             body["warning"] = channel.warning
         if channel.unanswered is not None:
@@ -65,8 +65,8 @@ class Results:
             body["dozing"] = channel.dozing
         if timings := channel.timings.milliseconds():
             body["timings"] = timings
-        if channel.load:
-            body["load"] = channel.load
+        if channel.node.load:
+            body["load"] = channel.node.load
         self._publish(Record.STATUS, channel, body)
 
     def _publish(self, kind: Record, channel: Channel, body: dict[str, object]) -> None:

@@ -72,7 +72,7 @@ def test_only_a_channel_that_nobody_expects_is_forgotten(steps, stays):
 
 def test_the_newest_edit_decides_whichever_verdict_comes_last():
     shown = []
-    channels = Channels(lambda channel: shown.append(channel.rejected_edit))
+    channels = Channels(lambda channel: shown.append(channel.node.rejected_edit))
     channels.configure("a", ANALYSIS, reopen=True)
     for serial, complaint in (2, "a typo"), (1, ""), (4, ""), (3, "a slow model"):
         channels.judge_edit(serial, complaint)

@@ -81,7 +81,7 @@ def test_the_node_advises_by_what_its_decoders_report(bus, on_nvidia, decoder, o
         return welcome.spare_cpu
 
     receiver = Receiver()
-    receiver.channels.load = {"other": other_programs}
+    receiver.channels.node.load = {"other": other_programs}
     with ExitStack() as stack:
         context = stack.enter_context(zmq.Context())
         gateway = stack.enter_context(Gateway(Bus(str(bus)), context, receiver, None, on_nvidia, 16))

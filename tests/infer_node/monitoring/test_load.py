@@ -5,7 +5,8 @@ import os
 import pytest
 
 from common.bus.protocol import MAX_CHANNELS, Counters, Heartbeat
-from infer_node.bus.channels import Channel, Channels
+from infer_node.bus.channel import Channel
+from infer_node.bus.channels import Channels
 from infer_node.monitoring.capacity import Limits, Usage, bottleneck, cameras_that_fit
 from infer_node.monitoring.load import LoadWindow
 from infer_node.monitoring.processors import Processors
