@@ -55,7 +55,7 @@ def status(**values: Any) -> NoReturn:
     framebus status tcp://127.0.0.1:5555
     framebus status --cluster nats://nats.example
     """
-    from framebus_tools.services.status import watch
+    from framebus_tools.services.status.command import watch
 
     options, listen = _start(values, stop_at_once=False)
     settings = options.of(StatusSettings)

@@ -12,8 +12,8 @@ from natsort import natsorted
 from framebus import Count, Event, Frame, Status
 from framebus.messages import Message
 from framebus_tools.analytics.tracked_frames import is_tracked
-from framebus_tools.services.channel_table import WINDOW_SECONDS, ChannelTable, Line
-from framebus_tools.services.load_summary import summarise
+from framebus_tools.services.status.channel_table import WINDOW_SECONDS, ChannelTable, Line
+from framebus_tools.services.status.load_summary import summarise
 from framebus_tools.site.rules import SiteRules
 from framebus_tools.site.shapes import Rules
 

@@ -6,9 +6,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from framebus_tools.services.channel_table import ChannelTable
-from framebus_tools.services.load_summary import summarise
-from framebus_tools.services.status import show
+from framebus_tools.services.status.channel_table import ChannelTable
+from framebus_tools.services.status.command import show
+from framebus_tools.services.status.load_summary import summarise
 from tests.support.scenes import det, status
 
 LOAD = {"id": "a", "bottleneck": "none", "cpus": 2.0, "decoders": 0.3, "node": 0.2, "loop": 0.01, "other": 0.1}
@@ -32,7 +32,7 @@ def test_a_camera_that_dozes_is_online_with_no_frame():
 @pytest.mark.parametrize(("columns", "row"), [(80, "gate 130.2 0.1 29.5 -"), (160, " 130.2/0.1/29.5/- ")])
 def test_no_terminal_breaks_the_timings(monkeypatch, capsys, columns, row):
     timed = status("online", channel="gate", timings={"decode": 130.2, "wait": 0.1, "infer": 29.5})
-    monkeypatch.setattr("framebus_tools.services.status.messages_for", lambda *_: [timed])
+    monkeypatch.setattr("framebus_tools.services.status.command.messages_for", lambda *_: [timed])
     monkeypatch.setattr(logging.getLogger("framebus"), "disabled", False)  # restored afterwards
     for name, value in {"COLUMNS": str(columns), "TTY_COMPATIBLE": "1", "TERM": "xterm"}.items():
         monkeypatch.setenv(name, value)
@@ -43,7 +43,7 @@ def test_no_terminal_breaks_the_timings(monkeypatch, capsys, columns, row):
 @pytest.mark.parametrize("unanswered", [0, 12])
 def test_unanswered_crops_are_shown_if_there_are_any(monkeypatch, capsys, unanswered):
     heard = [status("online", unanswered=unanswered)]
-    monkeypatch.setattr("framebus_tools.services.status.messages_for", lambda *_: heard)
+    monkeypatch.setattr("framebus_tools.services.status.command.messages_for", lambda *_: heard)
     monkeypatch.setattr(logging.getLogger("framebus"), "disabled", False)
     show(SimpleNamespace(silent=[]), once=True)
     assert (f"{unanswered} crops unanswered" in capsys.readouterr().out) == bool(unanswered)

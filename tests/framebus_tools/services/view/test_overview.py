@@ -3,7 +3,7 @@
 import pytest
 
 from framebus.checks import checked_message
-from framebus_tools.services.channel_table import FORGET_SECONDS, MAX_PAST_FILES
+from framebus_tools.services.status.channel_table import FORGET_SECONDS, MAX_PAST_FILES
 from framebus_tools.services.view.overview import Overview, without_source
 from framebus_tools.site.rules import SiteRules
 from framebus_tools.site.shapes import Rules

@@ -13,9 +13,9 @@ from rich.text import Text
 
 from common.sanitize import printable
 from framebus import Status, Subscriber
-from framebus_tools.services.channel_table import WINDOW_SECONDS, ChannelTable, Line
 from framebus_tools.services.listening import messages_for, subscribed
-from framebus_tools.services.load_summary import summarise
+from framebus_tools.services.status.channel_table import WINDOW_SECONDS, ChannelTable, Line
+from framebus_tools.services.status.load_summary import summarise
 from framebus_tools.settings import ListenSettings
 
 if TYPE_CHECKING:
@@ -64,7 +64,7 @@ def show(subscriber: Subscriber, once: bool, monitor: "HostMonitor | None" = Non
             *([] if wide else [_timings_table(lines)]),
         ]
         if monitor:
-            from framebus_tools.services.host_table import host_table
+            from framebus_tools.services.status.host_table import host_table
 
             tables.insert(0, host_table(monitor.hosts(), monitor.failure))
         heard = [line.status for line in lines if line.status and line.is_heard]
