@@ -55,7 +55,10 @@ class Device:
             check = SelfCheck(self._core, network, plan.batch_size, folder, self.checking)
             others = self._fallbacks(importer, plan, network.fixed_batch)
             engine, warning = checked_engine(network, check, (importer, plan), others)
-        scheduler: Scheduler[Any] = Scheduler(engine.plan.batch_size, engine.requests, engine.plan.batch_wait)
+        short_sizes = engine.batch_sizes[:-1] if engine.plan.device == "CPU" else []  # where padding costs full price
+        scheduler: Scheduler[Any] = Scheduler(
+            engine.plan.batch_size, engine.requests, engine.plan.batch_wait, short_sizes
+        )
         requests: RequestPool[Any] = RequestPool([engine.new_request() for _ in range(engine.requests)])
         return Stage(network, engine.importer, scheduler, requests, str(engine), warning, engine.plan.device == "CPU")
 

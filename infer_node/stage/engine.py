@@ -18,18 +18,17 @@ from infer_node.stage.plan import Plan
 
 @dataclass(frozen=True, eq=False)
 class _Variant:
-    """The model, for batches of up to `size`. A static one is padded to that.
+    """The model, for batches of `size`. A shorter one is padded to that.
 
     One that `takes_lists` reads each frame where it lies. Otherwise they are copied into the request's own tensor.
     """
 
     size: int
     compiled: ov.CompiledModel
-    static: bool
-    takes_lists: bool = True
+    takes_lists: bool
 
     def bind(self, request: ov.InferRequest, buffers: Sequence[Buffer]) -> None:
-        padding = [buffers[-1]] * (self.size - len(buffers)) if self.static else []
+        padding = [buffers[-1]] * (self.size - len(buffers))
         for plane in (0, 1):
             tensors = [buffer.tensors[plane] for buffer in (*buffers, *padding)]
             if len(tensors) == 1:
@@ -41,20 +40,16 @@ class _Variant:
 
 
 class Engine:
+    """Short batches get smaller copies of the model.
+
+    All have static shapes, which accelerators need. On the CPU a dynamic batch size takes up to twice as long.
+    """
+
     def __init__(self, network: Network, importer: Importer, plan: Plan) -> None:
         self._network, self.importer, self.plan = network, importer, plan
         full = plan.batch_size
-        if network.fixed_batch:
-            self._variants = [self._static_variant(full)]
-        elif plan.device == "CPU" and full > 1:
-            # Any length costs just its frames. Single frames get requests of their own, because the plugin
-            # prefers a list of tensors that it was once given to any single tensor that comes later.
-            dynamic = self._compile(ov.Dimension(1, full))
-            self._variants = [_Variant(size, dynamic, static=False) for size in (1, full)]
-        else:  # accelerators want static shapes, so short batches get smaller copies of the model
-            sizes = sorted({1, max(1, full // 4), full})
-            self._variants = [self._static_variant(size) for size in sizes]
-        self.batch_sizes = [variant.size for variant in self._variants]
+        self.batch_sizes = [full] if network.fixed_batch else sorted({1, max(1, full // 4), full})
+        self._variants = [self._variant(size) for size in self.batch_sizes]
         self.from_cache = any(_from_cache(variant.compiled) for variant in self._variants)
         self._streams = _streams(self._variants[-1].compiled, plan.device)
         self.requests = plan.requests or min(MAX_REQUESTS, plan.requests_per_stream * self._streams)
@@ -86,14 +81,14 @@ class Engine:
         shape = f"batch {self.plan.batch_size}, {self.requests} requests, {self._streams} streams"
         return f"{self._network.name} on {self.plan.device}{cached}, {shape}"
 
-    def _static_variant(self, size: int) -> _Variant:
+    def _variant(self, size: int) -> _Variant:
         """A GPU gets no list of host tensors: its plugin merges them into one, and frees that while it is read."""
         takes_lists = self.plan.device == "CPU" or self.importer.memory.tensor_memory_type is not None
-        return _Variant(size, self._compile(ov.Dimension(size)), static=True, takes_lists=takes_lists)
+        return _Variant(size, self._compile(size), takes_lists)
 
-    def _compile(self, batch: ov.Dimension) -> ov.CompiledModel:
+    def _compile(self, batch: int) -> ov.CompiledModel:
         try:
-            model = for_nv12(self._network, batch, self.importer.memory.tensor_memory_type)
+            model = for_nv12(self._network, ov.Dimension(batch), self.importer.memory.tensor_memory_type)
             if self.plan.lacks_f16:
                 f16_to_f32(model)
             compiled = self.importer.memory.compile(model, self.plan.properties)

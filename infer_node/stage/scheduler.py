@@ -34,10 +34,14 @@ class ChannelQueue(Generic[F]):
 
 
 class Scheduler(Generic[F]):
-    """One stage's queues. `allowed` is how many of its `requests` it may have running, which `share_device` sets."""
+    """One stage's queues. `allowed` is how many of its `requests` it may have running, which `share_device` sets.
 
-    def __init__(self, batch_size: int, requests: int, batch_wait: float) -> None:
+    With `short_sizes`, a short batch is cut to the largest of them that it fills, and the rest follows in others.
+    """
+
+    def __init__(self, batch_size: int, requests: int, batch_wait: float, short_sizes: Sequence[int] = ()) -> None:
         self.batch_size, self.requests, self._batch_wait = batch_size, requests, batch_wait
+        self._short_sizes = short_sizes
         self.allowed, self._running, self.channels, self.queues = requests, 0, 0, 0
         self._turns: deque[ChannelQueue[F]] = deque()  # the queues that have frames waiting
 
@@ -104,8 +108,8 @@ class Scheduler(Generic[F]):
         if self.due() > now:
             return []
         batch: list[F] = []
-        passed_over = []
-        while self._turns and len(batch) < self.batch_size:
+        size, passed_over = self._next_size(), []
+        while self._turns and len(batch) < size:
             queue = self._turns.popleft()
             if not queue.available:
                 passed_over.append(queue)
@@ -124,6 +128,12 @@ class Scheduler(Generic[F]):
 
     def landed(self, queue: ChannelQueue[F]) -> None:
         queue.in_flight -= 1
+
+    def _next_size(self) -> int:
+        if not self._short_sizes:
+            return self.batch_size
+        available = sum(queue.available for queue in self._turns)
+        return max((size for size in (*self._short_sizes, self.batch_size) if size <= available), default=available)
 
 
 def share_device(schedulers: Sequence[Scheduler[Any]]) -> None:

@@ -30,3 +30,19 @@ def test_host_frames_reach_any_device_but_the_cpu_in_one_tensor(model, monkeypat
         stage = device.open_stage(settings)
         stage.close()
     assert stage.warning == ""
+
+
+@pytest.mark.parametrize(("device", "sizes"), [("CPU", [1, 1, 1]), ("HETERO:CPU", [3])])
+def test_the_cpu_gets_no_padding_and_no_dynamic_shape(model, monkeypatch, device, sizes):
+    compiled, compile_one = [], Engine._compile
+    monkeypatch.setattr(Engine, "_compile", lambda *args: compiled.append(compile_one(*args)) or compiled[-1])
+    settings = NodeSettings(model=str(model), batch_size=4, device=device, frames="memfd")
+    with Device(settings) as opened:
+        stage = opened.open_stage(settings)
+        stage.close()
+    queue = stage.scheduler.open(live=False)
+    for frame in "abc":
+        stage.scheduler.offer(queue, frame, 0)
+    batches = iter(lambda: (stage.scheduler.take(1), stage.scheduler.request_finished())[0], [])
+    assert [len(batch) for batch in batches] == sizes
+    assert {each.input(0).shape[0] for each in compiled} == {1, 4}

@@ -24,6 +24,15 @@ def test_a_short_batch_leaves_when_its_oldest_frame_has_waited():
     assert (scheduler.due(), scheduler.take(10.99), scheduler.take(11)) == (11, [], ["a", "b"])
 
 
+@pytest.mark.parametrize(("frames", "sizes"), [(1, [1]), (3, [2, 1]), (7, [2, 2, 2, 1]), (8, [8]), (11, [8, 2, 1])])
+def test_a_short_batch_is_split_into_sizes_that_need_no_padding(frames, sizes):
+    scheduler = Scheduler(batch_size=8, requests=8, batch_wait=1, short_sizes=[1, 2])
+    fill(scheduler, scheduler.open(live=False), range(frames))
+    batches = list(iter(lambda: scheduler.take(1), []))
+    assert [len(batch) for batch in batches] == sizes
+    assert [frame for batch in batches for frame in batch] == list(range(frames))
+
+
 def test_while_no_request_is_free_a_newer_frame_inherits_deadline_and_turn():
     scheduler = Scheduler(batch_size=3, requests=1, batch_wait=1)
     file, early, late = scheduler.open(live=False), scheduler.open(live=True), scheduler.open(live=True)
