@@ -109,7 +109,7 @@ class Simulation:
     def _step(self, host):
         host.now = self.now
         if host.bridge and host.has_site_file:
-            host.bridge.site.follow([name for site in host.sites for name in site.cameras], self.now)
+            host.bridge.site.set_cameras([name for site in host.sites for name in site.cameras], self.now)
         if host.bridge and not host.connection and self.is_up and not self.is_stalled:
             host.connection = Connection(host.bridge)
             self._connections[host.connection] = None
@@ -127,7 +127,7 @@ class Simulation:
             for topic, payload in self.retained.items() if self.echoes else ():
                 if any(_matches(pattern, topic) for pattern in bridge.subscriptions):
                     connection.down.append(functools.partial(bridge.received, topic, payload))
-            connection.down.append(lambda _: bridge.has_read_retained())
+            connection.down.append(lambda _: bridge.finish_reading())
         while connection.up:
             each = connection.up.popleft()
             self.publish(each.topic, each.payload, each.kind is Kind.RETAINED)

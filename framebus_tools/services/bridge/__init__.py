@@ -1,1 +1,1 @@
-"""`framebus bridge`: republishes messages to an MQTT broker. `core` is all of it but the sockets."""
+"""`framebus bridge`: republishes messages to an MQTT broker. Start with `core`, which has no sockets."""

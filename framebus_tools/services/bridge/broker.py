@@ -1,4 +1,4 @@
-"""The connection to the broker. Paho's threads only queue calls, and `exchange` makes them."""
+"""The connection to the broker. Paho's threads only queue their callbacks, which `exchange` then runs."""
 
 import logging
 import socket
@@ -30,8 +30,8 @@ _SHORT_SECONDS, _MOST_SHORT_SESSIONS = 2.0, 3
 _FIRST_WRITE_ONLY_SECONDS = 60.0
 
 
-class Login:
-    """Makes clients for the broker of the settings."""
+class ClientFactory:
+    """Checks the broker's address, login and certificates once, and makes Paho clients with them."""
 
     def __init__(self, settings: BridgeSettings) -> None:
         try:
@@ -52,8 +52,8 @@ class Login:
         except OSError as error:
             raise UsageError(f"cannot read {settings.ca_file}: {error.strerror}") from None
 
-    def client(self, name: str, will: tuple[str, bytes], reconnects: bool) -> Client:
-        """A connection replaces an earlier one of that name, whose last will would otherwise come much later."""
+    def make(self, name: str, will: tuple[str, bytes], reconnects: bool) -> Client:
+        """`name` is the client id. The broker ends an older connection with that id, so its last will is not late."""
         client = Client(CallbackAPIVersion.VERSION2, name, reconnect_on_failure=reconnects)
         if self._user:
             client.username_pw_set(self._user, self._password)
@@ -75,7 +75,7 @@ class Broker:
     """
 
     def __init__(self, settings: BridgeSettings, bridge: Bridge) -> None:
-        self._login, self._bridge = Login(settings), bridge
+        self._clients, self._bridge = ClientFactory(settings), bridge
         self._calls: SimpleQueue[tuple[Client, Callable[[], object]]] = SimpleQueue()
         self._retry_at, self._retry_seconds = 0.0, _RETRY_SECONDS[0]
         self._has_connected, self._refusal, self._last_warning = False, "", ""
@@ -93,11 +93,11 @@ class Broker:
         self._client.loop_start()
         self._presence = None
         if bridge.presence:
-            self._presence = self._login.client(f"framebus{bridge.name}w", (bridge.presence, CLEARED), reconnects=True)
+            self._presence = self._clients.make(f"framebus{bridge.name}w", (bridge.presence, CLEARED), reconnects=True)
             self._presence.loop_start()
 
     def exchange(self) -> None:
-        """Tells the bridge what has happened, and sends what is due. Raises if the first login was refused."""
+        """Runs the queued callbacks, and sends what is due. Raises if the first login was refused."""
         for _ in range(self._calls.qsize()):
             client, call = self._calls.get()
             if client is self._client:
@@ -106,7 +106,7 @@ class Broker:
         if self._session:
             self._session.send(running_time())
             if self._session.only_writes and running_time() - self._session.began > self._write_only_seconds:
-                self._write_only_seconds *= 10  # it may have hung up only because it kept crashing
+                self._write_only_seconds *= 10  # try again: the broker may have been crashing, not refusing
                 self._session.hang_up()
         elif not self._client and time.monotonic() >= self._retry_at:
             self._client = self._new_client()
@@ -114,7 +114,7 @@ class Broker:
 
     def _new_client(self) -> Client:
         bridge = self._bridge
-        client = self._login.client(f"framebus{bridge.name}", (bridge.topics.availability, OFFLINE), reconnects=False)
+        client = self._clients.make(f"framebus{bridge.name}", (bridge.topics.availability, OFFLINE), reconnects=False)
 
         client.on_connect = lambda c, _u, _f, reason, _p: self._later(c, self._on_connect, c, reason)
         client.on_connect_fail = lambda c, _u: self._give_up(c)

@@ -3,10 +3,10 @@
 import math
 from collections.abc import Mapping
 from enum import IntEnum
-from typing import Any, NamedTuple
+from typing import Any
 
 from framebus import Count, Status
-from framebus.messages import REPLAY_PREFIX
+from framebus_tools.services.origin import HeardStatus, is_from_replay, origin_of
 
 SILENCE_SECONDS = 3.5
 REFRESH_SECONDS = 10.0
@@ -26,18 +26,13 @@ class Claim(IntEnum):
     COUNTED = 4
 
 
-class _Report(NamedTuple):
-    at: float
-    status: Status
-
-
 class Channel:
-    """It may be heard from a node and from its tracker, or from two nodes while the camera moves.
+    """A channel may be heard from a node and from its tracker, or from two nodes while its camera moves.
 
     Attributes:
-        status: The one to retain: the latest with news, or one with fresher counters every `REFRESH_SECONDS`.
-        count: The latest, without `seq`.
-        has_no_shapes: Its tracker says nothing of zones or lines.
+        status: The status to retain. If only its counters change, it is replaced every `REFRESH_SECONDS`.
+        count: The latest count, without `seq`.
+        has_no_shapes: Its tracker sends statuses but no counts, so it has no zones or lines.
     """
 
     def __init__(self) -> None:
@@ -45,14 +40,14 @@ class Channel:
         self.count: Body | None = None
         self.snapshot: bytes | None = None
         self.has_no_shapes = False
-        self.heard = self._frame_at = self._count_at = self._refreshed_at = self._tracker_at = -math.inf
+        self.heard_at = self._frame_at = self._count_at = self._refreshed_at = self._tracker_at = -math.inf
         self._uncounted_since = math.inf
-        self._reports: dict[tuple[str, str], _Report] = {}
+        self._statuses: dict[tuple[str, str], HeardStatus] = {}
         self._former_nodes: set[str] = set()
 
     @property
     def is_replayed(self) -> bool:
-        return bool(self.status and (self.status.replayed or node_of(self.status).startswith(REPLAY_PREFIX)))
+        return bool(self.status and is_from_replay(self.status))
 
     def note_frame(self, now: float) -> None:
         """A replay may have frames and no status."""
@@ -64,29 +59,30 @@ class Channel:
 
     def note_status(self, status: Status, now: float) -> None:
         if not status.removed:
-            self._former_nodes.discard(node_of(status))
-        elif node_of(status) in self._former_nodes:
+            self._former_nodes.discard(origin_of(status))
+        elif origin_of(status) in self._former_nodes:
             return
-        self.heard, self._reports[status.node, node_of(status)] = now, _Report(now, status)
+        self.heard_at, self._statuses[status.node, origin_of(status)] = now, HeardStatus(now, status)
         if self._is_from_tracker(status):
             self._note_tracker(now)
 
     def update(self, now: float) -> None:
-        """Chooses `status`. After silence it is the very last, so that its counters are final."""
-        recent = {key: report for key, report in self._reports.items() if now - report.at < SILENCE_SECONDS}
+        """Chooses `status`. When the channel falls silent, that is the last one heard, which has the final counters."""
+        recent = {key: heard for key, heard in self._statuses.items() if now - heard.at < SILENCE_SECONDS}
         if not recent:
-            self.status = max(self._reports.values(), key=lambda r: r.at).status if self._reports else self.status
+            self.status = max(self._statuses.values(), key=lambda r: r.at).status if self._statuses else self.status
         else:
-            statuses = [report.status for report in recent.values()]
+            statuses = [heard.status for heard in recent.values()]
             best = max(statuses, key=lambda s: (not s.removed, s.state == "online", self._is_from_tracker(s), s.node))
             if not best.removed:
-                self._former_nodes |= {node_of(each) for each in statuses if each.removed} - {node_of(best)}
-            if self.status is None or _news(best) != _news(self.status) or now - self._refreshed_at >= REFRESH_SECONDS:
+                self._former_nodes |= {origin_of(each) for each in statuses if each.removed} - {origin_of(best)}
+            has_changed = self.status is None or _urgent_values(best) != _urgent_values(self.status)
+            if has_changed or now - self._refreshed_at >= REFRESH_SECONDS:
                 self.status, self._refreshed_at = best, now
-        self._reports = recent
+        self._statuses = recent
 
     def claim(self, now: float) -> Claim:
-        if now - (self.heard if self.status else self._frame_at) >= SILENCE_SECONDS:
+        if now - (self.heard_at if self.status else self._frame_at) >= SILENCE_SECONDS:
             return Claim.SILENT
         if self.status and self.status.state != "online":
             return Claim.REMOVED if self.status.removed else Claim.HEARD
@@ -106,10 +102,5 @@ class Channel:
             self.count, self.has_no_shapes = None, True
 
 
-def node_of(status: Status) -> str:
-    """The node's own id, also behind a tracker. That of an earlier release sends no `origin`."""
-    return str(status.raw.get("origin") or status.load.get("id") or status.node)
-
-
-def _news(status: Status) -> list[object]:
+def _urgent_values(status: Status) -> list[object]:
     return [status.rejected_edit, *(getattr(status, key) for key in _SENT_AT_ONCE)]

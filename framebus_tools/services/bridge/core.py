@@ -4,10 +4,8 @@ import logging
 import math
 import time
 from collections.abc import Sequence
-from contextlib import suppress
 
-import msgspec
-from msgspec.json import decode, encode
+from msgspec.json import encode
 
 from framebus import Count, Event, Frame, Status
 from framebus.messages import Message
@@ -16,21 +14,21 @@ from framebus_tools.services.bridge.outbox import Kind, Outbox, Publication
 from framebus_tools.services.bridge.peers import BEAT_SECONDS, Heartbeat
 from framebus_tools.services.bridge.retained import Retained
 from framebus_tools.services.bridge.site import Site
-from framebus_tools.services.bridge.topics import OFFLINE, ONLINE, Topics, checked_prefix, is_snapshot
+from framebus_tools.services.bridge.topics import OFFLINE, ONLINE, Topics, checked_prefix, decoded, is_snapshot
 from framebus_tools.settings import BridgeSettings
 
 log = logging.getLogger(__name__)
 
-_SUSPECT_SECONDS, _SNAPSHOT_PAUSE_SECONDS = 20.0, 3600.0
-_LATE_SECONDS = 60.0
+_SUSPECT_SECONDS = 20.0  # two connections lost within this time, each with a snapshot in flight, are no accident
+_SNAPSHOT_PAUSE_SECONDS, _LATE_SECONDS = 3600.0, 60.0
 
 
 class Bridge:
-    """`name` is new for each process. `now` is any clock in seconds.
+    """`name` is this process's random id. `now` is any clock in seconds.
 
     Attributes:
-        presence: With Home Assistant, the topic that shows that this very process runs.
-        is_present: Whether the broker holds a last will that clears it.
+        presence: With Home Assistant, the topic that shows that this process runs.
+        is_present: Whether the broker holds the last will that clears `presence`.
     """
 
     def __init__(self, name: str, settings: BridgeSettings) -> None:
@@ -70,10 +68,10 @@ class Bridge:
         self._is_connected, self._only_writes, self._beat_at = True, only_writes, -math.inf
         self._retained.connect(self.outbox.at_broker)
 
-    def has_read_retained(self) -> None:
-        """The broker has sent all that it held when we subscribed."""
+    def finish_reading(self) -> None:
+        """Call it when the broker has sent all that it retained when we subscribed. Only then do we correct it."""
         self._has_read = True
-        self._retained.has_read()
+        self._retained.find_predecessors()
 
     def confirm(self, publications: Sequence[Publication], now: float) -> None:
         self.outbox.confirm(publications, now)
@@ -93,8 +91,8 @@ class Bridge:
     def received(self, topic: str, payload: bytes, now: float) -> None:
         """A message from the broker. Our own come back too, so the last on a topic is what the broker retains."""
         if topic == self.topics.heartbeat:
-            with suppress(msgspec.DecodeError, UnicodeError, RecursionError):
-                self._retained.peers.note_heartbeat(decode(payload, type=Heartbeat))
+            if heartbeat := decoded(payload, Heartbeat):
+                self._retained.peers.note_heartbeat(heartbeat)
         elif self._discovery and topic == self._discovery.status_topic:
             self._retained.may_withdraw = payload != OFFLINE
             if payload == ONLINE:
@@ -126,7 +124,7 @@ class Bridge:
         return now >= self._no_snapshots_until or not is_snapshot(topic, payload)
 
     def _may_trigger(self, event: Event, now: float) -> bool:
-        """A recorded event must start no automation, and of two bridges only one may."""
+        """A replayed or late event must start no automation. Of two bridges that hear an event, only one triggers."""
         if event.term is not None and time.time() - event.time > _LATE_SECONDS:  # it has waited for NATS
             return False
         if (channel := self._retained.channels.get(event.channel)) is None:

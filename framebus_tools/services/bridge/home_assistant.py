@@ -14,7 +14,7 @@ _EVENT_TYPES = "enter", "exit", "dwell", "cross"
 _EVENT_KEYS = "id", "name", "direction", "label", "track_id", "time", "dwell", "reason", "attributes", "snapshot"
 
 
-class Shapes(NamedTuple):
+class ShapeNames(NamedTuple):
     zones: tuple[str, ...] = ()
     lines: tuple[str, ...] = ()
 
@@ -33,14 +33,14 @@ class Discovery:
         self._prefix, self._topics, self._bridge, self._has_snapshots = prefix, topics, bridge, has_snapshots
         self._group = f"framebus-{digest(topics.prefix)}"
         self._pattern = re.compile(rf"{re.escape(prefix)}/\w+/{self._group}/([A-Za-z0-9-]+)_([\w-]+)/config")
-        self._made: dict[str, tuple[Shapes, dict[str, bytes]]] = {}
+        self._cache: dict[str, tuple[ShapeNames, dict[str, bytes]]] = {}
         self.status_topic = f"{prefix}/status"
         self.subscriptions = [self.status_topic, f"{prefix}/+/{self._group}/+/config"]
 
-    def configs(self, channel: str, shapes: Shapes) -> dict[str, bytes]:
-        if channel not in self._made or self._made[channel][0] != shapes:
-            self._made[channel] = shapes, dict(self._config(channel, each) for each in self._entities(channel, shapes))
-        return self._made[channel][1]
+    def configs(self, channel: str, shapes: ShapeNames) -> dict[str, bytes]:
+        if channel not in self._cache or self._cache[channel][0] != shapes:
+            self._cache[channel] = shapes, dict(self._config(channel, each) for each in self._entities(channel, shapes))
+        return self._cache[channel][1]
 
     def channel_in(self, topic: str) -> str | None:
         match = self._pattern.fullmatch(topic)
@@ -59,23 +59,20 @@ class Discovery:
             "availability_mode": "all",
             **entity.options,
         }
-        return f"{self._prefix}/{entity.platform}/{self._group}/{device}_{entity.key}/config", msgspec.json.encode(
-            config
-        )
+        topic = f"{self._prefix}/{entity.platform}/{self._group}/{device}_{entity.key}/config"
+        return topic, msgspec.json.encode(config)
 
-    def _entities(self, channel: str, shapes: Shapes) -> Iterator[_Entity]:
-        state = self._topics.of(channel, "availability")
+    def _entities(self, channel: str, shapes: ShapeNames) -> Iterator[_Entity]:
         connectivity = {"device_class": "connectivity", "payload_on": "online", "payload_off": "offline"}
-        connectivity |= {"state_topic": state}
-        yield _Entity("binary_sensor", "connectivity", "Connectivity", connectivity | self._while(channel, "heard"))
-        online = self._while(channel, "online")
+        connectivity |= {"state_topic": self._topics.of(channel, "availability")}
+        yield _Entity("binary_sensor", "connectivity", "Connectivity", connectivity | self._needs(channel, "heard"))
+        online = self._needs(channel, "online")
         events = {"state_topic": self._topics.of(channel, "trigger"), "event_types": _EVENT_TYPES}
         yield _Entity("event", "event", "Event", events | online)
         if self._has_snapshots:
-            yield _Entity(
-                "image", "snapshot", "Snapshot", {"image_topic": self._topics.of(channel, "snapshot")} | online
-            )
-        counted = {"state_topic": self._topics.of(channel, "count")} | self._while(channel, "counted")
+            image = {"image_topic": self._topics.of(channel, "snapshot")}
+            yield _Entity("image", "snapshot", "Snapshot", image | online)
+        counted = {"state_topic": self._topics.of(channel, "count")} | self._needs(channel, "counted")
         for name in shapes.zones:
             occupied = _template("{None: None, 0: 'OFF'}.get(%s, 'ON')" % _total("zones", name, "inside"))  # noqa: UP031
             occupancy = {"device_class": "occupancy", "value_template": occupied}
@@ -88,8 +85,8 @@ class Discovery:
                 options = _sensor("lines", name, total) | counted
                 yield _Entity("sensor", f"line_{digest(name)}_{total}", f"{name} {total}", options)
 
-    def _while(self, channel: str, flag: str) -> dict[str, Any]:
-        """Available while this bridge runs, and the channel's record has that flag."""
+    def _needs(self, channel: str, flag: str) -> dict[str, Any]:
+        """The options that make an entity available only while this bridge runs, and `CHANNEL/bridge` has that flag."""
         presence = {"topic": self._topics.presence(self._bridge), "value_template": "{{ value or 'offline' }}"}
         template = f"{{{{ 'online' if value_json is defined and value_json.{flag} else 'offline' }}}}"
         return {"availability": [presence, {"topic": self._topics.of(channel, "bridge"), "value_template": template}]}
@@ -106,7 +103,7 @@ def _sensor(group: str, name: str, total: str) -> dict[str, Any]:
 
 
 def _total(group: str, name: str, total: str) -> str:
-    """Every character of the name that could mean something to Jinja is written as an escape."""
+    """The Jinja expression for one total. Each character of the name that Jinja could interpret is escaped."""
     literal = re.sub("[^A-Za-z0-9 _-]", lambda match: f"\\U{ord(match[0]):08x}", name)
     return f"value_json.{group}.get('{literal}', {{}}).get('{total}')"
 

@@ -38,7 +38,7 @@ class Publication:
         return len(self.topic) + len(self.payload)
 
 
-class Window:
+class CongestionWindow:
     """How many bytes may be unconfirmed. It grows to fill a distant link, and shrinks when a queue forms on the way."""
 
     def __init__(self) -> None:
@@ -67,8 +67,8 @@ class Outbox:
         self._retained: dict[str, bytes] = {}
         self._repeats: set[str] = set()
         self._in_flight: dict[Publication, float] = {}
-        self._bytes, self._messages, self._busy = Counter[Kind](), Counter[Kind](), set[str]()
-        self._window, self._overflows = Window(), False
+        self._bytes, self._messages, self._busy_topics = Counter[Kind](), Counter[Kind](), set[str]()  # in flight
+        self._window, self._overflows = CongestionWindow(), False
 
     @property
     def has_snapshot_in_flight(self) -> bool:
@@ -83,7 +83,7 @@ class Outbox:
             self._put_event(publication)
 
     def retain(self, wanted: Mapping[str, bytes]) -> None:
-        """Replaces all that waits. A topic keeps its place, but availabilities go first, and snapshots last."""
+        """Sets the values that wait. Each topic keeps its turn, but availabilities go first, and snapshots last."""
         due = {t: payload for t, payload in wanted.items() if self.at_broker.get(t) != payload or t in self._repeats}
         order = dict.fromkeys([*(topic for topic in self._retained if topic in due), *due])
         ranked = sorted(order, key=lambda topic: is_snapshot(topic, due[topic]) - topic.endswith("/availability"))
@@ -110,13 +110,13 @@ class Outbox:
             self._window.note(publication.size, now - self._in_flight.pop(publication), in_flight)
             self._bytes[publication.kind] -= publication.size
             self._messages[publication.kind] -= 1
-            self._busy.discard(publication.topic)
+            self._busy_topics.discard(publication.topic)
 
     def reset(self) -> None:
         """For a new connection. The broker may have lost its retained values, or have gone back to older ones."""
         self._events.extendleft(reversed([each for each in self._in_flight if each.kind is Kind.EVENT]))
-        self._heartbeat, self._window = None, Window()
-        for each in (self.at_broker, self._frames, self._retained, self._in_flight, self._busy):
+        self._heartbeat, self._window = None, CongestionWindow()
+        for each in (self.at_broker, self._frames, self._retained, self._in_flight, self._busy_topics):
             each.clear()
         self._bytes, self._messages = Counter(), Counter()
 
@@ -140,11 +140,11 @@ class Outbox:
             if event.kind is Kind.EVENT or now - event.queued < TRIGGER_SECONDS:
                 yield event
         while self._bytes[Kind.RETAINED] < self._window.size:
-            if (topic := next((each for each in self._retained if each not in self._busy), None)) is None:
+            if (topic := next((each for each in self._retained if each not in self._busy_topics), None)) is None:
                 break
             self.at_broker[topic] = self._retained.pop(topic)
             self._repeats.discard(topic)
-            self._busy.add(topic)
+            self._busy_topics.add(topic)
             yield Publication(Kind.RETAINED, topic, self.at_broker[topic])
         while self._frames and not self._events and self._bytes.total() < self._window.size:
             yield self._frames.popleft()

@@ -14,7 +14,7 @@ class Heartbeat(msgspec.Struct):
 
 
 class Peers:
-    """Time is counted in our own heartbeats that the broker has confirmed, so a stalled broker makes nobody dead."""
+    """Time is counted in our own confirmed heartbeats, so that no peer counts as dead while the broker stalls."""
 
     def __init__(self, bridge: str) -> None:
         self._bridge, self._beats = bridge, 0

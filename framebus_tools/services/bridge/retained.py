@@ -1,28 +1,26 @@
-"""The rule for what the broker should retain. It is applied again and again, so any difference gets repaired."""
+"""Works out what the broker should retain. That is done at every tick, so any difference gets repaired."""
 
 import math
 from collections import defaultdict
 from collections.abc import Mapping
-from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
-from msgspec.json import decode, encode
+from msgspec.json import encode
 from msgspec.structs import replace
 
 from framebus_tools.services.bridge.channel import Body, Channel, Claim
-from framebus_tools.services.bridge.home_assistant import Discovery, Shapes
+from framebus_tools.services.bridge.home_assistant import Discovery, ShapeNames
 from framebus_tools.services.bridge.peers import Peers
 from framebus_tools.services.bridge.site import Lineage, Site
-from framebus_tools.services.bridge.topics import CLEARED, OFFLINE, ONLINE, Topics
+from framebus_tools.services.bridge.topics import CLEARED, OFFLINE, ONLINE, Topics, decoded
 
 _FORGET_SECONDS = 600.0
 _SILENT = {"state": "offline", "reason": "no bridge hears from its node"}
 _REMOVED = {"state": "ended", "reason": "it was removed from the configuration", "removed": True}
 _LIVE_ONLY = "timings", "load", "dozing", "rejected_edit"
 
-T = TypeVar("T")
-Values = dict[str, bytes]
+Values = dict[str, bytes]  # payloads by topic
 
 
 class Record(msgspec.Struct, frozen=True):
@@ -49,7 +47,7 @@ class Retained:
 
     def connect(self, at_broker: Mapping[str, bytes]) -> None:
         self.peers, self.may_withdraw, self._at_broker = Peers(self._bridge), True, at_broker
-        self._configs: defaultdict[str, set[str]] = defaultdict(set)  # of every channel that the broker has
+        self._configs: defaultdict[str, set[str]] = defaultdict(set)  # each known channel's discovery topics
         self._presences: set[str] = set()
 
     def note(self, topic: str, payload: bytes, now: float) -> None:
@@ -65,7 +63,7 @@ class Retained:
             if is_foreign and not payload and name in self.channels and self.channels[name].claim(now) is Claim.SILENT:
                 self.channels.pop(name, None)  # its device was deleted in Home Assistant
 
-    def has_read(self) -> None:
+    def find_predecessors(self) -> None:
         self._site.find_predecessors(list(filter(None, map(self._lineage_at_broker, sorted(self._site.cameras)))))
 
     def wanted(self, now: float) -> Values:
@@ -94,27 +92,27 @@ class Retained:
         values = self._of_silent(name, channel, now)
         is_settled = values.items() <= self._at_broker.items()
         if is_settled and not (self._is_ours(name) or self._lineage_at_broker(name) or self._configs_at_broker(name)):
-            self._configs.pop(name, None)  # a folder's files may have left thousands, and nothing more is to be done
+            self._configs.pop(name, None)  # forget it: a run over a folder may have left thousands of channels
         return values
 
     def _of_heard(self, name: str, channel: Channel, claim: Claim) -> Values:
         status = channel.status
         if status and status.removed:
             return self._of_removed(name, status.raw)
-        self._site.note_heard(name, channel.heard)
+        self._site.note_heard(name, channel.heard_at)
         is_counted = claim is Claim.COUNTED and not channel.is_replayed  # Home Assistant would add up the old totals
         record = Record(self._bridge, True, claim >= Claim.ONLINE, is_counted, self._site.lineage_for(name))
         return self._values(name, channel, status.raw if status else None, record) | self._configs_of(name, channel)
 
     def _of_silent(self, name: str, channel: Channel | None, now: float) -> Values:
-        heard = channel.heard if channel else -math.inf
-        status = channel.status.raw if channel and channel.status else self._read(name, "status", dict[str, Any])
+        heard_at = channel.heard_at if channel else -math.inf
+        status = channel.status.raw if channel and channel.status else self._json_at_broker(name, "status")
         if status:
             status = {key: value for key, value in status.items() if key not in _LIVE_ONLY}
         if self._site.has_removed(name, self._lineage_at_broker(name)):
             status = {**(status or {"channel": name}), **_REMOVED}
         if status and status.get("removed"):
-            if now - heard > _FORGET_SECONDS:
+            if now - heard_at > _FORGET_SECONDS:
                 self.channels.pop(name, None)
             return self._of_removed(name, status)
         if status and status.get("state") not in ("offline", "ended", "failed"):
@@ -127,7 +125,7 @@ class Retained:
         return {topic: payload for topic, payload in values.items() if self._at_broker.get(topic)}
 
     def _of_removed(self, name: str, status: Body) -> Values:
-        """The status stays, to say so. Snapshots are not read back, so one is cleared along with the record."""
+        """The status stays, with `removed`. We do not subscribe to snapshots, so one is cleared when the record is."""
         topic, configs = self._topics.of, self._configs.get(name, ()) if self.may_withdraw else ()
         values = {topic(name, "availability"): OFFLINE, topic(name, "status"): encode(status)}
         values |= {each: CLEARED for each in (*configs, topic(name, "bridge")) if self._at_broker.get(each)}
@@ -149,8 +147,8 @@ class Retained:
         return {self._topics.of(name, kind): payload for kind, payload in values.items() if payload is not None}
 
     def _emptied_count(self, name: str) -> bytes | None:
-        """Not cleared, since subscribers expect JSON."""
-        count = self._read(name, "count", dict[str, Any])
+        """The broker's count with no zones or lines. It is not cleared, since subscribers expect JSON."""
+        count = self._json_at_broker(name, "count")
         return encode({**count, "zones": {}, "lines": {}}) if count else None
 
     def _configs_of(self, name: str, channel: Channel) -> Values:
@@ -158,7 +156,8 @@ class Retained:
         if not (discovery := self._discovery) or not channel.status:
             return self._configs_at_broker(name)
         count = channel.count
-        configs = discovery.configs(name, Shapes(tuple(count["zones"]), tuple(count["lines"])) if count else Shapes())
+        shapes = ShapeNames(tuple(count["zones"]), tuple(count["lines"])) if count else ShapeNames()
+        configs = discovery.configs(name, shapes)
         self._configs[name].update(configs)  # a login that may only write gets no echo of them
         others = {topic: payload for topic, payload in self._configs_at_broker(name).items() if topic not in configs}
         for topic in others if self.may_withdraw else ():
@@ -170,7 +169,7 @@ class Retained:
         return {topic: self._at_broker[topic] for topic in self._configs.get(name, ()) if self._at_broker.get(topic)}
 
     def _may_belong_to_a_peer(self, name: str) -> bool:
-        """A living bridge gets time to claim it. One of an earlier release claims nothing, but keeps writing."""
+        """Whether another bridge wrote it lately. That one may not have claimed it yet, or be too old to claim any."""
         record = self._record(name)
         topics = (self._topics.of(name, kind) for kind in ("status", "availability", "bridge"))
         return not (record and record.bridge == self._bridge) and any(map(self.peers.is_active, topics))
@@ -186,9 +185,7 @@ class Retained:
         return (self._record(name) or Record()).lineage
 
     def _record(self, name: str) -> Record | None:
-        return self._read(name, "bridge", Record)
+        return decoded(self._at_broker.get(self._topics.of(name, "bridge"), CLEARED), Record)
 
-    def _read(self, name: str, kind: str, shape: type[T]) -> T | None:
-        with suppress(msgspec.DecodeError, UnicodeError, RecursionError):
-            return decode(self._at_broker.get(self._topics.of(name, kind), CLEARED), type=shape)
-        return None
+    def _json_at_broker(self, name: str, kind: str) -> Body | None:
+        return decoded(self._at_broker.get(self._topics.of(name, kind), CLEARED), dict[str, Any])

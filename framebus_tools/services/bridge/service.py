@@ -23,12 +23,13 @@ _EXCHANGE_SECONDS, _EXCHANGES_PER_TICK = 0.025, 10
 
 def serve(listen: ListenSettings, settings: BridgeSettings) -> NoReturn:
     bridge = Bridge(secrets.token_hex(6), settings)
-    is_there = bool(settings.config and os.path.isfile(settings.config))
-    site = RuleWatcher(settings.config, {}, must_be_sound=not is_there)  # a node outlives a bad edit, and so must we
-    bridge.site.follow(site.rules.channels, running_time())
+    exists = bool(settings.config and os.path.isfile(settings.config))
+    site = RuleWatcher(settings.config, {}, must_be_sound=not exists)  # a bad edit must not keep us down
+    bridge.site.set_cameras(site.rules.channels, running_time())
     broker = Broker(settings, bridge)
     snapshots = LatestSnapshots(settings.snapshots) if settings.home_assistant and settings.snapshots else None
-    with subscribed(listen, ("status", "event", "count", *["det"] * (not settings.no_detections))) as subscriber:
+    topics = ["status", "event", "count"] + ([] if settings.no_detections else ["det"])
+    with subscribed(listen, topics) as subscriber:
         while True:
             for _ in range(_EXCHANGES_PER_TICK):
                 for message in filter(_is_valid, messages_for(subscriber, _EXCHANGE_SECONDS)):
@@ -40,12 +41,12 @@ def serve(listen: ListenSettings, settings: BridgeSettings) -> NoReturn:
                 bridge.note_snapshot(channel, jpeg)
             if site.has_changed():
                 site.reread()
-                bridge.site.follow(site.rules.channels, running_time())
+                bridge.site.set_cameras(site.rules.channels, running_time())
             bridge.tick(running_time())
 
 
 def _is_valid(message: Message) -> bool:
-    """Of a frame, only the channel is used."""
+    """A frame is passed on as it is, so only its channel is checked."""
     try:
         if isinstance(message, Frame):
             check_channel(message.channel)

@@ -25,10 +25,10 @@ class _Marker(NamedTuple):
 
 
 class Session:
-    """A marker is a request that changes nothing. Its answer shows that the broker has dealt with all before it.
+    """A marker is an UNSUBSCRIBE that changes nothing. Its answer shows that the broker has handled all before it.
 
     Mosquitto drops what it would send us, answers too, once 1000 packets wait. So we subscribe to one filter at a
-    time, and count on no single answer. `later(client, call, *arguments)` makes a call on the main thread.
+    time, and rely on no single answer. `later(client, call, *arguments)` makes a call on the main thread.
     """
 
     def __init__(self, client: Client, bridge: Bridge, later: Callable[..., None], only_writes: bool) -> None:
@@ -72,7 +72,7 @@ class Session:
             self._client.subscribe(self._unread.popleft())
             self._mark(now, self._subscribe_to_next)
         else:
-            self._bridge.has_read_retained()
+            self._bridge.finish_reading()
 
     def _mark(self, now: float, then: Callable[[float], None]) -> None:
         _, mid = self._client.unsubscribe(self._bridge.topics.presence("never-subscribed"))

@@ -1,4 +1,4 @@
-"""Tells a camera that was taken out of `site.yaml` from one whose node is away, where no node has said so."""
+"""Decides whether a silent camera was removed from `site.yaml`, when no node has said so."""
 
 import math
 from collections.abc import Collection, Sequence
@@ -18,13 +18,13 @@ class Site:
         self._lineage: Lineage = (bridge,)
         self._removed_at: dict[str, float] = {}
 
-    def follow(self, cameras: Collection[str], now: float) -> None:
+    def set_cameras(self, cameras: Collection[str], now: float) -> None:
         removed = self._removed_at | dict.fromkeys(self.cameras, now)
         self._removed_at = {name: at for name, at in removed.items() if name not in cameras}
         self.cameras = frozenset(cameras)
 
     def find_predecessors(self, of_our_cameras: Sequence[Lineage]) -> None:
-        """They are those that wrote most of our cameras' records. A few cameras may have come from another site."""
+        """Our predecessors wrote most of our cameras' records. A few cameras may have come from another site."""
         for lineage in dict.fromkeys(of_our_cameras):
             if 2 * sum(other[0] in lineage for other in of_our_cameras) > len(of_our_cameras):
                 ours = dict.fromkeys([self._lineage[0], *lineage, *self._lineage])
@@ -35,7 +35,7 @@ class Site:
         return self._lineage if name in self.cameras or name in self._removed_at else ()
 
     def note_heard(self, name: str, at: float) -> None:
-        """A camera that goes on after it has left the file belongs to some other node now."""
+        """A camera that is still heard long after it has left the file belongs to another site now."""
         if at - self._removed_at.get(name, at) > _EDIT_SECONDS:
             del self._removed_at[name]
 

@@ -2,39 +2,38 @@
 
 import logging
 import os
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from framebus import Event, Status
 from framebus.messages import Message
+from framebus_tools.analytics.history.schema import SNAPSHOT_NAME
 
 log = logging.getLogger(__name__)
 
 MAX_BYTES = 1 << 20
-_NAME = re.compile(r"[0-9T.]+Z_([\w.-]+)_[0-9a-f]{16}\.jpg")
 
 
 class LatestSnapshots:
-    """It starts with those that are there already, since events may have passed while no bridge ran."""
+    """It starts with the snapshots that are in the folder already, since events may have passed while no bridge ran."""
 
     def __init__(self, folder: str) -> None:
         self._folder, self._failing = Path(folder), False
         self._due: dict[str, str] = {}
-        self._earlier: dict[str, str] = {}
+        self._earlier: dict[str | None, str] = {}
         with suppress(OSError):  # the tracker may not have made it yet
-            self._earlier = {match[1]: name for name in sorted(os.listdir(folder)) if (match := _NAME.fullmatch(name))}
+            self._earlier = {_channel_of(name): name for name in sorted(os.listdir(folder))}
 
     def note(self, message: Message) -> None:
         if isinstance(message, Status) and message.channel in self._earlier:
             self._due.setdefault(message.channel, self._earlier.pop(message.channel))
-        elif isinstance(message, Event) and message.snapshot and _NAME.fullmatch(message.snapshot):
+        elif isinstance(message, Event) and message.snapshot and _channel_of(message.snapshot) == message.channel:
             self._due[message.channel] = message.snapshot
             self._earlier.pop(message.channel, None)
 
     def read(self) -> Iterator[tuple[str, bytes]]:
-        """Each channel that has a new one, with its JPEG."""
+        """Each channel that has a new snapshot, with its JPEG."""
         due, self._due = self._due, {}
         for channel, name in due.items():
             try:
@@ -47,3 +46,7 @@ class LatestSnapshots:
                     advice = "--snapshots must be the tracker's folder"
                     log.warning("cannot read %s (%s): %s", self._folder / name, error.strerror, advice)
                 self._failing = True
+
+
+def _channel_of(file_name: str) -> str | None:
+    return match["channel"] if (match := SNAPSHOT_NAME.fullmatch(file_name)) else None

@@ -2,13 +2,19 @@
 
 import hashlib
 import re
+from contextlib import suppress
 from dataclasses import dataclass
+from typing import TypeVar
+
+import msgspec
 
 from common.errors import UsageError
 from framebus.messages import CHANNEL_PATTERN
 
 ONLINE, OFFLINE, CLEARED = b"online", b"offline", b""
 _READ_BACK = ("availability", "status", "count", "bridge")
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -28,7 +34,7 @@ class Topics:
         return [self.heartbeat, self.availability, self.presence("+"), *(self.of("+", kind) for kind in _READ_BACK)]
 
     def presence(self, bridge: str) -> str:
-        """No channel's name has an @."""
+        """The topic that shows that one bridge process runs. It cannot be a channel's, whose name has no @."""
         return f"{self.prefix}/@bridge/{bridge}"
 
     def of(self, channel: str, kind: str) -> str:
@@ -38,6 +44,13 @@ class Topics:
         channel, _, kind = topic.removeprefix(f"{self.prefix}/").partition("/")
         is_ours = topic == self.of(channel, kind) and kind in _READ_BACK and re.match(CHANNEL_PATTERN, channel)
         return channel if is_ours else None
+
+
+def decoded(payload: bytes, shape: type[T]) -> T | None:
+    """None unless it is JSON of that shape. Any client of the broker may have written it."""
+    with suppress(msgspec.DecodeError, UnicodeError, RecursionError):
+        return msgspec.json.decode(payload, type=shape)
+    return None
 
 
 def is_snapshot(topic: str, payload: bytes) -> bool:
@@ -52,5 +65,5 @@ def checked_prefix(prefix: str, flag: str) -> str:
 
 
 def digest(text: str) -> str:
-    """Stands for any text in a topic or an id."""
+    """A short hash, so that any text can be part of a topic or an id."""
     return hashlib.sha256(text.encode()).hexdigest()[:12]

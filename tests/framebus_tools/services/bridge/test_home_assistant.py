@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from framebus_tools.services.bridge.home_assistant import Discovery, Shapes
+from framebus_tools.services.bridge.home_assistant import Discovery, ShapeNames
 from framebus_tools.services.bridge.snapshots import MAX_BYTES, LatestSnapshots
 from framebus_tools.services.bridge.topics import Topics
 from tests.support.mqtt import Site, event
@@ -24,7 +24,7 @@ def test_any_names_give_legal_topics_and_distinct_ids():
     ids, devices = [], set()
     for each in discovery(), discovery("other"):
         for channel in CHANNELS:
-            for topic, payload in each.configs(channel, Shapes(NAMES, NAMES)).items():
+            for topic, payload in each.configs(channel, ShapeNames(NAMES, NAMES)).items():
                 assert re.fullmatch(r"home/assistant/\w+/[\w-]+/[\w-]+/config", topic, re.ASCII)
                 assert each.channel_in(topic) == channel
                 ids.append((config := json.loads(payload))["unique_id"])
@@ -35,7 +35,7 @@ def test_any_names_give_legal_topics_and_distinct_ids():
 @pytest.mark.parametrize("name", NAMES)
 def test_a_name_is_only_a_string_in_a_template(name):
     """Jinja reads a string's escapes as Python does."""
-    *_, config = map(json.loads, discovery().configs("gate", Shapes(lines=(name,))).values())
+    *_, config = map(json.loads, discovery().configs("gate", ShapeNames(lines=(name,))).values())
     literal = re.fullmatch(r"\{\{ value_json.lines.get\(('[\w \\-]+'), \{\}\)[^{}]+\}\}", config["value_template"])[1]
     assert (ast.literal_eval(literal), config["name"]) == (name, f"{name} out")
 
