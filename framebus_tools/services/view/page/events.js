@@ -2,10 +2,10 @@
 
 import { attributeWords } from "./paint.js";
 
-export const eventWords = (event) => `${event.channel}: ${deedWords(event)}`;
+export const eventWords = (event) => `${event.channel}: ${actionWords(event)}`;
 
 // Who did what, without the camera.
-export function deedWords({ label, track_id, type, name, direction, dwell, reason, attributes }) {
+export function actionWords({ label, track_id, type, name, direction, dwell, reason, attributes }) {
   const stay = `${dwell?.toFixed(1)} s`, why = reason && reason !== "left" ? ` (${reason})` : "";
   const actions = {
     enter: `entered ${name}`,

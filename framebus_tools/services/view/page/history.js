@@ -1,8 +1,10 @@
 // The history page. Its address holds the filters: every control changes the address, and the page shows what that asks for.
 
+import { $, element, setText, showEach } from "./dom.js";
+import { filteredBy, inAddress } from "./history/address.js";
 import { showCharts } from "./history/charts.js";
+import { TIME_ZONE, clockTime, duration } from "./history/formats.js";
 import { showList } from "./history/list.js";
-import { $, TIME_ZONE, clockTime, duration, element, filteredBy, inAddress, showEach } from "./history/parts.js";
 
 const REFRESH_MS = 5000, PATIENCE_MS = 60_000, OUTDATED_MS = 30_000;
 const fields = $("filters").elements, field = (name) => fields.namedItem(name);
@@ -46,7 +48,7 @@ async function refresh() {
     failures.content = error.message;
   }
   $("results").ariaBusy = false;
-  $("results").hidden = shown?.search !== search;  // never the answer to another question
+  $("results").hidden = shown?.search !== search;  // never show the results of other filters
   showAge();
   clearTimeout(timer);
   timer = setTimeout(() => document.hidden || refresh(), Math.max(REFRESH_MS, Math.min(10 * (Date.now() - at), OUTDATED_MS / 2)));
@@ -58,8 +60,7 @@ function showAge() {
   $("read").textContent = isOutdated ? `Out of date: read at ${read}, ${duration(age / 1000)} ago` : isShown ? `Read at ${read}` : failures.content ? "" : "Reading…";
   $("read").classList.toggle("trouble", isOutdated);
   $("results").classList.toggle("outdated", isOutdated);
-  const failure = failures.content ? failures.content + (isShown ? ` This is the history as it was at ${read}.` : "") : failures.download;
-  if ($("failure").textContent !== failure) $("failure").textContent = failure;
+  setText($("failure"), failures.content ? failures.content + (isShown ? ` This is the history as it was at ${read}.` : "") : failures.download);
 }
 
 // A filter also offers what the address asks for, even if the history has no such thing.

@@ -1,12 +1,12 @@
-// The live page. Answers only update what is known. All that is shown follows from that and its age, four times a second.
+// The live page. The server's responses only update the state. The page is drawn from that state and its age, four times a second.
 
-import { addCard, paintCard, setLines, setText, showCards } from "./live/cards.js";
+import { $, element, setLines, setText } from "./dom.js";
+import { eventWords } from "./events.js";
+import { addCard, paintCard, showCards } from "./live/cards.js";
 import { FRESH_SECONDS, duration, stateOf } from "./live/condition.js";
 import { enlarge, enlarged, paintEnlarged, showEnlarged } from "./live/enlarged.js";
-import { eventWords } from "./events.js";
 import { ageOf, followOverview, followPictures, now } from "./live/feed.js";
 
-const $ = (id) => document.getElementById(id);
 const MAX_NAMED = 12;
 const channels = new Map();
 let overview = { channels: [], events: [], silent: [], rejected_edits: [], headroom: {} };
@@ -16,7 +16,7 @@ let knownAt = now(), hasConnected = false, refusal, picturesRefusal;
 function takeOverview(latest, at) {
   [overview, knownAt, hasConnected, refusal] = [latest, at, true, undefined];
   for (const channel of channels.values()) channel.isGone = true;
-  for (const told of overview.channels) Object.assign(channels.get(told.name) ?? addChannel(told.name), told, { knownAt, isGone: false });
+  for (const values of overview.channels) Object.assign(channels.get(values.name) ?? addChannel(values.name), values, { knownAt, isGone: false });
   for (const channel of channels.values()) if (channel.isGone && channel !== enlarged()) channels.delete(channel.name);
   show();
 }
@@ -85,7 +85,7 @@ function showTroubled(troubled) {
   const named = troubled.slice(0, MAX_NAMED).map((channel) => [channel, `${channel.name}: ${stateOf(channel).word}`]);
   const more = troubled.length > MAX_NAMED ? `and ${troubled.length - MAX_NAMED} more` : "";
   if ($("troubled").textContent === named.map(([, text]) => text).join("") + more) return;
-  const button = ([channel, textContent]) => Object.assign(document.createElement("button"), { textContent, onclick: () => open(channel) });
+  const button = ([channel, textContent]) => element("button", { textContent, onclick: () => open(channel) });
   $("troubled").replaceChildren(...named.map(button), ...[more].filter(Boolean));
 }
 
@@ -100,11 +100,9 @@ function showEvents(listed, isCurrent) {
 }
 
 function eventItem(event) {
-  const item = document.createElement("li"), clock = document.createElement("time"), moment = new Date(1000 * (event.recorded ?? event.time));
+  const moment = new Date(1000 * (event.recorded ?? event.time));
   const day = moment.toDateString() === new Date().toDateString() ? "" : `${moment.toLocaleDateString()}\n`;
-  clock.textContent = day + moment.toLocaleTimeString([], { hourCycle: "h23" });
-  item.append(clock, eventWords(event));
-  return item;
+  return element("li", {}, element("time", {}, day + moment.toLocaleTimeString([], { hourCycle: "h23" })), eventWords(event));
 }
 
 document.addEventListener("visibilitychange", () => {

@@ -1,6 +1,8 @@
 // A bar chart for each zone and line. Positions are percentages, so that it fits any width with text of one size.
 
-import { $, DATE, MINUTE, addressWith, duration, element, filteredBy, inAddress, number, setLink, showEach, timeFormat } from "./parts.js";
+import { $, element, setLink, showEach } from "../dom.js";
+import { addressWith, filteredBy, inAddress } from "./address.js";
+import { DATE, MINUTE, duration, number, timeFormat } from "./formats.js";
 
 const HEIGHT = 110, MAX_TICKS = 6, SIDES = ["first", "second"];
 const moment = timeFormat({ ...DATE, ...MINUTE }), minute = timeFormat(MINUTE), dayOfMonth = timeFormat({ month: "short", day: "numeric" });

@@ -1,7 +1,9 @@
 // The list of stored events, with their snapshots.
 
-import { deedWords, eventWords } from "../events.js";
-import { $, DATE, addressWith, clockTime, element, filteredBy, number, setLink, showEach, timeFormat } from "./parts.js";
+import { $, element, setLink, showEach } from "../dom.js";
+import { actionWords, eventWords } from "../events.js";
+import { addressWith, filteredBy } from "./address.js";
+import { DATE, clockTime, number, timeFormat } from "./formats.js";
 
 // With the zone's name, so that the hour that the clocks repeat has two headings.
 const dayName = timeFormat({ weekday: "long", ...DATE, timeZoneName: "short" });
@@ -27,7 +29,7 @@ export function showList({ total, expired, older, items }, servesSnapshots) {
 
 function newRow(event, servesSnapshots) {
   const time = element("time", { dateTime: new Date(1000 * event.at).toISOString() }, clockTime(event.at));
-  const words = element("div", {}, element("p", {}, time, " ", element("b", {}, event.channel)), element("p", {}, deedWords(event)));
+  const words = element("div", {}, element("p", {}, time, " ", element("b", {}, event.channel)), element("p", {}, actionWords(event)));
   return element("article", {}, words, event.snapshot && servesSnapshots ? thumbnail(event) : "");
 }
 

@@ -1,27 +1,18 @@
-// The grid of channels. Text is never inserted as HTML.
+// The grid of channels.
 
+import { $, setLines, setText } from "../dom.js";
 import { conditionOf, countsOf, paceOf, stateOf } from "./condition.js";
 import { paint } from "../paint.js";
 
-const grid = document.getElementById("channels");
+const grid = $("channels");
 const RANKS = { bad: 0, doubtful: 0, good: 1, over: 2 };
 const channelOf = new WeakMap();
 const sight = new IntersectionObserver((entries) => {
   for (const { target, isIntersecting } of entries) channelOf.get(target).isInSight = isIntersecting;
 });
 
-// Only a change is written, so that text can be selected, and a screen reader does not repeat it.
-export function setText(element, text) {
-  if (element.textContent !== text) element.textContent = text;
-}
-
-export function setLines(element, lines) {
-  while (element.children.length > lines.length) element.lastChild.remove();
-  lines.forEach((line, index) => setText(element.children[index] ?? element.appendChild(document.createElement("span")), line));
-}
-
 export function addCard(channel, onOpen) {
-  const card = (channel.card = document.getElementById("card").content.firstElementChild.cloneNode(true));
+  const card = (channel.card = $("card").content.firstElementChild.cloneNode(true));
   card.querySelector(".name").textContent = channel.name;
   card.onclick = onOpen;
   channelOf.set(card, channel);

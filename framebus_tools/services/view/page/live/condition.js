@@ -1,5 +1,5 @@
-// What may be said of a channel now, given the age of each thing that is known of it. Its card, its enlarged view and
-// the top of the page all say this. A channel has the keys of the server's overview, which was true at `knownAt`.
+// A channel's state in words, from what is known of it and how old that is. Its card, its enlarged view and the top of
+// the page all use this. A channel has the keys of the server's overview, which was true at `knownAt`.
 
 import { ageOf } from "./feed.js";
 

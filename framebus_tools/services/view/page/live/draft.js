@@ -55,7 +55,7 @@ export class Draft {
     Object.assign(this, this.#steps.pop());
   }
 
-  // A shape that was left with too few points goes.
+  // A shape that was left with too few points is deleted.
   select(shape) {
     this.shapes = this.shapes.filter((each) => each === shape || isComplete(each));
     this.index = this.shapes.indexOf(shape);

@@ -1,12 +1,11 @@
 // The editor's tools, and the YAML that the server makes of a draft. A channel keeps its draft until the page is left.
 
-import { setText } from "./cards.js";
+import { $, element, setText } from "../dom.js";
 import { Draft, KINDS, isComplete } from "./draft.js";
 import { Refusal, ask } from "./feed.js";
 import { showHandles } from "./handles.js";
 import { paint } from "../paint.js";
 
-const $ = (id) => document.getElementById(id);
 const SETTLE_MS = 150, RETRY_MS = 2000, SNIPPET_TIMEOUT_MS = 60_000;
 const PASTED = "site.yaml has these shapes now.";
 let channel, draft, askedFor, settling, siteReadAt;
@@ -19,7 +18,7 @@ export function edit(chosen) {
   update();
 }
 
-// A draft gives way to site.yaml once it has been pasted there, or if it has no changes of its own. Any other edit of the
+// A draft is replaced by site.yaml once it has been pasted there, or if it has no changes of its own. Any other edit of the
 // file may have changed the lines that the hint names, or the rules that the YAML keeps.
 export function followSite(readAt, isRejected) {
   const hasMoved = JSON.stringify(channel.shapes) !== draft.base, isPasted = hasMoved && draft.equals(channel.shapes);
@@ -83,18 +82,17 @@ function updateSnippet() {
     const snippet = await ask(`snippet/${encodeURIComponent(name)}`, JSON.parse(wanted), SNIPPET_TIMEOUT_MS).catch(failure);
     if (wanted !== askedFor || name !== channel.name || readAt !== siteReadAt) return;
     showSnippet(snippet);
-    if (snippet.mayPass) settling = setTimeout(() => (askedFor = undefined), RETRY_MS);
+    if (snippet.shouldRetry) settling = setTimeout(() => (askedFor = undefined), RETRY_MS);
   }, SETTLE_MS);
 }
 
 function failure(error) {
-  const isOurs = error instanceof Refusal && error.status === 400;
-  return { hint: `No YAML yet: ${isOurs ? error.message : "framebus view does not answer"}`, yaml: "", isFault: true, mayPass: !isOurs };
+  const isBadDraft = error instanceof Refusal && error.status === 400;
+  return { hint: `No YAML yet: ${isBadDraft ? error.message : "framebus view does not answer"}`, yaml: "", isFault: true, shouldRetry: !isBadDraft };
 }
 
 function showSnippet({ hint, yaml, isFault = false }) {
-  const code = (textContent) => Object.assign(document.createElement("code"), { textContent });
-  $("hint").replaceChildren(...hint.split("`").map((part, index) => (index % 2 ? code(part) : part)).filter(Boolean));
+  $("hint").replaceChildren(...hint.split("`").map((part, index) => (index % 2 ? element("code", {}, part) : part)).filter(Boolean));
   setText($("yaml"), yaml);
   $("hint").classList.toggle("fault", isFault);
   $("snippet").classList.remove("stale");

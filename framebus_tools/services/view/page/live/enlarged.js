@@ -1,10 +1,10 @@
 // One channel, enlarged: its picture and condition as on its card, its timings, its node's headroom, and the editor.
 
-import { setLines, setText, showCondition } from "./cards.js";
+import { $, setLines, setText } from "../dom.js";
+import { showCondition } from "./cards.js";
 import { stateOf } from "./condition.js";
 import { edit, followSite, paintEdited } from "./editor.js";
 
-const $ = (id) => document.getElementById(id);
 const STEPS = ["decode", "wait", "infer", "publish"];
 let channel = null;
 

@@ -1,5 +1,5 @@
 // Asks the server for the overview and the pictures. Each age in an answer becomes a moment by this page's own clock,
-// counted from the question, so that nothing can seem newer than it is.
+// counted from the request, so that nothing can seem newer than it is.
 
 const OVERVIEW_PAUSE_MS = 500, RETRY_MS = 1000, OVERVIEW_TIMEOUT_MS = 5000, PICTURES_TIMEOUT_MS = 20_000;
 const SLOW_SECONDS = 1.5, MOST_PICTURES = 32;

@@ -1,8 +1,8 @@
 // Drawing on the enlarged picture, with a mouse, a finger or the keyboard. The selected shape's points are buttons.
 
+import { $, element } from "../dom.js";
 import { KINDS } from "./draft.js";
 
-const $ = (id) => document.getElementById(id);
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 const STEP = 0.01, LONG_STEP = 0.1, EDGE = 0.02, NEAR_PIXELS = 16;
 const rounded = (value) => Number(Math.min(1, Math.max(0, value)).toFixed(3));
@@ -25,13 +25,13 @@ function place(parent, points, make) {
   points.forEach((point, index) => moveTo(parent.children[index] ?? parent.appendChild(make(index)), point));
 }
 
-function moveTo(element, point) {
-  element.point = point;
-  Object.assign(element.style, { left: `${100 * point[0]}%`, top: `${100 * point[1]}%` });
+function moveTo(handle, point) {
+  handle.point = point;
+  Object.assign(handle.style, { left: `${100 * point[0]}%`, top: `${100 * point[1]}%` });
 }
 
 function corner(index) {
-  const button = Object.assign(document.createElement("button"), { ariaLabel: `Point ${index + 1}` });
+  const button = element("button", { ariaLabel: `Point ${index + 1}` });
   const move = (point) => {
     draft.selected.points[index] = point;
     onChange();
@@ -63,7 +63,7 @@ function corner(index) {
 }
 
 function middle(index) {
-  const button = Object.assign(document.createElement("button"), { ariaLabel: `Add a point after point ${index + 1}` });
+  const button = element("button", { ariaLabel: `Add a point after point ${index + 1}` });
   button.onclick = () => {
     draft.addPoint(button.point, index + 1);
     onChange();
