@@ -30,6 +30,12 @@ class Entry(NamedTuple):
     received: float | None
 
 
+class _ManifestInput(NamedTuple):
+    path: str
+    state: str
+    frames: int
+
+
 def read(*paths: str | os.PathLike[str]) -> Iterator[Frame]:
     """Yield the frames in these files and folders, as `run`, `record`, `tail` or `track` stored them.
 
@@ -52,15 +58,14 @@ def files_in(path: str | os.PathLike[str]) -> list[Path]:
     names = sorted((name for name in present if not name.startswith(".")), key=_natural_order)
     if (inputs := _manifest_inputs(path)) is not None:
         _warn(path, "its manifest does not list", [name for name in names if name not in inputs])
-        states = {name: "missing" if s == "done" and name not in present else s for name, (_, s, _) in inputs.items()}
+        states = {name: item.state for name, item in inputs.items()}
+        states |= {name: "missing" for name in inputs.keys() - present if states[name] == "done"}
         for state in sorted(set(states.values()) - {"done"}):
-            _warn(path, f"are {state}", [inputs[name][0] for name in inputs if states[name] == state])
+            _warn(path, f"are {state}", [inputs[name].path for name in inputs if states[name] == state])
         names = [name for name in inputs if states[name] == "done"]
         for name in names:
-            if (lines := count_lines(path / name)) < inputs[name][2]:
-                log.warning(
-                    "%s has only %d of the %d frames that its manifest says", path / name, lines, inputs[name][2]
-                )
+            if (lines := count_lines(path / name)) < (frames := inputs[name].frames):
+                log.warning("%s has only %d of the %d frames that its manifest says", path / name, lines, frames)
     if not names:
         raise ValueError(f"there is no message in {path}: it holds no {'complete ' if inputs else ''}.jsonl file")
     return [path / name for name in names]
@@ -140,8 +145,8 @@ def _natural_order(name: str) -> tuple[list[str | int], str]:
     return [int(part) if index % 2 else part for index, part in enumerate(parts)], name
 
 
-def _manifest_inputs(folder: Path) -> dict[str, tuple[str, str, int]] | None:
-    """Each output's input, state and frames. A run that has not ended has its latest changes in a journal."""
+def _manifest_inputs(folder: Path) -> dict[str, _ManifestInput] | None:
+    """The inputs, by their output's name. A run that has not ended has its latest changes in a journal."""
     path, changes = folder / "manifest.json", []
     with suppress(FileNotFoundError):  # read first, since a run saves its manifest before it deletes the journal
         changes = (folder / ".journal").read_bytes().split(b"\n")[:-1]
@@ -150,7 +155,9 @@ def _manifest_inputs(folder: Path) -> dict[str, tuple[str, str, int]] | None:
         if not (isinstance(manifest, dict) and {"version", "inputs"} <= manifest.keys()):
             return None  # another program's
         return {
-            item["output"]: (str(item["input"]), str(item.get("state", "pending")), int(item.get("frames", 0)))
+            item["output"]: _ManifestInput(
+                str(item["input"]), str(item.get("state", "pending")), int(item.get("frames", 0))
+            )
             for item in (*manifest["inputs"], *map(json.loads, changes))
         }
     except FileNotFoundError:
