@@ -1,17 +1,14 @@
-"""Opens a service's subscriber and publisher from its settings."""
+"""Opens a service's subscriber from its settings, and reads from it."""
 
 import logging
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-
-import zmq
 
 from common.errors import UsageError
-from common.publish.publisher import Publisher
 from framebus import Subscriber
-from framebus.messages import Message
-from framebus_tools.settings import ListenSettings, PublishSettings
+from framebus.checks import checked_message
+from framebus.messages import Message, kind_of
+from framebus_tools.settings import ListenSettings
 
 log = logging.getLogger("framebus")
 
@@ -53,15 +50,6 @@ def messages_for(subscriber: Subscriber, seconds: float) -> Iterator[Message]:
         log.warning("missed %d frames", subscriber.missed - missed)
 
 
-def all_messages(subscriber: Subscriber) -> Iterator[Message]:
-    while True:
-        yield from messages_for(subscriber, 1)
-
-
-@contextmanager
-def publishing(settings: PublishSettings) -> Iterator[Publisher]:
-    with (
-        zmq.Context() as context,
-        Publisher(context, settings.publish, settings.secret_key, settings.allowed_keys) as out,
-    ):
-        yield out
+def checked(message: Message) -> Message:
+    """Raises ValueError for a wrong value, such as a box of NaN. `Subscriber` itself checks no values."""
+    return checked_message(kind_of(message), dict(message.raw))

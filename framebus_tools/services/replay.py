@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from common.errors import UsageError
 from common.publish.lossless import LosslessPublisher
@@ -18,8 +18,12 @@ from framebus_tools.settings import PublishSettings, ReplaySettings
 _FIRST_PAUSE = 0.04
 _LONGEST_PAUSE = 10.0  # a longer one is a time when nothing was recorded
 
-Entry = tuple[object, float, str, dict[str, Any]]
-"""By which clock, when, which kind of message, and its map."""
+
+class _Timed(NamedTuple):
+    clock: object  # names the clock of `moment`: each opening of a video file has its own
+    moment: float
+    kind: str
+    message: dict[str, Any]
 
 
 def serve(paths: Sequence[Path], publish: PublishSettings, settings: ReplaySettings) -> None:
@@ -49,7 +53,7 @@ def play(paths: Sequence[Path], publisher: Publisher, settings: ReplaySettings) 
             raise UsageError(f"there is no message in {', '.join(map(str, paths))}")
 
 
-def _paced(entries: Iterable[Entry]) -> Iterator[tuple[float, str, dict[str, Any]]]:
+def _paced(entries: Iterable[_Timed]) -> Iterator[tuple[float, str, dict[str, Any]]]:
     """Each message with the pause before it. Where several clocks run, the one that is furthest on sets the pace."""
     now = 0.0
     clocks: dict[object, tuple[float, float]] = {}  # each one's last moment, and what that is in our time
@@ -61,23 +65,23 @@ def _paced(entries: Iterable[Entry]) -> Iterator[tuple[float, str, dict[str, Any
         now = max(now, ours)
 
 
-def _read(paths: Sequence[Path]) -> Iterator[Entry]:
+def _read(paths: Sequence[Path]) -> Iterator[_Timed]:
     with reading():
         for file in [file for path in paths for file in stored.files_in(path)]:
             for message, received in stored.entries(file):
-                raw = dict(message.raw)
+                kind, raw = kind_of(message), dict(message.raw)
                 if received is not None:
-                    yield None, received, kind_of(message), raw
+                    yield _Timed("unix", received, kind, raw)
                 elif isinstance(message, Frame) and message.file is not None and message.pts is not None:
-                    yield (message.channel, message.epoch), message.pts, "det", raw  # `run` outpaces a file
+                    yield _Timed((message.channel, message.epoch), message.pts, kind, raw)  # `run` outpaces a file
                 elif isinstance(message, Frame):
-                    yield None, message.time, "det", raw
+                    yield _Timed("unix", message.time, kind, raw)
                 else:
-                    yield "at once", 0.0, kind_of(message), raw
+                    yield _Timed("none", 0.0, kind, raw)
 
 
 def _once() -> Callable[[logging.LogRecord], bool]:
-    """A filter, so that --loop does not repeat a file's warning at each lap."""
+    """A filter, so that --loop does not repeat a file's warning each time round."""
     seen: set[str] = set()
 
     def is_new(record: logging.LogRecord) -> bool:

@@ -7,14 +7,16 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
+import zmq
+
 from common.process.clock import running_time
 from common.process.signals import StopSignal
+from common.publish.publisher import Publisher
 from framebus import Frame, Subscriber
-from framebus.checks import checked_message
-from framebus.messages import Message, kind_of
+from framebus.messages import Message
 from framebus_tools.analytics.counting.live import LiveTracker, open_tracker
 from framebus_tools.services.fair_queue import FairQueue
-from framebus_tools.services.listening import publishing, subscribed
+from framebus_tools.services.listening import checked, subscribed
 from framebus_tools.settings import ListenSettings, PublishSettings
 
 log = logging.getLogger(__name__)
@@ -27,37 +29,37 @@ _CAMERA_SECONDS = 5.0
 
 
 class Intake:
-    """Reads ahead of the tracker. With a full queue, it waits where that holds no camera up, and else drops frames."""
+    """Reads ahead of the tracker. At a full queue it stops reading if that delays no camera, and else drops frames."""
 
     def __init__(self, subscriber: Subscriber) -> None:
         self.queue, self._subscriber = FairQueue(), subscriber
-        self._waits_for = ""
-        self._camera_heard = self._complained = -math.inf
+        self._blocking_channel = ""
+        self._camera_heard_at = self._warned_at = -math.inf
 
     @property
     def has_only_files(self) -> bool:
-        """Or a replay."""
-        return time.monotonic() - self._camera_heard > _CAMERA_SECONDS
+        """Whether no live camera was heard lately. Files and replays can wait for us."""
+        return time.monotonic() - self._camera_heard_at > _CAMERA_SECONDS
 
     def read(self, wait: float) -> None:
         deadline = time.monotonic() + _SLICE_SECONDS
-        while not self.queue.is_full(self._waits_for) and time.monotonic() < deadline:
+        while not self.queue.is_full(self._blocking_channel) and time.monotonic() < deadline:
             try:
-                self._put(_checked(next(self._subscriber.messages(wait))))
+                self._put(checked(next(self._subscriber.messages(wait))))
             except TimeoutError:
                 return
             except ValueError as error:
-                if time.monotonic() - self._complained > 1:
+                if time.monotonic() - self._warned_at > 1:
                     log.warning("a message is left out: %s", error)
-                    self._complained = time.monotonic()
+                    self._warned_at = time.monotonic()
             wait = 0
 
     def _put(self, message: Message) -> None:
         self.queue.put(message)
         if isinstance(message, Frame) and message.file is None and not message.replayed:
-            self._camera_heard = time.monotonic()
+            self._camera_heard_at = time.monotonic()
         if message.replayed or self.has_only_files:
-            self._waits_for = message.channel
+            self._blocking_channel = message.channel
         else:
             self.queue.shed(message.channel)
 
@@ -67,7 +69,8 @@ def serve(
 ) -> None:
     """Returns after SIGINT or SIGTERM, when every object has exited its zones."""
     with (
-        publishing(publish) as publisher,
+        zmq.Context() as context,
+        Publisher(context, publish.publish, publish.secret_key, publish.allowed_keys) as publisher,
         open_tracker(config, given, publisher.publish, subscribed=True) as tracker,
     ):
         tracker.start()
@@ -90,7 +93,7 @@ def serve(
 
 
 def _drain(tracker: LiveTracker, intake: Intake) -> None:
-    """Counts what had been sent. A script may stop us as soon as its replay or its file is through."""
+    """Counts the frames that were sent already. A script may stop us as soon as its replay or its file has ended."""
     deadline = time.monotonic() + (_DRAIN_SECONDS if intake.has_only_files else _WAIT_SECONDS)
     while time.monotonic() < deadline:
         _track(tracker, intake.queue, _SLICE_SECONDS)
@@ -107,8 +110,3 @@ def _track(tracker: LiveTracker, queue: FairQueue, seconds: float) -> float:
     while time.monotonic() < deadline and (message := queue.take()):
         tracker.take(message, now)
     return now
-
-
-def _checked(message: Message) -> Message:
-    """One publisher's box of NaN must not stop the count of the others."""
-    return checked_message(kind_of(message), dict(message.raw))

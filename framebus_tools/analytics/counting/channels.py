@@ -98,7 +98,7 @@ class Counting:
             state.sightings.note(self._previews.pop(frame.channel).jpeg, frame, step.objects)
         self._warnings[name].note(step.objects, rules, state.is_outrun)
         self._publish("det", frame.channel, as_tracked(frame, zip(step.indices, step.objects, strict=True)))
-        self._announce(state, step.events)
+        self._emit(state, step.events)
         if has_preview:
             state.sightings.keep_only(state.analytics.track_ids)
 
@@ -110,7 +110,7 @@ class Counting:
         """Its objects exit their zones. `missed` frames were lost after its last."""
         if state := self._channels.pop(channel, None):
             state.stretch.miss(missed)
-            self._announce(state, state.analytics.end(reason))
+            self._emit(state, state.analytics.end(reason))
             state.stretch.end()
 
     def finish(self, reason: Reason) -> None:
@@ -132,13 +132,12 @@ class Counting:
             replaces = self.site.of(name).has_shapes  # counting by none would only erase the earlier counts
             stretch = self._store.begin(name, frame, source, replaces)
             lone = state is not None and state.frames == 1 and state.last.epoch == frame.epoch
-            self._channels[frame.channel] = _Channel(
-                ChannelAnalytics(self._ids), stretch, frame, follows_lone_frame=lone
-            )
+            analytics = ChannelAnalytics(self._ids)
+            self._channels[frame.channel] = _Channel(analytics, stretch, frame, follows_lone_frame=lone)
             self._warnings.setdefault(name, CountWarnings(name))
         return self._channels[frame.channel]
 
-    def _announce(self, state: _Channel, events: Sequence[RuleEvent]) -> None:
+    def _emit(self, state: _Channel, events: Sequence[RuleEvent]) -> None:
         """Stores the events, and only then publishes them."""
         self._warnings[self._camera or state.last.channel].note_unjudged(state.analytics.unjudged)
         bodies = [self._body_of(event, state) for event in events]

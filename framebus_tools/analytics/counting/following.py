@@ -25,10 +25,10 @@ _GRACE_SECONDS = 2.0  # frames that were with the model when a camera went offli
 class _Followed:
     owner: Owner = field(default_factory=Owner)
     heard: float = 0.0
-    patience: float = BREAK_SECONDS
+    patience: float = BREAK_SECONDS  # the channel ends as offline this long after `heard`
 
 
-class _Place(NamedTuple):
+class _Position(NamedTuple):
     node: str
     seq: int
     epoch: str
@@ -38,13 +38,13 @@ class _Place(NamedTuple):
 class Following:
     """`now` is any clock in seconds, which only decides when a silent channel is given up.
 
-    A listener that is `subscribed` can also lose a file's first and last frames.
+    `subscribed` means that messages come from a subscriber, which can also lose a file's first and last frames.
     """
 
     def __init__(self, counting: Counting, subscribed: bool = False) -> None:
         self._counting, self._subscribed = counting, subscribed
         self._channels: dict[str, _Followed] = {}
-        self._places: dict[str, _Place] = {}
+        self._positions: dict[str, _Position] = {}
         self._missed: Counter[str] = Counter()
 
     def take(self, message: Message, now: float = 0.0, source: str | None = None) -> None:
@@ -57,11 +57,12 @@ class Following:
             self._take_status(message, now)
 
     def is_from_owner(self, message: Message) -> bool:
-        """Any node may speak for a channel that is not being counted."""
-        return self._counting.last_frame(message.channel) is None or self._owner(message.channel).node == message.node
+        """True for any node while the channel is not being counted."""
+        channel = message.channel
+        return self._counting.last_frame(channel) is None or self._channels[channel].owner.node == message.node
 
     def warning(self, channel: str) -> str:
-        return self._owner(channel).warning if channel in self._channels else ""
+        return self._channels[channel].owner.warning if channel in self._channels else ""
 
     def tick(self, now: float) -> None:
         """Call it about every second."""
@@ -83,15 +84,12 @@ class Following:
         self._counting.finish(reason)
         self._log_missed()
 
-    def _owner(self, channel: str) -> Owner:
-        return self._channels[channel].owner
-
     def _count(self, followed: _Followed, frames: list[Frame], now: float, source: str | None = None) -> None:
         for frame in frames:
             never_lost = frame.file is not None and not self._subscribed
             followed.heard, followed.patience = now, math.inf if never_lost else BREAK_SECONDS
             self._missed[frame.channel] += (missed := self._missed_before(frame))
-            self._places[frame.channel] = _Place(frame.node, frame.seq, frame.epoch, frame.frame)
+            self._positions[frame.channel] = _Position(frame.node, frame.seq, frame.epoch, frame.frame)
             self._counting.take(frame, missed, source)
 
     def _take_status(self, status: Status, now: float) -> None:
@@ -101,7 +99,7 @@ class Following:
         followed.owner.dozes = bool(status.dozing)
         if status.state in ("ended", "failed"):
             is_nodes_own = self._subscribed and not status.replayed and "untracked" not in last.raw
-            missed = max(0, status.analysed - self._places[status.channel].seq - 1) if is_nodes_own else 0
+            missed = max(0, status.analysed - self._positions[status.channel].seq - 1) if is_nodes_own else 0
             self._missed[status.channel] += missed
             is_over = status.state == "ended" or last.file is not None
             self._counting.end(status.channel, "ended" if is_over else "offline", missed)
@@ -118,7 +116,7 @@ class Following:
 
     def _missed_before(self, frame: Frame) -> int:
         """The frames lost before this one: by `seq`, capped by frame numbers, since `run` leaves out repeats."""
-        last = self._places.get(frame.channel)
+        last = self._positions.get(frame.channel)
         if last and last.node == frame.node:
             unheard = frame.seq - last.seq - 1
         elif self._subscribed and (frame.replayed or frame.file is not None or (last and last.epoch == frame.epoch)):

@@ -35,7 +35,7 @@ class LiveTracker:
         self._owner_heard: dict[str, float] = {}
 
     def start(self) -> None:
-        """Objects that a killed tracker left in their zones exit them."""
+        """Publishes an exit for each object that a killed tracker left inside a zone."""
         if exits := self.store.close_visits():
             time.sleep(_RECONNECT_SECONDS)  # so that those who heard of the entries hear of these too
         for channel, body in exits:
@@ -85,7 +85,7 @@ class LiveTracker:
         (self._removed.add if status.removed else self._removed.discard)(channel)
         doubts = self._following.warning(channel), OUTRUN if self._counting.is_outrun(channel) else ""
         ours = {
-            "origin": status.raw.get("origin", status.node),
+            "origin": status.node if status.replayed else status.raw.get("origin", status.node),
             "warning": "; ".join(filter(None, (status.warning, *doubts))),
             "rejected_edit": status.rejected_edit or self.site.rejected_edit,
         }

@@ -1,6 +1,7 @@
 """Chooses the one node whose frames count for a channel. Like the tracker, it goes by the frames' own times."""
 
 import logging
+from typing import NamedTuple
 
 from framebus import Frame
 
@@ -11,16 +12,22 @@ _DOZE_PATIENCE_SECONDS = 20.0  # longer than the time between key frames
 _MOST_HELD = 250
 
 
+class _Rival(NamedTuple):
+    node: str
+    heard_at: float  # by the times of the owner's frames
+
+
 class Owner:
     """Another node's frames are held until it is clear whether the camera has moved, or two nodes have its name."""
 
     def __init__(self) -> None:
-        self.dozes = False
-        self._last: Frame | None = None
-        self._former: Frame | None = None
-        self._interval, self._has_left = 0.0, False
-        self._held: list[Frame] = []
-        self._rival: tuple[str, float] | None = None  # and the owner's time at which it was last heard
+        self.dozes = False  # the owner's status says so, and its frames may then be far apart
+        self._last: Frame | None = None  # the owner's latest frame
+        self._former: Frame | None = None  # the previous owner's last frame
+        self._interval = 0.0  # the seconds between the owner's frames
+        self._has_left = False
+        self._held: list[Frame] = []  # one other node's frames since the owner's latest
+        self._rival: _Rival | None = None  # a node that sends the channel while the owner does too
 
     @property
     def node(self) -> str | None:
@@ -33,14 +40,12 @@ class Owner:
 
     @property
     def warning(self) -> str:
-        return (
-            f"nodes {self.node} and {self._rival[0]} both have this channel: only the first counts"
-            if self._rival
-            else ""
-        )
+        if not self._rival:
+            return ""
+        return f"nodes {self.node} and {self._rival.node} both have this channel: only the first counts"
 
     def admit(self, frame: Frame) -> list[Frame]:
-        """The frames that count now."""
+        """Returns the frames that count now: this one, none, or all that were held."""
         last = self._last
         if last is None or frame.node == last.node:
             self._note_rival(frame)
@@ -48,7 +53,7 @@ class Owner:
             self._last, self._has_left = frame, False
             return [frame]
         if frame.term is not None and last.term is not None and frame.term != last.term:  # a cluster has decided
-            self._held = [frame] * (frame.term > last.term or frame.replayed)
+            self._held = [frame] if frame.term > last.term or frame.replayed else []
             return self.hand_over()
         if self._held and self._held[0].node != frame.node:
             self._held.clear()
@@ -65,7 +70,7 @@ class Owner:
         self._has_left, self.dozes = True, False
 
     def hand_over(self) -> list[Frame]:
-        """The frames that are held. Their node is the owner from now on."""
+        """Returns the frames that were held. Their node is the owner from now on."""
         held, self._held = self._held, []
         if held:
             self._former, self._last, self._has_left, self._rival = self._last, held[-1], False, None
@@ -73,8 +78,8 @@ class Owner:
 
     def _note_rival(self, frame: Frame) -> None:
         if self._held:
-            was_known, self._rival, self._held = self._rival, (self._held[0].node, frame.time), []
+            was_known, self._rival, self._held = self._rival, _Rival(self._held[0].node, frame.time), []
             if not was_known:
                 log.warning("channel %s: %s", frame.channel, self.warning)
-        elif self._rival and frame.time - self._rival[1] > 5 * self.patience:
+        elif self._rival and frame.time - self._rival.heard_at > 5 * self.patience:
             self._rival = None

@@ -19,7 +19,7 @@ class Recount:
 
     @property
     def channels(self) -> list[str]:
-        """Those that have had a frame, in the order of their first."""
+        """The channels that have had a frame, in order of appearance."""
         return list(self._channels)
 
     def read(self, file: Path, source: str | None = None) -> None:

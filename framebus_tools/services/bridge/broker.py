@@ -24,6 +24,7 @@ from framebus_tools.settings import BridgeSettings
 log = logging.getLogger(__name__)
 
 _PORTS = {"mqtt": 1883, "mqtts": 8883}
+_BAD_ADDRESS = "--broker must be mqtt://HOST[:PORT] or mqtts://…, with the login given separately"
 _KEEPALIVE_SECONDS = 15
 _RETRY_SECONDS = 1, 4
 _SHORT_SECONDS, _MOST_SHORT_SESSIONS = 2.0, 3
@@ -40,9 +41,7 @@ class ClientFactory:
             if not url.hostname or url.username or url.scheme not in _PORTS:
                 raise ValueError
         except (KeyError, ValueError):
-            raise UsageError(
-                "--broker must be mqtt://HOST[:PORT] or mqtts://…, with the login given separately"
-            ) from None
+            raise UsageError(_BAD_ADDRESS) from None
         if settings.ca_file and url.scheme != "mqtts":
             raise UsageError("--ca-file needs a --broker that starts with mqtts://")
         self._user = settings.mqtt_user
@@ -85,9 +84,8 @@ class Broker:
         try:
             self._client.reconnect()
         except ssl.SSLCertVerificationError as error:
-            raise UsageError(
-                f"the broker's certificate is not trusted ({error.verify_message}): see --ca-file"
-            ) from None
+            why = error.verify_message
+            raise UsageError(f"the broker's certificate is not trusted ({why}): see --ca-file") from None
         except OSError:
             self._client = self._new_client()
         self._client.loop_start()

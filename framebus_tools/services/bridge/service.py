@@ -7,12 +7,11 @@ from typing import NoReturn
 
 from common.process.clock import running_time
 from framebus import Frame
-from framebus.checks import checked_message
-from framebus.messages import Message, check_channel, kind_of
+from framebus.messages import Message, check_channel
 from framebus_tools.services.bridge.broker import Broker
 from framebus_tools.services.bridge.core import Bridge
 from framebus_tools.services.bridge.snapshots import LatestSnapshots
-from framebus_tools.services.listening import messages_for, subscribed
+from framebus_tools.services.listening import checked, messages_for, subscribed
 from framebus_tools.settings import BridgeSettings, ListenSettings
 from framebus_tools.site.watching import RuleWatcher
 
@@ -51,7 +50,7 @@ def _is_valid(message: Message) -> bool:
         if isinstance(message, Frame):
             check_channel(message.channel)
         else:
-            checked_message(kind_of(message), dict(message.raw))
+            checked(message)
     except (TypeError, ValueError) as error:
         log.warning("a message is left out: %s", error)
         return False

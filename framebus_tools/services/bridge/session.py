@@ -91,7 +91,6 @@ class Session:
 
     def _on_subscribe(self, reason: ReasonCode) -> None:
         if reason.is_failure and not self._is_refused:
-            log.warning(
-                "the broker refuses a subscription, so outdated values may stay: let this login read its topics"
-            )
+            advice = "let this login read its topics"
+            log.warning("the broker refuses a subscription, so outdated values may stay: %s", advice)
         self._is_refused |= reason.is_failure

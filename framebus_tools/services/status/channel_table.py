@@ -10,28 +10,29 @@ from typing import NamedTuple
 from natsort import natsorted
 
 from framebus import Frame, Status
-from framebus.messages import REPLAY_PREFIX, Message
+from framebus.messages import Message
+from framebus_tools.services.origin import HeardStatus, is_from_replay
 
 WINDOW_SECONDS = 3.5  # for rates and latencies, and long enough for silence to show
 FINISHED = ("ended", "failed")
 MAX_PAST_FILES = 256  # an archive may have a channel for each of 100,000 files
 FORGET_SECONDS = 24 * 3600.0
-_LEAST_PATIENCE, _DOZING_PATIENCE, _FIRST_PATIENCE = 5.0, 15.0, 30.0
-_MISSED_RESULTS = 2.5
+_LEAST_PATIENCE, _DOZING_PATIENCE, _FIRST_PATIENCE = 5.0, 15.0, 30.0  # seconds
+_MISSED_RESULTS = 2.5  # a channel has stalled after this many of its usual gaps between results
 _GAPS_KEPT = 5
 _SLOW_SECONDS = 0.9  # between results: the window would hold too few of them for a rate
 
 
 @dataclass(frozen=True)
-class Line:
+class Row:
     """What is known of a channel. A replay may have frames and no status.
 
     Attributes:
         state: The status's own, or `silent` if the statuses have stopped, or `stalled` if only the results have.
         latency: The seconds that its results take to arrive.
         heard_ago: The seconds since its last status.
-        result_ago: Likewise since its last result.
-        patience: A result or a picture that is older than this is overdue, at the channel's own pace.
+        result_ago: The seconds since its last result.
+        patience: The age in seconds at which a result or a picture is overdue. It depends on the channel's rate.
     """
 
     channel: str
@@ -51,7 +52,7 @@ class Line:
 
     @property
     def dozing(self) -> bool:
-        """Its results then come with its key frames, so `rate` and `latency` say nothing of its health."""
+        """A dozing channel's results come with its key frames, so `rate` and `latency` say nothing of its health."""
         return bool(self.state == "online" and self.status and self.status.dozing)
 
 
@@ -59,40 +60,41 @@ class _Arrival(NamedTuple):
     """`at` is by our clock, and `time` is the frame's own."""
 
     at: float
-    identity: tuple[str, int]
+    epoch: str
+    frame: int
     time: float
     latency: float
 
 
 class _Channel:
-    """A node and its tracker may both tell of it, and so may two nodes, when a camera has moved."""
+    """A channel may be heard from a node and from its tracker, or from two nodes when its camera has moved."""
 
     def __init__(self, now: float) -> None:
-        self._statuses: dict[str, tuple[float, Status]] = {}
+        self._statuses: dict[str, HeardStatus] = {}
         self._arrivals: deque[_Arrival] = deque()
         self._latest: _Arrival | None = None
         self._gaps: deque[float] = deque(maxlen=_GAPS_KEPT)
         self._awaited_since, self._replayed, self._is_file = now, False, False
 
     def note_status(self, status: Status, now: float) -> None:
-        self._statuses = {node: each for node, each in self._statuses.items() if now - each[0] < WINDOW_SECONDS}
+        self._statuses = {node: each for node, each in self._statuses.items() if now - each.at < WINDOW_SECONDS}
         if not any(earlier.state == "online" for _, earlier in self._statuses.values()):
             self._awaited_since = now
-        self._statuses[status.node] = now, status
+        self._statuses[status.node] = HeardStatus(now, status)
 
     def note_frame(self, frame: Frame, now: float) -> None:
         self._replayed, self._is_file = frame.replayed, frame.file is not None
-        arrival, latest = _Arrival(now, (frame.epoch, frame.frame), frame.time, time.time() - frame.time), self._latest
+        arrival, latest = _Arrival(now, frame.epoch, frame.frame, frame.time, time.time() - frame.time), self._latest
         self._arrivals.append(arrival)
-        if not latest or latest.identity[0] != frame.epoch:
+        if not latest or latest.epoch != frame.epoch:
             self._gaps.clear()  # it may have been reopened for another --fps
-        elif frame.frame > latest.identity[1] or frame.replayed:
+        elif frame.frame > latest.frame or frame.replayed:
             self._gaps.append(now - latest.at)
         else:
             return  # a tracker's copy
         self._latest, self._awaited_since = arrival, now
 
-    def line(self, name: str, now: float) -> Line:
+    def row(self, name: str, now: float) -> Row:
         heard, status = self._best_status(now)
         latencies, patience = self._recent_latencies(status, now), self._patience(status)
         result_ago = now - self._latest.at if self._latest else None
@@ -105,17 +107,15 @@ class _Channel:
         rate, latency = len(latencies) / WINDOW_SECONDS, statistics.median(latencies) if latencies else None
         if state == "online" and self._latest and self._gaps and (gap := statistics.median(self._gaps)) > _SLOW_SECONDS:
             rate, latency = 1 / gap, self._latest.latency
-        replayed = str(status.raw.get("origin", status.node)).startswith(REPLAY_PREFIX) if status else self._replayed
-        return Line(name, status, state, rate, latency, now - heard, result_ago, patience, replayed, self._is_file)
+        replayed = is_from_replay(status) if status else self._replayed
+        return Row(name, status, state, rate, latency, now - heard, result_ago, patience, replayed, self._is_file)
 
     def _best_status(self, now: float) -> tuple[float, Status | None]:
-        """The state is that of the node that has the camera now. A tracker's copy may be late, but has more to say."""
-        fresh = [each for each in self._statuses.values() if now - each[0] < WINDOW_SECONDS]
+        """The status of the node that has the camera now. A tracker's copy may be late, so it only adds warnings."""
+        fresh = [each for each in self._statuses.values() if now - each.at < WINDOW_SECONDS]
         if not fresh:
-            return max(self._statuses.values(), key=lambda each: each[0], default=(self._awaited_since, None))
-        heard, status = max(
-            fresh, key=lambda each: (each[1].state not in FINISHED, "origin" not in each[1].raw, each[0])
-        )
+            return max(self._statuses.values(), key=lambda each: each.at, default=(self._awaited_since, None))
+        heard, status = max(fresh, key=lambda h: (h.status.state not in FINISHED, "origin" not in h.status.raw, h.at))
         warning = max((each.warning for _, each in fresh), key=len)
         rejected_edit = status.rejected_edit or max(each.rejected_edit for _, each in fresh)
         return heard, replace(status, warning=warning, rejected_edit=rejected_edit)
@@ -126,7 +126,7 @@ class _Channel:
         arrivals = list(self._arrivals)
         if status and status.dozing is not None:  # what it catches up on when it wakes is no part of its rate
             arrivals = [each for each in arrivals if each.time > arrivals[-1].time - WINDOW_SECONDS]
-        return list({each.identity: each.latency for each in arrivals}.values())
+        return list({(each.epoch, each.frame): each.latency for each in arrivals}.values())
 
     def _patience(self, status: Status | None) -> float:
         if not self._gaps:
@@ -155,15 +155,13 @@ class ChannelTable:
     def forget(self, name: str) -> None:
         self._channels.pop(name, None)
 
-    def lines(self) -> list[Line]:
+    def rows(self) -> list[Row]:
         now = self._clock()
-        lines = [channel.line(name, now) for name, channel in self._channels.items()]
-        unheard = sorted((line for line in lines if not line.is_heard), key=lambda line: line.heard_ago or 0)
-        gone = [
-            line for line in unheard if (line.heard_ago or 0) > FORGET_SECONDS or (line.status and line.status.removed)
-        ]
+        rows = [channel.row(name, now) for name, channel in self._channels.items()]
+        unheard = sorted((row for row in rows if not row.is_heard), key=lambda row: row.heard_ago or 0)
+        gone = [row for row in unheard if (row.heard_ago or 0) > FORGET_SECONDS or (row.status and row.status.removed)]
         for state in FINISHED:
-            gone += [line for line in unheard if line.state == state][MAX_PAST_FILES:]
-        for line in gone:
-            self.forget(line.channel)
-        return natsorted((line for line in lines if line.channel in self._channels), lambda line: line.channel)
+            gone += [row for row in unheard if row.state == state][MAX_PAST_FILES:]
+        for row in gone:
+            self.forget(row.channel)
+        return natsorted((row for row in rows if row.channel in self._channels), lambda row: row.channel)

@@ -14,7 +14,7 @@ from rich.text import Text
 from common.sanitize import printable
 from framebus import Status, Subscriber
 from framebus_tools.services.listening import messages_for, subscribed
-from framebus_tools.services.status.channel_table import WINDOW_SECONDS, ChannelTable, Line
+from framebus_tools.services.status.channel_table import WINDOW_SECONDS, ChannelTable, Row
 from framebus_tools.services.status.load_summary import summarise
 from framebus_tools.settings import ListenSettings
 
@@ -57,17 +57,17 @@ def show(subscriber: Subscriber, once: bool, monitor: "HostMonitor | None" = Non
     def table_after(seconds: float) -> Group:
         for message in messages_for(subscriber, seconds):
             channel_table.note(message)
-        lines = channel_table.lines()
+        rows = channel_table.rows()
         wide = console.width >= _WIDE
         tables: list[Table | Group] = [
-            _table(lines, subscriber.silent, wide),
-            *([] if wide else [_timings_table(lines)]),
+            _table(rows, subscriber.silent, wide),
+            *([] if wide else [_timings_table(rows)]),
         ]
         if monitor:
             from framebus_tools.services.status.host_table import host_table
 
             tables.insert(0, host_table(monitor.hosts(), monitor.failure))
-        heard = [line.status for line in lines if line.status and line.is_heard]
+        heard = [row.status for row in rows if row.status and row.is_heard]
         summary = [Text(printable(text)) for text in (() if monitor else summarise(heard))]
         rejections = dict.fromkeys(status.rejected_edit for status in heard if status.rejected_edit)
         summary += [Text(printable(f"An edit was rejected: {reason}"), "bold red") for reason in rejections]
@@ -86,7 +86,7 @@ def show(subscriber: Subscriber, once: bool, monitor: "HostMonitor | None" = Non
     return 0
 
 
-def _table(lines: list[Line], silent: list[str], with_timings: bool) -> Table:
+def _table(rows: list[Row], silent: list[str], with_timings: bool) -> Table:
     caption = Text("".join(f"{endpoint} is silent. " for endpoint in silent), "red")
     table = Table("channel", "state", box=None, caption=caption, caption_justify="left", pad_edge=False)
     for title in _NUMBERS:
@@ -94,11 +94,11 @@ def _table(lines: list[Line], silent: list[str], with_timings: bool) -> Table:
     if with_timings:
         table.add_column(f"{'/'.join(_STEPS)} ms", justify="right", no_wrap=True)
     table.add_column("decoder, frames, reason", overflow="fold")
-    for line in lines:
-        pace = f"{line.rate:.1f}", "" if line.latency is None else f"{1000 * line.latency:.0f}"
-        state = Text(f"{line.state}, dozing" if line.dozing else line.state, _COLOURS.get(line.state, "red"))
-        cells = [Text(line.channel), state, *map(Text, ("", "") if line.dozing else pace)]
-        if status := line.status:
+    for row in rows:
+        pace = f"{row.rate:.1f}", "" if row.latency is None else f"{1000 * row.latency:.0f}"
+        state = Text(f"{row.state}, dozing" if row.dozing else row.state, _COLOURS.get(row.state, "red"))
+        cells = [Text(row.channel), state, *map(Text, ("", "") if row.dozing else pace)]
+        if status := row.status:
             cells += [Text(str(count)) for count in (status.analysed, status.dropped, status.errors, status.reconnects)]
             if with_timings:
                 cells.append(Text("/".join(_timings(status)) if status.timings else ""))
@@ -110,13 +110,13 @@ def _table(lines: list[Line], silent: list[str], with_timings: bool) -> Table:
     return table
 
 
-def _timings_table(lines: list[Line]) -> Table:
+def _timings_table(rows: list[Row]) -> Table:
     table = Table("channel", box=None, pad_edge=False)
     for step in _STEPS:
         table.add_column(f"{step} ms", justify="right")
-    for line in lines:
-        if line.status and line.status.timings:
-            table.add_row(Text(line.channel), *_timings(line.status))
+    for row in rows:
+        if row.status and row.status.timings:
+            table.add_row(Text(row.channel), *_timings(row.status))
     return table
 
 

@@ -1,10 +1,11 @@
 """The `load` of each node's statuses, in words."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from common.sanitize import listed
 from framebus import Status
+from framebus_tools.services.origin import is_from_replay
 
 _BOTTLENECKS = {
     "none": "none",
@@ -16,12 +17,20 @@ _BOTTLENECKS = {
 }
 
 
-def summarise(statuses: Sequence[Status]) -> Iterator[str]:
-    """A few lines for each node that has a channel online. A tracker may pass on those of several."""
+def load_id(status: Status) -> str:
+    return str(status.load.get("id", ""))
+
+
+def by_node(statuses: Iterable[Status]) -> dict[str, list[Status]]:
     nodes: dict[str, list[Status]] = {}
     for status in statuses:
-        if status.state == "online" and not status.replayed:
-            nodes.setdefault(str(status.load.get("id", "")), []).append(status)
+        nodes.setdefault(load_id(status), []).append(status)
+    return nodes
+
+
+def summarise(statuses: Sequence[Status]) -> Iterator[str]:
+    """A few lines for each node that has a channel online. A tracker may pass on those of several."""
+    nodes = by_node(status for status in statuses if status.state == "online" and not is_from_replay(status))
     for channels in nodes.values():
         if len(nodes) > 1:
             yield f"For {listed([status.channel for status in channels], 3)}:"

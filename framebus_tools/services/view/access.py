@@ -16,7 +16,7 @@ _COOKIE_SECONDS = 365 * 86400
 
 @web.middleware
 async def only_as_localhost(request: web.Request, handler: Handler) -> web.StreamResponse:
-    """A page elsewhere may point its own name at our address."""
+    """Guards against DNS rebinding: another site may point its own name at our address."""
     if not _is_loopback(request.url.host or ""):
         raise web.HTTPForbidden(text="Open this page as localhost, or start the view with --token.")
     return await handler(request)
@@ -39,16 +39,8 @@ def only_with(token: str, cookie: str) -> Middleware:
             return web.FileResponse(_LOGIN_PAGE, status=401)
         # The token leaves the address bar. No path is named from the root, since a proxy may add a prefix.
         welcome = web.HTTPSeeOther(URL.build(path=f"./{request.rel_url.raw_name}", query_string=query, encoded=True))
-        secure = request.headers.get("X-Forwarded-Proto") == "https"
-        welcome.set_cookie(
-            cookie,
-            quote(token, safe=""),
-            path="",
-            httponly=True,
-            secure=secure,
-            samesite="Lax",
-            max_age=_COOKIE_SECONDS,
-        )
+        value, https = quote(token, safe=""), request.headers.get("X-Forwarded-Proto") == "https"
+        welcome.set_cookie(cookie, value, path="", httponly=True, secure=https, samesite="Lax", max_age=_COOKIE_SECONDS)
         raise welcome
 
     return guard

@@ -1,7 +1,7 @@
 """The live page's routes.
 
-The page asks, and nothing is pushed to it. So nothing old can queue up on a slow line or in a proxy, and it knows that
-an answer is no older than its question.
+The page polls, and nothing is pushed to it. So nothing old can queue up on a slow link or in a proxy, and the page
+knows that a response is no older than its request.
 """
 
 import asyncio
@@ -38,12 +38,12 @@ class _Wanted(msgspec.Struct):
     most: Annotated[int, msgspec.Meta(ge=1, le=1024)]
 
 
-class Live:
+class LiveRoutes:
     def __init__(self, overview: Overview, pictures: Pictures, site: RuleWatcher, follows_edits: bool) -> None:
         self._follows_edits = follows_edits
         self._overview, self._pictures, self._site = overview, pictures, site
-        self._seats = asyncio.Semaphore(MAX_VIEWERS)
-        self._overview.follow(site.rules)
+        self._viewers = asyncio.Semaphore(MAX_VIEWERS)
+        self._overview.set_site(site.rules)
         self._site_read_at = time.time()
         self._summary = self._summarise([])
 
@@ -67,7 +67,7 @@ class Live:
         self._site_read_at = time.time()
         if self._follows_edits:
             self._site.reread()
-            self._overview.follow(self._site.rules)
+            self._overview.set_site(self._site.rules)
         else:
             self._site.rejected_edit = "a run with --output-dir takes edits only when it is started again"
 
@@ -90,21 +90,17 @@ class Live:
         except msgspec.DecodeError as error:
             raise web.HTTPBadRequest(text=str(error)) from None
         shown = dict(wanted.shown)
-        async with self._seat():
+        async with self._admitted():
             while not (newer := self._newer_than(shown)) and time.monotonic() - asked_at < _WAIT_SECONDS:
                 await asyncio.sleep(_POLL_SECONDS)
-        return _json(
-            [
-                {"id": each.id, "ago": asked_at - each.taken_at, "shot": msgspec.Raw(each.json)}
-                for each in islice(newer.values(), wanted.most)
-            ]
-        )
+        sent = islice(newer.values(), wanted.most)
+        return _json([{"id": one.id, "ago": asked_at - one.taken_at, "shot": msgspec.Raw(one.json)} for one in sent])
 
     async def _stream(self, request: web.Request) -> web.StreamResponse:
         """Server-sent events, for programs: the newest overview and every channel's picture, as fast as they read."""
         response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
         summary, sent = None, dict[str, str]()
-        async with self._seat():
+        async with self._admitted():
             with suppress(ConnectionError):
                 await response.prepare(request)
                 while True:
@@ -123,10 +119,10 @@ class Live:
         return {name: latest[name] for name, has in shown.items() if name in latest and latest[name].id != has}
 
     @asynccontextmanager
-    async def _seat(self) -> AsyncIterator[None]:
-        if self._seats.locked():
+    async def _admitted(self) -> AsyncIterator[None]:
+        if self._viewers.locked():
             raise web.HTTPServiceUnavailable(text=f"The limit is {MAX_VIEWERS} viewers.")
-        async with self._seats:
+        async with self._viewers:
             yield
 
 

@@ -1,4 +1,4 @@
-"""All that the live page shows but the pictures, each thing with its age in seconds."""
+"""Everything on the live page except the pictures, with the age of each part in seconds."""
 
 import re
 import time
@@ -12,8 +12,8 @@ from natsort import natsorted
 from framebus import Count, Event, Frame, Status
 from framebus.messages import Message
 from framebus_tools.analytics.tracked_frames import is_tracked
-from framebus_tools.services.status.channel_table import WINDOW_SECONDS, ChannelTable, Line
-from framebus_tools.services.status.load_summary import summarise
+from framebus_tools.services.status.channel_table import WINDOW_SECONDS, ChannelTable, Row
+from framebus_tools.services.status.load_summary import by_node, load_id, summarise
 from framebus_tools.site.rules import SiteRules
 from framebus_tools.site.shapes import Rules
 
@@ -35,7 +35,7 @@ class _Totals:
 
 
 class Overview:
-    """`is_ours` says whether a camera of the site should be heard of here. `events` are the latest, newest first."""
+    """`is_ours` says whether this view should show a camera of the site. `events` are the latest, newest first."""
 
     def __init__(
         self, is_ours: Callable[[str], bool], events: Iterable[Json] = (), clock: Callable[[], float] = time.monotonic
@@ -58,43 +58,43 @@ class Overview:
         elif totals and message.node == totals.count.node:
             totals.fed_at = now
 
-    def follow(self, site: SiteRules) -> None:
-        """A camera that was taken out of the site goes, even if its node is not there to say so."""
+    def set_site(self, site: SiteRules) -> None:
+        """A camera that was taken out of the site is dropped, even if its node is down and cannot say so."""
         cameras = set(filter(self._is_ours, site.channels))
         for name in self._cameras - cameras:
             self._table.forget(name)
         self._site, self._cameras = site, cameras
 
     def summary(self, silent: Sequence[str], rejected_edit: str = "") -> Json:
-        """`silent` are the endpoints that say nothing, and `rejected_edit` is our own fault with the site."""
-        heard = {line.channel: line for line in self._table.lines()}
+        """`silent` are the endpoints that send nothing. `rejected_edit` says why the view did not take an edit."""
+        heard = {row.channel: row for row in self._table.rows()}
         self._counts = {name: count for name, count in self._counts.items() if name in heard}
-        lines = [heard.get(name) or Line(name, None, "silent") for name in natsorted(heard.keys() | self._cameras)]
-        current = [line.status for line in lines if line.status and line.is_heard]
+        rows = [heard.get(name) or Row(name, None, "silent") for name in natsorted(heard.keys() | self._cameras)]
+        current = [row.status for row in rows if row.status and row.is_heard]
         rejections = {status.rejected_edit for status in current} - {""}
         return {
-            "channels": [self._channel(line, self._site.of(line.channel)) for line in lines],
+            "channels": [self._channel(row, self._site.of(row.channel)) for row in rows],
             "events": list(self._events),
             "silent": silent,
             "rejected_edits": sorted(rejections or {rejected_edit} - {""}),
             "shapes_in_doubt": bool(rejections and self._cameras and not rejected_edit),
-            "headroom": _headroom(current),
+            "headroom": {node: list(summarise(statuses)) for node, statuses in by_node(current).items()},
         }
 
-    def _channel(self, line: Line, rules: Rules) -> Json:
-        status, totals = line.status, self._counts.get(line.channel)
+    def _channel(self, row: Row, rules: Rules) -> Json:
+        status, totals = row.status, self._counts.get(row.channel)
         return {
-            "name": line.channel,
-            "state": line.state,
-            "dozing": line.dozing,
-            "replayed": line.replayed,
-            "is_file": line.is_file,
+            "name": row.channel,
+            "state": row.state,
+            "dozing": row.dozing,
+            "replayed": row.replayed,
+            "is_file": row.is_file,
             "reason": without_source(status.reason) if status else "",
-            "rate": line.rate,
-            "age": line.latency,
-            "heard_ago": line.heard_ago,
-            "result_ago": line.result_ago,
-            "patience": line.patience,
+            "rate": row.rate,
+            "age": row.latency,
+            "heard_ago": row.heard_ago,
+            "result_ago": row.result_ago,
+            "patience": row.patience,
             "shapes": {**asdict(rules.shapes), "ignore": rules.ignore},
             "count": totals and totals.count.raw,
             "count_ago": totals and self._clock() - min(totals.counted_at, totals.fed_at),
@@ -109,15 +109,4 @@ def without_source(reason: str) -> str:
 
 def _details(status: Status) -> Json:
     details = {key: getattr(status, key) for key in ("state", "model", "decoder", "timings", *_COUNTERS)}
-    return details | {"warning": without_source(status.warning), "node": _node_of(status)}
-
-
-def _headroom(statuses: Sequence[Status]) -> Mapping[str, list[str]]:
-    nodes: dict[str, list[Status]] = {}
-    for status in statuses:
-        nodes.setdefault(_node_of(status), []).append(status)
-    return {node: list(summarise(channels)) for node, channels in nodes.items()}
-
-
-def _node_of(status: Status) -> str:
-    return str(status.load.get("id", ""))
+    return details | {"warning": without_source(status.warning), "node": load_id(status)}

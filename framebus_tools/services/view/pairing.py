@@ -23,7 +23,7 @@ class _Parts:
     at: float
     preview: Preview | None = None
     frame: Frame | None = None
-    given: Frame | None = None
+    taken: Frame | None = None
 
 
 class Pairing:
@@ -32,7 +32,7 @@ class Pairing:
     def __init__(self) -> None:
         self._parts: dict[tuple[str, int], _Parts] = {}
         self._awaits_tracker = False
-        self._given_at = float("-inf")
+        self._taken_at = float("-inf")
 
     def note(self, message: Preview | Frame, now: float) -> None:
         key = message.epoch, message.frame
@@ -48,11 +48,11 @@ class Pairing:
         """The newest pair, if it has not been taken yet."""
         pair = None
         for parts in reversed(self._parts.values()):
-            if parts.at < self._given_at or (parts.frame and parts.frame is parts.given):
+            if parts.at < self._taken_at or (parts.frame and parts.frame is parts.taken):
                 break
             has_waited = not self._awaits_tracker or now - parts.at >= TRACKER_SECONDS
             if parts.preview and parts.frame and (has_waited or is_tracked(parts.frame)):
-                pair, parts.given, self._given_at = Pair(parts.at, parts.preview, parts.frame), parts.frame, parts.at
+                pair, parts.taken, self._taken_at = Pair(parts.at, parts.preview, parts.frame), parts.frame, parts.at
                 break
         self._parts = {key: parts for key, parts in self._parts.items() if now - parts.at < _KEPT_SECONDS}
         return pair

@@ -8,7 +8,7 @@ from typing import NoReturn
 
 import msgspec
 
-from framebus import Frame, Preview, Subscriber
+from framebus import Frame, Preview
 from framebus_tools.analytics.tracked_frames import is_tracked
 from framebus_tools.services.listening import messages_for, subscribed
 from framebus_tools.services.view.pairing import Pair, Pairing
@@ -41,7 +41,7 @@ class Picture:
 
 
 class Pictures:
-    """`follow` has a thread of its own. `latest` and what is wanted are only ever replaced whole."""
+    """`follow` has a thread of its own. It needs no lock, as `latest` and `_asked` are only ever replaced whole."""
 
     def __init__(self, listen: ListenSettings) -> None:
         self._listen = listen
@@ -57,8 +57,9 @@ class Pictures:
         while True:
             if (wanted := self._wanted().keys()) != pairings.keys():
                 pairings = {name: pairings.get(name) or Pairing() for name in wanted}
+                listen = replace(self._listen, channel=tuple(wanted))
                 with subscription.pop_all():  # the old one ends after the new one has begun
-                    subscriber = subscription.enter_context(self._subscribe(wanted)) if wanted else None
+                    subscriber = subscription.enter_context(subscribed(listen, ("det", "preview"))) if wanted else None
             if subscriber is None:
                 time.sleep(3 * _ROUND_SECONDS)
                 continue
@@ -71,9 +72,6 @@ class Pictures:
     def _wanted(self) -> Mapping[str, float]:
         since = time.monotonic() - _WANTED_SECONDS
         return {name: asked for name, asked in self._asked.items() if asked > since}
-
-    def _subscribe(self, channels: Iterable[str]) -> Subscriber:
-        return subscribed(replace(self._listen, channel=tuple(channels)), ("det", "preview"))
 
     def _keep(self, new: Mapping[str, Picture]) -> None:
         """A dead camera's last picture stays, for a page that is opened later."""

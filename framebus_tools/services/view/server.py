@@ -17,8 +17,8 @@ from common.errors import FramebusError, UsageError
 from common.http_address import listen_on
 from framebus_tools.services.listening import subscribed
 from framebus_tools.services.view import access
-from framebus_tools.services.view.history import History
-from framebus_tools.services.view.live import Live
+from framebus_tools.services.view.history.routes import HistoryRoutes
+from framebus_tools.services.view.live import LiveRoutes
 from framebus_tools.services.view.overview import EVENTS_KEPT, Overview
 from framebus_tools.services.view.pictures import Pictures
 from framebus_tools.services.view.snippet import Draft, snippet_for
@@ -40,16 +40,16 @@ _HEADERS = {
 
 
 def serve(listen: ListenSettings, settings: ViewSettings, is_child: bool = False, follows_edits: bool = True) -> None:
-    """As a child of `run`, it may be restarted while an edit of the site is rejected."""
+    """A child of `run` starts even if `site.yaml` has a fault, since it may be restarted after a rejected edit."""
     logging.getLogger("framebus").disabled = True  # the page says who is silent
     site = RuleWatcher(settings.config, {}, must_be_sound=not is_child)
-    of_site, shard, channels = site.rules.options, Shard.parse(settings.shard), listen.channels
-    state = settings.state or listen.cluster or of_site.get("state")
-    history = History(state, settings.snapshots or of_site.get("snapshots"), channels, listen)
+    site_options, shard, channels = site.rules.options, Shard.parse(settings.shard), listen.channels
+    state = settings.state or listen.cluster or site_options.get("state")
+    history = HistoryRoutes(state, settings.snapshots or site_options.get("snapshots"), channels, listen)
     with listen_on(settings.http) as sock, subscribed(listen, ("det", "status", "event", "count")) as subscriber:
-        events = history.latest(EVENTS_KEPT, channels)
+        events = history.latest(EVENTS_KEPT)
         overview = Overview(lambda camera: camera in channels if channels else shard.has(camera), events)
-        live = Live(overview, pictures := Pictures(listen), site, follows_edits)
+        live = LiveRoutes(overview, pictures := Pictures(listen), site, follows_edits)
         app = _application(sock, settings.token)
         app.add_routes([*live.routes(), *history.routes()])
         app.router.add_post("/snippet/{camera}", partial(_send_snippet, settings.config))
@@ -57,12 +57,12 @@ def serve(listen: ListenSettings, settings: ViewSettings, is_child: bool = False
 
 
 def _application(sock: socket.socket, token: str | None) -> web.Application:
-    """With the pages' files. It logs the address to open."""
+    """An application with the access check and the pages' files. Logs the address to open."""
     host, port = sock.getsockname()[:2]
-    made_up = None if token or ip_address(host).is_loopback else secrets.token_urlsafe(16)
+    generated = None if token or ip_address(host).is_loopback else secrets.token_urlsafe(16)
     shown = "127.0.0.1" if ip_address(host).is_unspecified else f"[{host}]" if ":" in host else host
-    log.info("open http://%s:%d/%s", shown, port, f"?token={made_up}" if made_up else "?token=…" * bool(token))
-    guard = access.only_with(needed, f"framebus-{port}") if (needed := token or made_up) else access.only_as_localhost
+    log.info("open http://%s:%d/%s", shown, port, f"?token={generated}" if generated else "?token=…" * bool(token))
+    guard = access.only_with(needed, f"framebus-{port}") if (needed := token or generated) else access.only_as_localhost
     app = web.Application(middlewares=[guard], client_max_size=_MAX_REQUEST_BYTES)
     app.on_response_prepare.append(_add_headers)
     app.router.add_get("/", partial(_send_file, "index.html"))

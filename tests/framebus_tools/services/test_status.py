@@ -15,18 +15,18 @@ LOAD = {"id": "a", "bottleneck": "none", "cpus": 2.0, "decoders": 0.3, "node": 0
 ESTIMATE = {"estimate": {"cameras": 2, "more": 4, "cpus_each": 0.25, "seconds": 60}}
 
 
-def line_after(*messages):
+def row_after(*messages):
     table = ChannelTable()
     for message in messages:
         table.note(message)
-    (line,) = table.lines()
-    return line
+    (row,) = table.rows()
+    return row
 
 
 def test_a_camera_that_dozes_is_online_with_no_frame():
-    line = line_after(status("online", dozing=True))
-    assert (line.state, line.dozing) == ("online", True)
-    assert not line_after(status("online")).dozing
+    row = row_after(status("online", dozing=True))
+    assert (row.state, row.dozing) == ("online", True)
+    assert not row_after(status("online")).dozing
 
 
 @pytest.mark.parametrize(("columns", "row"), [(80, "gate 130.2 0.1 29.5 -"), (160, " 130.2/0.1/29.5/- ")])
@@ -51,8 +51,8 @@ def test_unanswered_crops_are_shown_if_there_are_any(monkeypatch, capsys, unansw
 
 def test_the_frames_that_are_caught_up_do_not_count_as_its_rate():
     now = time.time()
-    line = line_after(status("online", dozing=False), *(det(n, [], time=now - 12 + n / 5) for n in range(61)))
-    assert line.rate == pytest.approx(5, abs=0.3)
+    row = row_after(status("online", dozing=False), *(det(n, [], time=now - 12 + n / 5) for n in range(61)))
+    assert row.rate == pytest.approx(5, abs=0.3)
 
 
 @pytest.mark.parametrize(
@@ -70,6 +70,11 @@ def test_the_frames_that_are_caught_up_do_not_count_as_its_rate():
 )
 def test_the_summary_says_what_it_knows_and_assumes(changes, words):
     assert words in "\n".join(summarise([status("online", **{"decoder": "software"} | changes)]))
+
+
+@pytest.mark.parametrize("source", [{"node": "replay-1"}, {"origin": "replay-1"}])
+def test_a_recorded_load_is_not_summarised(source):
+    assert list(summarise([status("online", load=LOAD | ESTIMATE, **source)])) == []
 
 
 def test_each_node_behind_a_tracker_has_its_own_summary():

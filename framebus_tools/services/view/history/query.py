@@ -32,7 +32,7 @@ class Query:
 
     @classmethod
     def parse(cls, parameters: Iterable[tuple[str, str]], channels: Collection[str] = ()) -> Self:
-        """With `channels`, it can ask for no others."""
+        """With `channels`, a request for any other channel is refused."""
         given = _each_once(list(parameters))
         if channel := given.get("channel"):
             if not Selection(channels).has_channel(channel):
@@ -57,7 +57,7 @@ def _position(text: str) -> Position:
 
 
 def _each_once(parameters: list[tuple[str, str]]) -> dict[str, str]:
-    """An empty one is as if left out."""
+    """An empty parameter counts as left out."""
     for name, times in Counter(name for name, _ in parameters).items():
         if name not in _PARAMETERS:
             raise BadQuery(f"there is no parameter {name!r}. There are: {', '.join(_PARAMETERS)}")
@@ -88,7 +88,7 @@ def _times(given: dict[str, str], clock: Clock) -> tuple[float | None, float | N
 
 
 def _range(name: str, clock: Clock) -> tuple[float | None, float | None]:
-    """Each begins with a whole hour or day."""
+    """A named range's start and end. It starts at a whole hour or day."""
     now = time.time()
     if name == "all":
         return None, None

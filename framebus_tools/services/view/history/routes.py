@@ -34,8 +34,8 @@ _NO_STATE = (
 Reader = Callable[[sqlite3.Connection, Query], bytes]
 
 
-class History:
-    """`state` is a folder, or a cluster's address. With `channels`, the routes tell of no others."""
+class HistoryRoutes:
+    """`state` is a folder, or a cluster's address. With `channels`, the routes show no other channel."""
 
     def __init__(
         self, state: str | None, snapshots: str | None, channels: Collection[str] = (), nats: NatsSettings | None = None
@@ -53,18 +53,16 @@ class History:
             web.get("/snapshots/{name}", self._snapshot),
         ]
 
-    def latest(self, count: int, channels: Collection[str]) -> list[dict[str, Any]]:
-        """The newest events as messages, newest first. If there is no history to read, the history page says why.
-
-        A cluster's has to be fetched whole, which must not hold up the start.
-        """
+    def latest(self, count: int) -> list[dict[str, Any]]:
+        """The latest events, newest first. A cluster gives none, since fetching its history would delay the start."""
 
         def read(database: sqlite3.Connection) -> list[dict[str, Any]]:
-            return [each.message for each in islice(Listing(database, Selection(channels)).newest_first(), count)]
+            listing = Listing(database, Selection(self._channels))
+            return [each.message for each in islice(listing.newest_first(), count)]
 
         try:
             return self._history.read(read) if self._history and not is_cluster(self._state) else []
-        except FramebusError:
+        except FramebusError:  # the history page says why
             return []
 
     async def _answer(self, threads: Executor, media_type: str, read: Reader, request: web.Request) -> web.Response:
@@ -83,16 +81,15 @@ class History:
             raise web.HTTPServiceUnavailable(text=printable(str(error))) from None
 
     def _content(self, database: sqlite3.Connection, query: Query) -> bytes:
-        return msgspec.json.encode(
-            {
-                "since": query.question.since,
-                "until": query.question.until,
-                "serves_snapshots": bool(self._snapshots),
-                "choices": content.choices(database, self._channels, query.question.selection),
-                "events": content.events(database, query, lambda name: bool(self._snapshot_file(name))),
-                "charts": content.charts(database, query.question, query.charts),
-            }
-        )
+        page = {
+            "since": query.question.since,
+            "until": query.question.until,
+            "serves_snapshots": bool(self._snapshots),
+            "choices": content.choices(database, self._channels, query.question.selection),
+            "events": content.events(database, query, lambda name: bool(self._snapshot_file(name))),
+            "charts": content.charts(database, query.question, query.charts),
+        }
+        return msgspec.json.encode(page)
 
     async def _snapshot(self, request: web.Request) -> web.FileResponse:
         if path := await asyncio.to_thread(self._snapshot_file, request.match_info["name"]):

@@ -66,6 +66,12 @@ def yard(make):
     return make()
 
 
+@pytest.mark.parametrize(("node", "origin"), [("another tracker", "its node"), ("replay-1", "replay-1")])
+def test_a_status_keeps_its_origin_unless_that_would_hide_a_replay(yard, node, origin):
+    yard.take(status("online", node=node, origin="its node"))
+    assert [each["origin"] for each in yard.of("status")] == [origin]
+
+
 def test_frames_events_and_totals(yard):
     yard.take(*walk([*range(400, 700, 10), *range(700, 400, -10)], changes={"recorded": 5.0, "later": "kept"}))
     assert yard.told == ["cross out", "enter", "exit left", "cross in"]

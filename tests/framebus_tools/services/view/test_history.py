@@ -18,8 +18,9 @@ from hypothesis import strategies as st
 from framebus_tools.analytics.history.reading import read_history
 from framebus_tools.analytics.report.formats import as_csv
 from framebus_tools.analytics.store import open_store
-from framebus_tools.services.view.history import History, content, downloads
+from framebus_tools.services.view.history import content, downloads
 from framebus_tools.services.view.history.query import BadQuery, Query
+from framebus_tools.services.view.history.routes import HistoryRoutes
 from tests.support.history import NOON, Footage, Visitor, expire_frames, query, report, rows, unix, visitors
 
 SNAPSHOT = "20250602T120000.000Z_gate_0123456789abcdef.jpg"
@@ -41,7 +42,7 @@ def get(history, *paths):
 
 
 def shown(folder, search="range=all", channels=()):
-    [(status, body)] = get(History(str(folder), None, channels), f"/history/content?timezone=UTC&{search}")
+    [(status, body)] = get(HistoryRoutes(str(folder), None, channels), f"/history/content?timezone=UTC&{search}")
     assert status == 200, body
     return json.loads(body)
 
@@ -135,12 +136,12 @@ def test_the_pages_have_each_event_once_and_the_charts_are_the_report(tmp_path_f
 
 
 def test_the_latest_events_are_their_messages(tmp_path):
-    history = History(str(tmp_path / "state"), None)
-    assert history.latest(5, ()) == History(None, None).latest(5, ()) == []
+    history = HistoryRoutes(str(tmp_path / "state"), None)
+    assert history.latest(5) == HistoryRoutes(None, None).latest(5) == []
     stored = store(tmp_path / "state", Footage(TWO), Footage(TWO, NOON + 5, channel="yard"))
     expected = [{key: value for key, value in event.items() if value is not None} for event in stored]
-    assert history.latest(2, ["gate"]) == [expected[5], expected[4]]
-    assert history.latest(2, ()) == [expected[11], expected[5]]
+    assert HistoryRoutes(str(tmp_path / "state"), None, ["gate"]).latest(2) == [expected[5], expected[4]]
+    assert history.latest(2) == [expected[11], expected[5]]
 
 
 def test_time_that_was_not_watched_is_not_a_zero_and_the_future_is_neither(tmp_path):
@@ -178,7 +179,7 @@ def test_deleted_events_are_counted_and_said_to_be_missing_from_the_list(tmp_pat
 def test_the_downloads_open_in_a_spreadsheet(tmp_path):
     store(tmp_path, Footage([Visitor(1, 3, "@é")], unix("2025-10-26T00:59:45Z"), zone='=1+1,"\n'), frames=range(5))
     query(tmp_path, """UPDATE events SET attributes = '{"-color": {"label": "red", "score": 1}}'""")
-    history, search = History(str(tmp_path), None), "?range=all&timezone=Europe/Berlin"
+    history, search = HistoryRoutes(str(tmp_path), None), "?range=all&timezone=Europe/Berlin"
     (_, events), (_, counts) = get(history, f"/history/events.csv{search}", f"/history/counts.csv{search}")
     assert counts.decode("utf-8-sig") == as_csv(report(tmp_path, "hour", zone="Europe/Berlin"))
     assert table(counts)
@@ -198,7 +199,7 @@ def test_the_views_channels_limit_everything(tmp_path):
     (tmp_path / SNAPSHOT.replace("gate", "yard")).touch()
     paths = [f"/history/{route}?range=all" for route in ("content", "events.csv", "counts.csv")]
     *answers, picture = get(
-        History(str(tmp_path), str(tmp_path), ["gate"]), *paths, f"/snapshots/{SNAPSHOT.replace('gate', 'yard')}"
+        HistoryRoutes(str(tmp_path), str(tmp_path), ["gate"]), *paths, f"/snapshots/{SNAPSHOT.replace('gate', 'yard')}"
     )
     for status, body in answers:
         assert (status, b"gate" in body) == (200, True)
@@ -212,13 +213,15 @@ def test_only_the_folders_snapshots_are_served(tmp_path):
         path.write_bytes(b"picture")
     (link := folder / SNAPSHOT.replace("gate", "link")).symlink_to(tmp_path / SNAPSHOT)
     others = "notes.jpg", f"../{SNAPSHOT}", link.name, *(SNAPSHOT.replace("gate", each) for each in ("\0", "x" * 999))
-    found = get(History(None, str(folder)), *(f"/snapshots/{quote(name, safe='')}" for name in (SNAPSHOT, *others)))
+    found = get(
+        HistoryRoutes(None, str(folder)), *(f"/snapshots/{quote(name, safe='')}" for name in (SNAPSHOT, *others))
+    )
     assert found == [(200, b"picture"), *[(404, b"there is no such snapshot")] * len(others)]
 
 
 def test_a_history_that_cannot_be_read_says_why(tmp_path):
     def answer(state=str(tmp_path / "state"), search=""):
-        [(status, body)] = get(History(state, None), f"/history/content?{search}")
+        [(status, body)] = get(HistoryRoutes(state, None), f"/history/content?{search}")
         return f"{status} {body.decode()}"
 
     assert answer(None).startswith("404 this view has no history. Give the tracker a folder for it, with --state")

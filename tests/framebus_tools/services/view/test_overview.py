@@ -103,13 +103,13 @@ def test_a_removed_camera_goes_whoever_tells_of_it():
     assert Timeline().hear(status("ended", removed=True)).hear(seconds=4).channels == {}
     timeline = Timeline().hear(status("online")).hear(seconds=4)
     for cameras in (["gate", "yard"], ["yard"]):
-        timeline.overview.follow(site_of(*cameras))
+        timeline.overview.set_site(site_of(*cameras))
         assert list(timeline.channels) == cameras
 
 
 def test_the_sites_cameras_are_missed_if_they_should_be_here():
     timeline = Timeline(lambda camera: camera != "elsewhere")
-    timeline.overview.follow(site_of("cam10", "cam2", "elsewhere", "front door", "rtsp://a:b@c"))
+    timeline.overview.set_site(site_of("cam10", "cam2", "elsewhere", "front door", "rtsp://a:b@c"))
     assert [(name, each["state"]) for name, each in timeline.channels.items()] == [
         ("cam2", "silent"),
         ("cam10", "silent"),
@@ -143,7 +143,13 @@ def test_a_camera_that_is_reopened_at_a_lower_rate_is_not_overdue():
 
 
 @pytest.mark.parametrize(
-    "message", [status("online", node="replay-1"), status("online", origin="replay-1"), det(0, [], node="replay-1")]
+    "message",
+    [
+        status("online", node="replay-1"),
+        status("online", origin="replay-1"),
+        status("online", node="replay-1", origin="the node behind a recorded tracker"),
+        det(0, [], node="replay-1"),
+    ],
 )
 def test_a_replay_is_known_as_one(message):
     assert [Timeline().hear(each).gate("replayed") for each in (message, status("online"))] == [(True,), (False,)]
