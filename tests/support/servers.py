@@ -81,13 +81,15 @@ def serve():
 
 @pytest.fixture(scope="session")
 def certificate(tmp_path_factory):
-    """certificate(address) is a file with a self-signed certificate and its key."""
+    """certificate(address) is a file with a certificate and its key. It signs itself, or `authority` does."""
 
     @functools.cache
-    def make(address=HOST):
+    def make(address=HOST, authority=None):
         path = tmp_path_factory.mktemp("tls") / "camera.pem"
         key = "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-keyout", "-"
         names = "-subj", "/CN=camera", "-addext", f"subjectAltName=IP:{address}"
+        if authority:
+            names = "-subj", f"/CN=signed {address}", *names[2:], "-CA", authority
         made = subprocess.run([program("openssl"), "req", "-x509", *key, *names], check=True, capture_output=True)
         path.write_bytes(made.stdout)
         return path

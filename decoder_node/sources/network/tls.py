@@ -24,6 +24,7 @@ def context(settings: DecoderSettings) -> ssl.SSLContext:
     try:
         if settings.verifies_tls:
             context.load_verify_locations(_authorities(settings))
+            context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # it may be the camera's own, whoever signed it
         if "cert_file" in options:
             context.load_cert_chain(options["cert_file"], options.get("key_file"))
     except OSError:

@@ -179,6 +179,16 @@ def test_a_certificate_is_verified_only_on_request(play, kind, certificate, monk
     play(kind, certificate=own, ffmpeg_option=("tls_verify=1",))
 
 
+@pytest.mark.parametrize("kind", ["jpg", "m3u8", "rtsp"])
+def test_a_signed_certificate_is_trusted_by_its_authority_or_by_itself(play, kind, certificate):
+    authority = certificate("127.0.0.3")
+    signed, sibling = certificate(authority=authority), certificate("127.0.0.2", authority)
+    for trusted in (authority, signed):
+        play(kind, certificate=signed, ffmpeg_option=("tls_verify=1", f"ca_file={trusted}"))
+    with pytest.raises(SourceError, match="certificate is not trusted"):
+        play(kind, certificate=signed, ffmpeg_option=("tls_verify=1", f"ca_file={sibling}"))
+
+
 def test_the_segments_of_a_playlist_are_verified_too(serve, folder, certificate):
     store = serve(files(folder), certificate())
     playlist = (folder / "a.m3u8").read_bytes().replace(b"\na", f"\n{store.url}/a".encode())
