@@ -7,6 +7,7 @@ import io
 import itertools
 import socket
 import subprocess
+import sys
 import threading
 import time
 from urllib.parse import quote
@@ -19,7 +20,7 @@ from decoder_node.sources.network import srt
 from testkit import synthetic
 from testkit.cameras import HOST, free_port, play
 from tests.support import headers
-from tests.support.media import ROOT, assert_in_step, assert_own_pixels, frames_of
+from tests.support.media import ROOT, assert_in_step, assert_own_pixels, ffmpeg, frames_of
 from tests.support.processes import program, wait_for
 
 UDP = socket.SOCK_DGRAM
@@ -90,8 +91,38 @@ def test_udp_and_an_encrypted_srt_listener(spawn, camera_clip, analyse, libsrt):
         assert_in_step([result for result in results if result["channel"] == str(channel)], channel)
 
 
-def test_the_srt_options_match_the_header():
-    assert headers.compile_errors(["srt/srt.h"], [f"{name} == {value}" for name, value in srt.OPTIONS.items()]) == ""
+@pytest.mark.parametrize("query", ["", "passphrase=another-long-one"])
+def test_srt_names_a_wrong_passphrase(spawn, camera_clip, libsrt, query):
+    address = f"srt://{HOST}:{free_port(UDP)}"
+    spawn(*play(camera_clip(0), "-c", "copy", "-f", "mpegts", f"{address}?mode=listener&passphrase=a-long-enough-one"))
+    with pytest.raises(OSError, match="the passphrase is wrong"):
+        srt.SrtReader(f"{address}?{query}", {}, 30)
+
+
+@pytest.mark.parametrize("query", ["mode=listen", "mode=rendezvous", "latency=200ms", "latency=-1"])
+def test_srt_refuses_an_option_that_it_cannot_follow(libsrt, query):
+    with pytest.raises(UnfitSource, match=f"{query.partition('=')[0]} must be"):
+        srt.SrtReader(f"srt://{HOST}:{free_port(UDP)}?{query}", {}, 1)
+
+
+def test_no_thread_of_libsrt_outlives_python(libsrt):
+    script = f"""
+import atexit, contextlib, pathlib
+from decoder_node.sources.network.srt import SrtReader
+def show():
+    print(any(path.read_text().startswith("SRT:") for path in pathlib.Path("/proc/self/task").glob("*/comm")))
+atexit.register(show)
+for _ in range(2):
+    with contextlib.suppress(OSError):
+        SrtReader("srt://{HOST}:{free_port(UDP)}", {{}}, 0.3)
+show()
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, timeout=60).split() == [b"True", b"False"]
+
+
+def test_the_srt_constants_match_the_header():
+    constants = srt.OPTIONS | srt.REJECTIONS
+    assert headers.compile_errors(["srt/srt.h"], [f"{name} == {value}" for name, value in constants.items()]) == ""
 
 
 class MjpegCamera(http.server.BaseHTTPRequestHandler):
@@ -120,10 +151,23 @@ def test_a_recording_at_an_address_ends_and_loses_nothing(analyse, clip):
         assert frames_of(analyse("-i", f"{url}/{clip(0, 50).name}").results, 0) == list(range(50))
 
 
-def test_v4l2_on_a_mock_driver(analyse, tmp_path):
+@pytest.fixture
+def webcam(tmp_path):
+    """The environment in which /dev/zero is a webcam."""
     mock = tmp_path / "mock_v4l2.so"
     subprocess.run([program("gcc"), "-shared", "-fPIC", "-o", mock, ROOT / "tests/support/mock_v4l2.c"], check=True)
-    results = analyse("-i", "/dev/zero", "-fr", 10, env={"LD_PRELOAD": mock}).results
+    return {"LD_PRELOAD": mock}
+
+
+def test_a_webcam_is_asked_for_the_format_and_size_in_the_options(analyse, webcam, clip, tmp_path):
+    jpeg = ffmpeg("-i", clip(3), "-frames:v", 1, "-s", "1280x720", "-pix_fmt", "yuvj422p", tmp_path / "picture.jpg")
+    options = "--ffmpeg-option", "input_format=mjpeg", "--ffmpeg-option", "video_size=1280x720"
+    results = analyse("-i", "/dev/zero", *options, "-fr", 5, env=webcam | {"MOCK_JPEG": jpeg}).results
+    assert [(each["width"], each["height"], synthetic.read_back(each)) for each in results] == [(1280, 720, (3, 0))] * 5
+
+
+def test_v4l2_on_a_mock_driver(analyse, webcam):
+    results = analyse("-i", "/dev/zero", "-fr", 10, env=webcam).results
     assert len(results) == 10
     assert [synthetic.read_back(result) for result in results] == [(0, result["frame"] % 4) for result in results]
 

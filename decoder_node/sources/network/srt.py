@@ -1,17 +1,21 @@
 """SRT through the system's libsrt, because PyAV's FFmpeg is built without it."""
 
+import atexit
 import ctypes
 import io
+import re
 import socket
 import struct
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
+from functools import cache
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
 from decoder_node.errors import UnfitSource
 
 OPTIONS = {"SRTO_RCVTIMEO": 14, "SRTO_LATENCY": 23, "SRTO_PASSPHRASE": 26, "SRTO_CONNTIMEO": 36, "SRTO_STREAMID": 46}
+REJECTIONS = {"SRT_REJ_BADSECRET": 10, "SRT_REJ_UNSECURE": 11}
 _LIBRARIES = ("libsrt-gnutls.so.1.5", "libsrt.so.1.5")
 _MAX_PAYLOAD = 1456
 _LOG_NOTHING = 0
@@ -25,6 +29,10 @@ class SrtReader(io.RawIOBase):
         self._lib, self._pending = load(), b""
         url = urlsplit(address, allow_fragments=False)  # a stream id may start with #
         options = dict(parse_qsl(url.query.replace("+", "%2B"))) | dict(options)
+        if options.get("mode", "caller") not in ("caller", "listener"):
+            raise UnfitSource("SRT's mode must be caller or listener")
+        if not re.fullmatch("[0-9]{1,12}", options.get("latency", "0")):
+            raise UnfitSource("SRT's latency must be a number of microseconds, such as 200000")
         try:
             self._socket = self._close_on_exit(self._lib.srt_create_socket())
             for name in ("RCVTIMEO", "CONNTIMEO"):
@@ -37,7 +45,7 @@ class SrtReader(io.RawIOBase):
             if options.get("mode") == "listener":
                 self._socket = self._accept(peer, timeout)
             else:
-                self._check(self._lib.srt_connect(self._socket, peer, len(peer)))
+                self._connect(peer)
         except BaseException:
             self.close()
             raise
@@ -59,6 +67,12 @@ class SrtReader(io.RawIOBase):
         self._stack.close()
         super().close()
 
+    def _connect(self, address: bytes) -> None:
+        result = self._lib.srt_connect(self._socket, address, len(address))
+        if result < 0 and self._lib.srt_getrejectreason(self._socket) in REJECTIONS.values():
+            raise OSError(0, "the passphrase is wrong, or only one side has one")
+        self._check(result)
+
     def _accept(self, address: bytes, timeout: float) -> int:
         self._check(self._lib.srt_bind(self._socket, address, len(address)))
         self._check(self._lib.srt_listen(self._socket, 1))
@@ -79,6 +93,7 @@ class SrtReader(io.RawIOBase):
         return result
 
 
+@cache
 def load() -> Any:
     for name in _LIBRARIES:
         with suppress(OSError):
@@ -86,6 +101,7 @@ def load() -> Any:
             lib.srt_getlasterror_str.restype = ctypes.c_char_p
             lib.srt_setloglevel(_LOG_NOTHING)
             lib.srt_startup()
+            atexit.register(lib.srt_cleanup)  # or its threads use what exit() has freed, and crash
             return lib
     raise UnfitSource("SRT needs libsrt 1.5: on Debian or Ubuntu, install libsrt1.5-gnutls")
 
