@@ -49,4 +49,4 @@ def labels_in(data: object) -> dict[int, str]:
     labels = {int(key): name for key, name in pairs if str(key).isdecimal() and isinstance(name, str | int)}
     if len(labels) > MAX_LABELS or any(len(str(name)) > MAX_LABEL_CHARACTERS for name in labels.values()):
         raise UsageError(f"the limit is {MAX_LABELS} labels, of {MAX_LABEL_CHARACTERS} characters each")
-    return {key: printable(str(name)) for key, name in labels.items()}
+    return {key: printable(str(name)) for key, name in sorted(labels.items())}

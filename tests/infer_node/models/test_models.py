@@ -119,7 +119,7 @@ def test_detr_and_rt_detr_look_alike_unless_a_config_tells(tmp_path):
 )
 def test_labels_as_people_keep_them(tmp_path, name, content):
     (tmp_path / name).write_bytes(content)
-    assert read_labels(tmp_path / name) == {0: "no", 1: "café table"}
+    assert list(read_labels(tmp_path / name).items()) == [(0, "no"), (1, "café table")]
 
 
 def test_what_cannot_be_loaded_is_named_with_its_cause(tmp_path):
