@@ -1,4 +1,4 @@
-"""How long `framebus report` takes on a history of a million events, from its start to its last line."""
+"""How long `framebus report` and the history page take on a million events."""
 
 import json
 import os
@@ -7,16 +7,20 @@ import statistics
 import subprocess
 import tempfile
 import time
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
+from urllib.request import urlopen
 
 import click
+import psutil
 
-from benchmarks.pipeline import children_cpu_seconds
+from benchmarks.pipeline import children_cpu_seconds, cpu_seconds
 from framebus import Frame
 from framebus_tools.analytics.store import open_store
 from testkit import COMMAND
+from testkit.cameras import HOST, free_port
 
 _START = 1_772_323_200.0  # the first of March 2026, so that the clocks change in Europe
 _FRAME_SECONDS = 20.0
@@ -29,6 +33,7 @@ _CASES = [
     "--by hour --format table",
     "--by hour --format csv --chart {folder}/chart.svg",
 ]
+_QUERIES = ["content?since=2026-03-02&until=2026-03-03", "content?range=all", "events.csv?range=all"]
 
 
 def fill(folder: str, events: int, cameras: int, days: int) -> None:
@@ -66,6 +71,24 @@ def _seconds(command: list[str]) -> tuple[float, float]:
     return time.perf_counter() - began, children_cpu_seconds() - used
 
 
+def _page_seconds(state: str, folder: str) -> Iterator[tuple[str, float, float]]:
+    """For each query, one run's seconds on the wall clock, and of the view's CPU."""
+    address = f"{HOST}:{free_port()}"
+    command = [*COMMAND, "view", f"ipc://{folder}/nobody", "--state", state, "--http", address]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as view:
+        try:
+            assert view.stderr
+            if not any("open http" in line for line in view.stderr):
+                raise SystemExit("the view did not start")
+            for query in _QUERIES:
+                began, used = time.perf_counter(), cpu_seconds([psutil.Process(view.pid)])
+                with urlopen(f"http://{address}/history/{query}") as answer:
+                    answer.read()
+                yield query, time.perf_counter() - began, cpu_seconds([psutil.Process(view.pid)]) - used
+        finally:
+            view.terminate()
+
+
 @click.command(help=__doc__)
 @click.option("--events", default=1_000_000, show_default=True)
 @click.option("--cameras", default=10, show_default=True)
@@ -86,6 +109,8 @@ def main(events: int, cameras: int, days: int, rounds: int, keep: str | None) ->
             runs = [_seconds([*report, *case.format(folder=folder).split()]) for _ in range(rounds)]
             wall, cpu = map(statistics.median, zip(*runs, strict=True))
             print(f"| `{case.replace('{folder}/', '')}` | {wall:.2f} | {cpu:.2f} |", flush=True)
+        for query, wall, cpu in _page_seconds(state, folder):
+            print(f"| The page: `{query}` | {wall:.2f} | {cpu:.2f} |", flush=True)
 
 
 if __name__ == "__main__":
