@@ -2,15 +2,23 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from typing import Any, TypeVar
 
+import msgspec
 from nats.aio.client import Client
 from nats.errors import NoRespondersError
 from nats.js import JetStreamContext
 from nats.js.api import StreamConfig
-from nats.js.errors import APIError, NoStreamResponseError, NotFoundError, ServiceUnavailableError
+from nats.js.errors import (
+    APIError,
+    KeyWrongLastSequenceError,
+    NoStreamResponseError,
+    NotFoundError,
+    ServiceUnavailableError,
+)
 from nats.js.kv import KeyValue
 
 from framebus.cluster.address import subject
@@ -38,6 +46,23 @@ async def open_bucket(js: JetStreamContext) -> KeyValue:
     except NotFoundError:
         await _replicated(lambda replicas: js.create_key_value(bucket=BUCKET, replicas=replicas))
     return KeyValue(BUCKET, f"KV_{BUCKET}", f"$KV.{BUCKET}.", js, direct=False)
+
+
+async def compare_and_set(bucket: KeyValue, key: str, value: msgspec.Struct, revision: int) -> None:
+    """It does nothing if another host has written the key since `revision`."""
+    with suppress(KeyWrongLastSequenceError):
+        await bucket.update(key, msgspec.json.encode(value), revision)
+
+
+@asynccontextmanager
+async def watching(bucket: KeyValue, keys: str, idle_seconds: float) -> AsyncIterator[KeyValue.KeyWatcher]:
+    """Its updates are the present entries, then None, then each change. NATS drops it `idle_seconds` after we go."""
+    watcher = await bucket.watch(keys, inactive_threshold=idle_seconds)
+    try:
+        yield watcher
+    finally:
+        with suppress(*FAILURES):
+            await watcher.stop()
 
 
 async def open_streams(js: JetStreamContext, keep_days: float | None) -> None:

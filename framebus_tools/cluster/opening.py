@@ -14,6 +14,7 @@ from infer_node.configuration import Configuration
 from infer_node.settings import NodeSettings
 
 if TYPE_CHECKING:
+    from framebus.cluster.connection import Connector
     from framebus_tools.cluster.host import Host
 
 
@@ -22,19 +23,16 @@ def check_cluster(options: Mapping[str, Any]) -> None:
     settings = pick(ClusterSettings, options)
     settings.check(options)
     if settings.cluster:
-        require_extra("cluster", "nats")
-        from framebus_tools.cluster.access import connector_for
-
-        connector_for(settings.cluster, settings)
+        _connector(settings.cluster, settings)
 
 
 def check_listener(listen: ListenSettings) -> None:
     """Raises if NATS refuses its login. A subscriber would only keep trying."""
     if listen.cluster:
-        require_extra("cluster", "nats")
-        from framebus_tools.cluster.access import check_login, connector_for
+        connector = _connector(listen.cluster, listen)
+        from framebus_tools.cluster.access import check_login
 
-        check_login(connector_for(listen.cluster, listen))
+        check_login(connector)
 
 
 @contextmanager
@@ -54,8 +52,15 @@ def history_at(place: str, settings: NatsSettings) -> History:
     """`place` is a tracker's folder, or a cluster's address."""
     if not is_cluster(place):
         return FolderHistory(Path(place))
-    require_extra("cluster", "nats")
-    from framebus_tools.cluster.access import connector_for
+    connector = _connector(place, settings)
     from framebus_tools.cluster.events.history import ClusterHistory
 
-    return ClusterHistory(connector_for(place, settings))
+    return ClusterHistory(connector)
+
+
+def _connector(address: str, settings: NatsSettings) -> "Connector":
+    """Call it before importing any module that needs the extra."""
+    require_extra("cluster", "nats")
+    from framebus_tools.cluster.access import connector_for
+
+    return connector_for(address, settings)

@@ -34,12 +34,12 @@ class Outlet:
     """Publishes in the node's place, and keeps the tracked frames for the printer."""
 
     def __init__(self, publisher: Publisher, host: "Host | None") -> None:
-        self.publisher, self.host, self.ledger = publisher, host, host.ledger if host else None
+        self.publisher, self.host = publisher, host
         self.tracked: list[Result] = []
 
     def publish(self, kind: str, channel: str, body: Body) -> None:
-        if kind == "count" and self.host and self.ledger:
-            if not (of_cluster := self.ledger.with_totals(channel, self.host.share.terms.get(channel), body)):
+        if kind == "count" and (host := self.host) and host.ledger:
+            if not (of_cluster := host.ledger.with_totals(channel, host.share.terms.get(channel), body)):
                 return
             body = of_cluster
         self.publisher.publish(kind, channel, body)
@@ -80,9 +80,9 @@ class Tracking:
             for result in batch:
                 self._tracker.take(checked_message("det", dict(result)), running_time(), self._source_of(result))
         tracked, self._outlet.tracked = self._outlet.tracked, []
-        if ledger := self._outlet.ledger:
+        if (host := self._outlet.host) and host.ledger:
             for frame in tracked:
-                ledger.watch(frame, self._tracker.site.rules.of(frame["channel"]))
+                host.ledger.watch(frame, self._tracker.site.rules.of(frame["channel"]))
         if tracked:
             self._printer.analysed(tracked)
 

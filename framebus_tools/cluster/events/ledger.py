@@ -5,13 +5,13 @@ import math
 import secrets
 import threading
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from typing import NamedTuple
 
-import msgpack
 import msgspec
 from msgspec.structs import replace
 
+from framebus_tools.analytics.counting.channels import Body
 from framebus_tools.analytics.history.events import Event, key_of
 from framebus_tools.analytics.history.schema import Key
 from framebus_tools.analytics.step import BREAK_SECONDS
@@ -24,8 +24,6 @@ log = logging.getLogger(__name__)
 
 MAX_UNSENT = 1_000_000
 _SAVE_SECONDS = 10.0
-
-Body = Mapping[str, Any]
 
 
 class _Entry(NamedTuple):
@@ -41,7 +39,7 @@ class Ledger:
         self.spool, self.due, self._most, self._lock = spool, set(spool.channels()), most, threading.Lock()
         self._unsent: defaultdict[str, Counter[Key]] = defaultdict(Counter)
         for channel in self.due:
-            self._unsent[channel].update(key_of(each) for each in events_in(spool.oldest(channel)))
+            self._unsent[channel] = _tally(spool.oldest(channel))
         self.waiting, self._is_full = sum(each.total() for each in self._unsent.values()), False
         self._totals: dict[str, tuple[int, Counter[Key]]] = {}  # as NATS has them, and the term that they were read in
         self._entries: defaultdict[str, dict[tuple[str, int], _Entry]] = defaultdict(dict)  # of open visits
@@ -112,7 +110,7 @@ class Ledger:
 
     def settle(self, channel: str, rows: list[Unsent], totals: Counter[Key], term: int | None) -> None:
         """NATS has taken these rows, and had these totals. `term` is given once earlier hosts have added theirs."""
-        settled = Counter(key_of(each) for each in events_in(rows))
+        settled = _tally(rows)
         with self._lock:
             if rows:
                 self.spool.remove(channel, rows[-1].row)
@@ -142,8 +140,8 @@ class Ledger:
         return not self._is_full
 
 
-def events_in(rows: Iterable[Unsent]) -> Iterable[Event]:
-    return (msgpack.unpackb(row.payload) for row in rows if not row.span)
+def _tally(rows: Iterable[Unsent]) -> Counter[Key]:
+    return Counter(key_of(body) for row in rows if not isinstance(body := row.body(), Span))
 
 
 def _goes_on(span: Span, at: float) -> bool:

@@ -13,7 +13,12 @@ from itertools import chain, count
 from pathlib import Path
 from typing import NamedTuple
 
+import msgpack
+import msgspec
+
 from common.errors import FramebusError, UsageError
+from framebus_tools.analytics.history.events import Event
+from framebus_tools.cluster.records import Span
 
 log = logging.getLogger(__name__)
 
@@ -39,6 +44,9 @@ class Unsent(NamedTuple):
     entered_term: int | None = None
     entered: float | None = None
     row: int = 0
+
+    def body(self) -> Event | Span:
+        return msgspec.json.decode(self.payload, type=Span) if self.span else msgpack.unpackb(self.payload)
 
 
 class Spool:

@@ -6,7 +6,6 @@ import math
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
 from typing import TypeVar
 
 import msgpack
@@ -14,7 +13,7 @@ import msgspec
 from msgspec.structs import replace
 from nats.aio.client import Client
 from nats.js import JetStreamContext
-from nats.js.errors import KeyDeletedError, KeyNotFoundError, KeyWrongLastSequenceError
+from nats.js.errors import KeyDeletedError, KeyNotFoundError
 from nats.js.kv import KeyValue
 
 from framebus.cluster.address import subject
@@ -22,7 +21,14 @@ from framebus_tools.analytics.history.events import Event, key_of
 from framebus_tools.analytics.history.schema import Key
 from framebus_tools.cluster.events.ledger import Ledger
 from framebus_tools.cluster.events.spool import Unsent
-from framebus_tools.cluster.jetstream import SPAN_PREFIX, jetstream, keep_trying, open_bucket, open_streams
+from framebus_tools.cluster.jetstream import (
+    SPAN_PREFIX,
+    compare_and_set,
+    jetstream,
+    keep_trying,
+    open_bucket,
+    open_streams,
+)
 from framebus_tools.cluster.leasing.roster import in_key, lease_key
 from framebus_tools.cluster.records import SAME_EVENT_SECONDS, Lease, Span, Totals
 
@@ -36,8 +42,6 @@ _SPOOLS_KEPT = 32
 _MANY = 5  # a move leaves a few out
 
 T = TypeVar("T")
-
-
 Judged = Event | Span | None
 
 
@@ -47,25 +51,22 @@ def judged(rows: list[Unsent], lease: Lease) -> Iterator[tuple[Unsent, Judged]]:
     A visit that was open when its term ended has its exit at that moment.
     """
     for row in rows:
-        term, at = _moment_of(row)
+        term, at = _moment_of(body := row.body())
         if not lease.is_decided(term, at):
             return
-        if row.span:
-            yield row, msgspec.json.decode(row.payload, type=Span).within(*lease.window(term))
-            continue
-        event = msgpack.unpackb(row.payload)
-        if row.entered is not None and not lease.counts(row.entered_term, row.entered):
+        if isinstance(body, Span):
+            yield row, body.within(*lease.window(term))
+        elif row.entered is not None and not lease.counts(row.entered_term, row.entered):
             yield row, None
         elif lease.counts(term, at):
-            yield row, event
+            yield row, body
         else:
-            yield row, _cut_short(event, lease.window(row.entered_term)[1]) if event["type"] == "exit" else None
+            yield row, _cut_short(body, lease.window(row.entered_term)[1]) if body["type"] == "exit" else None
 
 
-def _moment_of(row: Unsent) -> tuple[int | None, float]:
+def _moment_of(body: Event | Span) -> tuple[int | None, float]:
     """Its term and its time."""
-    body = msgspec.json.decode(row.payload) if row.span else msgpack.unpackb(row.payload)
-    return body.get("term"), body["time"] or 0.0
+    return (body.term, body.time or 0.0) if isinstance(body, Span) else (body.get("term"), body["time"])
 
 
 def _cut_short(leaving: Event, end: float) -> Event:
@@ -155,7 +156,8 @@ class Uploader:
 async def _lease_for(bucket: KeyValue, channel: str, rows: list[Unsent]) -> Lease:
     """If the next host has not begun a moment after these rows, the lease is made to say that they count."""
     lease, revision = await _read(bucket, lease_key(channel), Lease)
-    waiting = [at for term, at in map(_moment_of, rows) if term != lease.term and not lease.is_decided(term, at)]
+    moments = (_moment_of(row.body()) for row in rows)
+    waiting = [at for term, at in moments if term != lease.term and not lease.is_decided(term, at)]
     if overdue := [at for at in waiting if at < time.time() - SAME_EVENT_SECONDS]:
         await _try_update(bucket, lease_key(channel), replace(lease, counted_until=max(overdue)), revision)
         lease, _ = await _read(bucket, lease_key(channel), Lease)
@@ -168,8 +170,7 @@ async def _try_update(bucket: KeyValue, key: str, value: Lease | Totals, revisio
     With replicas, NATS 2.9 accepts all writes that expect the same revision at the same moment, and keeps the last.
     Once a further write is through, so are they.
     """
-    with suppress(KeyWrongLastSequenceError):
-        await bucket.update(key, msgspec.json.encode(value), revision)
+    await compare_and_set(bucket, key, value, revision)
     await bucket.put("barrier", b"")
 
 

@@ -2,7 +2,6 @@
 
 import time
 from collections import defaultdict
-from contextlib import suppress
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -12,7 +11,7 @@ from natsort import natsorted
 
 from framebus.cluster.background import Background
 from framebus.cluster.connection import FAILURES, Connector
-from framebus_tools.cluster.jetstream import BUCKET, jetstream, why
+from framebus_tools.cluster.jetstream import BUCKET, jetstream, watching, why
 from framebus_tools.cluster.leasing import roster
 from framebus_tools.cluster.leasing.member import ECHO_SECONDS
 from framebus_tools.cluster.leasing.roster import Roster
@@ -53,9 +52,8 @@ class HostMonitor:
 
     async def _follow(self, client: Client) -> None:
         try:
-            bucket = await jetstream(client).key_value(BUCKET)
-            watcher, known = await bucket.watch(roster.KEYS, inactive_threshold=2 * ECHO_SECONDS), Roster()
-            try:
+            bucket, known = await jetstream(client).key_value(BUCKET), Roster()
+            async with watching(bucket, roster.KEYS, 2 * ECHO_SECONDS) as watcher:
                 while client.is_connected:
                     if not (entry := await watcher.updates(2 * ECHO_SECONDS)):
                         self._roster, self.failure = known, ""
@@ -63,9 +61,6 @@ class HostMonitor:
                     known.note(entry.key, roster.decode(entry.key, entry.value), entry.revision or 0, 0.0)
                     if known is self._roster and entry.key.startswith(roster.host_key("")):
                         self._beat_at[entry.key] = time.monotonic()
-            finally:
-                with suppress(*FAILURES):
-                    await watcher.stop()
         except (NotFoundError, TimeoutError):  # no host has been there yet, or none is left
             pass
         except FAILURES as error:

@@ -8,14 +8,12 @@ from contextlib import suppress
 import msgspec
 from nats.aio.client import Client
 from nats.errors import TimeoutError as NatsTimeout
-from nats.js.errors import KeyWrongLastSequenceError
 from nats.js.kv import KeyValue
 
-from framebus.cluster.connection import FAILURES
-from framebus_tools.cluster.jetstream import BUCKET, jetstream, keep_trying, open_bucket
+from framebus_tools.cluster.jetstream import BUCKET, compare_and_set, jetstream, keep_trying, open_bucket, watching
 from framebus_tools.cluster.leasing import roster
 from framebus_tools.cluster.leasing.member import BEAT_SECONDS, ECHO_SECONDS, Member, Situation
-from framebus_tools.cluster.leasing.roster import Write, host_key
+from framebus_tools.cluster.leasing.roster import host_key
 from framebus_tools.cluster.records import Beat
 
 _STEP_SECONDS = 0.1
@@ -58,25 +56,22 @@ class BucketSync:
             await asyncio.sleep(min(_STEP_SECONDS, max(0.0, due - time.monotonic())))
 
     async def _follow(self, client: Client, succeeded: Callable[[], None]) -> None:
-        bucket = await jetstream(client).key_value(BUCKET) if self.said else None
-        if bucket is None:
+        if not self.said:
             return
-        watcher = await bucket.watch(roster.KEYS, inactive_threshold=2 * ECHO_SECONDS)
-        self._member.begin_reading()
-        acting = asyncio.create_task(self._act(client, bucket))
-        try:
-            is_current = False
-            while client.is_connected and not acting.done():
-                if entry := await watcher.updates(ECHO_SECONDS):  # we beat, so a silent watch is dead
-                    self._note(entry, is_current)
-                else:
-                    is_current = True
-                    succeeded()
-            await acting
-        finally:
-            acting.cancel()
-            with suppress(*FAILURES):
-                await watcher.stop()
+        bucket = await jetstream(client).key_value(BUCKET)
+        async with watching(bucket, roster.KEYS, 2 * ECHO_SECONDS) as watcher:
+            self._member.begin_reading()
+            acting, is_current = asyncio.create_task(self._act(client, bucket)), False
+            try:
+                while client.is_connected and not acting.done():
+                    if entry := await watcher.updates(ECHO_SECONDS):  # we beat, so a silent watch is dead
+                        self._note(entry, is_current)
+                    else:
+                        is_current = True
+                        succeeded()
+                await acting
+            finally:
+                acting.cancel()
 
     def _note(self, entry: KeyValue.Entry, is_current: bool) -> None:
         value, now = roster.decode(entry.key, entry.value), time.monotonic()
@@ -99,12 +94,8 @@ class BucketSync:
             self._stepped()
             with suppress(NatsTimeout):  # the next step has them again
                 for start in range(0, len(writes), _WRITES_AT_ONCE):
-                    await asyncio.gather(*(_write(bucket, each) for each in writes[start : start + _WRITES_AT_ONCE]))
+                    some = writes[start : start + _WRITES_AT_ONCE]
+                    await asyncio.gather(*(compare_and_set(bucket, *write) for write in some))
                 for host in self._member.gone_hosts():
                     self._member.roster.forget(host)
                     await jetstream(client).purge_stream(f"KV_{BUCKET}", subject=f"$KV.{BUCKET}.{host_key(host)}")
-
-
-async def _write(bucket: KeyValue, write: Write) -> None:
-    with suppress(KeyWrongLastSequenceError):  # another host was first
-        await bucket.update(write.key, msgspec.json.encode(write.value), write.revision)
