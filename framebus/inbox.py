@@ -96,7 +96,7 @@ class Inbox:
 
 
 def _receiver_for(context: "zmq.Context[zmq.Socket[bytes]]", cluster: Cluster, topics: list[bytes]) -> "Receiver":
-    if not find_spec("nats"):
+    if not ((spec := find_spec("nats")) and spec.origin):  # any folder of that name has a spec, with no origin
         raise ValueError("a nats:// address needs the extra `cluster`: run `pip install 'nats-py[nkeys]>=2.17'`")
     from framebus.cluster.receiver import Receiver
 

@@ -15,5 +15,5 @@ _REQUIREMENTS = {
 
 
 def require_extra(extra: str, module: str) -> None:
-    if not find_spec(module):
+    if not ((spec := find_spec(module)) and spec.origin):  # any folder of that name has a spec, with no origin
         raise UsageError(f"this needs the extra `{extra}`: run `pip install {shlex.join(_REQUIREMENTS[extra])}`")

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import subprocess
 import sys
 import tomllib
 
@@ -33,3 +34,18 @@ def test_the_library_names_those_of_a_cluster(monkeypatch):
     with pytest.raises(ValueError, match="the extra `cluster`") as caught:
         framebus.Subscriber("nats://127.0.0.1:1")
     assert advised(caught.value) == extras_of(ROOT / "client")["cluster"] == extras_of(ROOT)["cluster"]
+
+
+def test_a_folder_with_the_modules_name_is_not_the_extra(monkeypatch, tmp_path):
+    (tmp_path / "nats").mkdir()
+    monkeypatch.setattr(sys, "path", [str(tmp_path)])
+    monkeypatch.delitem(sys.modules, "nats", raising=False)
+    with pytest.raises(UsageError, match="the extra `cluster`"):
+        require_extra("cluster", "nats")
+    with pytest.raises(ValueError, match="the extra `cluster`"):
+        framebus.Subscriber("nats://127.0.0.1:1")
+
+
+def test_a_cluster_needs_the_extra_track_only_for_tracking():
+    modules = ", ".join(f"framebus_tools.cluster.{each}" for each in ("host", "events.history", "leasing.monitor"))
+    subprocess.run([sys.executable, "-c", f"import sys; sys.modules['scipy'] = None; import {modules}"], check=True)
