@@ -167,13 +167,13 @@ class Audit:
 
 
 @contextmanager
-def open_site(folder: Path, nats: NatsServers, cameras: int, **top: object) -> Iterator[Site]:
+def open_site(folder: Path, nats: NatsServers, cameras: int, clip: Path | None = None, **top: object) -> Iterator[Site]:
     """The square is always in the zone `yard`, and crosses the line `middle`. `top` are more keys of `site.yaml`."""
     names = [f"cam.{number}" for number in range(cameras)]
     shapes = {"lines": {"middle": [[0.5, 0], [0.5, 1]]}, "zones": {"yard": [[0, 0], [1, 0], [1, 1], [0, 1]]}}
     ov.save_model(synthetic.square_finder(), folder / "squares.xml")
     with ExitStack() as stack:
-        server = stack.enter_context(CameraServer(folder, {"shuttle": synthetic.shuttle_clip(folder)}))
+        server = stack.enter_context(CameraServer(folder, {"shuttle": clip or synthetic.shuttle_clip(folder)}))
         each = {name: {"source": server.address("shuttle"), **shapes} for name in names}
         options = {"model": "squares.xml", "fps": FPS, "threads": 1, **top, "cameras": each}
         (folder / "site.yaml").write_text(json.dumps(options, indent=1))

@@ -12,6 +12,7 @@ pytest_plugins = [
     "tests.support.media",
     "tests.support.processes",
     "tests.support.cameras",
+    "tests.support.cluster",
     "tests.support.servers",
     "tests.support.docker",
     "tests.support.nvidia",

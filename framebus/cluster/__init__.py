@@ -1,1 +1,1 @@
-"""Reading a cluster's messages from NATS. Only `connection` and `receiver` need the extra `cluster`."""
+"""Reading a cluster's messages from NATS. Only `connection`, `login` and `receiver` need the extra `cluster`."""

@@ -7,18 +7,19 @@ That takes minutes if the server has lost power.
 import asyncio
 import logging
 import random
+import re
 import ssl
 from collections import deque
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
-from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 from urllib.parse import urlsplit
 
 import nats.errors
 from nats.aio.client import Client
 
-from framebus.cluster.address import Cluster, NatsLogin
+from framebus.cluster.address import Cluster
+from framebus.cluster.login import options_for, read_credentials
 
 log = logging.getLogger("framebus")
 
@@ -26,6 +27,7 @@ FAILURES = (nats.errors.Error, OSError)  # the second covers time-outs
 _CONNECT_SECONDS, _CLOSE_SECONDS, _RETRY_SECONDS = 2, 0.3, 0.25
 _PING_SECONDS, _MISSED_PINGS = 0.5, 4  # a host must find another server before its peers give it up
 _SLOW_PING_SECONDS = 60.0
+_DENIAL = re.compile(r'permissions violation for (publish|subscription) to "(.*?)"')
 
 T = TypeVar("T")
 
@@ -42,13 +44,18 @@ class Refused(Unreachable):
 
 
 class Connector:
-    """Tries the servers in turn, also those that it has learned of from another. Raises ValueError for a bad file."""
+    """Tries the servers in turn, also those that it has learned of from another. Raises ValueError for a bad file.
+
+    Attributes:
+        denial: The first permission that the latest connection has lacked, as a sentence.
+    """
 
     def __init__(self, cluster: Cluster) -> None:
-        self.cluster, self._options = cluster, _options_for(cluster.login)
+        self.cluster, self._options = cluster, options_for(cluster.login)
+        read_credentials(cluster.login.creds)
         self._servers = deque(random.sample(cluster.servers, len(cluster.servers)))
         self._certified_as: dict[str, str | None] = {}  # a learned address is an IP, and a certificate has a name
-        self._was_denied = False
+        self.denial, self._logs_denials, self._logged = "", False, set[tuple[str, str]]()
 
     async def run(self, work: Callable[[Client], Coroutine[Any, Any, T]], is_patient: bool = False) -> T:
         """Connects, and does `work`. Raises one of `FAILURES`, also if the connection is lost meanwhile.
@@ -72,8 +79,8 @@ class Connector:
             closing.cancel()
 
     async def keep_running(self, work: Callable[[Client], Coroutine[Any, Any, object]]) -> NoReturn:
-        """Does `work` again on each new connection. A failure is logged once."""
-        complaint = ""
+        """Does `work` again on each new connection. A failure is logged once, and so is a missing permission."""
+        complaint, self._logs_denials = "", True
 
         async def announced(client: Client) -> None:
             nonlocal complaint
@@ -93,6 +100,7 @@ class Connector:
 
     async def _connect(self, ping_seconds: float) -> Client:
         failures: list[BaseException] = []
+        self.denial = ""
         for _ in range(len(self._servers)):
             self._servers.rotate(-1)
             client = Client()
@@ -108,6 +116,10 @@ class Connector:
         raise Unreachable(f"no NATS server answers at {self.cluster}")
 
     def _open(self, client: Client, server: str, ping_seconds: float) -> Awaitable[None]:
+        try:
+            credentials = read_credentials(self.cluster.login.creds)  # each time, since they may have been renewed
+        except ValueError as error:
+            raise Refused(str(error)) from None
         return client.connect(
             server,
             allow_reconnect=False,
@@ -116,16 +128,22 @@ class Connector:
             connect_timeout=_CONNECT_SECONDS,
             ping_interval=ping_seconds,  # type: ignore[arg-type]
             max_outstanding_pings=_MISSED_PINGS,
-            error_cb=self._log_denial,
+            error_cb=self._note_denial,
+            user_credentials=credentials,
             tls_hostname=self._certified_as.get(server),
             **self._options,
         )
 
-    async def _log_denial(self, error: Exception) -> None:
+    async def _note_denial(self, error: Exception) -> None:
         """Any other error also ends the connection, or a request."""
-        if "permissions violation" in str(error) and not self._was_denied:
-            self._was_denied = True
-            log.error("NATS refuses: %s", describe(error))
+        if not (found := _DENIAL.search(str(error))):
+            return
+        verb, subject = "publish on" if found[1] == "publish" else "subscribe to", found[2]
+        sentence = f"our NATS user has no permission to {verb} {subject}"
+        self.denial = self.denial or sentence
+        if self._logs_denials and (kind := (verb, subject.partition(".")[0])) not in self._logged:
+            self._logged.add(kind)
+            log.error("%s", sentence)
 
     def _learn_from(self, client: Client) -> None:
         via = self._servers[-1]
@@ -149,24 +167,5 @@ async def _until_lost(client: Client) -> None:
 
 def _is_refusal(error: BaseException) -> bool:
     is_of_tls = isinstance(error, ssl.SSLError | nats.errors.SecureConnWantedError)
-    return (is_of_tls and not isinstance(error, ssl.SSLEOFError)) or "authorization violation" in str(error).lower()
-
-
-def _options_for(login: NatsLogin) -> dict[str, Any]:
-    options: dict[str, Any] = {"user": login.user, "password": login.password, "token": login.token}
-    try:
-        if login.creds:
-            what = "credentials file"
-            if b"BEGIN USER NKEY SEED" not in Path(login.creds).read_bytes():
-                raise ValueError("the NATS credentials file has no user's seed")
-            options["user_credentials"] = str(login.creds)
-        if login.ca or login.cert:
-            what = "CA file"
-            options["tls"] = ssl.create_default_context(cafile=login.ca)
-        if login.cert:
-            what = "certificate or its key"
-            options["tls"].load_cert_chain(login.cert, login.key, password="")
-    except OSError as error:
-        reason = "it must be PEM, with no password" if isinstance(error, ssl.SSLError) else error.strerror
-        raise ValueError(f"cannot read the NATS {what}: {reason}") from None
-    return options
+    is_of_login = isinstance(error, Refused) or "authorization violation" in str(error).lower()
+    return is_of_login or (is_of_tls and not isinstance(error, ssl.SSLEOFError))

@@ -57,8 +57,8 @@ def status(**values: Any) -> NoReturn:
     """
     from framebus_tools.services.status.command import watch
 
-    options, listen = _start(values, stop_at_once=False)
-    settings = options.of(StatusSettings)
+    options = Options(values)
+    listen, settings = _listen_settings(options, values), options.of(StatusSettings)
     if settings.cluster and (was_typed("cluster") or not listen.from_):
         if not is_cluster(settings.cluster):
             raise UsageError("--cluster must be nats://HOST[:PORT], with commas between servers")
@@ -166,13 +166,17 @@ def _start(values: dict[str, Any], stop_at_once: bool = True) -> tuple[Options, 
     options = Options(values)
     if stop_at_once:
         StopSignal()
-    listen = options.of(ListenSettings)
-    listen = replace(listen, from_=values["endpoints"] + listen.from_)
+    listen = _listen_settings(options, values)
     if listen.cluster:
         from framebus_tools.cluster.opening import check_listener
 
         check_listener(listen)
     return options, listen
+
+
+def _listen_settings(options: Options, values: dict[str, Any]) -> ListenSettings:
+    listen = options.of(ListenSettings)
+    return replace(listen, from_=values["endpoints"] + listen.from_)
 
 
 COMMANDS = [tail, status, view, track, bridge, record, replay]

@@ -2,13 +2,13 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Collection, Coroutine
 from typing import Any, TypeVar
 
 from nats.aio.client import Client
 
 from common.errors import FramebusError, UsageError
-from framebus.cluster.address import Cluster
+from framebus.cluster.address import ALIVE_SUBJECT, Cluster, subject
 from framebus.cluster.connection import FAILURES, Connector, Refused, Unreachable
 from framebus_tools.cluster.jetstream import why
 from framebus_tools.settings import NatsSettings
@@ -40,11 +40,32 @@ def ask(connector: Connector, question: Callable[[Client], Coroutine[Any, Any, T
     tries = 1
     while True:
         try:
-            return asyncio.run(connector.run(question, is_patient=True))
+            answer = asyncio.run(connector.run(question, is_patient=True))
         except Refused as error:
             raise UsageError(str(error)) from None
         except FAILURES as error:
+            _check_permitted(connector)
             if tries == _TRIES or (tries == 1 and isinstance(error, Unreachable)):
                 raise FramebusError(why(error)) from None
+        else:
+            _check_permitted(connector)
+            return answer
         tries += 1
         time.sleep(_PAUSE_SECONDS)
+
+
+def check_reading(connector: Connector, kinds: Collection[str], channels: Collection[str]) -> None:
+    """Raises unless a subscriber would get those messages. It would only log the reason, and keep trying."""
+
+    async def subscribe(client: Client) -> None:
+        for name in (ALIVE_SUBJECT, *(subject(kind, each) for kind in kinds for each in channels or ["*"])):
+            await client.subscribe(name)
+        for _ in range(2):  # nats-py's first ping may overtake the subscriptions
+            await client.flush()
+
+    ask(connector, subscribe)
+
+
+def _check_permitted(connector: Connector) -> None:
+    if connector.denial:
+        raise UsageError(connector.denial) from None

@@ -6,6 +6,7 @@ from framebus import NatsLogin, Subscriber
 from framebus.checks import checked_message
 from framebus.cluster.address import Cluster, split_endpoints, subject, topic_of
 from framebus.cluster.terms import Terms
+from tests.support.cluster import Operator
 
 BODIES = {
     "det": {"epoch": "e", "frame": 0, "pts": 0.0, "width": 1, "height": 1, "objects": []},
@@ -48,6 +49,21 @@ def test_a_comma_in_a_password_is_not_taken_for_a_server():
 def test_a_missing_file_is_an_error_at_once(option):
     with pytest.raises(ValueError, match=r"cannot read the NATS .*: No such file"):
         Subscriber("nats://127.0.0.1:1", nats=NatsLogin(**{option: "missing"}))
+
+
+@pytest.mark.parametrize(
+    ("damage", "part"),
+    [
+        (lambda text: text[text.index("-----BEGIN USER") :], "JWT"),
+        (lambda text: text[: text.index("-----BEGIN USER")], "seed"),
+        (lambda text: text[:-40], "seed"),
+        (lambda text: text.replace("\nSU", "\nSA"), "seed"),
+    ],
+)
+def test_a_damaged_creds_file_is_an_error_at_once(tmp_path, damage, part):
+    (file := tmp_path / "user.creds").write_text(damage(Operator().creds()))
+    with pytest.raises(ValueError, match=f"^the NATS credentials file has no valid user's {part}$"):
+        Subscriber("nats://127.0.0.1:1", nats=NatsLogin(creds=file))
 
 
 def test_servers_stay_together_after_a_split_at_commas_and_a_dot_is_a_tilde():

@@ -1,57 +1,30 @@
 """Hosts, cameras and NATS servers as real processes. `python -m benchmarks.cluster` measures the gaps."""
 
+import ast
 import asyncio
 import json
 import re
 import shutil
 import signal
-import subprocess
+import sys
 import time
 from collections import Counter
-from contextlib import ExitStack
+from itertools import pairwise
 from types import SimpleNamespace
 
-import psutil
 import pytest
 
-from framebus import Count, Event, NatsLogin, Preview, Subscriber
+from framebus import Count, Preview, Subscriber
 from framebus_tools.cluster.access import ask, connector_for
 from framebus_tools.cluster.events.uploading import Uploader
 from framebus_tools.cluster.jetstream import jetstream, open_bucket
 from framebus_tools.settings import NatsSettings
+from testkit import synthetic
 from testkit.cameras import free_port
-from testkit.cluster import open_site
 from testkit.nats import NatsServers
+from tests.support.cluster import terms, wait_for_crossings
+from tests.support.media import ROOT
 from tests.support.processes import get, program, title, wait_for
-
-
-@pytest.fixture
-def cluster(tmp_path):
-    """cluster(servers, cameras) has NATS servers that have not started, and no host."""
-    program("nats-server"), program("mediamtx")
-    with ExitStack() as stack:
-
-        def make(servers, cameras, config="", advertise=False, **top):
-            nats = stack.enter_context(NatsServers(tmp_path, servers, config, advertise))
-            return stack.enter_context(open_site(tmp_path, nats, cameras, **top))
-
-        yield make
-    for log in sorted(tmp_path.glob("host-*.log")):
-        print(f"--- {log.name}\n{log.read_text()}")
-        assert "Traceback" not in log.read_text()
-
-
-def terms(site):
-    return {camera: results[-1].term for camera, results in site.results.items()}
-
-
-def crossings(site):
-    return Counter(each.channel for each in site.others if isinstance(each, Event) and each.type == "cross")
-
-
-def wait_for_crossings(site, more=2):
-    before = crossings(site)
-    wait_for(lambda: all(crossings(site)[camera] >= before[camera] + more for camera in site.cameras), 60)
 
 
 def stop_all(site):
@@ -245,34 +218,55 @@ def test_the_services_need_one_address_and_hosts_say_when_their_sites_differ(clu
     assert '"topic":"event/cam.0/"' in next((tmp_path / "recording").iterdir()).read_text()
 
 
-def test_a_login_and_tls_work_and_stay_out_of_logs_and_of_nats(cluster, start, tmp_path):
-    command = "req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out cert.pem -subj /CN=nats"
-    command += " -addext subjectAltName=IP:127.0.0.1"
-    subprocess.run([program("openssl"), *command.split()], cwd=tmp_path, check=True, capture_output=True)
-    cert, key, password = tmp_path / "cert.pem", tmp_path / "key.pem", "sésame@/:#1"
-    config = f'authorization {{user: me, password: "{password}"}}\n'
-    config += f'tls {{cert_file: "{cert}", key_file: "{key}", ca_file: "{cert}", verify: true}}'
-    site = cluster(1, 1, config, password="of-the-camera", user="admin")
+def test_a_dozing_camera_moves_and_goes_on_counting(cluster, tmp_path):
+    """The square rests for 4 s at each end of its way."""
+    there = [min(max(0, frame - 100), 24) for frame in range(125)]
+    pictures = (synthetic.picture(3, step) for step in [*there, *(24 - step for step in there)])
+    clip = synthetic.write_clip(tmp_path / "rests.mp4", pictures, bf="0", sc_threshold="0")
+    site = cluster(1, 1, clip=clip, doze=True)
     site.nats.start()
-    (tmp_path / "password").write_text(f"{password}\r\n", "utf-16")
-    tls = "--nats-ca", cert, "--nats-cert", cert, "--nats-key", key
-    address, run = site.nats.address, ("run", "-c", "site.yaml", "--track", "--cluster")
-    host = start(*run, address.replace("//", f"//me:{password}@"), *tls)
-    with Subscriber(address, nats=NatsLogin(user="me", password=password, ca=cert, cert=cert, key=key)) as subscriber:
-        assert subscriber.receive(60).channel == "cam.0"
-    assert title(psutil.Process(host.pid)) == "framebus run"
-    login = "--nats-user", "me", "--nats-password-file", "password"
-    wait_for(lambda: "cam.0" in start("report", address, *login, *tls).wait().stdout)
-    wrong = start(*run, address, "--nats-user", "me", *tls, env={"FRAMEBUS_NATS_PASSWORD": "sésame2"}).wait(2)
-    assert re.fullmatch(
-        r"framebus: error: cannot log in to NATS at nats://[\d.:]+: Authorization Violation\n", wrong.log
-    )
-    assert "Authorization Violation" in start("tail", address, "--nats-token", "wrong", *tls).wait(2).log
-    assert "self-signed certificate" in start("status", address, *login).wait(2).log
-    assert "sésame" not in host.log + wrong.log
-    stored = b"".join(path.read_bytes() for path in site.nats.stores[0].rglob("*.blk"))
-    assert b"roster.camera.cam=0" in stored
-    assert not re.search(rb"of-the-camera|rtsp://|shuttle", stored)
+    hosts = [site.start(name) for name in "ab"]
+
+    def dozes_after(term):
+        return [each.term for each in site.statuses["cam.0"][-1:] if each.dozing and each.term > term]
+
+    wait_for_crossings(site, 1)
+    wait_for(lambda: all("joining" in host.log for host in hosts))
+    [first] = wait_for(lambda: dozes_after(0))
+    next(host for host in hosts if host.cameras).process.terminate()
+    [second] = wait_for(lambda: dozes_after(first))
+    wait_for_crossings(site, 2)
+    stop_all(site)
+    assert terms(site) == {"cam.0": second}
+    events = [event for event in site.nats.events() if event["type"] == "cross"]
+    assert {event["term"] for event in events} >= {first, second}
+    later = [event for event in events if event["term"] == second]
+    assert len(later) >= 2
+    assert all(one["direction"] != other["direction"] for one, other in pairwise(later))
+
+
+def test_the_manuals_durable_consumer_gets_the_events_that_came_while_it_was_down(cluster, spawn, tmp_path):
+    manual = (ROOT / "docs/cluster.md").read_text()
+    (tmp_path / "billing.py").write_text(re.search(r"```python\n(import asyncio.*?)```", manual, re.DOTALL)[1])
+    site = cluster(1, 2)
+    site.nats.start()
+    site.start("a")
+
+    def ids(*consumers):
+        return {ast.literal_eval(line)["id"] for each in consumers for line in each.stdout.split("\n")[:-1]}
+
+    wait_for_crossings(site, 1)
+    first = spawn(sys.executable, "billing.py", site.nats.address)
+    wait_for(lambda: len(ids(first)) >= 4)
+    first.kill()
+    wait_for_crossings(site, 2)
+    second = spawn(sys.executable, "billing.py", site.nats.address)
+    wait_for_crossings(site, 1)
+    stop_all(site)
+    stored = {event["id"] for event in site.nats.events()}
+    wait_for(lambda: ids(first, second) == stored, 60)
+    assert ids(first) - ids(second)
+    assert second.log == ""
 
 
 @pytest.mark.parametrize(

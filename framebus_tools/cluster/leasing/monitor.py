@@ -28,7 +28,7 @@ class HostMonitor:
 
     def __init__(self, connector: Connector) -> None:
         self._roster, self._beat_at = Roster(), dict[str, float]()
-        self.failure = ""
+        self._connector, self.failure = connector, ""
         self._background = Background(connector.keep_running(self._follow))
 
     @property
@@ -61,7 +61,7 @@ class HostMonitor:
                     known.note(entry.key, roster.decode(entry.key, entry.value), entry.revision or 0, 0.0)
                     if known is self._roster and entry.key.startswith(roster.host_key("")):
                         self._beat_at[entry.key] = time.monotonic()
-        except (NotFoundError, TimeoutError):  # no host has been there yet, or none is left
-            pass
+        except (NotFoundError, TimeoutError):  # no host has been there yet, none is left, or we may not ask
+            self.failure = self._connector.denial
         except FAILURES as error:
             self.failure = why(error)

@@ -21,6 +21,7 @@ from framebus_tools.settings import ListenSettings
 if TYPE_CHECKING:
     from framebus_tools.cluster.leasing.monitor import HostMonitor
 
+_TOPICS = ("det", "status")
 _HOSTS_SECONDS = 10.0  # JetStream may first pick a server that is down
 _COLOURS = {"online": "green", "starting": "yellow", "unassigned": "yellow", "ended": "dim"}
 _NUMBERS = ("results/s", "age ms", "analysed", "dropped", "errors", "reconnects")
@@ -31,7 +32,7 @@ _WIDE = 130  # columns: below this, the timings get a table of their own
 def watch(listen: ListenSettings, once: bool) -> int:
     """On a terminal, keeps the table up to date. Otherwise prints it once, and returns 1 if an endpoint is silent."""
     logging.getLogger("framebus").disabled = True  # the table already shows silent endpoints
-    with subscribed(listen) as subscriber, _monitor_for(listen) as monitor:
+    with subscribed(listen, _TOPICS) as subscriber, _monitor_for(listen) as monitor:
         return show(subscriber, once, monitor)
 
 
@@ -40,10 +41,10 @@ def _monitor_for(listen: ListenSettings) -> Iterator["HostMonitor | None"]:
     if not listen.cluster:
         yield None
         return
-    from framebus_tools.cluster.access import ask, connector_for
+    from framebus_tools.cluster.access import check_reading, connector_for
     from framebus_tools.cluster.leasing.monitor import HostMonitor
 
-    ask(connector := connector_for(listen.cluster, listen), lambda client: client.flush())
+    check_reading(connector := connector_for(listen.cluster, listen), _TOPICS, listen.channels)
     with closing(HostMonitor(connector)) as monitor:
         yield monitor
 
