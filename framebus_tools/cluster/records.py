@@ -1,4 +1,8 @@
-"""What hosts keep in NATS, as JSON. A later release may add fields."""
+"""What hosts keep in NATS, as JSON.
+
+A later release may add fields, which an earlier one drops when it writes the record again. It must not add a `State`
+or lengthen a tuple, since an earlier release would take that record for a missing one.
+"""
 
 import math
 from typing import Literal, NamedTuple, Self

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 import secrets
 import time
 from collections import Counter
@@ -10,6 +11,7 @@ from contextlib import ExitStack
 import pytest
 
 from framebus import Event
+from tests.support.media import ROOT
 from tests.support.processes import program, wait_for
 
 
@@ -43,6 +45,17 @@ def crossings(site):
 def wait_for_crossings(site, more=2):
     before = crossings(site)
     wait_for(lambda: all(crossings(site)[camera] >= before[camera] + more for camera in site.cameras), 60)
+
+
+def manuals_users():
+    """Each one's password is `secret`."""
+    manual = (ROOT / "docs/cluster.md").read_text()
+    users = re.search(r"```text\n(authorization.*?)```", manual, re.DOTALL)[1]
+    return f"HOST_PASSWORD: secret\nREADER_PASSWORD: secret\n{users}"
+
+
+def as_user(name, nats):
+    return nats.address.replace("//", f"//{name}:secret@")
 
 
 class Operator:

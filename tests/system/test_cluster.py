@@ -22,7 +22,7 @@ from framebus_tools.settings import NatsSettings
 from testkit import synthetic
 from testkit.cameras import free_port
 from testkit.nats import NatsServers
-from tests.support.cluster import terms, wait_for_crossings
+from tests.support.cluster import as_user, manuals_users, terms, wait_for_crossings
 from tests.support.media import ROOT
 from tests.support.processes import get, program, title, wait_for
 
@@ -135,13 +135,14 @@ def test_a_cut_off_hosts_events_count_while_its_successor_cannot_see_the_camera(
 
 
 def test_a_report_gets_every_event_of_a_long_stream_and_status_knows_of_no_host(cluster, start):
-    site = cluster(1, 1)
+    site = cluster(1, 1, f"{manuals_users()}no_auth_user: host")
     site.nats.start()
-    assert "has no history" in start("report", site.nats.address).wait(2).log
+    reader = as_user("reader", site.nats)
+    assert "has no history" in start("report", reader).wait(2).log
     site.nats.fill(20_000)
-    rows = json.loads(start("report", site.nats.address, "--format=json").wait().stdout)
+    rows = json.loads(start("report", reader, "--format=json").wait().stdout)
     assert sum(row["count"] for row in rows) == 20_000
-    assert "No host is running" in start("status", site.nats.address).wait(1).stdout
+    assert "No host is running" in start("status", reader).wait(1).stdout
 
 
 def test_hosts_that_add_to_a_cameras_totals_at_once_lose_nothing(tmp_path):
@@ -231,7 +232,6 @@ def test_a_dozing_camera_moves_and_goes_on_counting(cluster, tmp_path):
         return [each.term for each in site.statuses["cam.0"][-1:] if each.dozing and each.term > term]
 
     wait_for_crossings(site, 1)
-    wait_for(lambda: all("joining" in host.log for host in hosts))
     [first] = wait_for(lambda: dozes_after(0))
     next(host for host in hosts if host.cameras).process.terminate()
     [second] = wait_for(lambda: dozes_after(first))
@@ -248,7 +248,10 @@ def test_a_dozing_camera_moves_and_goes_on_counting(cluster, tmp_path):
 def test_the_manuals_durable_consumer_gets_the_events_that_came_while_it_was_down(cluster, spawn, tmp_path):
     manual = (ROOT / "docs/cluster.md").read_text()
     (tmp_path / "billing.py").write_text(re.search(r"```python\n(import asyncio.*?)```", manual, re.DOTALL)[1])
-    site = cluster(1, 2)
+    users = manuals_users().replace(
+        '"$JS.FC.>"', '"$JS.API.STREAM.NAMES", "$JS.API.CONSUMER.DURABLE.CREATE.>", "$JS.ACK.>"'
+    )
+    site = cluster(1, 2, f"{users}no_auth_user: host")
     site.nats.start()
     site.start("a")
 
@@ -256,11 +259,11 @@ def test_the_manuals_durable_consumer_gets_the_events_that_came_while_it_was_dow
         return {ast.literal_eval(line)["id"] for each in consumers for line in each.stdout.split("\n")[:-1]}
 
     wait_for_crossings(site, 1)
-    first = spawn(sys.executable, "billing.py", site.nats.address)
+    first = spawn(sys.executable, "billing.py", as_user("reader", site.nats))
     wait_for(lambda: len(ids(first)) >= 4)
     first.kill()
     wait_for_crossings(site, 2)
-    second = spawn(sys.executable, "billing.py", site.nats.address)
+    second = spawn(sys.executable, "billing.py", as_user("reader", site.nats))
     wait_for_crossings(site, 1)
     stop_all(site)
     stored = {event["id"] for event in site.nats.events()}

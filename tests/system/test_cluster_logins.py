@@ -11,20 +11,9 @@ import pytest
 from framebus import NatsLogin, Preview, Subscriber
 from testkit.cameras import free_port
 from testkit.nats import NatsServers
-from tests.support.cluster import Operator, wait_for_crossings
-from tests.support.media import ROOT
+from tests.support.cluster import Operator, as_user, manuals_users, wait_for_crossings
 from tests.support.mqtt import Mosquitto
 from tests.support.processes import get, program, title, wait_for
-
-
-def manuals_users():
-    """Each one's password is `secret`."""
-    manual = (ROOT / "docs/cluster.md").read_text()
-    return re.sub(r"\$\w+_PASSWORD", "secret", re.search(r"```text\n(authorization.*?)```", manual, re.DOTALL)[1])
-
-
-def as_user(name, nats):
-    return nats.address.replace("//", f"//{name}:secret@")
 
 
 def test_a_login_and_tls_work_and_stay_out_of_logs_and_of_nats(cluster, start, tmp_path):
