@@ -28,7 +28,6 @@ from infer_node.stage.self_check.comparison import Boxes, Comparison, RawOutputs
 log = logging.getLogger(__name__)
 
 _SWAPPED = 4  # pictures that are also run with U and V swapped
-_PLACES_AGAIN = 2  # enough to find a cached model that is wrong, however slow a whole batch is
 _SHAPES = 24
 
 
@@ -59,23 +58,7 @@ class SelfCheck:
 
     def fault_of(self, engine: Engine) -> Fault | None:
         """Raises a `UsageError` if the model does not run even on a blank picture."""
-        mark = self._pass_mark(engine)
-        places = _PLACES_AGAIN if mark and engine.from_cache and mark.exists() else self._batch_size
-        fault = self._fault_of(engine, places)
-        if mark and not fault:
-            with suppress(OSError):
-                mark.touch()
-        return fault
-
-    def _pass_mark(self, engine: Engine) -> Path | None:
-        """A file that tells that a whole batch has passed. On the CPU that holds until OpenVINO changes."""
-        if not self._file or engine.plan.device != "CPU" or self._network.fixed_batch:
-            return None
-        build = ov.get_version(), self._core.get_property("CPU", "FULL_DEVICE_NAME"), engine.plan.properties
-        return self._file.with_suffix(f".{hashlib.sha256(repr(build).encode()).hexdigest()[:16]}.passed")
-
-    def _fault_of(self, engine: Engine, places: int) -> Fault | None:
-        with self._stopwatch, engine.importer.imported(self._pictures[:places]) as buffers:
+        with self._stopwatch, engine.importer.imported(self._pictures[: self._batch_size]) as buffers:
             batches = [self._run(engine, buffers[:size]) for size in engine.batch_sizes]
         if not any(found is not None for batch in batches for found in batch):
             blank = Planes(*(np.zeros_like(plane) for plane in self._pictures[0]))

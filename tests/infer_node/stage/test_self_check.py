@@ -193,21 +193,16 @@ def test_the_reference_is_kept_until_it_is_outdated(open_stage, model, tmp_path,
     assert (open_stage(model, cache_dir=str(tmp_path)).warning, calls) == ("", [1])
 
 
-def test_the_cpu_checks_two_places_once_a_whole_batch_has_passed(open_stage, model, tmp_path, monkeypatch):
-    run, sizes, broken = engine.Engine.run, [], [True]
+def test_every_batch_size_is_checked_again_when_it_comes_from_the_cache(open_stage, model, tmp_path, monkeypatch):
+    options, run = {"batch_size": 8, "precision": "f32", "cache_dir": str(tmp_path)}, engine.Engine.run
+    assert [open_stage(model, **options).summary.count("from the cache") for _ in range(2)] == [0, 1]
 
     def last_place_wrong(self, buffers):
-        sizes.append(len(buffers))
-        return run(self, [*buffers[:3], buffers[0]] if broken and len(buffers) == 4 else buffers)
-
-    def start():
-        sizes.clear()
-        return bool(open_stage(model, cache_dir=str(tmp_path), precision="f32").warning), max(sizes)
+        return run(self, [*buffers[:7], buffers[0]] if self.from_cache and len(buffers) == 8 else buffers)
 
     monkeypatch.setattr(engine.Engine, "run", last_place_wrong)
-    assert [start(), start()] == [(True, 4), (True, 4)]
-    broken.clear()
-    assert [start(), start()] == [(False, 4), (False, 2)]
+    stage = open_stage(model, **options)
+    assert (stage.warning, "from the cache" in stage.summary) == ("", False)
 
 
 def test_disagreement_ignores_order_and_rows_at_the_models_own_cut():
