@@ -22,6 +22,7 @@ from framebus.cluster.address import Cluster
 from framebus.cluster.login import options_for, read_credentials
 
 log = logging.getLogger("framebus")
+denials_log = log.getChild("permissions")  # which is still heard if a service silences `log`
 
 FAILURES = (nats.errors.Error, OSError)  # the second covers time-outs
 _CONNECT_SECONDS, _CLOSE_SECONDS, _RETRY_SECONDS = 2, 0.3, 0.25
@@ -143,7 +144,7 @@ class Connector:
         self.denial = self.denial or sentence
         if self._logs_denials and (kind := (verb, subject.partition(".")[0])) not in self._logged:
             self._logged.add(kind)
-            log.error("%s", sentence)
+            denials_log.error("%s", sentence)
 
     def _learn_from(self, client: Client) -> None:
         via = self._servers[-1]

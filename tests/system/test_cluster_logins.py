@@ -105,6 +105,7 @@ def test_the_manuals_permissions_are_enough_for_a_host_and_for_its_readers(clust
         ("report", '"$JS.API.CONSUMER.CREATE.>", ', 2, "publish on $js.api.consumer.create.framebus_events"),
         ("report", ', "_INBOX.>"', 2, "subscribe to _inbox."),
         ("tail", '"framebus.>", ', None, "subscribe to framebus."),
+        ("view", '"framebus.>", ', None, "subscribe to framebus."),
     ],
 )
 def test_a_reader_names_the_permission_that_it_lacks(start, tmp_path, command, lacks, status, complaint):
@@ -112,6 +113,6 @@ def test_a_reader_names_the_permission_that_it_lacks(start, tmp_path, command, l
     with NatsServers(tmp_path, 1, "".join(manuals_users().rsplit(lacks, 1)) + "no_auth_user: host") as nats:
         nats.start()
         nats.fill(1)
-        process = start(command, as_user("reader", nats))
+        process = start(command, as_user("reader", nats), *["--http", free_port()] * (command == "view"))
         wait_for(lambda: f"our NATS user has no permission to {complaint}" in process.log + process.stdout)
         assert process.wait(status) if status else process.popen.poll() is None

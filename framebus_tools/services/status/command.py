@@ -31,7 +31,8 @@ _WIDE = 130  # columns: below this, the timings get a table of their own
 
 def watch(listen: ListenSettings, once: bool) -> int:
     """On a terminal, keeps the table up to date. Otherwise prints it once, and returns 1 if an endpoint is silent."""
-    logging.getLogger("framebus").disabled = True  # the table already shows silent endpoints
+    for name in ("framebus", "framebus.permissions"):
+        logging.getLogger(name).disabled = True  # the table already shows silent endpoints and missing permissions
     with subscribed(listen, _TOPICS) as subscriber, _monitor_for(listen) as monitor:
         return show(subscriber, once, monitor)
 
