@@ -29,7 +29,7 @@ class SrtReader(io.RawIOBase):
         self._lib, self._pending = load(), b""
         url = urlsplit(address, allow_fragments=False)  # a stream id may start with #
         options = dict(parse_qsl(url.query.replace("+", "%2B"))) | dict(options)
-        if options.get("mode", "caller") not in ("caller", "listener"):
+        if options.get("mode", "caller") not in ("caller", "client", "listener"):
             raise UnfitSource("SRT's mode must be caller or listener")
         if not re.fullmatch("[0-9]{1,12}", options.get("latency", "0")):
             raise UnfitSource("SRT's latency must be a number of microseconds, such as 200000")
