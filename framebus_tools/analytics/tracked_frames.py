@@ -8,8 +8,10 @@ from framebus.checks import checked_message
 
 _OURS = ("track_id", "detected_box")
 
+Body = Mapping[str, Any]
 
-def as_tracked(frame: Frame, objects: Iterable[tuple[int, Detection]]) -> Mapping[str, Any]:
+
+def as_tracked(frame: Frame, objects: Iterable[tuple[int, Detection]]) -> Body:
     """The body of a tracked `det/` message. `objects` are those that are kept, each with its index in the frame."""
     tracked, untracked = [], []
     for index, item in objects:

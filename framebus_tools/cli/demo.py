@@ -19,8 +19,8 @@ from decoder_node.settings import DecoderSettings
 from decoder_node.sources.source import Source
 from framebus import Frame, Subscriber
 from framebus.messages import parse
-from framebus_tools.analytics.counting.channels import Body
 from framebus_tools.analytics.drawing import Overlay, grid
+from framebus_tools.analytics.tracked_frames import Body
 from framebus_tools.printing import Result, as_sentence
 from framebus_tools.run.jobs.job import Job
 from framebus_tools.run.running import run_jobs

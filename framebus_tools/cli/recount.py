@@ -14,11 +14,12 @@ from rich.progress import track
 from common.errors import UsageError
 from common.options import pick
 from common.sanitize import listed
-from framebus_tools.analytics.counting.channels import Body, Counting
+from framebus_tools.analytics.counting.channels import Counting
 from framebus_tools.analytics.counting.recount import Recount
 from framebus_tools.analytics.counting.tracked_folder import TrackedFolder
 from framebus_tools.analytics.store import open_store
 from framebus_tools.analytics.stored_files import files_of
+from framebus_tools.analytics.tracked_frames import Body
 from framebus_tools.run.archive.manifest import sources_in
 from framebus_tools.settings import HistorySettings, TrackSettings
 from framebus_tools.site.rules import SiteRules, read_rules

@@ -8,7 +8,7 @@ import socket
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from msgspec.structs import replace
 from nats.aio.client import Client
@@ -20,6 +20,7 @@ from framebus.cluster.address import subject
 from framebus.cluster.background import Background
 from framebus.cluster.connection import Connector
 from framebus_tools.cluster.access import check_login, connector_for
+from framebus_tools.cluster.events.ledger import Ledger
 from framebus_tools.cluster.events.spool import open_spool
 from framebus_tools.cluster.events.uploading import Uploader
 from framebus_tools.cluster.forwarding import Forwarder
@@ -32,9 +33,6 @@ from infer_node.hosting import Pulse
 from infer_node.notices import Share
 from infer_node.settings import NodeSettings
 
-if TYPE_CHECKING:  # it needs the extra `track`
-    from framebus_tools.cluster.events.ledger import Ledger
-
 log = logging.getLogger(__name__)
 
 _STUCK_SECONDS = 4.0  # a node's pulses are a second apart
@@ -46,7 +44,7 @@ _DIFFERENCE_SECONDS = 3.0  # an edit does not reach all hosts at once
 class Host:
     """It is an `infer_node.hosting.Hosting`. `share` and `watched` are only ever replaced whole."""
 
-    def __init__(self, settings: ClusterSettings, configuration: Configuration, ledger: "Ledger | None") -> None:
+    def __init__(self, settings: ClusterSettings, configuration: Configuration, ledger: Ledger | None) -> None:
         self.share, self.ledger, self._configuration = Share({}), ledger, configuration
         self.name = printable(settings.host_name or socket.gethostname())[:64]
         self._beat = Beat(self.name, "starting", configuration.digest, settings.capacity, tracks=bool(ledger))
@@ -188,8 +186,6 @@ def open_host(
     with ExitStack() as stack:
         ledger = None
         if history:
-            from framebus_tools.cluster.events.ledger import Ledger
-
             ledger = Ledger(stack.enter_context(open_spool(history.state, node.cache, connector.cluster.servers)))
         host = Host(settings, configuration, ledger)
         log.info("joining the cluster at %s as %s", connector.cluster, host.name)

@@ -12,9 +12,10 @@ from common.process.signals import uninterrupted
 from common.publish.publisher import Publisher
 from framebus.checks import checked_message
 from framebus.messages import topic
-from framebus_tools.analytics.counting.channels import Body, Counting
+from framebus_tools.analytics.counting.channels import Counting
 from framebus_tools.analytics.counting.live import LiveTracker, open_tracker
 from framebus_tools.analytics.counting.recount import Recount
+from framebus_tools.analytics.tracked_frames import Body
 from framebus_tools.printing import Result
 from framebus_tools.run.archive.manifest import sources_in
 from framebus_tools.run.jobs.job import Job

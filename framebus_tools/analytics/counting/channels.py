@@ -5,10 +5,9 @@ The service, `run --track` and a recount all count through this, and so give the
 
 import logging
 import secrets
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from itertools import count
-from typing import Any
 
 from framebus import Frame, Preview
 from framebus_tools.analytics.counting.snapshots import Sightings, Snapshots
@@ -17,13 +16,12 @@ from framebus_tools.analytics.history.stretch import Stretch
 from framebus_tools.analytics.rules import Reason, RuleEvent
 from framebus_tools.analytics.step import ChannelAnalytics
 from framebus_tools.analytics.store import Store
-from framebus_tools.analytics.tracked_frames import as_detected, as_tracked
+from framebus_tools.analytics.tracked_frames import Body, as_detected, as_tracked
 from framebus_tools.site.rules import SiteRules
 from framebus_tools.site.shapes import Rules
 
 log = logging.getLogger(__name__)
 
-Body = Mapping[str, Any]
 Publish = Callable[[str, str, Body], object]
 """Takes a message's kind, its channel and its body."""
 

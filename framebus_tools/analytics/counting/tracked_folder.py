@@ -9,7 +9,7 @@ from typing import BinaryIO, Self
 
 from common.errors import UsageError
 from framebus.messages import VERSION, topic
-from framebus_tools.analytics.counting.channels import Body
+from framebus_tools.analytics.tracked_frames import Body
 from framebus_tools.output_files import distinct_names, writing_in
 from framebus_tools.printing import as_jsonl
 

@@ -10,7 +10,7 @@ from framebus_tools.analytics.history.events import Event, count_events, keep_ev
 from framebus_tools.analytics.history.replacing import Span
 from framebus_tools.analytics.history.schema import MISSED, add_to_totals, transaction
 
-_GAP_SECONDS = 30.0  # a longer step from one frame to the next was not watched
+GAP_SECONDS = 30.0  # a longer step from one frame to the next was not watched
 
 
 class Stretch:
@@ -43,7 +43,7 @@ class Stretch:
     def extend(self, frame: Frame) -> None:
         before, self._last, self._saved = self._last, frame, False
         span, at = self._span, _at(frame)
-        if abs(at - _at(before)) > _GAP_SECONDS:
+        if abs(at - _at(before)) > GAP_SECONDS:
             with transaction(self._database):
                 self._save_span(self._interval)
                 self._begin_span()

@@ -11,11 +11,11 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from framebus_tools.analytics.counting.channels import Body
 from framebus_tools.analytics.history.events import Event, key_of
 from framebus_tools.analytics.history.schema import Key
-from framebus_tools.analytics.step import BREAK_SECONDS
+from framebus_tools.analytics.history.stretch import GAP_SECONDS
 from framebus_tools.analytics.store import count_body
+from framebus_tools.analytics.tracked_frames import Body
 from framebus_tools.cluster.events.spool import Spool, Unsent
 from framebus_tools.cluster.records import Span
 from framebus_tools.site.shapes import Rules
@@ -145,4 +145,4 @@ def _tally(rows: Iterable[Unsent]) -> Counter[Key]:
 
 
 def _goes_on(span: Span, at: float) -> bool:
-    return span.until is not None and abs(at - span.until) <= BREAK_SECONDS
+    return span.until is not None and abs(at - span.until) <= GAP_SECONDS

@@ -6,7 +6,7 @@ import math
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 import msgpack
 import msgspec
@@ -19,6 +19,7 @@ from nats.js.kv import KeyValue
 from framebus.cluster.address import subject
 from framebus_tools.analytics.history.events import Event, key_of
 from framebus_tools.analytics.history.schema import Key
+from framebus_tools.cluster.events.ledger import Ledger
 from framebus_tools.cluster.events.spool import Unsent
 from framebus_tools.cluster.jetstream import (
     SPAN_PREFIX,
@@ -30,9 +31,6 @@ from framebus_tools.cluster.jetstream import (
 )
 from framebus_tools.cluster.leasing.roster import in_key, lease_key
 from framebus_tools.cluster.records import SAME_EVENT_SECONDS, Lease, Span, Totals
-
-if TYPE_CHECKING:  # it needs the extra `track`
-    from framebus_tools.cluster.events.ledger import Ledger
 
 log = logging.getLogger(__name__)
 
@@ -83,7 +81,7 @@ def _cut_short(leaving: Event, end: float) -> Event:
 class Uploader:
     """`held` gives the cameras that run on this host."""
 
-    def __init__(self, ledger: "Ledger", held: Callable[[], Mapping[str, Lease]], keep_days: float | None) -> None:
+    def __init__(self, ledger: Ledger, held: Callable[[], Mapping[str, Lease]], keep_days: float | None) -> None:
         self._ledger, self._held, self._keep_days = ledger, held, keep_days
         self._totals_read: dict[str, tuple[int, float]] = {}
         self._undecided_at: dict[str, float] = {}
