@@ -55,12 +55,11 @@ class Device:
             check = SelfCheck(self._core, network, plan.batch_size, folder, self.checking)
             others = self._fallbacks(importer, plan, network.fixed_batch)
             engine, warning = checked_engine(network, check, (importer, plan), others)
-        short_sizes = engine.batch_sizes[:-1] if engine.plan.device == "CPU" else []  # where padding costs full price
-        scheduler: Scheduler[Any] = Scheduler(
-            engine.plan.batch_size, engine.requests, engine.plan.batch_wait, short_sizes
-        )
+        plan, on_cpu = engine.plan, engine.plan.device == "CPU"
+        short_sizes = engine.batch_sizes[:-1] if on_cpu else []  # where padding costs full price
+        scheduler: Scheduler[Any] = Scheduler(plan.batch_size, engine.requests, plan.batch_wait, short_sizes)
         requests: RequestPool[Any] = RequestPool([engine.new_request() for _ in range(engine.requests)])
-        return Stage(network, engine.importer, scheduler, requests, str(engine), warning, engine.plan.device == "CPU")
+        return Stage(network, engine.importer, scheduler, requests, str(engine), warning, on_cpu)
 
     def compile_ahead(self, model: ModelSettings) -> None:
         """NVIDIA's driver runs none of a process's inferences while it compiles. So another process fills the cache."""
